@@ -1,0 +1,111 @@
+"""Device buffers and their bind groups, recycled because making one costs more than most kernels."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import wgpu
+
+from .errors import device_errors
+from .limits import WORD, Limits, format_bytes, round_up
+
+STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
+UNIFORM = wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.COPY_DST
+UPLOAD = wgpu.BufferUsage.MAP_WRITE | wgpu.BufferUsage.COPY_SRC
+DOWNLOAD = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
+
+_SMALLEST_BYTES = 256  # never empty: binding an empty buffer aborts the process
+_MAX_IDLE_BUFFERS = 96
+_MAX_BIND_GROUPS = 512
+
+
+@dataclass(slots=True)
+class Allocation:
+    handle: wgpu.GPUBuffer
+    serial: int
+    size: int
+    usage: int
+    params: bytes = b""  # what a uniform buffer holds, so that equal values are not written again
+
+
+class Buffer:
+    """The use of an allocation, which returns to the pool with the last reference.
+
+    The queue runs in order, so the next user cannot disturb work that is already submitted. A batch
+    holds the buffers of work that is not.
+    """
+
+    __slots__ = ("_pool", "allocation", "handle")
+
+    def __init__(self, pool: "BufferPool", allocation: Allocation) -> None:
+        self._pool = pool
+        self.allocation = allocation
+        self.handle = allocation.handle
+
+    def __del__(self) -> None:
+        self._pool.recycle(self.allocation)
+
+
+class Span(NamedTuple):
+    """A run of words in one buffer."""
+
+    buffer: Buffer
+    offset: int
+    words: int
+
+
+class BufferPool:
+    """Idle buffers, within a budget.
+
+    A finaliser may call `recycle` at any point in any thread, so the pool takes no lock: it scans
+    copies, and owns an allocation only after an atomic `pop`.
+    """
+
+    def __init__(self, device: wgpu.GPUDevice, limits: Limits) -> None:
+        self._device = device
+        self._limits = limits
+        self._serials = itertools.count()
+        self._idle: dict[int, Allocation] = {}
+        self._bind_groups: dict[tuple[object, ...], wgpu.GPUBindGroup] = {}
+
+    def take(self, words: int, usage: int = STORAGE) -> Buffer:
+        """Give a buffer of at least `words` words. Its contents are whatever its last user left."""
+        size = max(words * WORD, _SMALLEST_BYTES)
+        size = min(round_up(size, 1 << (size.bit_length() - 4)), max(size, self._limits.page_words * WORD))
+        # Oldest first, so that a repeated call gets the same buffers and finds its bind groups.
+        for serial, allocation in sorted(self._idle.copy().items()):
+            fits = allocation.size == size and allocation.usage == usage
+            if fits and self._idle.pop(serial, None) is allocation:
+                return Buffer(self, allocation)
+        with device_errors(f"allocate {format_bytes(size)}"):
+            try:
+                handle = self._device.create_buffer(size=size, usage=usage)
+            except wgpu.GPUError:
+                self._idle.clear()
+                self._bind_groups.clear()
+                handle = self._device.create_buffer(size=size, usage=usage)
+        return Buffer(self, Allocation(handle, next(self._serials), size, usage))
+
+    def recycle(self, allocation: Allocation) -> None:
+        # Ctrl-C can leave a map pending, and submitting with a mapped buffer aborts the process.
+        if allocation.handle.map_state != "unmapped":
+            return
+        self._idle[allocation.serial] = allocation
+        idle = list(self._idle.copy().values())
+        total = sum([each.size for each in idle])
+        while total > self._limits.idle_bytes or len(idle) > _MAX_IDLE_BUFFERS:
+            stalest = idle.pop(0)
+            total -= stalest.size
+            self._idle.pop(stalest.serial, None)
+            self._bind_groups.clear()  # they would keep its memory alive
+
+    def bind_group(self, layout: wgpu.GPUBindGroupLayout, buffers: Sequence[Buffer]) -> wgpu.GPUBindGroup:
+        key = (layout, *[buffer.allocation.serial for buffer in buffers])
+        group = self._bind_groups.get(key)
+        if group is None:
+            if len(self._bind_groups) >= _MAX_BIND_GROUPS:
+                self._bind_groups.clear()
+            entries = [{"binding": index, "resource": buffer.handle} for index, buffer in enumerate(buffers)]
+            group = self._bind_groups[key] = self._device.create_bind_group(layout=layout, entries=entries)
+        return group

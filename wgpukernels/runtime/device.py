@@ -1,0 +1,93 @@
+"""Open devices, and the choice of the current one."""
+
+import os
+import threading
+from collections.abc import Mapping
+from numbers import Integral
+
+from .adapters import Adapter, DeviceInfo, choose_adapter, find_adapters
+from .buffers import BufferPool
+from .errors import DeviceError, device_errors
+from .limits import Limits
+from .pipelines import CacheInfo, PipelineCache
+
+
+class Device:
+    """An open adapter with its caches. `required_limits` holds it below what the adapter offers."""
+
+    def __init__(self, adapter: Adapter, required_limits: Mapping[str, int] | None = None) -> None:
+        with device_errors(f"be opened ({adapter.info.name})"):
+            self.handle = adapter.handle.request_device_sync(required_limits=dict(required_limits or {}))
+        self.info = adapter.info
+        self.limits = Limits.of(self.handle.limits, adapter.info.kind)
+        self.pipelines = PipelineCache(self.handle)
+        self.buffers = BufferPool(self.handle, self.limits)
+
+    def wait(self) -> None:
+        """Block until all submitted work is done."""
+        with device_errors("finish its work"):
+            self.handle.queue.on_submitted_work_done_sync()
+
+
+_lock = threading.Lock()
+_opened: dict[int, Device] = {}
+_current: Device | None = None
+_owner_pid: int | None = None
+
+
+def check_process() -> None:
+    """Refuse a forked child: it has the driver's state but none of its threads, and would hang."""
+    global _owner_pid
+    _owner_pid = _owner_pid or os.getpid()
+    if _owner_pid != os.getpid():
+        raise DeviceError(
+            "the GPU cannot be used in a process forked after its first use; "
+            'start workers with multiprocessing.get_context("spawn")'
+        )
+
+
+def _open(wanted: int | str) -> Device:
+    adapter = choose_adapter(wanted)
+    if adapter.info.index not in _opened:
+        _opened[adapter.info.index] = Device(adapter)
+    return _opened[adapter.info.index]
+
+
+def current_device() -> Device:
+    global _current
+    check_process()
+    with _lock:
+        _current = _current or _open(os.environ.get("WGPUKERNELS_DEVICE") or 0)
+        return _current
+
+
+def devices() -> list[DeviceInfo]:
+    """List the Metal, Vulkan and DirectX 12 adapters, best first."""
+    check_process()
+    with _lock:
+        return [adapter.info for adapter in find_adapters()]
+
+
+def use_device(index_or_name: int | str) -> DeviceInfo:
+    """Run later calls on this device: an index into `devices()`, or a part of a name or back end.
+
+    Arrays and indexes stay on the device where they were made, and calls on them run there.
+    """
+    global _current
+    if not isinstance(index_or_name, Integral | str):
+        raise TypeError(f"index_or_name must be an int or a str, got {type(index_or_name).__name__}")
+    check_process()
+    with _lock:
+        _current = _open(index_or_name)
+        return _current.info
+
+
+def synchronize() -> None:
+    """Wait until the work of all earlier calls is done."""
+    for device in {current_device(), *_opened.values()}:
+        device.wait()
+
+
+def cache_info() -> CacheInfo:
+    """Report the current device's pipeline cache: `.hits`, `.misses`, `.pipelines` and `.layouts`."""
+    return current_device().pipelines.info()

@@ -1,0 +1,64 @@
+"""Host memory: allocating results, and copying on several cores."""
+
+import math
+import os
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from .errors import ResultTooLargeError
+from .limits import MIB, ceil_div, format_bytes, split
+
+Array = NDArray[Any]
+
+# Copies into fresh arrays are bound by page faults, which scale with cores.
+_THREADS = min(os.cpu_count() or 1, 16)
+_BYTES_PER_JOB = 2 * MIB
+_workers = ThreadPoolExecutor(_THREADS, thread_name_prefix="wgpukernels-copy")
+
+
+def exceeds_host_memory(size: int) -> bool:
+    """Catch what an overcommitting system would grant, and then kill the process for touching."""
+    if sys.platform == "win32":  # commits at allocation, so the allocation itself fails
+        return False
+    return size > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def empty_on_host(shape: tuple[int, ...], dtype: DTypeLike, advice: str) -> Array:
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    try:
+        if exceeds_host_memory(size):
+            raise MemoryError
+        return np.empty(shape, dtype)
+    except MemoryError:
+        raise ResultTooLargeError(
+            f"a result of shape {shape} needs {format_bytes(size)}, more than memory holds; {advice}"
+        ) from None
+
+
+def in_parallel(job: Callable[[slice], object], rows: int, size: int) -> None:
+    """Run `job` over slices that cover `rows` rows of `size` bytes in all."""
+    jobs = min(size // _BYTES_PER_JOB, _THREADS, rows)
+    if jobs <= 1:
+        job(slice(0, rows))
+        return
+    parts = split(range(rows), ceil_div(rows, jobs))
+    futures = [_workers.submit(job, slice(part.start, part.stop)) for part in parts]
+    try:
+        wait(futures)
+    finally:
+        wait(futures)  # after Ctrl-C too: the jobs use mapped memory that the caller is about to unmap
+    for future in futures:
+        future.result()
+
+
+def copy_in_parallel(target: Array, source: Array) -> None:
+    if len(source) == 1 and source.ndim > 1:
+        target, source = target[0], source[0]
+    in_parallel(
+        lambda rows: np.copyto(target[rows], source[rows], casting="unsafe"), len(source), source.nbytes
+    )

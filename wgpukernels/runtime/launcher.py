@@ -1,0 +1,100 @@
+"""The one place where commands are encoded and submitted."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import wgpu
+
+from .buffers import UNIFORM, Buffer, Span
+from .device import Device, check_process
+from .errors import device_errors
+from .limits import WORD, ceil_div
+from .pipelines import LayoutKey
+from .shaders import Kernel, Params, encode_params
+
+MAX_GRID_SIDE = 65_535
+
+
+class _Dispatch(NamedTuple):
+    pipeline: wgpu.GPUComputePipeline
+    bind_group: wgpu.GPUBindGroup
+    grid: tuple[int, int]
+    buffers: Sequence[Buffer]
+
+
+class _Copy(NamedTuple):
+    source: Span
+    target: Span
+
+
+class Batch:
+    """Dispatches and copies that run in order once submitted. One call owns a batch and may reuse it."""
+
+    def __init__(self, device: Device) -> None:
+        check_process()
+        self.device = device
+        self._commands: list[_Dispatch | _Copy] = []
+
+    def scratch(self, words: int) -> Span:
+        """Give uninitialised device memory, at the start of a buffer of its own."""
+        return Span(self.device.buffers.take(words), 0, words)
+
+    def launch(
+        self,
+        kernel: Kernel,
+        *,
+        reads: Sequence[Buffer],
+        writes: Sequence[Buffer],
+        groups: int,
+        params: Params,
+    ) -> None:
+        """Run `groups` workgroups. Bindings are `reads`, then `writes`, then the `Params` struct."""
+        if groups == 0:
+            return
+        height = ceil_div(groups, MAX_GRID_SIDE)
+        width = ceil_div(groups, height)
+        fields, encoded = encode_params({"groups": groups, "grid_width": width, **params})
+        layout = LayoutKey(len(reads) + len(writes), 1, len(reads))
+        pipeline = self.device.pipelines.get(kernel, fields, layout)
+        uniform = self.device.buffers.take(len(fields), UNIFORM)
+        buffers = [*reads, *writes, uniform]
+        with device_errors(f"start {kernel.name}.wgsl"):
+            if uniform.allocation.params != encoded:
+                uniform.allocation.params = b""  # unknown, should the write be interrupted
+                self.device.handle.queue.write_buffer(uniform.handle, 0, encoded)
+                uniform.allocation.params = encoded
+            bind_group = self.device.buffers.bind_group(pipeline.group_layout, buffers)
+        self._commands.append(_Dispatch(pipeline.handle, bind_group, (width, height), buffers))
+
+    def copy(self, source: Span, target: Span) -> None:
+        """Copy all of `source` to the start of `target`, which is in another buffer."""
+        if source.words:
+            self._commands.append(_Copy(source, target))
+
+    def submit(self) -> None:
+        """Start the recorded work, without waiting for it."""
+        commands, self._commands = self._commands, []
+        with device_errors("run its commands"):
+            encoder = self.device.handle.create_command_encoder()
+            compute = None
+            for command in commands:
+                if isinstance(command, _Dispatch):
+                    compute = compute or encoder.begin_compute_pass()
+                    compute.set_pipeline(command.pipeline)
+                    compute.set_bind_group(0, command.bind_group)
+                    compute.dispatch_workgroups(*command.grid)
+                    continue
+                if compute:
+                    compute.end()
+                    compute = None
+                source, target = command
+                encoder.copy_buffer_to_buffer(
+                    source.buffer.handle,
+                    source.offset * WORD,
+                    target.buffer.handle,
+                    target.offset * WORD,
+                    source.words * WORD,
+                )
+            if compute:
+                compute.end()
+            self.device.handle.queue.submit([encoder.finish()])

@@ -1,0 +1,81 @@
+"""Device memory of any size, as pages that each fit one binding."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from .buffers import Buffer, Span
+from .device import Device
+from .errors import DeviceError
+from .host import Array, copy_in_parallel, exceeds_host_memory
+from .launcher import Batch
+from .limits import WORD, format_bytes, split
+from .transfer import Downloads, RowReader, upload
+
+# More than any card holds: refused without first filling the card.
+_LARGEST_BYTES = 1 << 39
+
+
+class Storage:
+    """A run of words. Pages hold whole rows, unless one row is larger than a page."""
+
+    def __init__(self, device: Device, words: int, row_words: int) -> None:
+        size, page = words * WORD, device.limits.page_words
+        if size > _LARGEST_BYTES or (device.limits.shares_host_memory and exceeds_host_memory(size)):
+            raise DeviceError(f"{format_bytes(size)} is more than {device.info.name} can hold")
+        self.device = device
+        self.page_words = page - page % row_words if 0 < row_words <= page else page
+        self.pages = [
+            device.buffers.take(min(self.page_words, words - start))
+            for start in range(0, max(words, 1), self.page_words)
+        ]
+
+    def spans(self, words: range) -> Iterator[tuple[int, Span]]:
+        """Cut `words` at the page boundaries. Each span comes with its distance from the first word."""
+        position = words.start
+        while position < words.stop:
+            page, offset = divmod(position, self.page_words)
+            count = min(self.page_words - offset, words.stop - position)
+            yield position - words.start, Span(self.pages[page], offset, count)
+            position += count
+
+    def window(self, batch: Batch, words: range) -> Span:
+        """Give at most a page of words for reading, as one span: a copy if they cross a boundary."""
+        spans = list(self.spans(words))
+        if len(spans) == 1:
+            return spans[0][1]
+        joined = batch.scratch(len(words))
+        for distance, span in spans:
+            batch.copy(span, joined._replace(offset=distance))
+        return joined
+
+    def copy_from(self, batch: Batch, source: Span, start: int) -> None:
+        for distance, span in self.spans(range(start, start + source.words)):
+            batch.copy(Span(source.buffer, source.offset + distance, span.words), span)
+
+    def fill(self, read: RowReader, rows: int, row_words: int) -> None:
+        """Upload the first `rows` rows, none of which may cross a page boundary."""
+        batch = Batch(self.device)
+        for distance, span in self.spans(range(rows * row_words)):
+            page_rows = range(distance // row_words, (distance + span.words) // row_words)
+            upload(batch, read, page_rows, row_words, span)
+            batch.submit()
+
+    def read(self, start: int, target: Array) -> None:
+        """Download the words from `start` into a flat uint32 array."""
+        downloads = Downloads(Batch(self.device))
+        for piece in split(range(len(target)), self.device.limits.staging_words):
+            for distance, span in self.spans(range(start + piece.start, start + piece.stop)):
+                part = target[piece.start + distance :][: span.words]
+                downloads.push(span, partial(copy_in_parallel, part))
+        downloads.finish()
+
+
+def upload_table(device: Device, table: Array) -> Buffer:
+    """Copy the bytes of an array that fits one page to a buffer of their own."""
+    words = np.ascontiguousarray(table).reshape(-1).view(np.uint32)
+    storage = Storage(device, len(words), 1)
+    storage.fill(words.__getitem__, len(words), 1)
+    (page,) = storage.pages
+    return page

@@ -1,0 +1,49 @@
+// Floats by their bits. Drivers fold `x != x`, drop NaN in min and max, and may flush denormals.
+
+const SIGN_BIT = 0x80000000u;
+const INF_BITS = 0x7f800000u;
+const NAN_BITS = 0x7fc00000u;
+const MANTISSA_MASK = 0x007fffffu;
+const ONE_BITS = 0x3f800000u;
+const SMALLEST_NORMAL_BITS = 0x00800000u;
+
+// Orders as |x| does, with NaN above infinity.
+fn magnitude(x: f32) -> u32 {
+    return bitcast<u32>(x) & ~SIGN_BIT;
+}
+
+// A function, because a constant expression may not be NaN or infinite.
+fn from_bits(bits: u32) -> f32 {
+    return bitcast<f32>(bits);
+}
+
+fn is_normal(x: f32) -> bool {
+    return magnitude(x) - SMALLEST_NORMAL_BITS < INF_BITS - SMALLEST_NORMAL_BITS;
+}
+
+fn exponent(x: f32) -> i32 {
+    return i32(magnitude(x) >> 23u) - 127;
+}
+
+// In [1, 2).
+fn mantissa(x: f32) -> f32 {
+    return bitcast<f32>((bitcast<u32>(x) & MANTISSA_MASK) | ONE_BITS);
+}
+
+// Exactly x * 2^power, saturating at zero and infinity.
+fn times_pow2(x: f32, power: i32) -> f32 {
+    let bits = bitcast<u32>(x);
+    let moved = exponent(x) + power;
+    let saturated = (bits & SIGN_BIT) | select(0u, INF_BITS, moved > 0);
+    let scaled = select(saturated, bits + (bitcast<u32>(power) << 23u), moved >= -126 && moved <= 127);
+    return select(x, bitcast<f32>(scaled), is_normal(x));
+}
+
+// A GPU's sqrt can be an ulp or two off. A Newton step makes the roots of perfect squares exact.
+fn root(square: f32) -> f32 {
+    let inverse = inverseSqrt(square);
+    let guess = square * inverse;
+    let polished = fma(fma(-guess, guess, square), 0.5 * inverse, guess);
+    return select(square, polished, is_normal(square));
+}
+
