@@ -1,0 +1,1 @@
+"""SciPy's `cdist`, `pdist` and `squareform`."""

@@ -1,0 +1,135 @@
+"""The metric table. A row says how rows are prepared, how terms accumulate and how a sum is finished."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal, NamedTuple
+
+
+class Tile(NamedTuple):
+    """A workgroup of `down` x `across` threads computes `height` x `width` pairs, `step` features a time."""
+
+    height: int
+    width: int
+    down: int
+    across: int
+    step: int = 8
+
+
+# 8 x 8 pairs a thread where a term is an instruction or two; 4 x 4 where it is many.
+LIGHT_TILE = Tile(64, 64, down=8, across=8)
+HEAVY_TILE = Tile(64, 64, down=16, across=16)
+
+Form = Literal["plain", "unit", "centred", "capped", "truth", "label"]
+Invariance = Literal["translation", "row scale", "row scale and offset", "relabelling", "truth", "none"]
+
+
+@dataclass(frozen=True)
+class Metric:
+    """`accumulate` and `finish` are WGSL expressions; `wgsl/lib/tile_loop.wgsl` shows what they can name."""
+
+    prepare: Form  # see wgsl/pack.wgsl
+    accumulate: str
+    finish: str
+    invariance: Invariance  # what the host may do to wide input before narrowing it
+    cost: int = 2  # time of a term, in multiply-adds, for sizing submissions
+    tile: Tile = LIGHT_TILE
+    word: str = "f32"
+    blocked: bool = False  # sum in blocks, where the relative error bound needs it
+    scaled: bool = False  # sweep first for each pair's largest difference, `peak`
+    whole_power: int = 0
+    rescue: "Metric | None" = None  # redoes the tiles whose sums left float32's range
+
+
+def _minkowski(whole_power: int, finish: str = "scaled_root(sum, peak)") -> Metric:
+    return Metric(
+        "plain",
+        "sum + scaled_power(a - b, peak)",
+        finish,
+        "translation",
+        cost=8 if whole_power else 32,
+        tile=HEAVY_TILE,
+        blocked=True,
+        scaled=True,
+        whole_power=whole_power,
+    )
+
+
+_PRODUCT = "fma(a, b, sum)"
+_SQUARE = "fma(a - b, a - b, sum)"
+_COSINE = "cosine_distance(sum, row_note | column_note)"
+_NOTED = "noted_number(row_note) + noted_number(column_note)"
+_UNSCALED_SQUARE = "unless_degenerate(peak, times_pow2(sum, 2 * scale_exponent(peak)))"
+
+METRICS = {
+    "euclidean": Metric("plain", _SQUARE, "root(sum)", "translation", blocked=True, rescue=_minkowski(2)),
+    "sqeuclidean": Metric(
+        "plain", _SQUARE, "sum", "translation", blocked=True, rescue=_minkowski(2, _UNSCALED_SQUARE)
+    ),
+    "cityblock": Metric("plain", "sum + abs(a - b)", "sum", "translation", blocked=True),
+    # `max` drops NaN, as SciPy's chebyshev does.
+    "chebyshev": Metric("plain", "max(sum, abs(a - b))", "sum", "translation"),
+    "minkowski": _minkowski(0),
+    "cosine": Metric("unit", _PRODUCT, _COSINE, "row scale", cost=1),
+    "correlation": Metric("centred", _PRODUCT, _COSINE, "row scale and offset", cost=1),
+    "hamming": Metric(
+        "label",
+        "sum + f32(a != b)",
+        "ratio(u32(sum), params.dim, from_bits(NAN_BITS))",
+        "relabelling",
+        cost=3,
+        word="u32",
+    ),
+    "jaccard": Metric("truth", _PRODUCT, f"jaccard_distance(u32(sum), {_NOTED})", "truth", cost=1),
+    "dot": Metric("capped", _PRODUCT, f"0.0 - times_pow2(sum, i32({_NOTED}))", "none", cost=1),
+}
+
+_ALIASES = {
+    "euclidean": "l2 euclid eu e",
+    "sqeuclidean": "sqeuclid sqe",
+    "cityblock": "manhattan l1 cblock cb c",
+    "chebyshev": "chebychev cheby cheb ch",
+    "minkowski": "pnorm mi m",
+    "cosine": "cos",
+    "correlation": "co",
+    "hamming": "matching hamm ha h",
+    "jaccard": "jacc ja j",
+}
+_NAMES = {alias: name for name in METRICS for alias in [name, *_ALIASES.get(name, "").split()]}
+
+_MINKOWSKI_SHORTCUTS = {1: "cityblock", 2: "euclidean", math.inf: "chebyshev"}
+# Scaled differences are below 4, and 4^32 times the longest row still fits float32.
+_MAX_WHOLE_POWER = 32
+# Past these, p no longer changes a float32 result.
+_P_RANGE = (1e-30, 1e30)
+
+
+def metric_name(metric: object) -> str:
+    """Give the table's name for a metric or one of its aliases, in any letter case."""
+    if not isinstance(metric, str):
+        hint = "; a Python function cannot run on the GPU, so use SciPy for it" if callable(metric) else ""
+        raise TypeError(f"metric must be a name, got {type(metric).__name__}{hint}")
+    if metric.lower() not in _NAMES:
+        raise ValueError(f"unknown metric {metric!r}; choose from {', '.join(METRICS)}")
+    return _NAMES[metric.lower()]
+
+
+def resolve_metric(metric: object, options: dict[str, Any]) -> tuple[Metric, float]:
+    """Give the row that computes a metric with these keyword options, and its exponent p."""
+    name = metric_name(metric)
+    for option, value in options.items():
+        if not (option == "p" and name == "minkowski") and not (option == "w" and value is None):
+            raise TypeError(f"metric {name!r} takes no argument {option!r}")
+    if name != "minkowski":
+        return METRICS[name], 0.0
+    p = options.get("p", 2)
+    if not isinstance(p, Real):
+        raise TypeError(f"p must be a number, got {type(p).__name__}")
+    p = float(p)
+    if not p > 0:
+        raise ValueError(f"p must be greater than 0, got {p}")
+    if p in _MINKOWSKI_SHORTCUTS:
+        return METRICS[_MINKOWSKI_SHORTCUTS[p]], p
+    if p.is_integer() and p <= _MAX_WHOLE_POWER:
+        return _minkowski(int(p)), p
+    return METRICS[name], min(max(p, _P_RANGE[0]), _P_RANGE[1])

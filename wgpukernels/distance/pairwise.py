@@ -1,0 +1,90 @@
+"""`cdist` and `pdist`."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arguments import AnyArray, check_out, real_matrix
+from ..runtime.array import DeviceArray, device_for, empty_on_device
+from ..runtime.host import empty_on_host
+from ..runtime.launcher import Batch
+from .destination import Destination, DeviceDestination, HostDestination
+from .layout import Condensed, Dense, Layout
+from .metrics import resolve_metric
+from .narrowing import narrowed_rows
+from .tiling import AllPairs, max_dim
+
+_SIZE_ADVICE = "pass a np.memmap as out=, or work on slices of the rows"
+
+
+def cdist(
+    XA: ArrayLike,
+    XB: ArrayLike,
+    metric: str = "euclidean",
+    *,
+    out: AnyArray | None = None,
+    progress: bool | None = None,
+    **kwargs: Any,
+) -> AnyArray:
+    """Compute the float32 distance from each row of `XA` (n, d) to each row of `XB` (m, d), as (n, m).
+
+    `metric` is euclidean, sqeuclidean, cityblock, chebyshev, minkowski (with `p=`), cosine, correlation,
+    hamming, jaccard, or dot (minus the inner product). The result is `out` if given, a `DeviceArray` if
+    an input is one, and a NumPy array otherwise.
+    """
+    left, right = real_matrix("XA", XA), real_matrix("XB", XB)
+    if left.shape[1] != right.shape[1]:
+        raise ValueError(
+            f"XA and XB must have the same number of columns, got shapes {left.shape} and {right.shape}"
+        )
+    return _distances({"XA": left, "XB": right}, Dense(len(left), len(right)), metric, kwargs, out, progress)
+
+
+def pdist(
+    X: ArrayLike,
+    metric: str = "euclidean",
+    *,
+    out: AnyArray | None = None,
+    progress: bool | None = None,
+    **kwargs: Any,
+) -> AnyArray:
+    """Compute the distances between the rows of `X` (n, d), condensed: the pairs i < j, row after row.
+
+    The other arguments and the kind of result are as for `cdist`.
+    """
+    points = real_matrix("X", X)
+    return _distances({"X": points}, Condensed(len(points)), metric, kwargs, out, progress)
+
+
+def _distances(
+    inputs: dict[str, AnyArray],
+    layout: Layout,
+    metric_argument: object,
+    options: dict[str, Any],
+    out: AnyArray | None,
+    progress: bool | None,
+) -> AnyArray:
+    metric, p = resolve_metric(metric_argument, options)
+    device = device_for(*inputs.values(), out)
+    longest = max_dim(device.limits, metric.tile)
+    for name, array in inputs.items():
+        if array.shape[1] > longest:
+            raise ValueError(f"{name} has {array.shape[1]:,} columns, and the limit is {longest:,}")
+    if out is not None:
+        check_out(out, layout.shape, np.dtype(np.float32), **inputs)
+    elif any(isinstance(array, DeviceArray) for array in inputs.values()):
+        out = empty_on_device(device, layout.shape, np.float32, _SIZE_ADVICE)
+    else:
+        out = empty_on_host(layout.shape, np.float32, _SIZE_ADVICE)
+    if out.size == 0:
+        return out
+    batch = Batch(device)
+    destination: Destination
+    if isinstance(out, DeviceArray):
+        destination = DeviceDestination(batch, layout, out)
+    else:
+        destination = HostDestination(batch, layout, out, np.float32)
+    operands = narrowed_rows(metric.invariance, **inputs)
+    AllPairs(batch, metric, p, operands[0], operands[-1], layout).run(destination, progress)
+    return out

@@ -1,0 +1,70 @@
+// The arithmetic that rows of the metric table call on.
+
+fn cosine_distance(similarity: f32, notes: u32) -> f32 {
+    return select(clamp(1.0 - similarity, 0.0, 2.0), from_bits(NAN_BITS), (notes & NO_DIRECTION) != 0u);
+}
+
+// part / whole for counts with part <= whole, correctly rounded so that equal ratios are bit-equal.
+// GPU division is a few ulp off; the exact remainder, small enough to survive wrapping, says how many.
+fn ratio(part: u32, whole: u32, if_empty: f32) -> f32 {
+    let guess = f32(part) / f32(whole);
+    let digits = (bitcast<u32>(guess) & MANTISSA_MASK) | SMALLEST_NORMAL_BITS;
+    let shift = u32(23 - exponent(guess));
+    let remainder = bitcast<i32>(((part << 16u) << ((shift - 16u) & 31u)) - digits * whole);
+    let ulps = i32(round(f32(remainder) / f32(whole)));
+    let rounded = bitcast<f32>(bitcast<i32>(guess) + ulps);
+    return select(select(rounded, 0.0, part == 0u), if_empty, whole == 0u);
+}
+
+fn jaccard_distance(both: u32, counts: u32) -> f32 {
+    return ratio(counts - 2u * both, counts - both, 0.0);
+}
+
+{% if metric.scaled %}
+// `peak` is a pair's largest |a - b|. When it is zero, infinite or NaN, it is also the distance.
+fn unless_degenerate(peak: f32, distance: f32) -> f32 {
+    return select(peak, distance, is_normal(peak));
+}
+
+{% if metric.whole_power %}
+// Scaling by a power of two is exact, so sums of integers stay exact.
+fn scale_exponent(peak: f32) -> i32 {
+    return min(exponent(peak), 126);
+}
+
+fn scaled_power(difference: f32, peak: f32) -> f32 {
+    let base = abs(difference) * bitcast<f32>(u32(127 - scale_exponent(peak)) << 23u);
+    var power = base;
+    {% for bit in "{:b}".format(metric.whole_power)[1:] %}
+    power = power * power{{ " * base" if bit == "1" }};
+    {% endfor %}
+    return power;
+}
+
+// Splits the exponent by hand, so that the result depends on the unscaled sum alone.
+fn scaled_root(sum: f32, peak: f32) -> f32 {
+    const P = {{ metric.whole_power }}u;
+    let power = u32(max(exponent(sum), 0));
+    {% if metric.whole_power == 2 %}
+    let leading = root(mantissa(sum) * f32(1u + power % P));
+    {% else %}
+    let leading = exp2((log2(mantissa(sum)) + f32(power % P)) / f32(P));
+    {% endif %}
+    return unless_degenerate(peak, times_pow2(leading, scale_exponent(peak) + i32(power / P)));
+}
+{% else %}
+// (|difference| / peak)^p by logarithms. Exponents and mantissas go apart, so that nothing overflows.
+fn scaled_power(difference: f32, peak: f32) -> f32 {
+    let octaves = f32(exponent(difference) - exponent(peak));
+    let log_ratio = octaves + (log2(mantissa(difference)) - log2(mantissa(peak)));
+    return select(0.0, exp2(clamp(params.p * log_ratio, -126.0, 0.0)), is_normal(difference));
+}
+
+fn scaled_root(sum: f32, peak: f32) -> f32 {
+    let octaves = clamp(log2(max(sum, 1.0)) / params.p, 0.0, 300.0);
+    let distance = times_pow2(mantissa(peak) * exp2(fract(octaves)), exponent(peak) + i32(octaves));
+    return unless_degenerate(peak, distance);
+}
+{% endif %}
+{% endif %}
+

@@ -1,0 +1,162 @@
+{# The register-tiled loop over two packed operands, `left` and `right`.
+
+   A kernel places `declarations()` at module scope and `run()` in its entry point, where `thread`,
+   `tile_row` and `tile_column` must be defined. Afterwards `each_result()` visits the thread's results.
+
+   Everything within a step is unrolled here, because wgpu adds a counter to every loop. Steps
+   alternate between two stages of workgroup memory, so each needs one barrier. #}
+
+{% set threads = tile.down * tile.across %}
+{% set row_quads = tile.height // 4 // tile.down %}
+{% set column_quads = tile.width // 4 // tile.across %}
+{% set operands = (("left", tile.height // 4, "tile_row"), ("right", tile.width // 4, "tile_column")) %}
+
+{% macro declarations() %}
+{% include "lib/metric_math.wgsl" %}
+const DOWN = {{ tile.down }}u;
+const ACROSS = {{ tile.across }}u;
+const HEIGHT = {{ tile.height }}u;
+const WIDTH = {{ tile.width }}u;
+
+{% for name, quads, _ in operands %}
+var<workgroup> {{ name }}_stages: array<vec4<{{ metric.word }}>, {{ 2 * tile.step * quads }}>;
+{% endfor %}
+
+fn accumulate(sum: f32, a: {{ metric.word }}, b: {{ metric.word }}, peak: f32) -> f32 {
+    return {{ metric.accumulate }};
+}
+
+fn accumulate4(sum: vec4f, a: {{ metric.word }}, b: vec4<{{ metric.word }}>, peak: vec4f) -> vec4f {
+    return vec4f(
+{% for i in "xyzw" %}
+        accumulate(sum.{{ i }}, a, b.{{ i }}, peak.{{ i }}),
+{% endfor %}
+    );
+}
+
+fn finish(sum: f32, peak: f32, row_note: u32, column_note: u32) -> f32 {
+    return {{ metric.finish }};
+}
+{% endmacro %}
+
+{# Calls back with the suffix of each vec4 accumulator and the operands that feed it. #}
+{% macro each_accumulator() %}
+{% for r in range(4 * row_quads) %}
+{% for c in range(column_quads) %}
+{{ caller("_%d_%d" % (r, c), "a%d.%s" % (r // 4, "xyzw"[r % 4]), "b%d" % c) -}}
+{% endfor %}
+{% endfor %}
+{% endmacro %}
+
+{# Calls back for each vec4 that a thread moves in a step: its operand, its register and its place. #}
+{% macro each_move() %}
+{% for name, quads, panel in operands %}
+{% set size = tile.step * quads %}
+{% for first in range(0, size, threads) %}
+{% set place = "%du + thread" % first if size >= threads else "thread %% %du" % size %}
+{{ caller(name, "%s_next%d" % (name, loop.index0), place, size, panel) -}}
+{% endfor %}
+{% endfor %}
+{% endmacro %}
+
+{% macro fetch(step) %}
+{% call(name, register, place, size, panel) each_move() %}
+        let {{ register }} = {{ name }}[({{ panel }} * params.steps + {{ step }}) * {{ size }}u + {{ place }}];
+{% endcall %}
+{% endmacro %}
+
+{% macro stash(stage) %}
+{% call(name, register, place, size, panel) each_move() %}
+        {% if size < threads %}if thread < {{ size }}u {% endif %}{ {{ name }}_stages[{{ stage }} * {{ size }}u + {{ place }}] = {{ register }}; }
+{% endcall %}
+        workgroupBarrier();
+{% endmacro %}
+
+{# One pass over the depth. `caller` gives the statement for one accumulator and one feature. #}
+{% macro sweep(blocked) %}
+{% set statement = caller %}
+    {
+{{ fetch("0u") }}{{ stash("0u") }}
+    }
+    for (var step = 0u; step < params.steps; step++) {
+{{ fetch("min(step + 1u, params.steps - 1u)") }}
+        let left_at = (step & 1u) * {{ tile.step * tile.height // 4 }}u + down;
+        let right_at = (step & 1u) * {{ tile.step * tile.width // 4 }}u + across;
+{% for k in range(tile.step) %}
+        {
+{% for q in range(row_quads) %}
+            let a{{ q }} = left_stages[left_at + {{ k * tile.height // 4 + q * tile.down }}u];
+{% endfor %}
+{% for q in range(column_quads) %}
+            let b{{ q }} = right_stages[right_at + {{ k * tile.width // 4 + q * tile.across }}u];
+{% endfor %}
+{% call(cell, a, b) each_accumulator() %}
+            {{ statement(cell, a, b) | trim }}
+{% endcall %}
+        }
+{% endfor %}
+{% if blocked %}
+        // One running sum can lose half an ulp on every term; blocks of 128 bound that.
+        if (step + 1u) % {{ 128 // tile.step }}u == 0u {
+{% call(cell, a, b) each_accumulator() %}
+            banked{{ cell }} += sum{{ cell }};
+            sum{{ cell }} = vec4f();
+{% endcall %}
+        }
+{% endif %}
+{{ stash("(~step & 1u)") }}
+    }
+{% endmacro %}
+
+{% macro run() %}
+    // 32 neighbouring threads cover 4 x 8 places, which spreads their reads over the memory banks.
+    // The final masks change nothing, but let the compiler drop its bounds checks.
+    let across = ((thread >> 1u) % 8u + thread / 32u % (ACROSS / 8u) * 8u) & (ACROSS - 1u);
+    let down = (thread % 2u + ((thread >> 3u) & 2u) + thread / 32u / (ACROSS / 8u) * 4u) & (DOWN - 1u);
+{% call(cell, a, b) each_accumulator() %}
+    var sum{{ cell }} = vec4f();
+    var peak{{ cell }} = vec4u();
+{% if metric.blocked %}
+    var banked{{ cell }} = vec4f();
+{% endif %}
+{% endcall %}
+{% if metric.scaled %}
+{% call(cell, a, b) sweep(false) %}
+peak{{ cell }} = max(peak{{ cell }}, bitcast<vec4u>({{ a }} - {{ b }}) & vec4u(~SIGN_BIT));
+{% endcall %}
+{% endif %}
+{% call(cell, a, b) sweep(metric.blocked) %}
+sum{{ cell }} = accumulate4(sum{{ cell }}, {{ a }}, {{ b }}, bitcast<vec4f>(peak{{ cell }}));
+{% endcall %}
+{% if metric.blocked %}
+{% call(cell, a, b) each_accumulator() %}
+    sum{{ cell }} += banked{{ cell }};
+{% endcall %}
+{% endif %}
+{% endmacro %}
+
+{# Runs `start_row` once for each of the thread's rows, and the caller's code for each result. They see
+   `row`, `column`, `row_note`, `column_note`, `sum` and `distance`. #}
+{% macro each_result(start_row) %}
+{% for c in range(4 * column_quads) %}
+    let column{{ c }} = tile_column * WIDTH + {{ c % 4 * tile.width // 4 + c // 4 * tile.across }}u + across;
+    let column_note{{ c }} = right_notes[column{{ c }}];
+{% endfor %}
+{% for r in range(4 * row_quads) %}
+    {
+        let row = tile_row * HEIGHT + {{ r % 4 * tile.height // 4 + r // 4 * tile.down }}u + down;
+        let row_note = left_notes[row];
+        {{ start_row }}
+{% for c in range(4 * column_quads) %}
+{% set cell = "_%d_%d.%s" % (r, c // 4, "xyzw"[c % 4]) %}
+        {
+            let column = column{{ c }};
+            let column_note = column_note{{ c }};
+            let sum = sum{{ cell }};
+            let distance = finish(sum, bitcast<f32>(peak{{ cell }}), row_note, column_note);
+{{ caller() -}}
+        }
+{% endfor %}
+    }
+{% endfor %}
+{% endmacro %}

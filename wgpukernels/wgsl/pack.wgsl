@@ -1,0 +1,176 @@
+// Prepares rows for a metric, and lays them out for the kernel that reads them.
+//
+// A workgroup takes 32 rows, with 8 lanes on each, and 1 KiB of workgroup memory. It sweeps them once
+// for each statistic that the form needs, and once more to write.
+//
+// The output is panels of `params.panel` rows, each feature-major and zero-padded to `params.depth`.
+// Component i of a panel's vec4 number v is row i * panel / 4 + v, so that neighbouring threads of the
+// tile loop own neighbouring columns of the result. A panel of one row is plain row-major order.
+//
+// Forms:
+//   plain    the values as they are
+//   unit     scaled to norm 1, or zeros if that cannot be done
+//   centred  the same, after subtracting the row's mean
+//   capped   scaled below 2^53 by a power of two, which the note holds
+//   truth    1 where non-zero and 0 elsewhere; the note holds the count
+//   label    words that are equal exactly where the floats are
+{% include "lib/params.wgsl" %}
+{% include "lib/float.wgsl" %}
+{% include "lib/notes.wgsl" %}
+@group(0) @binding(0) var<storage, read> source: array<u32>;
+@group(0) @binding(1) var<storage, read_write> packed: array<u32>;
+@group(0) @binding(2) var<storage, read_write> notes: array<u32>;
+@group(0) @binding(3) var<uniform> params: Params;
+
+const LANES = 8u;
+const ROWS = 32u;
+
+var<workgroup> shares: array<u32, 256>;
+var<private> thread: u32;
+var<private> row_start: u32;
+var<private> row_length: u32;
+
+// Gives every lane the values of all eight.
+fn exchange(mine: u32) -> array<vec4u, 2> {
+    workgroupBarrier();
+    shares[thread] = mine;
+    workgroupBarrier();
+    let at = thread & ~(LANES - 1u);
+    return array(
+        vec4u(shares[at], shares[at + 1u], shares[at + 2u], shares[at + 3u]),
+        vec4u(shares[at + 4u], shares[at + 5u], shares[at + 6u], shares[at + 7u]),
+    );
+}
+
+fn row_max(mine: vec4u) -> u32 {
+    let lanes = exchange(max(max(mine.x, mine.y), max(mine.z, mine.w)));
+    let most = max(lanes[0], lanes[1]);
+    return max(max(most.x, most.y), max(most.z, most.w));
+}
+
+fn row_sum(mine: vec4f) -> f32 {
+    let lanes = exchange(bitcast<u32>(dot(mine, vec4f(1.0))));
+    return dot(bitcast<vec4f>(lanes[0]) + bitcast<vec4f>(lanes[1]), vec4f(1.0));
+}
+
+// The four features that a lane takes in one step.
+fn features(first: u32) -> vec4u {
+    return first + vec4u(0u, 1u, 2u, 3u) * LANES;
+}
+
+fn in_row(first: u32) -> vec4<bool> {
+    return features(first) < vec4u(row_length);
+}
+
+fn load(first: u32) -> vec4u {
+    let at = row_start + select(vec4u(), features(first), in_row(first));
+    return select(vec4u(), vec4u(source[at.x], source[at.y], source[at.z], source[at.w]), in_row(first));
+}
+
+// Scales by the power of two that brings `peak` near 1. Works on bits, so denormals survive.
+fn rescale(bits: vec4u, peak: u32) -> vec4f {
+    let biased = (bits >> vec4u(23u)) & vec4u(255u);
+    let digits = (bits & vec4u(MANTISSA_MASK)) | (min(biased, vec4u(1u)) << vec4u(23u));
+    let power = max(vec4i(max(biased, vec4u(1u))) - i32(max(peak >> 23u, 1u)) + (127 - 23), vec4i());
+    return vec4f(digits) * bitcast<vec4f>((vec4u(power) << vec4u(23u)) | (bits & vec4u(SIGN_BIT)));
+}
+
+fn deviation(first: u32, peak: u32, origin: f32, mean: f32) -> vec4f {
+    // Masking in between keeps fast-math compilers from adding the two offsets first.
+    let moved = select(vec4f(), rescale(load(first), peak) - origin, in_row(first));
+    return select(vec4f(), moved - mean, in_row(first));
+}
+
+@compute @workgroup_size(256)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index: u32) {
+    let group = group_number(id);
+    if group >= params.groups {
+        return;
+    }
+    thread = index;
+    let lane = index % LANES;
+    let place = group * ROWS + index / LANES;
+    let in_panel = place % params.panel;
+    let row = place - in_panel + in_panel % 4u * (params.panel / 4u) + in_panel / 4u;
+    row_start = params.source_offset + select(0u, row * params.dim, row < params.rows);
+    row_length = select(0u, params.dim, row < params.rows);
+    var note = 0u;
+
+{% if form in ("plain", "unit", "centred", "capped") %}
+    var largest = vec4u();
+    var smallest = vec4u();  // negated, so that zero wraps out of the way and max finds it
+    for (var k = lane; k < params.dim; k += 4u * LANES) {
+        let size = load(k) & vec4u(~SIGN_BIT);
+        largest = max(largest, size);
+        smallest = max(smallest, vec4u() - size);
+    }
+    let peak = row_max(largest);
+    let finite = peak < INF_BITS;
+    note |= select(NOT_FINITE, 0u, finite);
+{% endif %}
+{% if form == "plain" %}
+    note |= select(0u, HAS_TINY, row_max(smallest) > ~TINY_BITS);
+    note |= select(0u, HAS_HUGE, i32(peak >> 23u) - 127 >= HUGE_EXPONENT);
+{% elif form == "capped" %}
+    let excess = max(i32(peak >> 23u) - 126 - HUGE_EXPONENT, 0);
+    let cap = bitcast<f32>(u32(127 - select(0, excess, finite)) << 23u);
+    note |= select(0u, u32(excess) << 8u, finite);
+{% elif form == "truth" %}
+    var count = vec4f();
+    for (var k = lane; k < params.dim; k += 4u * LANES) {
+        count += vec4f((load(k) << vec4u(1u)) != vec4u());
+    }
+    note |= u32(row_sum(count)) << 8u;
+{% elif form in ("unit", "centred") %}
+    {% if form == "centred" %}
+    // Measuring from the first value keeps a large offset out of the mean, and makes a constant row zero.
+    let origin = rescale(load(0u), peak).x;
+    var total = vec4f();
+    for (var k = lane; k < params.dim; k += 4u * LANES) {
+        total += deviation(k, peak, origin, 0.0);
+    }
+    let mean = row_sum(total) / f32(max(params.dim, 1u));
+    {% set value = "deviation(k, peak, origin, mean)" %}
+    {% else %}
+    {% set value = "rescale(load(k), peak)" %}
+    {% endif %}
+    var squares = vec4f();
+    for (var k = lane; k < params.dim; k += 4u * LANES) {
+        let value = {{ value }};
+        squares = fma(value, value, squares);
+    }
+    let squared_norm = row_sum(squares);
+    let directed = finite && squared_norm > 0.0;
+    let inverse_norm = select(0.0, inverseSqrt(squared_norm), directed);
+    note |= select(NO_DIRECTION, 0u, directed);
+{% endif %}
+
+    if place >= params.padded_rows {
+        return;
+    }
+    if lane == 0u {
+        notes[row] = note;
+    }
+    let first_word = (place - in_panel) * params.depth + in_panel;
+    for (var k = lane; k < params.depth; k += 4u * LANES) {
+{% if form == "plain" %}
+        let words = load(k);
+{% elif form == "capped" %}
+        let words = bitcast<vec4u>(bitcast<vec4f>(load(k)) * cap);
+{% elif form == "truth" %}
+        let words = select(vec4u(), vec4u(ONE_BITS), (load(k) << vec4u(1u)) != vec4u());
+{% elif form == "label" %}
+        // Minus zero equals zero. NaN equals nothing, so each operand gets a NaN of its own.
+        let size = load(k) & vec4u(~SIGN_BIT);
+        let number = select(load(k), vec4u(), size == vec4u());
+        let words = select(number, vec4u(NAN_BITS + params.side), size > vec4u(INF_BITS));
+{% else %}
+        let words = bitcast<vec4u>({{ value }} * inverse_norm);
+{% endif %}
+{% for i in range(4) %}
+        if features(k)[{{ i }}] < params.depth {
+            packed[first_word + features(k)[{{ i }}] * params.panel] = words[{{ i }}];
+        }
+{% endfor %}
+    }
+}

@@ -1,0 +1,77 @@
+// All-pairs distances, for cdist and pdist.
+//
+// A workgroup computes one {{ tile.height }} x {{ tile.width }} tile in registers, staging {{ tile.step }} features of each operand
+// at a time in workgroup memory ({{ tile.step * (tile.height + tile.width) // 128 }} KiB), and stores the pairs that fall in the output window.
+//
+// A metric whose squares may leave float32's range marks the tiles where they did. Its `rescue`
+// metric then runs on the same grid, and computes those tiles again with scaling.
+{% import "lib/tile_loop.wgsl" as tiles with context %}
+{% include "lib/params.wgsl" %}
+{% include "lib/float.wgsl" %}
+{% include "lib/notes.wgsl" %}
+{% include "lib/placement.wgsl" %}
+@group(0) @binding(0) var<storage, read> left: array<vec4<{{ metric.word }}>>;
+@group(0) @binding(1) var<storage, read> right: array<vec4<{{ metric.word }}>>;
+@group(0) @binding(2) var<storage, read> left_notes: array<u32>;
+@group(0) @binding(3) var<storage, read> right_notes: array<u32>;
+@group(0) @binding(4) var<storage, {{ "read" if rescuing else "read_write" }}> marks: array<u32>;
+@group(0) @binding(5) var<storage, read_write> output: array<f32>;
+@group(0) @binding(6) var<uniform> params: Params;
+
+{{ tiles.declarations() }}
+// Tiles run down a strip of this many tile rows before moving right, so operands stay in cache.
+const STRIP = 16u;
+const SAFE_SUM_BITS = (127u - 80u) << 23u;
+
+var<workgroup> marked: atomic<u32>;
+
+fn left_range(sum: f32, notes: u32) -> bool {
+    return magnitude(sum) == INF_BITS || (magnitude(sum) < SAFE_SUM_BITS && (notes & HAS_TINY) != 0u);
+}
+
+@compute @workgroup_size({{ tile.down * tile.across }})
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let group = group_number(id);
+    if group >= params.groups {
+        return;
+    }
+    let strip = group / (STRIP * params.tile_columns);
+    let in_strip = group % (STRIP * params.tile_columns);
+    let strip_rows = min(STRIP, params.tile_rows - strip * STRIP);
+    let tile_row = params.first_row / HEIGHT + strip * STRIP + in_strip % strip_rows;
+    let tile_column = params.first_tile_column + in_strip / strip_rows;
+    let diagonal = i32(tile_row * HEIGHT) + bitcast<i32>(params.diagonal);
+    if params.condensed == 1u && i32((tile_column + 1u) * WIDTH) <= diagonal {
+        return;
+    }
+{% if rescuing %}
+    if marks[group] == 0u {
+        return;
+    }
+{% elif metric.rescue %}
+    if thread == 0u {
+        atomicStore(&marked, 0u);
+    }
+    var out_of_range = false;
+{% endif %}
+
+{{ tiles.run() }}
+{% call tiles.each_result("let places = row_places(row);") %}
+            if is_stored(places, column) {
+                output[params.offset + places.start + column] = distance;
+{% if metric.rescue %}
+                out_of_range |= left_range(sum, row_note | column_note);
+{% endif %}
+            }
+{% endcall %}
+{% if metric.rescue %}
+
+    if out_of_range {
+        atomicStore(&marked, 1u);
+    }
+    workgroupBarrier();
+    if thread == 0u {
+        marks[group] = atomicLoad(&marked);
+    }
+{% endif %}
+}
