@@ -1,0 +1,139 @@
+"""The `selftest` command: every kernel against float64 NumPy, on this machine's GPU."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import DeviceError, cdist, hnsw_search, pdist, similarity_scores, squareform, to_device
+from ..runtime.host import Array
+from .info import info
+from .samples import recall, sample_index, sample_vectors
+
+_TOLERANCE = 1e-5
+
+
+def _cosine(a: Array, b: Array) -> Any:
+    return 1 - (a * b).sum(-1) / np.sqrt((a * a).sum(-1) * (b * b).sum(-1))
+
+
+def _minkowski(p: float, a: Array, b: Array) -> Any:
+    return np.linalg.norm(a - b, p, axis=-1)
+
+
+_FORMULAS: dict[str, Callable[[Array, Array], Any]] = {
+    "euclidean": partial(_minkowski, 2),
+    "sqeuclidean": lambda a, b: ((a - b) ** 2).sum(-1),
+    "cityblock": partial(_minkowski, 1),
+    "chebyshev": partial(_minkowski, np.inf),
+    "cosine": _cosine,
+    "correlation": lambda a, b: _cosine(a - a.mean(-1, keepdims=True), b - b.mean(-1, keepdims=True)),
+    "hamming": lambda a, b: (a != b).mean(-1),
+    "jaccard": lambda a, b: ((a != 0) ^ (b != 0)).sum(-1) / ((a != 0) | (b != 0)).sum(-1),
+    "dot": lambda a, b: -(a * b).sum(-1),
+}
+
+
+class _Check(NamedTuple):
+    name: str
+    measure: Callable[[], float]
+    limit: float = _TOLERANCE
+
+
+def _points(rows: int, seed: int, scale: float = 1.0) -> Array:
+    """Sizes that end inside a tile, with zeros for the equality metrics."""
+    return (np.maximum(np.random.default_rng(seed).standard_normal((rows, 141)), 0) * scale).astype(
+        np.float32
+    )
+
+
+def _all_pairs(formula: Callable[[Array, Array], Any], a: Array, b: Array) -> Array:
+    return np.asarray(formula(a.astype(np.float64)[:, None], b.astype(np.float64)[None]))
+
+
+def _error(got: Any, expected: Array, floor: float = 1.0) -> float:
+    """Relative above `floor`, and absolute below it."""
+    return float((np.abs(np.asarray(got) - expected) / np.maximum(np.abs(expected), floor)).max())
+
+
+def _check_cdist(metric: str, scale: float = 1.0, **options: Any) -> float:
+    a, b = _points(70, 0, scale), _points(131, 1, scale)
+    formula = partial(_minkowski, options["p"]) if options else _FORMULAS[metric]
+    return _error(cdist(a, b, metric, **options), _all_pairs(formula, a, b), min(scale, scale**2))
+
+
+def _check_pdist() -> float:
+    x = _points(150, 2)
+    return _error(pdist(x), _all_pairs(_FORMULAS["euclidean"], x, x)[np.triu_indices(len(x), 1)])
+
+
+def _check_special_values() -> float:
+    x = np.array([[0, 0], [np.nan, 1], [np.inf, 1], [3, 4]], np.float32)
+    expected: dict[str, list[float]] = {
+        "euclidean": [5, np.nan, np.inf, 0],
+        "chebyshev": [4, 3, np.inf, 0],
+        "cosine": [np.nan, np.nan, np.nan, 0],
+        "hamming": [1, 1, 1, 0],
+    }
+    return sum(
+        not np.allclose(cdist(x[3:], x, metric), row, atol=_TOLERANCE, equal_nan=True)
+        for metric, row in expected.items()
+    )
+
+
+def _check_squareform() -> float:
+    upper = np.triu(_points(141, 3), 1)
+    square, condensed = upper + upper.T, upper[np.triu_indices(141, 1)]
+    return _error(squareform(condensed), square) + _error(squareform(to_device(square)), condensed)
+
+
+def _check_search(metric: str, allow: Array | None = None) -> float:
+    """Give the largest distance error, or the share of true neighbours missed if that is too large."""
+    vectors, queries = sample_vectors(1500, 36, seed=0), sample_vectors(40, 36, seed=1)
+    exact = _all_pairs(_FORMULAS[metric], queries, vectors)
+    if allow is not None:
+        exact[:, ~np.isin(np.arange(len(vectors)), allow)] = np.inf
+    distances, ids = map(np.asarray, hnsw_search(sample_index(vectors, metric), queries, 10, allow=allow))
+    missed = 1 - recall(ids, exact)
+    return missed if missed > 0.02 else _error(distances, np.take_along_axis(exact, ids, axis=1))
+
+
+def _check_scores() -> float:
+    d = _points(20, 4).astype(np.float64)
+    expected = {"cosine": 1 - d, "euclidean": 1 / (1 + d), "dot": (1 - d) / 2}
+    return max(_error(similarity_scores(d, metric), scores) for metric, scores in expected.items())
+
+
+def _checks() -> Iterator[_Check]:
+    for metric in _FORMULAS:
+        yield _Check(f"cdist {metric}", partial(_check_cdist, metric))
+    for p in (1.5, 3):
+        yield _Check(f"cdist minkowski p={p}", partial(_check_cdist, "minkowski", p=p))
+    yield _Check("cdist euclidean, huge values", partial(_check_cdist, "euclidean", 1e25))
+    yield _Check("cdist sqeuclidean, tiny values", partial(_check_cdist, "sqeuclidean", 1e-19))
+    yield _Check("cdist NaN, inf and zero rows", _check_special_values, 0)
+    yield _Check("pdist euclidean", _check_pdist)
+    yield _Check("squareform, both ways", _check_squareform, 0)
+    for metric in ("cosine", "euclidean", "dot"):
+        yield _Check(f"hnsw_search {metric}", partial(_check_search, metric))
+    yield _Check("hnsw_search, exact scan", partial(_check_search, "euclidean", np.arange(0, 1500, 50)))
+    yield _Check("similarity_scores", _check_scores)
+
+
+def selftest() -> int:
+    """Check every kernel against NumPy, and print a table for a bug report."""
+    info()
+    print(f"\n| {'Check':31} | Error   | Limit   | Result |\n|{'-' * 33}|---------|---------|--------|")
+    failures = []
+    for name, measure, limit in _checks():
+        try:
+            error, detail = measure(), ""
+        except (DeviceError, ValueError, IndexError) as fault:
+            error, detail = np.nan, f": {fault}"
+        passed = error <= limit
+        print(f"| {name:31} | {error:7.1e} | {limit:7.1e} | {'ok' if passed else 'FAILED':6} |", flush=True)
+        if not passed:
+            failures.append(name + detail)
+    print("\n" + ("\n".join(f"FAILED {each}" for each in failures) or "All checks passed."))
+    return 1 if failures else 0

@@ -1,0 +1,1 @@
+"""HNSW graphs: their layout, their search and their import."""
