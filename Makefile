@@ -1,0 +1,51 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest
+
+.PHONY: demo test test-slow lint shaders bench compiler
+
+demo: .venv/.with-nothing
+	@sh .ci/ensure-driver
+	$(BIN)/python -m wgpukernels demo
+
+test: .venv/.with-test
+	@sh .ci/ensure-driver
+	$(PYTEST) -n 2 -m "not slow"
+
+test-slow: .venv/.with-test
+	@sh .ci/ensure-driver
+	$(PYTEST) -m slow
+
+lint: .venv/.with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Checks the shaders that a test run saved: see .ci/run.
+shaders:
+	cd .ci/shaders && npm install --no-package-lock --ignore-scripts --no-audit --no-fund
+	node .ci/shaders/check.mjs build/shaders
+
+bench: .venv/.with-bench
+	@sh .ci/ensure-driver
+	$(PYTEST) bench -s -q --benchmark-columns=median,iqr,rounds
+
+# Debian's own Python comes without venv's installer.
+$(BIN)/pip:
+	@$(PYTHON) -c "import ensurepip" 2>/dev/null || sh .ci/apt-install python3-venv
+	$(PYTHON) -m venv .venv
+
+.venv/.with-nothing: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
+
+# hnswlib ships as C++ source.
+.venv/.with-test: | compiler
+compiler:
+	@command -v c++ >/dev/null || sh .ci/apt-install g++
+	@$(PYTHON) -c "import os, sysconfig; os.stat(sysconfig.get_path('include') + '/Python.h')" 2>/dev/null \
+		|| sh .ci/apt-install python3-dev
+
+.venv/.with-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	@touch $@

@@ -1,0 +1,110 @@
+"""cdist and pdist beside PyTorch on CUDA and scikit-learn."""
+
+from functools import cache, partial
+
+import numpy as np
+import pytest
+import torch
+from scipy.spatial import distance
+from sklearn.metrics import pairwise_distances
+
+import wgpukernels as wk
+from bench.fashion_mnist import images
+
+OURS = "wgpukernels"
+ROWS = 16_384
+
+
+@cache
+def operands(rows, dim):
+    return np.random.default_rng(0).standard_normal((2, rows, dim), np.float32)
+
+
+def on_cuda(array):
+    return torch.from_numpy(array).cuda()
+
+
+def on_host(array):
+    return array.cpu().numpy() if isinstance(array, torch.Tensor) else np.asarray(array)
+
+
+def torch_cosine(x, y):
+    """In full float32: PyTorch leaves TF32 off by default."""
+    return 1 - torch.nn.functional.normalize(x) @ torch.nn.functional.normalize(y).T
+
+
+def check_rows(x, y, metric, result):
+    for row in np.linspace(0, len(x) - 1, 6, dtype=int):
+        expected = distance.cdist(x[row, None], y, metric)[0]
+        np.testing.assert_allclose(
+            on_host(result[int(row)]), expected, rtol=0 if metric == "cosine" else 2e-5, atol=2e-5
+        )
+
+
+def resident_race(measure, work, contender, x, y, metric, peer, target=""):
+    check = partial(check_rows, x, y, metric)
+    if contender == OURS:
+        call = partial(wk.cdist, wk.to_device(x), wk.to_device(y), metric)
+        measure(work, contender, call, check, wait=wk.synchronize)
+    else:
+        call = partial(peer, on_cuda(x), on_cuda(y))
+        measure(work, contender, call, check, wait=torch.cuda.synchronize, target=target)
+
+
+@pytest.mark.parametrize("contender", [OURS, "PyTorch"])
+@pytest.mark.parametrize(
+    ("metric", "dim", "peer", "target"),
+    [
+        ("cosine", 128, torch_cosine, "1.0x"),
+        ("cosine", 768, torch_cosine, "0.8x"),
+        ("euclidean", 768, partial(torch.cdist, compute_mode="donot_use_mm_for_euclid_dist"), "25x"),
+        ("cityblock", 768, partial(torch.cdist, p=1), "25x"),
+    ],
+    ids=["cosine128", "cosine768", "euclidean", "cityblock"],
+)
+def test_cdist(measure, metric, dim, peer, target, contender):
+    work = f"cdist {metric}, {ROWS} x {ROWS} x {dim}"
+    resident_race(measure, work, contender, *operands(ROWS, dim), metric, peer, target)
+
+
+@pytest.mark.parametrize("contender", [OURS, "PyTorch"])
+def test_cdist_fashion_mnist(measure, contender):
+    x, y = images("t10k").astype(np.float32), images("train").astype(np.float32)
+    resident_race(measure, "cdist cosine, Fashion-MNIST", contender, x, y, "cosine", torch_cosine)
+
+
+@pytest.mark.parametrize("contender", [OURS, "PyTorch"])
+def test_pdist(measure, contender):
+    x = operands(ROWS, 768)[0]
+
+    def check(result):
+        np.testing.assert_allclose(on_host(result[: ROWS - 1]), distance.cdist(x[:1], x[1:])[0], 2e-5)
+        np.testing.assert_allclose(on_host(result[-300 * 299 // 2 :]), distance.pdist(x[-300:]), 2e-5)
+
+    work = f"pdist euclidean, {ROWS} x 768"
+    if contender == OURS:
+        measure(work, contender, partial(wk.pdist, wk.to_device(x)), check, wait=wk.synchronize)
+    else:
+        measure(
+            work,
+            contender,
+            partial(torch.pdist, on_cuda(x)),
+            check,
+            wait=torch.cuda.synchronize,
+            target="15x",
+        )
+
+
+@pytest.mark.parametrize(
+    ("contender", "cosine", "target"),
+    [
+        (OURS, partial(wk.cdist, metric="cosine"), ""),
+        ("PyTorch", lambda x, y: on_host(torch_cosine(on_cuda(x), on_cuda(y))), "4x"),
+        ("scikit-learn", partial(pairwise_distances, metric="cosine"), "8x"),
+    ],
+    ids=[OURS, "PyTorch", "scikit-learn"],
+)
+def test_numpy_to_numpy(measure, contender, cosine, target):
+    x, y = operands(8192, 768)
+    work = "cdist cosine, 8192 x 8192 x 768, NumPy to NumPy"
+    measure(work, contender, partial(cosine, x, y), partial(check_rows, x, y, "cosine"), target=target)

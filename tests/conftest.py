@@ -1,0 +1,78 @@
+"""Every test runs on a real adapter. Those that take `profile` also run on two restricted devices."""
+
+import hashlib
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from wgpukernels.runtime import device as device_module
+from wgpukernels.runtime import shaders
+from wgpukernels.runtime.adapters import find_adapters
+from wgpukernels.runtime.device import Device, current_device
+
+WEBGPU_DEFAULTS = {
+    "max-bind-groups": 4,
+    "max-buffer-size": 256 << 20,
+    "max-compute-invocations-per-workgroup": 256,
+    "max-compute-workgroup-size-x": 256,
+    "max-compute-workgroup-size-y": 256,
+    "max-compute-workgroup-size-z": 64,
+    "max-compute-workgroup-storage-size": 16 << 10,
+    "max-compute-workgroups-per-dimension": 65_535,
+    "max-storage-buffer-binding-size": 128 << 20,
+    "max-storage-buffers-per-shader-stage": 8,
+    "max-uniform-buffers-per-shader-stage": 12,
+    "min-storage-buffer-offset-alignment": 256,
+    "min-uniform-buffer-offset-alignment": 256,
+}
+PROFILES = {
+    "defaults": WEBGPU_DEFAULTS,
+    # wgpu enforces this limit too, so an operation that fails to chunk is an error.
+    "tiny": {"max-storage-buffer-binding-size": 64 << 10},
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--save-shaders", type=Path, help="write each shader that is compiled to this folder")
+
+
+def pytest_configure(config):
+    folder = config.getoption("--save-shaders")
+    if folder is None:
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    render = shaders.render
+
+    def render_and_save(kernel, fields):
+        source = render(kernel, fields)
+        (folder / f"{kernel.name}-{hashlib.sha1(source.encode()).hexdigest()[:10]}.wgsl").write_text(source)
+        return source
+
+    shaders.render = render_and_save
+
+
+@cache
+def restricted_device(name):
+    return Device(find_adapters()[current_device().info.index], PROFILES[name])
+
+
+def make_current(name, monkeypatch):
+    if name != "native":
+        monkeypatch.setattr(device_module, "_current", restricted_device(name))
+    return current_device()
+
+
+@pytest.fixture(params=["native", *PROFILES])
+def profile(request, monkeypatch):
+    return make_current(request.param, monkeypatch)
+
+
+@pytest.fixture
+def tiny(monkeypatch):
+    return make_current("tiny", monkeypatch)
+
+
+@pytest.fixture
+def defaults(monkeypatch):
+    return make_current("defaults", monkeypatch)

@@ -1,0 +1,109 @@
+import dataclasses
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import wgpukernels as wk
+from tests.support import assert_distances, faiss_index, gaussian, run_python
+from wgpukernels.runtime import adapters
+from wgpukernels.runtime.buffers import BufferPool
+from wgpukernels.runtime.device import current_device
+from wgpukernels.runtime.launcher import Batch
+from wgpukernels.runtime.transfer import Downloads
+
+
+def test_importing_touches_no_gpu_and_prints_nothing():
+    done = run_python("-c", "import sys, wgpukernels; assert 'wgpu.backends.wgpu_native' not in sys.modules")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+def test_choosing_a_device():
+    info = current_device().info
+    assert wk.devices()[info.index] == info
+    assert wk.use_device(info.name.upper()).name == info.name
+    assert wk.use_device(info.index) == info
+    for wanted in (99, -1, "99", "no such card"):
+        with pytest.raises(wk.DeviceError, match=r"no device matches.*Found 0: "):
+            wk.use_device(wanted)
+    with pytest.raises(TypeError, match="int or a str"):
+        wk.use_device(None)
+    assert current_device().info == info
+
+
+def test_the_environment_chooses_the_device():
+    done = run_python("-m", "wgpukernels", "info", WGPUKERNELS_DEVICE="no such card")
+    assert done.returncode == 1
+    assert "no device matches 'no such card'" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("system", "advice"), [("linux", "mesa-vulkan"), ("darwin", "macOS"), ("win32", "driver")]
+)
+def test_no_adapter_says_what_to_install(system, advice, monkeypatch):
+    monkeypatch.setattr(adapters, "find_adapters", tuple)
+    monkeypatch.setattr(sys, "platform", system)
+    with pytest.raises(wk.DeviceError, match=advice):
+        adapters.choose_adapter(0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can be left with no adapter")
+def test_opengl_is_not_a_fallback():
+    done = run_python("-m", "wgpukernels", "demo", VK_DRIVER_FILES=os.devnull, VK_ICD_FILENAMES=os.devnull)
+    assert done.returncode == 1
+    assert "apt install libvulkan1 mesa-vulkan-drivers" in done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="fork is Linux's default alone")
+def test_a_forked_child_is_refused():
+    script = """
+import multiprocessing, wgpukernels as wk
+wk.synchronize()
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    pool.apply(wk.pdist, ([[0], [1]],))
+"""
+    assert "DeviceError: the GPU cannot be used in a process forked" in run_python("-c", script).stderr
+
+
+def test_the_default_profile_has_no_optional_features(defaults):
+    assert not defaults.handle.features
+    assert defaults.handle.limits["max-compute-workgroup-storage-size"] == 16_384
+
+
+def test_threads_get_their_own_answers():
+    x = gaussian(500, 12)
+    index = wk.HNSWIndex.from_faiss(faiss_index(x))
+    expected = index.search(x, 5).ids
+
+    def work(seed):
+        a = gaussian(10 + seed, 12, seed)
+        assert_distances(wk.cdist(wk.to_device(a) if seed % 2 else a, x), a, x, "euclidean")
+        np.testing.assert_array_equal(index.search(x[seed : 2 * seed], 5).ids, expected[seed : 2 * seed])
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(96)))
+
+
+def test_idle_buffers_are_reused_within_a_budget():
+    device = current_device()
+    pool = BufferPool(device.handle, dataclasses.replace(device.limits, idle_bytes=10_000))
+    released = pool.take(1000).handle
+    assert pool.take(1000).handle is released
+    buffers = [pool.take(1000) for _ in range(5)]
+    assert len({buffer.handle for buffer in buffers}) == 5
+    del buffers
+    assert len(pool._idle) == 2
+
+
+def test_an_interrupted_download_does_not_spoil_the_next():
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    batch = Batch(current_device())
+    downloads = Downloads(batch)
+    downloads.push(batch.scratch(3), interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        downloads.finish()
+    np.testing.assert_array_equal(wk.pdist([[0], [1], [3]]), [1, 3, 2])

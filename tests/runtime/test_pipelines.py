@@ -1,0 +1,54 @@
+import dataclasses
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import wgpukernels as wk
+from tests.support import gaussian
+from wgpukernels.runtime import shaders
+from wgpukernels.runtime.device import current_device
+from wgpukernels.runtime.pipelines import PipelineCache
+from wgpukernels.runtime.shaders import kernel
+
+FIELDS = tuple((name, "u32") for name in ("groups", "grid_width", "source_offset", "offset", "count"))
+LAYOUT = wk.LayoutKey(num_storage_buffers=2, num_uniform_buffers=1, num_readonly_storage=1)
+
+
+def test_layout_key_is_a_frozen_value():
+    assert {LAYOUT: "found"}[wk.LayoutKey(2, 1, 1)] == "found"
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        LAYOUT.num_storage_buffers = 3
+    with pytest.raises(ValueError, match="num_readonly_storage"):
+        wk.LayoutKey(1, 1, 2)
+
+
+def test_new_sizes_compile_nothing():
+    wk.cdist(gaussian(3, 5), gaussian(4, 5), "cosine")
+    before = wk.cache_info()
+    wk.cdist(gaussian(130, 77), gaussian(9, 77), "cosine")
+    wk.pdist(gaussian(20, 8), "cosine")
+    after = wk.cache_info()
+    assert after.hits > before.hits
+    assert after._replace(hits=0) == before._replace(hits=0)
+
+
+def test_the_cache_is_bounded_and_keyed_by_template_inputs():
+    cache = PipelineCache(current_device().handle, capacity=2)
+    for formula in ("1.0", "2.0", "1.0", "3.0", "1.0", "2.0"):
+        cache.get(kernel("scores", formula=formula), FIELDS, LAYOUT)
+    assert cache.info() == (2, 4, 2, 1)
+
+
+def test_threads_that_miss_together_compile_once():
+    cache = PipelineCache(current_device().handle)
+    with ThreadPoolExecutor(8) as pool:
+        pipelines = set(
+            pool.map(lambda _: cache.get(kernel("scores", formula="1.0"), FIELDS, LAYOUT), range(8))
+        )
+    assert len(pipelines) == cache.info().misses == 1
+
+
+def test_a_compile_error_shows_numbered_source(monkeypatch):
+    monkeypatch.setattr(shaders, "render", lambda *_: "// fine\nnot wgsl")
+    with pytest.raises(wk.DeviceError, match=r"(?s)broken\.wgsl.*   2 not wgsl"):
+        PipelineCache(current_device().handle).get(kernel("broken"), FIELDS, LAYOUT)

@@ -1,0 +1,100 @@
+"""Data and oracles that several test files use."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import faiss
+import hnswlib
+import numpy as np
+from scipy.spatial import distance
+
+ROOT = Path(__file__).parent.parent
+SPACES = {"euclidean": "l2", "cosine": "cosine", "dot": "ip"}
+
+
+def gaussian(rows, dim, seed=0):
+    return np.random.default_rng(seed).standard_normal((rows, dim), np.float32)
+
+
+def unit(x):
+    return x / np.linalg.norm(x, axis=1, keepdims=True)
+
+
+def exact(a, b, metric, **options):
+    a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
+    if metric == "dot":
+        return -(a @ b.T)
+    if metric == "jaccard":
+        a, b = a != 0, b != 0
+    return distance.cdist(a, b, metric, **options)
+
+
+def tolerance(a, b, metric, expected, p=2):
+    """The documented error bound of each pair."""
+    dim = np.shape(a)[1]
+    bound = max(1e-5, dim * 2.0**-25)
+    if metric in ("cosine", "correlation"):
+        return np.full(expected.shape, bound)
+    if metric in ("hamming", "jaccard"):
+        return expected * 2.0**-24
+    if metric == "dot":
+        return dim * 2.0**-24 * -exact(np.abs(a), np.abs(b), "dot")
+    return expected * bound / min(p, 1)
+
+
+def assert_close(got, expected, allowed):
+    got = np.asarray(got)
+    assert got.shape == expected.shape
+    finite = np.isfinite(expected)
+    np.testing.assert_array_equal(got[~finite], expected[~finite])
+    np.testing.assert_array_less(
+        np.abs(got[finite] - expected[finite]), np.nextafter(allowed[finite], np.inf)
+    )
+
+
+def assert_distances(got, a, b, metric, **options):
+    """Check a dense or a condensed result against float64."""
+    expected = exact(a, b, metric, **options)
+    allowed = tolerance(a, b, metric, expected, **options)
+    if np.ndim(got) == 1:
+        upper = np.triu_indices(len(a), 1)
+        expected, allowed = expected[upper], allowed[upper]
+    assert_close(got, expected, allowed)
+    assert metric == "dot" or not (np.asarray(got) < 0).any()
+
+
+def faiss_index(x, metric="euclidean", M=16, ef_construction=60):
+    kind = faiss.METRIC_L2 if metric == "euclidean" else faiss.METRIC_INNER_PRODUCT
+    index = faiss.IndexHNSWFlat(x.shape[1], M, kind)
+    index.hnsw.efConstruction = ef_construction
+    index.add(unit(x) if metric == "cosine" else x)
+    return index
+
+
+def hnswlib_index(x, metric="euclidean", ids=None, M=16):
+    index = hnswlib.Index(SPACES[metric], x.shape[1])
+    index.init_index(len(x) + 10, M=M, ef_construction=60)
+    if len(x):
+        index.add_items(x, ids, num_threads=1)
+    return index
+
+
+def nearest(queries, x, k, metric="euclidean"):
+    return np.argsort(exact(queries, x, metric), axis=1, kind="stable")[:, :k]
+
+
+def recall(ids, truth):
+    return (np.asarray(ids)[:, :, None] == truth[:, None, :]).any(axis=1).mean()
+
+
+def run_python(*arguments, **environment):
+    return subprocess.run(
+        [sys.executable, *arguments],
+        cwd=ROOT,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )

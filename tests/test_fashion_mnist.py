@@ -1,0 +1,58 @@
+"""Both headline calls on real data: all 10,000 queries on a GPU, and the first 200 on a software adapter."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import faiss
+import numpy as np
+import pytest
+from scipy.spatial import distance
+
+import wgpukernels as wk
+from bench.fashion_mnist import images
+from tests.support import faiss_index, recall, unit
+from wgpukernels.runtime.device import current_device
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def train():
+    return images("train")
+
+
+@pytest.fixture(scope="module")
+def queries():
+    return images("t10k")[: 200 if current_device().info.kind == "CPU" else None]
+
+
+def test_cosine_cdist_agrees_with_scipy(train, queries):
+    got = wk.cdist(queries, train, metric="cosine")
+    wide = queries.astype(np.float64)
+
+    def largest_error(first):
+        columns = slice(first, first + 100)
+        return np.abs(got[:, columns] - distance.cdist(wide, train[columns], "cosine")).max()
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        error = np.max(list(pool.map(largest_error, range(0, len(train), 100))))
+    print(f"{len(queries)} queries: largest error {error:.2e}")
+    assert error <= 784 * 2.0**-25
+    assert np.array_equal(wk.cdist(queries, wk.to_device(train), metric="cosine"), got)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_recall_is_within_half_a_percent_of_faiss(train, queries, metric):
+    x, q = train.astype(np.float32), queries.astype(np.float32)
+    peer = faiss_index(x, metric, ef_construction=40)
+    index = wk.HNSWIndex.from_faiss(peer, metric)
+    if metric == "cosine":
+        x, q = unit(x), unit(q)
+    wide = x.astype(np.float64)
+    half_norms = (wide * wide).sum(axis=1) / 2
+    truth = np.vstack([np.argpartition(half_norms - part @ wide.T, 10)[:, :10] for part in np.split(q, 20)])
+    for ef in (16, 64, 256):
+        expected = recall(peer.search(q, 10, params=faiss.SearchParametersHNSW(efSearch=ef))[1], truth)
+        got = recall(wk.hnsw_search(index, queries, 10, ef=ef).ids, truth)
+        print(f"{len(queries)} queries, {metric}, ef={ef}: recall {got:.4f}, Faiss {expected:.4f}")
+        assert abs(got - expected) <= 0.005
