@@ -154,6 +154,8 @@ def test_the_ends_of_float32():
     np.testing.assert_allclose(
         wk.cdist(np.full((1, 900), 1e-20), np.zeros((1, 900)), "sqeuclidean"), 9e-38, 1e-5
     )
+    largest_root = np.nextafter(np.float32(2**64), np.float32(0))
+    np.testing.assert_allclose(wk.cdist([[largest_root]], [[0]]), largest_root, 1e-6)
     huge = 2.0**100
     np.testing.assert_array_equal(wk.cdist([[huge, huge]], [[huge, -huge], [2, 0]], "dot"), [[0, -2 * huge]])
 

@@ -9,11 +9,8 @@ from .resident import ResidentGraph
 
 # With its other tables, this many 8-byte entries fill WebGPU's 16 KiB of workgroup memory.
 MAX_BEAM = 1024
-_MAX_THREADS = 256
 _WORKGROUP_WORDS = 4096 - 32  # less a few counters
 _ENTRIES_PER_THREAD = 4
-# Up to this many queries cannot fill a GPU, so each gets threads enough to score all links at once.
-_FEW_QUERIES = 256
 
 
 class BeamShape(NamedTuple):
@@ -29,15 +26,14 @@ def _power_of_two(least: int) -> int:
     return 1 << (least - 1).bit_length()
 
 
-def beam_shape(graph: ResidentGraph, beam: int, queries: int) -> BeamShape:
+def beam_shape(graph: ResidentGraph, beam: int) -> BeamShape:
     fan = max(_power_of_two(max(graph.base_width, graph.upper_width)), 32)
     capacity = max(_power_of_two(beam), 64)
-    # The team fixes the order of a distance's sum, so it must not depend on the batch.
     team = 8 if graph.quads > 32 and fan <= 64 else 4
-    threads = max(fan, capacity // _ENTRIES_PER_THREAD, fan * team if queries <= _FEW_QUERIES else 0)
+    threads = max(fan, capacity // _ENTRIES_PER_THREAD, 64)
     spare_words = _WORKGROUP_WORDS - 2 * capacity - fan * (team + 3)
-    visited = min(512 if capacity <= 64 else 1024, _power_of_two(spare_words) // 2)
-    return BeamShape(min(threads, _MAX_THREADS), fan, team, 8, capacity, visited)
+    visited = min(1024, _power_of_two(spare_words) // 2)
+    return BeamShape(threads, fan, team, 8, capacity, visited)
 
 
 def beam_kernel(name: str, graph: ResidentGraph, shape: BeamShape) -> Kernel:

@@ -56,7 +56,7 @@ class Search:
         self._walks = widened <= 2 * MAX_BEAM
         self._beam = int(min(widened, MAX_BEAM)) if self._walks else k
         self._enough = min(max(k, self._beam * eligible.total // max(2 * graph.nodes, 1)), eligible.total)
-        self._shape = beam_shape(graph, self._beam, queries.count)
+        self._shape = beam_shape(graph, self._beam)
         self._step_terms = self._shape.fan * max(4 * graph.quads, 64) * _TERM_COST
 
     def run(self, progress: bool | None) -> Neighbors:
@@ -152,10 +152,13 @@ class Search:
             location(ids)[0].copy_from(self._batch, Span(results.buffer, 0, 2 * hits), 2 * first)
             location(distances)[0].copy_from(self._batch, Span(results.buffer, 2 * hits, hits), first)
             return download(self._batch, Span(results.buffer, 3 * hits, len(part)))
-        words = download(self._batch, results)
-        np.ravel(ids)[first : first + hits] = words[: 2 * hits].view(np.int64)
-        np.ravel(distances)[first : first + hits] = words[2 * hits : 3 * hits].view(np.float32)
-        return words[3 * hits :]
+
+        def extract(words: Array) -> Array:
+            np.ravel(ids)[first : first + hits] = words[: 2 * hits].view(np.int64)
+            np.ravel(distances)[first : first + hits] = words[2 * hits : 3 * hits].view(np.float32)
+            return words[3 * hits :].copy()
+
+        return download(self._batch, results, extract)
 
     def _refuse_bad_queries(self, statuses: Array, part: range) -> None:
         for row in np.flatnonzero(statuses >= _Status.REFUSED_NOT_FINITE)[:1]:

@@ -1,6 +1,8 @@
 """Device buffers and their bind groups, recycled because making one costs more than most kernels."""
 
 import itertools
+import threading
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -58,47 +60,63 @@ class Span(NamedTuple):
 class BufferPool:
     """Idle buffers, within a budget.
 
-    A finaliser may call `recycle` at any point in any thread, so the pool takes no lock: it scans
-    copies, and owns an allocation only after an atomic `pop`.
+    A finaliser can call `recycle` in the middle of any method, so the lock is re-entrant, and an
+    allocation belongs to whoever pops it from `_idle`.
     """
 
     def __init__(self, device: wgpu.GPUDevice, limits: Limits) -> None:
         self._device = device
         self._limits = limits
+        self._lock = threading.RLock()
         self._serials = itertools.count()
-        self._idle: dict[int, Allocation] = {}
+        self._idle: dict[int, Allocation] = {}  # by serial, stalest first
+        self._idle_serials: defaultdict[tuple[int, int], set[int]] = defaultdict(set)  # by size and usage
+        self._idle_bytes = 0
         self._bind_groups: dict[tuple[object, ...], wgpu.GPUBindGroup] = {}
 
     def take(self, words: int, usage: int = STORAGE) -> Buffer:
         """Give a buffer of at least `words` words. Its contents are whatever its last user left."""
-        size = max(words * WORD, _SMALLEST_BYTES)
-        size = min(round_up(size, 1 << (size.bit_length() - 4)), max(size, self._limits.page_words * WORD))
-        # Oldest first, so that a repeated call gets the same buffers and finds its bind groups.
-        for serial, allocation in sorted(self._idle.copy().items()):
-            fits = allocation.size == size and allocation.usage == usage
-            if fits and self._idle.pop(serial, None) is allocation:
-                return Buffer(self, allocation)
-        with device_errors(f"allocate {format_bytes(size)}"):
-            try:
-                handle = self._device.create_buffer(size=size, usage=usage)
-            except wgpu.GPUError:
-                self._idle.clear()
-                self._bind_groups.clear()
-                handle = self._device.create_buffer(size=size, usage=usage)
-        return Buffer(self, Allocation(handle, next(self._serials), size, usage))
+        needed = max(words * WORD, _SMALLEST_BYTES)
+        # Eight sizes an octave, so that similar calls share buffers.
+        size = min(round_up(needed, 1 << (needed.bit_length() - 4)), self._limits.page_words * WORD)
+        size = max(size, needed)
+        with self._lock:
+            # The oldest, so that a repeated call gets the same buffers and finds its bind groups.
+            serials = self._idle_serials[size, usage]
+            allocation = self._claim(min(serials)) if serials else None
+        return Buffer(self, allocation or self._allocate(size, usage))
 
     def recycle(self, allocation: Allocation) -> None:
         # Ctrl-C can leave a map pending, and submitting with a mapped buffer aborts the process.
         if allocation.handle.map_state != "unmapped":
             return
-        self._idle[allocation.serial] = allocation
-        idle = list(self._idle.copy().values())
-        total = sum([each.size for each in idle])
-        while total > self._limits.idle_bytes or len(idle) > _MAX_IDLE_BUFFERS:
-            stalest = idle.pop(0)
-            total -= stalest.size
-            self._idle.pop(stalest.serial, None)
+        with self._lock:
+            self._idle[allocation.serial] = allocation
+            self._idle_serials[allocation.size, allocation.usage].add(allocation.serial)
+            self._idle_bytes += allocation.size
+            self._trim(self._limits.idle_bytes)
+
+    def _claim(self, serial: int) -> Allocation | None:
+        allocation = self._idle.pop(serial, None)
+        if allocation:
+            self._idle_serials[allocation.size, allocation.usage].discard(serial)
+            self._idle_bytes -= allocation.size
+        return allocation
+
+    def _trim(self, budget: int) -> None:
+        while self._idle and (self._idle_bytes > budget or len(self._idle) > _MAX_IDLE_BUFFERS):
+            self._claim(next(iter(self._idle)))
             self._bind_groups.clear()  # they would keep its memory alive
+
+    def _allocate(self, size: int, usage: int) -> Allocation:
+        with device_errors(f"allocate {format_bytes(size)}"):
+            try:
+                handle = self._device.create_buffer(size=size, usage=usage)
+            except wgpu.GPUError:
+                with self._lock:
+                    self._trim(0)
+                handle = self._device.create_buffer(size=size, usage=usage)
+        return Allocation(handle, next(self._serials), size, usage)
 
     def bind_group(self, layout: wgpu.GPUBindGroupLayout, buffers: Sequence[Buffer]) -> wgpu.GPUBindGroup:
         key = (layout, *[buffer.allocation.serial for buffer in buffers])

@@ -15,8 +15,8 @@ from .limits import MIB, ceil_div, format_bytes, split
 
 Array = NDArray[Any]
 
-# Copies into fresh arrays are bound by page faults, which scale with cores.
-_THREADS = min(os.cpu_count() or 1, 16)
+# Copies into fresh arrays are bound by page faults, which scale up to about eight cores.
+_THREADS = min(os.cpu_count() or 1, 8)
 _BYTES_PER_JOB = 2 * MIB
 _workers = ThreadPoolExecutor(_THREADS, thread_name_prefix="wgpukernels-copy")
 

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Hashable, Mapping
+from functools import cache
 from typing import NamedTuple
 
 import jinja2
@@ -29,12 +30,17 @@ def kernel(name: str, **inputs: Hashable) -> Kernel:
     return Kernel(name, tuple(inputs.items()))
 
 
+@cache
+def _params_struct(names: tuple[str, ...], types: tuple[type, ...]) -> tuple[ParamFields, struct.Struct]:
+    fields = tuple((name, "f32" if kind is float else "u32") for name, kind in zip(names, types, strict=True))
+    return fields, struct.Struct("<" + "".join("f" if kind is float else "I" for kind in types))
+
+
 def encode_params(params: Params) -> tuple[ParamFields, bytes]:
     """Give the fields of the kernel's `Params` struct and its bytes. Integers wrap as u32 does."""
-    fields = tuple((name, "f32" if isinstance(value, float) else "u32") for name, value in params.items())
-    layout = "".join("f" if kind == "f32" else "I" for _, kind in fields)
-    values = [value if isinstance(value, float) else value & 0xFFFFFFFF for value in params.values()]
-    return fields, struct.pack("<" + layout, *values)
+    values = params.values()
+    fields, packer = _params_struct(tuple(params), tuple(map(type, values)))
+    return fields, packer.pack(*[each if isinstance(each, float) else each & 0xFFFFFFFF for each in values])
 
 
 def render(specialised: Kernel, fields: ParamFields) -> str:

@@ -54,9 +54,12 @@ def _stage(batch: Batch, read: RowReader, rows: range, row_words: int) -> Span:
         converted = np.ascontiguousarray(read(slice(part.start, part.stop)))
         staging.handle.write_mapped(converted, units.start * unit * row_words * WORD)
 
+    # The copy itself holds the GIL, so threads help only if rows must be converted first.
+    sample = read(slice(rows.start, min(rows.start + 2, rows.stop))).flags
+    converted_bytes = words * WORD if sample.owndata or not sample.c_contiguous else 0
     _map(staging, "WRITE", words)
     try:
-        in_parallel(fill, len(rows[::unit]), words * WORD)
+        in_parallel(fill, len(rows[::unit]), converted_bytes)
     finally:
         staging.handle.unmap()
     return Span(staging, 0, words)
@@ -98,10 +101,10 @@ class Downloads:
         staging.handle.unmap()
 
 
-def download(batch: Batch, source: Span) -> Array:
-    """Submit the batch and return a copy of `source` as uint32."""
-    words = np.empty(source.words, np.uint32)
+def download(batch: Batch, source: Span, extract: Callable[[Array], Array] = np.copy) -> Array:
+    """Submit the batch, and return the copy that `extract` makes from the uint32 words of `source`."""
+    extracted: list[Array] = []
     downloads = Downloads(batch)
-    downloads.push(source, lambda mapped: np.copyto(words, mapped))
+    downloads.push(source, lambda mapped: extracted.append(extract(mapped)))
     downloads.finish()
-    return words
+    return extracted[0]

@@ -87,9 +87,11 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
     if group >= params.groups {
         return;
     }
-    thread = index;
-    let lane = index % LANES;
-    let place = group * ROWS + index / LANES;
+    // Eight neighbouring threads write neighbouring words: partly written memory sectors are slow.
+    let slot = select(index % 8u + index / 64u * 8u, index / LANES, params.panel == 1u);
+    let lane = select(index / 8u, index, params.panel == 1u) % LANES;
+    let place = group * ROWS + slot;
+    thread = slot * LANES + lane;
     let in_panel = place % params.panel;
     let row = place - in_panel + in_panel % 4u * (params.panel / 4u) + in_panel / 4u;
     row_start = params.source_offset + select(0u, row * params.dim, row < params.rows);

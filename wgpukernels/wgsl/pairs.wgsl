@@ -21,12 +21,15 @@
 {{ tiles.declarations() }}
 // Tiles run down a strip of this many tile rows before moving right, so operands stay in cache.
 const STRIP = 16u;
-const SAFE_SUM_BITS = (127u - 80u) << 23u;
+const LOW_SUM_BITS = (127u - 80u) << 23u;
+const HIGH_SUM_BITS = (127u + 127u) << 23u;
 
 var<workgroup> marked: atomic<u32>;
 
+// NaN is left alone: it comes only from input that is not finite, and is then the right answer.
 fn left_range(sum: f32, notes: u32) -> bool {
-    return magnitude(sum) == INF_BITS || (magnitude(sum) < SAFE_SUM_BITS && (notes & HAS_TINY) != 0u);
+    let bits = bitcast<u32>(sum);
+    return (bits - HIGH_SUM_BITS <= INF_BITS - HIGH_SUM_BITS) | ((bits < LOW_SUM_BITS) & ((notes & HAS_TINY) != 0u));
 }
 
 @compute @workgroup_size({{ tile.down * tile.across }})
@@ -56,13 +59,21 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 {% endif %}
 
 {{ tiles.run() }}
-{% call tiles.each_result("let places = row_places(row);") %}
-            if is_stored(places, column) {
-                output[params.offset + places.start + column] = distance;
-{% if metric.rescue %}
-                out_of_range |= left_range(sum, row_note | column_note);
-{% endif %}
-            }
+{% call(results) tiles.each_row() %}
+        let places = row_places(row);
+        let start = params.offset + places.start;
+        if is_stored(places, {{ results[0][0] }}) && is_stored(places, {{ results[-1][0] }}) {
+{% for column, distance, _, _ in results %}
+            output[start + {{ column }}] = {{ distance }};
+{% endfor %}
+        } else {
+{% for column, distance, _, _ in results %}
+            if is_stored(places, {{ column }}) { output[start + {{ column }}] = {{ distance }}; }
+{% endfor %}
+        }
+{% for _, _, sum, notes in results if metric.rescue %}
+        out_of_range |= left_range({{ sum }}, {{ notes }});
+{% endfor %}
 {% endcall %}
 {% if metric.rescue %}
 

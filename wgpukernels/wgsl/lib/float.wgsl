@@ -39,10 +39,12 @@ fn times_pow2(x: f32, power: i32) -> f32 {
     return select(x, bitcast<f32>(scaled), is_normal(x));
 }
 
-// A GPU's sqrt can be an ulp or two off. A Newton step makes the roots of perfect squares exact.
+// For squares below 2^127. A GPU's sqrt can be two ulp off, giving 3.0000002 for 9. Rounding the guess
+// to 20 bits makes the root of a perfect square exact, and a Newton step restores the other roots.
+// It also keeps NVIDIA's compiler from cancelling that step.
 fn root(square: f32) -> f32 {
     let inverse = inverseSqrt(square);
-    let guess = square * inverse;
+    let guess = bitcast<f32>((bitcast<u32>(square * inverse) + 8u) & ~15u);
     let polished = fma(fma(-guess, guess, square), 0.5 * inverse, guess);
     return select(square, polished, is_normal(square));
 }

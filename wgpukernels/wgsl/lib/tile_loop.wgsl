@@ -1,7 +1,7 @@
 {# The register-tiled loop over two packed operands, `left` and `right`.
 
    A kernel places `declarations()` at module scope and `run()` in its entry point, where `thread`,
-   `tile_row` and `tile_column` must be defined. Afterwards `each_result()` visits the thread's results.
+   `tile_row` and `tile_column` must be defined. Afterwards `each_row()` visits the thread's results.
 
    Everything within a step is unrolled here, because wgpu adds a counter to every loop. Steps
    alternate between two stages of workgroup memory, so each needs one barrier. #}
@@ -78,7 +78,14 @@ fn finish(sum: f32, peak: f32, row_note: u32, column_note: u32) -> f32 {
     {
 {{ fetch("0u") }}{{ stash("0u") }}
     }
+{% if blocked %}
+    // One running sum can lose half an ulp on every term; blocks of 128 bound that.
+    for (var block = 0u; block < params.steps; block += {{ 128 // tile.step }}u) {
+    let end = min(block + {{ 128 // tile.step }}u, params.steps);
+    for (var step = block; step < end; step++) {
+{% else %}
     for (var step = 0u; step < params.steps; step++) {
+{% endif %}
 {{ fetch("min(step + 1u, params.steps - 1u)") }}
         let left_at = (step & 1u) * {{ tile.step * tile.height // 4 }}u + down;
         let right_at = (step & 1u) * {{ tile.step * tile.width // 4 }}u + across;
@@ -95,17 +102,15 @@ fn finish(sum: f32, peak: f32, row_note: u32, column_note: u32) -> f32 {
 {% endcall %}
         }
 {% endfor %}
-{% if blocked %}
-        // One running sum can lose half an ulp on every term; blocks of 128 bound that.
-        if (step + 1u) % {{ 128 // tile.step }}u == 0u {
-{% call(cell, a, b) each_accumulator() %}
-            banked{{ cell }} += sum{{ cell }};
-            sum{{ cell }} = vec4f();
-{% endcall %}
-        }
-{% endif %}
 {{ stash("(~step & 1u)") }}
     }
+{% if blocked %}
+{% call(cell, a, b) each_accumulator() %}
+    banked{{ cell }} += sum{{ cell }};
+    sum{{ cell }} = vec4f();
+{% endcall %}
+    }
+{% endif %}
 {% endmacro %}
 
 {% macro run() %}
@@ -130,33 +135,29 @@ sum{{ cell }} = accumulate4(sum{{ cell }}, {{ a }}, {{ b }}, bitcast<vec4f>(peak
 {% endcall %}
 {% if metric.blocked %}
 {% call(cell, a, b) each_accumulator() %}
-    sum{{ cell }} += banked{{ cell }};
+    sum{{ cell }} = banked{{ cell }};
 {% endcall %}
 {% endif %}
 {% endmacro %}
 
-{# Runs `start_row` once for each of the thread's rows, and the caller's code for each result. They see
-   `row`, `column`, `row_note`, `column_note`, `sum` and `distance`. #}
-{% macro each_result(start_row) %}
+{# Calls back for each of the thread's rows, with a list of the names (column, distance, sum, notes) for
+   each result in it. Columns ascend, and the row is `row`. #}
+{% macro each_row() %}
 {% for c in range(4 * column_quads) %}
-    let column{{ c }} = tile_column * WIDTH + {{ c % 4 * tile.width // 4 + c // 4 * tile.across }}u + across;
+    let column{{ c }} = tile_column * WIDTH + {{ c // column_quads * tile.width // 4 + c % column_quads * tile.across }}u + across;
     let column_note{{ c }} = right_notes[column{{ c }}];
 {% endfor %}
 {% for r in range(4 * row_quads) %}
     {
         let row = tile_row * HEIGHT + {{ r % 4 * tile.height // 4 + r // 4 * tile.down }}u + down;
         let row_note = left_notes[row];
-        {{ start_row }}
+{% set results = [] %}
 {% for c in range(4 * column_quads) %}
-{% set cell = "_%d_%d.%s" % (r, c // 4, "xyzw"[c % 4]) %}
-        {
-            let column = column{{ c }};
-            let column_note = column_note{{ c }};
-            let sum = sum{{ cell }};
-            let distance = finish(sum, bitcast<f32>(peak{{ cell }}), row_note, column_note);
-{{ caller() -}}
-        }
+{% set cell = "_%d_%d.%s" % (r, c % column_quads, "xyzw"[c // column_quads]) %}
+        let distance{{ c }} = finish(sum{{ cell }}, bitcast<f32>(peak{{ cell }}), row_note, column_note{{ c }});
+{% set _ = results.append(("column%d" % c, "distance%d" % c, "sum" ~ cell, "row_note | column_note%d" % c)) %}
 {% endfor %}
+{{ caller(results) -}}
     }
 {% endfor %}
 {% endmacro %}
