@@ -31,6 +31,7 @@ def test_neighbours_far_from_the_origin_are_one_apart(metric, options, offset, d
 
 def test_only_columns_with_an_offset_are_shifted():
     x = gaussian(50, 3).astype(np.float64) * [1, 1e-3, 1] + [1.7e9, 0, -4e12]
+    x[9, 0] = np.nan
     assert_distances(wk.cdist(x, x), x, x, "euclidean")
 
 

@@ -97,6 +97,15 @@ def test_idle_buffers_are_reused_within_a_budget():
     assert len(pool._idle) == 2
 
 
+def test_polling_for_results_works_on_any_adapter(monkeypatch):
+    device = current_device()
+    monkeypatch.setattr(device, "info", device.info._replace(kind="DiscreteGPU"))
+    x = gaussian(300, 40)
+    resident = wk.pdist(wk.to_device(x))
+    wk.synchronize()
+    assert_distances(resident, x, x, "euclidean")
+
+
 def test_an_interrupted_download_does_not_spoil_the_next():
     def interrupt(_):
         raise KeyboardInterrupt

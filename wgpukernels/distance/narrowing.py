@@ -40,7 +40,7 @@ def _blocks(array: Array) -> list[Array]:
 
 
 def _common_shift(arrays: list[Array]) -> Transform | None:
-    """Subtract the first row in those columns where every value is close to it.
+    """Subtract the first row in those columns where every value but NaN is close to it.
 
     Such a subtraction is exact, so data that float32 could hold gives the same bits either way.
     """
@@ -50,7 +50,7 @@ def _common_shift(arrays: list[Array]) -> Transform | None:
         reach = np.abs(centre) / 4
         close = np.isfinite(centre) & (centre != 0)
         for part in [array[:_SAMPLE_ROWS] for array in arrays] + arrays:  # most data fails on the sample
-            close &= (part.max(axis=0) - centre <= reach) & (centre - part.min(axis=0) <= reach)
+            close &= ~(np.fmax.reduce(part) - centre > reach) & ~(centre - np.fmin.reduce(part) > reach)
             if not close.any():
                 return None
     integers = all(array.dtype.kind in "biu" for array in arrays)

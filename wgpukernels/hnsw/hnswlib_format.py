@@ -43,7 +43,7 @@ class _Header(NamedTuple):
 def read_hnswlib(source: Any) -> Imported:
     if isinstance(source, str | os.PathLike):
         return _read_file(Path(source))
-    if type(source).__module__ != "hnswlib" or type(source).__name__ != "Index":
+    if not hasattr(source, "mark_deleted"):
         raise TypeError(f"index_or_path must be an hnswlib.Index or a path, got {type(source).__name__}")
     state = source.__getstate__()[0]
     if not state["index_inited"]:

@@ -17,7 +17,7 @@ from ..runtime.launcher import Batch
 from ..runtime.limits import split
 from ..runtime.progress import progress_bar
 from ..runtime.shaders import kernel
-from ..runtime.transfer import download
+from ..runtime.transfer import download, download_into
 from .beam import MAX_BEAM, beam_kernel, beam_shape, steps_within_loop_budget
 from .resident import ResidentGraph
 
@@ -152,13 +152,10 @@ class Search:
             location(ids)[0].copy_from(self._batch, Span(results.buffer, 0, 2 * hits), 2 * first)
             location(distances)[0].copy_from(self._batch, Span(results.buffer, 2 * hits, hits), first)
             return download(self._batch, Span(results.buffer, 3 * hits, len(part)))
-
-        def extract(words: Array) -> Array:
-            np.ravel(ids)[first : first + hits] = words[: 2 * hits].view(np.int64)
-            np.ravel(distances)[first : first + hits] = words[2 * hits : 3 * hits].view(np.float32)
-            return words[3 * hits :].copy()
-
-        return download(self._batch, results, extract)
+        statuses = np.empty(len(part), np.uint32)
+        targets = [np.ravel(array)[first : first + hits] for array in (ids, distances)]
+        download_into(self._batch, results, *targets, statuses)
+        return statuses
 
     def _refuse_bad_queries(self, statuses: Array, part: range) -> None:
         for row in np.flatnonzero(statuses >= _Status.REFUSED_NOT_FINITE)[:1]:

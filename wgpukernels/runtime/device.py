@@ -2,14 +2,19 @@
 
 import os
 import threading
+import time
 from collections.abc import Mapping
 from numbers import Integral
+
+import wgpu
 
 from .adapters import Adapter, DeviceInfo, choose_adapter, find_adapters
 from .buffers import BufferPool
 from .errors import DeviceError, device_errors
 from .limits import Limits
 from .pipelines import CacheInfo, PipelineCache
+
+_POLL_SECONDS = 0.02
 
 
 class Device:
@@ -25,8 +30,19 @@ class Device:
 
     def wait(self) -> None:
         """Block until all submitted work is done."""
-        with device_errors("finish its work"):
-            self.handle.queue.on_submitted_work_done_sync()
+        self.wait_for(self.handle.queue.on_submitted_work_done_async())
+
+    def wait_for(self, promise: wgpu.GPUPromise) -> None:
+        """Block until a map or a fence resolves."""
+        # wgpu's own wait puts two threads to sleep, and waking them costs a fifth of a short call. So poll
+        # first, as CUDA does, unless the adapter needs the cores. Both names are private in wgpu.
+        deadline = time.perf_counter() + (0 if self.info.kind == "CPU" else _POLL_SECONDS)
+        try:
+            while not promise._thread_event.is_set() and time.perf_counter() < deadline:
+                self.handle._poll()
+            promise.sync_wait()
+        except (wgpu.GPUError, RuntimeError) as error:
+            raise DeviceError(f"the GPU did not finish its work, and may be lost: {error}") from error
 
 
 _lock = threading.Lock()

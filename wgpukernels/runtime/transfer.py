@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .buffers import DOWNLOAD, UPLOAD, Buffer, Span
-from .errors import DeviceError, device_errors
+from .errors import device_errors
 from .host import Array, in_parallel
 from .launcher import Batch
 from .limits import MIB, WORD, split
@@ -18,14 +18,12 @@ Consumer = Callable[[Array], object]
 
 # Below this, the round trip that maps a staging buffer costs more than `write_buffer`'s slow copy.
 _DIRECT_UPLOAD_BYTES = MIB
+_HOST_PAGE_WORDS = 1024
 
 
-def _map(buffer: Buffer, mode: str, words: int) -> None:
+def _map(batch: Batch, buffer: Buffer, mode: str, words: int) -> None:
     with device_errors("map a buffer"):
-        try:
-            buffer.handle.map_sync(mode, 0, words * WORD)
-        except RuntimeError as error:
-            raise DeviceError(f"the GPU could not map a buffer, and may be lost: {error}") from error
+        batch.device.wait_for(buffer.handle.map_async(mode, 0, words * WORD))
 
 
 def upload(batch: Batch, read: RowReader, rows: range, row_words: int, target: Span) -> None:
@@ -57,7 +55,7 @@ def _stage(batch: Batch, read: RowReader, rows: range, row_words: int) -> Span:
     # The copy itself holds the GIL, so threads help only if rows must be converted first.
     sample = read(slice(rows.start, min(rows.start + 2, rows.stop))).flags
     converted_bytes = words * WORD if sample.owndata or not sample.c_contiguous else 0
-    _map(staging, "WRITE", words)
+    _map(batch, staging, "WRITE", words)
     try:
         in_parallel(fill, len(rows[::unit]), converted_bytes)
     finally:
@@ -90,7 +88,7 @@ class Downloads:
         (staging, _, words), consume = pending
         # A map waits for everything submitted, so it comes before the next submission. Plain "READ"
         # would make a hidden submission of its own, which holds Ctrl-C until the kernel ends.
-        _map(staging, "READ_NOSYNC", words)
+        _map(self._batch, staging, "READ_NOSYNC", words)
         try:
             meanwhile()
             consume(np.frombuffer(staging.handle.read_mapped(copy=False), np.uint32))
@@ -101,10 +99,23 @@ class Downloads:
         staging.handle.unmap()
 
 
-def download(batch: Batch, source: Span, extract: Callable[[Array], Array] = np.copy) -> Array:
-    """Submit the batch, and return the copy that `extract` makes from the uint32 words of `source`."""
-    extracted: list[Array] = []
+def download_into(batch: Batch, source: Span, *targets: Array) -> None:
+    """Submit the batch, and deal the words of `source` out to contiguous arrays, in order."""
+    parts = [target.reshape(-1).view(np.uint32) for target in targets]
+
+    def deal(words: Array) -> None:
+        for part in parts:
+            part[:], words = words[: len(part)], words[len(part) :]
+
     downloads = Downloads(batch)
-    downloads.push(source, lambda mapped: extracted.append(extract(mapped)))
+    downloads.push(source, deal)
+    for part in parts:
+        part[::_HOST_PAGE_WORDS] = 0  # take a fresh array's page faults while the device is still busy
     downloads.finish()
-    return extracted[0]
+
+
+def download(batch: Batch, source: Span) -> Array:
+    """Submit the batch, and return a copy of `source` as uint32."""
+    words = np.empty(source.words, np.uint32)
+    download_into(batch, source, words)
+    return words

@@ -20,7 +20,7 @@
 
 {{ tiles.declarations() }}
 // Tiles run down a strip of this many tile rows before moving right, so operands stay in cache.
-const STRIP = 16u;
+const STRIP = 64u;
 const LOW_SUM_BITS = (127u - 80u) << 23u;
 const HIGH_SUM_BITS = (127u + 127u) << 23u;
 
