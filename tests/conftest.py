@@ -41,6 +41,7 @@ def pytest_configure(config):
     folder = config.getoption("--save-shaders")
     if folder is None:
         return
+    folder = folder.resolve()  # some tests change directory
     folder.mkdir(parents=True, exist_ok=True)
     render = shaders.render
 

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from .arguments import AnyArray, real_array, resident
 from .neighbors.metrics import SEARCH_METRICS, search_metric_name
+from .neighbors.results import Neighbors
 from .runtime.array import DeviceArray, empty_on_device, location
 from .runtime.launcher import Batch
 from .runtime.limits import ceil_div
@@ -18,6 +19,8 @@ def similarity_scores(distances: ArrayLike, metric: str) -> AnyArray:
 
     cosine gives 1 - d, euclidean 1 / (1 + d), and dot (1 - d) / 2.
     """
+    if isinstance(distances, Neighbors):
+        raise TypeError("distances must be an array, got a whole search result; pass its .distances")
     formula = SEARCH_METRICS[search_metric_name(metric)].score
     given = real_array("distances", distances)
     source, source_words = location(resident("distances", given))

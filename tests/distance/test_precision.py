@@ -192,3 +192,31 @@ def test_correlation_ignores_a_large_offset(offset, dtype):
 def test_nan_inf_zero_and_constant_rows_follow_scipy(metric, options, dtype):
     x = np.array([[1, 2, 4], [np.nan, 1, 2], [np.inf, 1, 2], [1, -np.inf, 2], [0, 0, 0], [3, 3, 3]], dtype)
     assert_distances(wk.cdist(x, x, metric, **options), x, x, metric, **options)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "expected"),
+    [
+        ([1e38, 1, 0], [0, 1, 1e38], -1),
+        ([1e30, 1e-32], [0, 1e32], -1),
+        ([1e30, 1e-9, 0], [0, 1e-9, 1e30], -1e-18),
+        ([1e30, 1e30], [1e30, -1e30], 0),
+        ([3e38, 3e38, -3e38], [1, 1, 1], -3e38),
+        ([3e38, 3e38], [3e38, 1], -np.inf),
+    ],
+)
+def test_dot_of_rows_that_mix_magnitudes(a, b, expected):
+    assert wk.cdist([a], [b], "dot").item() == pytest.approx(expected, rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "dot"])
+@pytest.mark.parametrize("extreme", [1e-13, 1e25])
+def test_an_extreme_row_changes_no_other_result(metric, extreme):
+    x = gaussian(60, 100)
+    x[-1, 0] = extreme
+    np.testing.assert_array_equal(wk.cdist(x, x, metric)[:-1, :-1], wk.cdist(x[:-1], x[:-1], metric))
+
+
+def test_hamming_between_signed_and_unsigned_integers():
+    unsigned = np.array([[2**53], [2**53 + 1], [2**64 - 1]], np.uint64)
+    np.testing.assert_array_equal(wk.cdist([[2**53 + 1], [-1]], unsigned, "hamming"), [[1, 0, 1], [1, 1, 1]])

@@ -111,6 +111,7 @@ def test_repeated_and_self_links_are_harmless():
             lambda links, levels, offsets: links.put(offsets[levels.argmax()] + 8, levels.argmin()),
             "on layer 1, which that node does not reach",
         ),
+        ("neighbors", lambda links, *_: links.put(range(500, 1524), 0), "all zero bytes"),
         ("levels", lambda values, *_: values.put(3, 99), "disagree"),
         ("offsets", lambda values, *_: values.put(3, 1 << 40), "disagree"),
     ],
@@ -161,6 +162,13 @@ def test_a_graph_past_the_bindings_states_the_capacity(tiny, monkeypatch):
     monkeypatch.setattr(tiny, "limits", dataclasses.replace(tiny.limits, storage_bindings=8))
     with pytest.raises(ValueError, match=r"1,500 nodes.*hold 1,364"):
         wk.HNSWIndex.from_faiss(faiss_index(X))
+
+
+def test_a_list_that_updates_have_emptied_is_not_damage(saved):
+    data = bytearray(saved.read_bytes())
+    data[96:98] = bytes(2)
+    saved.write_bytes(data)
+    assert len(wk.HNSWIndex.from_hnswlib(saved, "euclidean")) == len(X)
 
 
 def test_a_cut_or_zeroed_file_is_named(saved):

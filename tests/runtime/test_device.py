@@ -67,6 +67,17 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
     assert "DeviceError: the GPU cannot be used in a process forked" in run_python("-c", script).stderr
 
 
+def test_a_thread_that_outlives_the_main_thread_can_finish():
+    script = """
+import threading, numpy as np, wgpukernels as wk
+def work():
+    threading.main_thread().join()
+    print(wk.cdist(np.zeros((1500, 1)), np.ones((1500, 1)), "cityblock").sum())
+threading.Thread(target=work).start()
+"""
+    assert float(run_python("-c", script).stdout) == 1500**2
+
+
 def test_the_default_profile_has_no_optional_features(defaults):
     assert not defaults.handle.features
     assert defaults.handle.limits["max-compute-workgroup-storage-size"] == 16_384

@@ -1,7 +1,7 @@
 """The metric table. A row says how rows are prepared, how terms accumulate and how a sum is finished."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Literal, NamedTuple
 
@@ -20,7 +20,7 @@ class Tile(NamedTuple):
 LIGHT_TILE = Tile(64, 64, down=8, across=8)
 HEAVY_TILE = Tile(64, 64, down=16, across=16)
 
-Form = Literal["plain", "unit", "centred", "capped", "truth", "label"]
+Form = Literal["plain", "unit", "centred", "truth", "label"]
 Invariance = Literal["translation", "row scale", "row scale and offset", "relabelling", "truth", "none"]
 
 
@@ -38,14 +38,15 @@ class Metric:
     blocked: bool = False  # sum in blocks, where the relative error bound needs it
     scaled: bool = False  # sweep first for each pair's largest difference, `peak`
     whole_power: int = 0
-    rescue: "Metric | None" = None  # redoes the tiles whose sums left float32's range
+    rescue: "Metric | None" = None  # redoes the pairs whose sums left float32's range
+    needed_when: str = ""  # in a rescue, the WGSL test of the first attempt's `distance` and the `notes`
 
 
-def _minkowski(whole_power: int, finish: str = "scaled_root(sum, peak)") -> Metric:
+def _minkowski(whole_power: int) -> Metric:
     return Metric(
         "plain",
         "sum + scaled_power(a - b, peak)",
-        finish,
+        "scaled_root(sum, peak)",
         "translation",
         cost=8 if whole_power else 32,
         tile=HEAVY_TILE,
@@ -58,14 +59,26 @@ def _minkowski(whole_power: int, finish: str = "scaled_root(sum, peak)") -> Metr
 _PRODUCT = "fma(a, b, sum)"
 _SQUARE = "fma(a - b, a - b, sum)"
 _COSINE = "cosine_distance(sum, row_note | column_note)"
-_NOTED = "noted_number(row_note) + noted_number(column_note)"
-_UNSCALED_SQUARE = "unless_degenerate(peak, times_pow2(sum, 2 * scale_exponent(peak)))"
+_JACCARD = "jaccard_distance(u32(sum), noted_number(row_note) + noted_number(column_note))"
+
+_SCALED_EUCLIDEAN = replace(
+    _minkowski(2), needed_when="overflowed(distance, notes) | may_have_underflowed(distance, notes)"
+)
+_SCALED_SQEUCLIDEAN = replace(
+    _SCALED_EUCLIDEAN, finish="unless_degenerate(peak, times_pow2(sum, 2 * scale_exponent(peak)))"
+)
+_SHRUNK_DOT = Metric(
+    "plain",
+    "sum + shrunk_product(a, b)",
+    "0.0 - times_pow2(sum, SHRINK)",
+    "none",
+    tile=HEAVY_TILE,
+    needed_when="overflowed(distance, notes)",
+)
 
 METRICS = {
-    "euclidean": Metric("plain", _SQUARE, "root(sum)", "translation", blocked=True, rescue=_minkowski(2)),
-    "sqeuclidean": Metric(
-        "plain", _SQUARE, "sum", "translation", blocked=True, rescue=_minkowski(2, _UNSCALED_SQUARE)
-    ),
+    "euclidean": Metric("plain", _SQUARE, "root(sum)", "translation", blocked=True, rescue=_SCALED_EUCLIDEAN),
+    "sqeuclidean": Metric("plain", _SQUARE, "sum", "translation", blocked=True, rescue=_SCALED_SQEUCLIDEAN),
     "cityblock": Metric("plain", "sum + abs(a - b)", "sum", "translation", blocked=True),
     # `max` drops NaN, as SciPy's chebyshev does.
     "chebyshev": Metric("plain", "max(sum, abs(a - b))", "sum", "translation"),
@@ -80,8 +93,8 @@ METRICS = {
         cost=3,
         word="u32",
     ),
-    "jaccard": Metric("truth", _PRODUCT, f"jaccard_distance(u32(sum), {_NOTED})", "truth", cost=1),
-    "dot": Metric("capped", _PRODUCT, f"0.0 - times_pow2(sum, i32({_NOTED}))", "none", cost=1),
+    "jaccard": Metric("truth", _PRODUCT, _JACCARD, "truth", cost=1),
+    "dot": Metric("plain", _PRODUCT, "0.0 - sum", "none", cost=1, rescue=_SHRUNK_DOT),
 }
 
 _ALIASES = {

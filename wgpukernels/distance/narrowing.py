@@ -99,7 +99,9 @@ def _relabelling(arrays: list[Array], *, all_on_host: bool) -> Transform | None:
     if not all_on_host:  # the other operand is float32, so a value that float32 lacks equals nothing
         return lambda rows: np.where(_survives_narrowing(rows), rows, np.nan)
     columns = zip(*(array.T for array in arrays), strict=True)
-    return partial(_ranks, [np.unique(np.concatenate(column)) for column in columns])
+    # NumPy would compare int64 with uint64 as float64.
+    common = object if {array.dtype.kind for array in arrays} == {"i", "u"} else None
+    return partial(_ranks, [np.unique(np.concatenate(column, dtype=common)) for column in columns])
 
 
 def _ranks(values_by_column: list[Array], rows: Array) -> Array:

@@ -58,6 +58,8 @@ def read_faiss(source: Any) -> Imported:
         upper_links=_lists(links, starts[owners] + layer_starts[layers], widths[layers], widths[1:].max()),
         entry=hnsw.entry_point,
     )
+    for node in np.flatnonzero(~graph.base_links.any(axis=1))[:1]:
+        raise ValueError(f"it is damaged: the links of node {node} are all zero bytes")
     return Imported(graph, _METRICS[index.metric_type], hnsw.efConstruction, hnsw.efSearch)
 
 

@@ -49,7 +49,7 @@ class Graph:
         widths = self.base_links.shape[1], self.upper_links.shape[1]
         if max(widths) > 2 * MAX_M:
             raise ValueError(
-                f"its nodes have up to {max(widths)} links; the limit is {2 * MAX_M} (M={MAX_M})"
+                f"the limit is M={MAX_M}, or {2 * MAX_M} links a node, and this needs {max(widths)}"
             )
         if len(self.vectors):
             self._check_links()

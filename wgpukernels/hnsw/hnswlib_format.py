@@ -97,9 +97,10 @@ def _graph(header: _Header, record_words: Array, levels: Array, upper_words: Arr
     records = record_words.reshape(nodes, header.size_data_per_element // 4)
     if nodes and levels.max() != header.max_level:
         raise ValueError(f"its header says {header.max_level} upper layers, and its nodes {levels.max()}")
-    # hnswlib links every node that it inserts. With no checksum, this is what shows a zeroed block.
-    for node in np.flatnonzero((records[:, 0] & _COUNT_MASK == 0) & (nodes > 1))[:1]:
-        raise ValueError(f"it is damaged: node {node} has no links")
+    # hnswlib links every node that it inserts, and a list that updates have emptied keeps stale slots.
+    # With no checksum, this is what shows a zeroed block.
+    for node in np.flatnonzero(~records[:, : header.max_M0 + 1].any(axis=1) & (nodes > 1))[:1]:
+        raise ValueError(f"it is damaged: the links of node {node} are all zero bytes")
     return Graph(
         vectors=records[:, header.offset_data // 4 : header.label_offset // 4].view(np.float32),
         ids=records[:, -2:].copy().view(np.int64).reshape(nodes),

@@ -135,8 +135,9 @@ class HNSWIndex:
         if queries.ndim not in (1, 2) or queries.shape[-1] != self.dim:
             raise ValueError(f"q must have shape ({self.dim},) or (n, {self.dim}), got {queries.shape}")
         device_for(queries, default=graph.device)
+        ef_name = "index.ef" if ef is None else "ef"
         k, ef = positive_int("k", k), self.ef if ef is None else positive_int("ef", ef)
-        for name, value in (("k", k), ("ef", ef)):
+        for name, value in (("k", k), (ef_name, ef)):
             if value > MAX_BEAM:
                 raise ValueError(f"{name} is {value:,}, and the widest beam is {MAX_BEAM:,}")
         eligible = graph.live

@@ -28,4 +28,6 @@ def allowed_mask(ids: Array, allow: ArrayLike) -> Array:
     wanted = np.asarray(list(allow) if isinstance(allow, set | frozenset) else allow)
     if wanted.size and wanted.dtype.kind not in "iu":
         raise TypeError(f"allow must be an array of integer ids, got dtype {wanted.dtype}")
+    if wanted.ndim > 1:
+        raise ValueError(f"allow must be 1-D, since it applies to every query, got shape {wanted.shape}")
     return np.isin(ids, wanted.astype(np.int64))

@@ -47,8 +47,13 @@ def in_parallel(job: Callable[[slice], object], rows: int, size: int) -> None:
         job(slice(0, rows))
         return
     parts = split(range(rows), ceil_div(rows, jobs))
-    futures = [_workers.submit(job, slice(part.start, part.stop)) for part in parts]
+    futures = []
     try:
+        for part in parts:
+            try:
+                futures.append(_workers.submit(job, slice(part.start, part.stop)))
+            except RuntimeError:  # executors close when the main thread returns, but other threads go on
+                job(slice(part.start, part.stop))
         wait(futures)
     finally:
         wait(futures)  # after Ctrl-C too: the jobs use mapped memory that the caller is about to unmap

@@ -11,7 +11,6 @@
 //   plain    the values as they are
 //   unit     scaled to norm 1, or zeros if that cannot be done
 //   centred  the same, after subtracting the row's mean
-//   capped   scaled below 2^53 by a power of two, which the note holds
 //   truth    1 where non-zero and 0 elsewhere; the note holds the count
 //   label    words that are equal exactly where the floats are
 {% include "lib/params.wgsl" %}
@@ -98,7 +97,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
     row_length = select(0u, params.dim, row < params.rows);
     var note = 0u;
 
-{% if form in ("plain", "unit", "centred", "capped") %}
+{% if form in ("plain", "unit", "centred") %}
     var largest = vec4u();
     var smallest = vec4u();  // negated, so that zero wraps out of the way and max finds it
     for (var k = lane; k < params.dim; k += 4u * LANES) {
@@ -113,10 +112,6 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
 {% if form == "plain" %}
     note |= select(0u, HAS_TINY, row_max(smallest) > ~TINY_BITS);
     note |= select(0u, HAS_HUGE, i32(peak >> 23u) - 127 >= HUGE_EXPONENT);
-{% elif form == "capped" %}
-    let excess = max(i32(peak >> 23u) - 126 - HUGE_EXPONENT, 0);
-    let cap = bitcast<f32>(u32(127 - select(0, excess, finite)) << 23u);
-    note |= select(0u, u32(excess) << 8u, finite);
 {% elif form == "truth" %}
     var count = vec4f();
     for (var k = lane; k < params.dim; k += 4u * LANES) {
@@ -157,8 +152,6 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
     for (var k = lane; k < params.depth; k += 4u * LANES) {
 {% if form == "plain" %}
         let words = load(k);
-{% elif form == "capped" %}
-        let words = bitcast<vec4u>(bitcast<vec4f>(load(k)) * cap);
 {% elif form == "truth" %}
         let words = select(vec4u(), vec4u(ONE_BITS), (load(k) << vec4u(1u)) != vec4u());
 {% elif form == "label" %}

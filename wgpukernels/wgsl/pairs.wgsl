@@ -3,8 +3,8 @@
 // A workgroup computes one {{ tile.height }} x {{ tile.width }} tile in registers, staging {{ tile.step }} features of each operand
 // at a time in workgroup memory ({{ tile.step * (tile.height + tile.width) // 128 }} KiB), and stores the pairs that fall in the output window.
 //
-// A metric whose squares may leave float32's range marks the tiles where they did. Its `rescue`
-// metric then runs on the same grid, and computes those tiles again with scaling.
+// A metric whose products may leave float32's range marks the tiles where they did. Its `rescue`
+// metric then runs on the same grid, computes those tiles with scaling, and replaces the spoilt pairs.
 {% import "lib/tile_loop.wgsl" as tiles with context %}
 {% include "lib/params.wgsl" %}
 {% include "lib/float.wgsl" %}
@@ -21,17 +21,18 @@
 {{ tiles.declarations() }}
 // Tiles run down a strip of this many tile rows before moving right, so operands stay in cache.
 const STRIP = 64u;
-const LOW_SUM_BITS = (127u - 80u) << 23u;
-const HIGH_SUM_BITS = (127u + 127u) << 23u;
+{% if metric.rescue %}
 
 var<workgroup> marked: atomic<u32>;
+{% endif %}
 
-// NaN is left alone: it comes only from input that is not finite, and is then the right answer.
-fn left_range(sum: f32, notes: u32) -> bool {
-    let bits = bitcast<u32>(sum);
-    return (bits - HIGH_SUM_BITS <= INF_BITS - HIGH_SUM_BITS) | ((bits < LOW_SUM_BITS) & ((notes & HAS_TINY) != 0u));
+{% set rescue = metric if rescuing else metric.rescue %}
+{% if rescue %}
+fn needs_rescue(distance: f32, notes: u32) -> bool {
+    return {{ rescue.needed_when }};
 }
 
+{% endif %}
 @compute @workgroup_size({{ tile.down * tile.across }})
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let group = group_number(id);
@@ -62,17 +63,25 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 {% call(results) tiles.each_row() %}
         let places = row_places(row);
         let start = params.offset + places.start;
+{% if rescuing %}
+{% for column, distance, notes in results %}
+        if is_stored(places, {{ column }}) && needs_rescue(output[start + {{ column }}], {{ notes }}) {
+            output[start + {{ column }}] = {{ distance }};
+        }
+{% endfor %}
+{% else %}
         if is_stored(places, {{ results[0][0] }}) && is_stored(places, {{ results[-1][0] }}) {
-{% for column, distance, _, _ in results %}
+{% for column, distance, _ in results %}
             output[start + {{ column }}] = {{ distance }};
 {% endfor %}
         } else {
-{% for column, distance, _, _ in results %}
+{% for column, distance, _ in results %}
             if is_stored(places, {{ column }}) { output[start + {{ column }}] = {{ distance }}; }
 {% endfor %}
         }
-{% for _, _, sum, notes in results if metric.rescue %}
-        out_of_range |= left_range({{ sum }}, {{ notes }});
+{% endif %}
+{% for _, distance, notes in results if metric.rescue %}
+        out_of_range |= needs_rescue({{ distance }}, {{ notes }});
 {% endfor %}
 {% endcall %}
 {% if metric.rescue %}

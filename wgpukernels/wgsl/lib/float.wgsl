@@ -39,9 +39,9 @@ fn times_pow2(x: f32, power: i32) -> f32 {
     return select(x, bitcast<f32>(scaled), is_normal(x));
 }
 
-// For squares below 2^127. A GPU's sqrt can be two ulp off, giving 3.0000002 for 9. Rounding the guess
-// to 20 bits makes the root of a perfect square exact, and a Newton step restores the other roots.
-// It also keeps NVIDIA's compiler from cancelling that step.
+// A GPU's sqrt can be two ulp off, giving 3.0000002 for 9. Rounding the guess to 20 bits makes the root of
+// a perfect square exact, and keeps NVIDIA's compiler from cancelling the Newton step that restores the
+// other roots. Without a fused multiply-add, the very largest squares overflow.
 fn root(square: f32) -> f32 {
     let inverse = inverseSqrt(square);
     let guess = bitcast<f32>((bitcast<u32>(square * inverse) + 8u) & ~15u);

@@ -20,6 +20,22 @@ fn jaccard_distance(both: u32, counts: u32) -> f32 {
     return ratio(counts - 2u * both, counts - both, 0.0);
 }
 
+fn overflowed(distance: f32, notes: u32) -> bool {
+    return (magnitude(distance) >= INF_BITS) & ((notes & (HAS_HUGE | NOT_FINITE)) == HAS_HUGE);
+}
+
+fn may_have_underflowed(distance: f32, notes: u32) -> bool {
+    return (magnitude(distance) < TINY_BITS) & ((notes & HAS_TINY) != 0u);
+}
+
+// a * b / 2^SHRINK, of which the longest row's sum cannot overflow. The last step also keeps the product
+// from being fused with an addition, so that equal and opposite terms cancel exactly.
+const SHRINK = 148;
+
+fn shrunk_product(a: f32, b: f32) -> f32 {
+    return times_pow2(times_pow2(a, -65) * times_pow2(b, -65), 130 - SHRINK);
+}
+
 {% if metric.scaled %}
 // `peak` is a pair's largest |a - b|. When it is zero, infinite or NaN, it is also the distance.
 fn unless_degenerate(peak: f32, distance: f32) -> f32 {

@@ -140,7 +140,7 @@ sum{{ cell }} = accumulate4(sum{{ cell }}, {{ a }}, {{ b }}, bitcast<vec4f>(peak
 {% endif %}
 {% endmacro %}
 
-{# Calls back for each of the thread's rows, with a list of the names (column, distance, sum, notes) for
+{# Calls back for each of the thread's rows, with a list of the names (column, distance, notes) for
    each result in it. Columns ascend, and the row is `row`. #}
 {% macro each_row() %}
 {% for c in range(4 * column_quads) %}
@@ -155,7 +155,7 @@ sum{{ cell }} = accumulate4(sum{{ cell }}, {{ a }}, {{ b }}, bitcast<vec4f>(peak
 {% for c in range(4 * column_quads) %}
 {% set cell = "_%d_%d.%s" % (r, c % column_quads, "xyzw"[c // column_quads]) %}
         let distance{{ c }} = finish(sum{{ cell }}, bitcast<f32>(peak{{ cell }}), row_note, column_note{{ c }});
-{% set _ = results.append(("column%d" % c, "distance%d" % c, "sum" ~ cell, "row_note | column_note%d" % c)) %}
+{% set _ = results.append(("column%d" % c, "distance%d" % c, "row_note | column_note%d" % c)) %}
 {% endfor %}
 {{ caller(results) -}}
     }
