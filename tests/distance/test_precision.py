@@ -97,7 +97,7 @@ def test_count_ratios_are_correctly_rounded():
 
 
 @family
-@pytest.mark.parametrize("dim", [768, 4096])
+@pytest.mark.parametrize("dim", [128, 335, 768, 4096])
 def test_rounding_that_adds_up_one_way(metric, options, dim):
     constant = np.linspace(0.1, 1.9, 40, dtype=np.float32)[:, None] * np.ones(dim, np.float32)
     # A large first term, then terms that each round to nothing in a running sum.
@@ -111,6 +111,15 @@ def test_rounding_that_adds_up_one_way(metric, options, dim):
 @pytest.mark.parametrize("dim", [768, 4096])
 def test_angles_of_binary_rows(metric, dim):
     x = np.random.default_rng(0).random((60, dim)) < np.linspace(0.02, 0.99, 60)[:, None]
+    assert_distances(wk.cdist(x, x, metric), x, x, metric)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+@pytest.mark.parametrize("dim", [192, 335, 384, 768])
+def test_angles_of_rows_with_a_dominant_feature(metric, dim):
+    # The other terms pass through every size at which they all round the same way.
+    x = np.ones((500, dim), np.float32)
+    x[:, 0] = np.arange(500, 1000)
     assert_distances(wk.cdist(x, x, metric), x, x, metric)
 
 

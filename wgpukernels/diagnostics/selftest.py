@@ -43,7 +43,7 @@ class _Check(NamedTuple):
 
 def _points(rows: int, seed: int, scale: float = 1.0) -> Array:
     """Sizes that end inside a tile, with zeros for the equality metrics."""
-    return (np.maximum(np.random.default_rng(seed).standard_normal((rows, 141)), 0) * scale).astype(
+    return (np.maximum(np.random.default_rng(seed).standard_normal((rows, 203)), 0) * scale).astype(
         np.float32
     )
 
@@ -83,8 +83,8 @@ def _check_special_values() -> float:
 
 
 def _check_squareform() -> float:
-    upper = np.triu(_points(141, 3), 1)
-    square, condensed = upper + upper.T, upper[np.triu_indices(141, 1)]
+    upper = np.triu(_points(203, 3), 1)
+    square, condensed = upper + upper.T, upper[np.triu_indices(203, 1)]
     return _error(squareform(condensed), square) + _error(squareform(to_device(square)), condensed)
 
 

@@ -35,11 +35,21 @@ class Metric:
     cost: int = 2  # time of a term, in multiply-adds, for sizing submissions
     tile: Tile = LIGHT_TILE
     word: str = "f32"
-    blocked: bool = False  # sum in blocks, where the relative error bound needs it
+    blocks: int = 1  # parts that a long row is summed in, to keep within the error bound
     scaled: bool = False  # sweep first for each pair's largest difference, `peak`
     whole_power: int = 0
     rescue: "Metric | None" = None  # redoes the pairs whose sums left float32's range
     needed_when: str = ""  # in a rescue, the WGSL test of the first attempt's `distance` and the `notes`
+
+    def blocks_for(self, dim: int) -> int:
+        return self.blocks if dim * self.blocks > _SHORT_ROW else 1
+
+
+# A running sum can lose half an ulp on every term: d * 2^-24 of its value, or d * 2^-25 of a cosine, which
+# stays below 1. The bound is d * 2^-25 for all errors together, and its floor of 1e-5 covers short rows.
+_RELATIVE_BLOCKS = 3
+_COSINE_BLOCKS = 2
+_SHORT_ROW = 384
 
 
 def _minkowski(whole_power: int) -> Metric:
@@ -50,7 +60,7 @@ def _minkowski(whole_power: int) -> Metric:
         "translation",
         cost=8 if whole_power else 32,
         tile=HEAVY_TILE,
-        blocked=True,
+        blocks=_RELATIVE_BLOCKS,
         scaled=True,
         whole_power=whole_power,
     )
@@ -77,14 +87,20 @@ _SHRUNK_DOT = Metric(
 )
 
 METRICS = {
-    "euclidean": Metric("plain", _SQUARE, "root(sum)", "translation", blocked=True, rescue=_SCALED_EUCLIDEAN),
-    "sqeuclidean": Metric("plain", _SQUARE, "sum", "translation", blocked=True, rescue=_SCALED_SQEUCLIDEAN),
-    "cityblock": Metric("plain", "sum + abs(a - b)", "sum", "translation", blocked=True),
+    "euclidean": Metric(
+        "plain", _SQUARE, "root(sum)", "translation", blocks=_RELATIVE_BLOCKS, rescue=_SCALED_EUCLIDEAN
+    ),
+    "sqeuclidean": Metric(
+        "plain", _SQUARE, "sum", "translation", blocks=_RELATIVE_BLOCKS, rescue=_SCALED_SQEUCLIDEAN
+    ),
+    "cityblock": Metric("plain", "sum + abs(a - b)", "sum", "translation", blocks=_RELATIVE_BLOCKS),
     # `max` drops NaN, as SciPy's chebyshev does.
     "chebyshev": Metric("plain", "max(sum, abs(a - b))", "sum", "translation"),
     "minkowski": _minkowski(0),
-    "cosine": Metric("unit", _PRODUCT, _COSINE, "row scale", cost=1),
-    "correlation": Metric("centred", _PRODUCT, _COSINE, "row scale and offset", cost=1),
+    "cosine": Metric("unit", _PRODUCT, _COSINE, "row scale", cost=1, blocks=_COSINE_BLOCKS),
+    "correlation": Metric(
+        "centred", _PRODUCT, _COSINE, "row scale and offset", cost=1, blocks=_COSINE_BLOCKS
+    ),
     "hamming": Metric(
         "label",
         "sum + f32(a != b)",

@@ -9,7 +9,7 @@ from ..runtime.buffers import Buffer
 from ..runtime.launcher import Batch
 from ..runtime.limits import Limits, ceil_div, round_up, split
 from ..runtime.progress import progress_bar
-from ..runtime.shaders import kernel
+from ..runtime.shaders import Kernel, kernel
 from .destination import Destination
 from .layout import MAX_CONDENSED_BLOCK_ROWS, Block, Layout, Placement
 from .metrics import Metric, Tile
@@ -78,6 +78,10 @@ class AllPairs:
             above = split(range(columns.start), tallest, tile.height)
             yield columns, above + split(columns[:-1], tallest, tile.height)
 
+    def _kernel(self, metric: Metric, *, rescuing: bool) -> Kernel:
+        blocks = metric.blocks_for(self.left.dim)
+        return kernel("pairs", metric=metric, tile=metric.tile, blocks=blocks, rescuing=rescuing)
+
     def _launch(self, left: Packed, right: Packed, output: Buffer, placement: Placement) -> None:
         tile = self.metric.tile
         tile_rows = ceil_div(placement.end_row, tile.height) - placement.first_row // tile.height
@@ -92,12 +96,13 @@ class AllPairs:
             "steps": self.depth // tile.step,
             "dim": self.left.dim,
             "p": self.p,
+            "zero": 0,
         }
         operands = [left.values, right.values, left.notes, right.notes]
         rescue = self.metric.rescue
         marks = self.batch.scratch(groups if rescue else 1).buffer
-        first = kernel("pairs", metric=self.metric, tile=tile, rescuing=False)
+        first = self._kernel(self.metric, rescuing=False)
         self.batch.launch(first, reads=operands, writes=[marks, output], groups=groups, params=params)
         if rescue:
-            second = kernel("pairs", metric=rescue, tile=rescue.tile, rescuing=True)
+            second = self._kernel(rescue, rescuing=True)
             self.batch.launch(second, reads=[*operands, marks], writes=[output], groups=groups, params=params)

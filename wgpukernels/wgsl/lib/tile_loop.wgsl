@@ -39,11 +39,11 @@ fn finish(sum: f32, peak: f32, row_note: u32, column_note: u32) -> f32 {
 }
 {% endmacro %}
 
-{# Calls back with the suffix of each vec4 accumulator and the operands that feed it. #}
+{# Calls back with the number of each vec4 accumulator and the operands that feed it. #}
 {% macro each_accumulator() %}
 {% for r in range(4 * row_quads) %}
 {% for c in range(column_quads) %}
-{{ caller("_%d_%d" % (r, c), "a%d.%s" % (r // 4, "xyzw"[r % 4]), "b%d" % c) -}}
+{{ caller(r * column_quads + c, "a%d.%s" % (r // 4, "xyzw"[r % 4]), "b%d" % c) -}}
 {% endfor %}
 {% endfor %}
 {% endmacro %}
@@ -72,16 +72,22 @@ fn finish(sum: f32, peak: f32, row_note: u32, column_note: u32) -> f32 {
         workgroupBarrier();
 {% endmacro %}
 
-{# One pass over the depth. `caller` gives the statement for one accumulator and one feature. #}
-{% macro sweep(blocked) %}
+{# One pass over the depth, summed in `blocks` parts. `caller` gives the statement for one accumulator and one feature. #}
+{% macro sweep(blocks) %}
 {% set statement = caller %}
     {
 {{ fetch("0u") }}{{ stash("0u") }}
     }
-{% if blocked %}
-    // One running sum can lose half an ulp on every term; blocks of 128 bound that.
-    for (var block = 0u; block < params.steps; block += {{ 128 // tile.step }}u) {
-    let end = min(block + {{ 128 // tile.step }}u, params.steps);
+{% if blocks > 1 %}
+    let block_steps = (params.steps + {{ blocks - 1 }}u) / {{ blocks }}u;
+    for (var block = 0u; block < params.steps; block += block_steps) {
+    if block > 0u {
+{% call(cell, a, b) each_accumulator() %}
+        banked[bank + {{ cell }}u] {{ "=" if blocks == 2 else "+=" }} sum{{ cell }};
+        sum{{ cell }} = vec4f();
+{% endcall %}
+    }
+    let end = min(block + block_steps, params.steps);
     for (var step = block; step < end; step++) {
 {% else %}
     for (var step = 0u; step < params.steps; step++) {
@@ -104,12 +110,11 @@ fn finish(sum: f32, peak: f32, row_note: u32, column_note: u32) -> f32 {
 {% endfor %}
 {{ stash("(~step & 1u)") }}
     }
-{% if blocked %}
-{% call(cell, a, b) each_accumulator() %}
-    banked{{ cell }} += sum{{ cell }};
-    sum{{ cell }} = vec4f();
-{% endcall %}
+{% if blocks > 1 %}
     }
+{% call(cell, a, b) each_accumulator() %}
+    sum{{ cell }} += banked[bank + {{ cell }}u];
+{% endcall %}
 {% endif %}
 {% endmacro %}
 
@@ -121,23 +126,20 @@ fn finish(sum: f32, peak: f32, row_note: u32, column_note: u32) -> f32 {
 {% call(cell, a, b) each_accumulator() %}
     var sum{{ cell }} = vec4f();
     var peak{{ cell }} = vec4u();
-{% if metric.blocked %}
-    var banked{{ cell }} = vec4f();
-{% endif %}
 {% endcall %}
+{% if blocks > 1 %}
+    // Sums of finished blocks. An index that the compiler cannot know keeps them out of the registers.
+    var banked = array<vec4f, {{ 4 * row_quads * column_quads + 1 }}>();
+    let bank = params.zero % 2u;
+{% endif %}
 {% if metric.scaled %}
-{% call(cell, a, b) sweep(false) %}
+{% call(cell, a, b) sweep(1) %}
 peak{{ cell }} = max(peak{{ cell }}, bitcast<vec4u>({{ a }} - {{ b }}) & vec4u(~SIGN_BIT));
 {% endcall %}
 {% endif %}
-{% call(cell, a, b) sweep(metric.blocked) %}
+{% call(cell, a, b) sweep(blocks) %}
 sum{{ cell }} = accumulate4(sum{{ cell }}, {{ a }}, {{ b }}, bitcast<vec4f>(peak{{ cell }}));
 {% endcall %}
-{% if metric.blocked %}
-{% call(cell, a, b) each_accumulator() %}
-    sum{{ cell }} = banked{{ cell }};
-{% endcall %}
-{% endif %}
 {% endmacro %}
 
 {# Calls back for each of the thread's rows, with a list of the names (column, distance, notes) for
@@ -153,7 +155,7 @@ sum{{ cell }} = accumulate4(sum{{ cell }}, {{ a }}, {{ b }}, bitcast<vec4f>(peak
         let row_note = left_notes[row];
 {% set results = [] %}
 {% for c in range(4 * column_quads) %}
-{% set cell = "_%d_%d.%s" % (r, c % column_quads, "xyzw"[c // column_quads]) %}
+{% set cell = "%d.%s" % (r * column_quads + c % column_quads, "xyzw"[c // column_quads]) %}
         let distance{{ c }} = finish(sum{{ cell }}, bitcast<f32>(peak{{ cell }}), row_note, column_note{{ c }});
 {% set _ = results.append(("column%d" % c, "distance%d" % c, "row_note | column_note%d" % c)) %}
 {% endfor %}
