@@ -41,10 +41,10 @@ def check_rows(x, y, metric, result):
         )
 
 
-def resident_race(measure, work, contender, x, y, metric, peer, target=""):
+def resident_race(measure, work, contender, x, y, metric, peer, target="", out=None):
     check = partial(check_rows, x, y, metric)
     if contender == OURS:
-        call = partial(wk.cdist, wk.to_device(x), wk.to_device(y), metric)
+        call = partial(wk.cdist, wk.to_device(x), wk.to_device(y), metric, out=out)
         measure(work, contender, call, check, wait=wk.synchronize)
     else:
         call = partial(peer, on_cuda(x), on_cuda(y))
@@ -68,9 +68,13 @@ def test_cdist(measure, metric, dim, peer, target, contender):
 
 
 @pytest.mark.parametrize("contender", [OURS, "PyTorch"])
-def test_cdist_fashion_mnist(measure, contender):
+@pytest.mark.parametrize("reuse_out", [False, True])
+def test_cdist_fashion_mnist(measure, contender, reuse_out):
+    """Its 2.2 GiB result is more than is kept for reuse, so without `out=` each call allocates."""
     x, y = images("t10k").astype(np.float32), images("train").astype(np.float32)
-    resident_race(measure, "cdist cosine, Fashion-MNIST", contender, x, y, "cosine", torch_cosine)
+    work = "cdist cosine, Fashion-MNIST" + (", into out=" if reuse_out else "")
+    out = wk.cdist(wk.to_device(x), y, "cosine") if reuse_out else None
+    resident_race(measure, work, contender, x, y, "cosine", torch_cosine, out=out)
 
 
 @pytest.mark.parametrize("contender", [OURS, "PyTorch"])

@@ -72,7 +72,8 @@ fn finish(sum: f32, peak: f32, row_note: u32, column_note: u32) -> f32 {
         workgroupBarrier();
 {% endmacro %}
 
-{# One pass over the depth, summed in `blocks` parts. `caller` gives the statement for one accumulator and one feature. #}
+{# One pass over the depth, summed in `blocks` parts.
+   `caller` gives the statement for one accumulator and one feature. #}
 {% macro sweep(blocks) %}
 {% set statement = caller %}
     {
