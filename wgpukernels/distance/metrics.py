@@ -16,7 +16,8 @@ class Tile(NamedTuple):
     step: int = 8
 
 
-# 8 x 8 pairs a thread where a term is an instruction or two; 4 x 4 where it is many.
+# 8 x 8 pairs a thread where a term is an instruction or two; 4 x 4 where it is many. A rescue shares its
+# metric's panels and grid, so the two tiles must cover the same pairs.
 LIGHT_TILE = Tile(64, 64, down=8, across=8)
 HEAVY_TILE = Tile(64, 64, down=16, across=16)
 
