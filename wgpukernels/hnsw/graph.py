@@ -39,11 +39,6 @@ class Graph:
             entry=0,
         )
 
-    @property
-    def upper_starts(self) -> Array:
-        """Each node's first row in `upper_links`."""
-        return np.asarray(np.cumsum(self.levels) - self.levels)
-
     def check(self, metric: str) -> None:
         """Raise `ValueError` for anything that would send a walk astray or make a distance wrong."""
         widths = self.base_links.shape[1], self.upper_links.shape[1]
@@ -102,10 +97,15 @@ class Imported(NamedTuple):
     ef: int
 
 
+def upper_starts(levels: Array) -> Array:
+    """Give each node's first row in `Graph.upper_links`."""
+    return np.asarray(np.cumsum(levels) - levels)
+
+
 def upper_rows(levels: Array) -> tuple[Array, Array]:
     """Give the node and the layer that each row of `Graph.upper_links` belongs to."""
     owners = np.repeat(np.arange(len(levels)), levels)
-    return owners, np.arange(len(owners)) - (np.cumsum(levels) - levels)[owners] + 1
+    return owners, np.arange(len(owners)) - upper_starts(levels)[owners] + 1
 
 
 def row_norms(vectors: Array) -> Array:

@@ -18,7 +18,7 @@ from ..runtime.device import Device
 from ..runtime.host import Array
 from ..runtime.limits import WORD, ceil_div, round_up
 from ..runtime.storage import Storage, upload_table
-from .graph import NO_LINK, Graph, distinct_links, row_norms
+from .graph import NO_LINK, Graph, distinct_links, row_norms, upper_starts
 
 # The walk also binds the queries, the two upper tables and the saved states.
 _OTHER_BINDINGS = 4
@@ -43,7 +43,7 @@ class ResidentGraph:
 
         self.records = Storage(device, self.nodes * self.record_words, self.record_words)
         self.records.fill(lambda nodes: self._records(graph, nodes), self.nodes, self.record_words)
-        self.upper_starts = upload_table(device, graph.upper_starts.astype(np.uint32))
+        self.upper_starts = upload_table(device, upper_starts(graph.levels).astype(np.uint32))
         self.upper_links = upload_table(device, distinct_links(graph.upper_links))
         self.ids = upload_table(device, graph.ids)
         self.live = Eligible.of(device, graph.live)

@@ -88,9 +88,9 @@ class Search:
         resume = False
         while walking or scanning:
             if walking:
-                self._walk(queries, states, count, walking, resume)
+                self._advance("walk", queries, states, count, walking, resume)
             if scanning:
-                self._scan(queries, states, count, scanning, resume)
+                self._advance("scan", queries, states, count, scanning, resume)
             batch.launch(
                 kernel("results"),
                 reads=[queries.notes, self._eligible.bits, self._graph.ids],
@@ -106,42 +106,30 @@ class Search:
             scanning = int(np.count_nonzero(statuses == _Status.SCANNING))
             resume = True
 
-    def _steps(self, active: int) -> int:
-        """Give the steps that `active` queries may take in one dispatch."""
-        by_time = 2 * self._graph.device.limits.submission_terms // (self._step_terms * active)
-        return max(min(by_time, steps_within_loop_budget(self._graph, self._shape)), 1)
-
-    def _walk(self, queries: Packed, states: Span, count: int, active: int, resume: bool) -> None:
+    def _advance(
+        self, name: str, queries: Packed, states: Span, count: int, active: int, resume: bool
+    ) -> None:
+        """Launch the "walk" or the "scan" for as many steps as `active` queries may take in one dispatch."""
         graph = self._graph
-        self._batch.launch(
-            beam_kernel("walk", graph, self._shape),
-            reads=[queries.values, *graph.records.pages, graph.upper_starts, graph.upper_links],
-            writes=[states.buffer],
-            groups=count,
-            params={
-                "beam": self._beam,
-                "steps": self._steps(active),
-                "resume": resume,
+        if name == "walk":
+            tables = [graph.upper_starts, graph.upper_links]
+            params = {
                 "entry": graph.entry,
                 "top_level": graph.top_level,
                 "base_width": graph.base_width,
                 "upper_width": graph.upper_width,
-            },
-        )
-
-    def _scan(self, queries: Packed, states: Span, count: int, active: int, resume: bool) -> None:
+            }
+        else:
+            tables = [self._eligible.bits]
+            params = {"nodes": graph.nodes, "k": self._k}
+        by_time = 2 * graph.device.limits.submission_terms // (self._step_terms * active)
+        steps = max(min(by_time, steps_within_loop_budget(graph, self._shape)), 1)
         self._batch.launch(
-            beam_kernel("scan", self._graph, self._shape),
-            reads=[queries.values, *self._graph.records.pages, self._eligible.bits],
+            beam_kernel(name, graph, self._shape),
+            reads=[queries.values, *graph.records.pages, *tables],
             writes=[states.buffer],
             groups=count,
-            params={
-                "beam": self._beam,
-                "steps": self._steps(active),
-                "resume": resume,
-                "nodes": self._graph.nodes,
-                "k": self._k,
-            },
+            params={"beam": self._beam, "steps": steps, "resume": resume, **params},
         )
 
     def _deliver(self, results: Span, part: range, found: Neighbors) -> Array:
