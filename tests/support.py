@@ -85,6 +85,37 @@ def nearest(queries, x, k, metric="euclidean"):
     return np.argsort(exact(queries, x, metric), axis=1, kind="stable")[:, :k]
 
 
+def search_distances(queries, x, metric="euclidean", **options):
+    """As `exact`, but a row with no direction is at distance 1."""
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(exact(queries, x, metric, **options), nan=1.0)
+
+
+def assert_nearest(found, queries, x, metric="euclidean", ids=None, **options):
+    """Check exact search: true distances, in order, with no nearer row left out."""
+    distances, got = map(np.asarray, found)
+    assert distances.dtype == np.float32 and got.dtype == np.int64
+    assert distances.shape == got.shape and len(got) == len(queries)
+    hits = min(got.shape[1], len(x))
+    assert (got[:, hits:] == -1).all() and np.isposinf(distances[:, hits:]).all()
+    if not hits:
+        return
+    distances, rows = distances[:, :hits], got[:, :hits]
+    if ids is not None:
+        order = np.argsort(ids)
+        rows = order[np.searchsorted(ids, rows, sorter=order)]
+        np.testing.assert_array_equal(np.asarray(ids)[rows], got[:, :hits])
+    assert (rows >= 0).all()
+    expected = search_distances(queries, x, metric, **options)
+    allowed = tolerance(queries, x, metric, expected, **options)
+    assert_close(distances, *(np.take_along_axis(each, rows, 1) for each in (expected, allowed)))
+    closer, tied = distances[:, :-1] < distances[:, 1:], distances[:, :-1] == distances[:, 1:]
+    assert (closer | (tied & (rows[:, :-1] < rows[:, 1:]))).all()
+    left_out = expected + allowed
+    np.put_along_axis(left_out, rows, np.inf, 1)
+    assert (left_out.min(axis=1) >= np.take_along_axis(expected - allowed, rows, 1).max(axis=1)).all()
+
+
 def recall(ids, truth):
     return (np.asarray(ids)[:, :, None] == truth[:, None, :]).any(axis=1).mean()
 

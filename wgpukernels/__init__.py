@@ -1,30 +1,47 @@
-"""SciPy's distances and HNSW vector search on any GPU. Only the names in `__all__` are public."""
+"""SciPy's distances and vector search on any GPU. Only the names in `__all__` are public."""
 
 from .arguments import to_device
 from .distance.pairwise import cdist, pdist
 from .distance.squareform import squareform
 from .hnsw.index import HNSWIndex, hnsw_search
+from .loading import load_index
+from .neighbors.flat import FlatIndex
+from .neighbors.knn import knn, radius_search
 from .neighbors.results import Neighbors
+from .normalization import normalize
 from .runtime.array import DeviceArray
 from .runtime.device import cache_info, devices, synchronize, use_device
 from .runtime.errors import DeviceError
 from .runtime.pipelines import LayoutKey
+from .scoring import cosine_similarity, dot_product, euclidean_distance
+from .selection.filtering import filter_by_similarity
+from .selection.topk import topk
 from .similarity import similarity_scores
 
 __all__ = [
     "DeviceArray",
     "DeviceError",
+    "FlatIndex",
     "HNSWIndex",
     "LayoutKey",
     "Neighbors",
     "cache_info",
     "cdist",
+    "cosine_similarity",
     "devices",
+    "dot_product",
+    "euclidean_distance",
+    "filter_by_similarity",
     "hnsw_search",
+    "knn",
+    "load_index",
+    "normalize",
     "pdist",
+    "radius_search",
     "similarity_scores",
     "squareform",
     "synchronize",
     "to_device",
+    "topk",
     "use_device",
 ]

@@ -2,22 +2,17 @@
 
 import math
 import operator
-from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .runtime.array import DeviceArray, device_for, empty_on_device, location
-from .runtime.buffers import Span
-from .runtime.device import current_device
-from .runtime.host import Array
-from .runtime.launcher import Batch
-from .runtime.transfer import upload
+from .runtime.device import Device, current_device
+from .runtime.host import Array, empty_on_host
 
 AnyArray = Array | DeviceArray
-# Rewrites some rows of a host array before they are narrowed to float32.
-Transform = Callable[[Array], Array]
 
 
 def any_array(name: str, value: ArrayLike) -> AnyArray:
@@ -56,6 +51,32 @@ def real_matrix(name: str, value: ArrayLike) -> AnyArray:
     if array.ndim != 2:
         raise ValueError(f"{name} must be 2-D, with one vector a row, got shape {array.shape}")
     return array
+
+
+def real_rows(name: str, value: ArrayLike, dim: int | None = None) -> AnyArray:
+    """Give one vector or a matrix of them, `dim` wide if that is given."""
+    array = real_array(name, value)
+    if array.ndim not in (1, 2) or dim not in (None, array.shape[-1]):
+        width = "d" if dim is None else dim
+        raise ValueError(f"{name} must have shape ({width},) or (n, {width}), got {array.shape}")
+    return array
+
+
+def real_number(name: str, value: Any) -> float:
+    """Round a number to float32."""
+    if isinstance(value, np.ndarray | DeviceArray) and value.ndim == 0:
+        value = np.asarray(value)[()]
+    if not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, got {type(value).__name__}")
+    with np.errstate(all="ignore"):
+        return float(np.float32(float(value)))
+
+
+def threshold(name: str, value: Any) -> float:
+    number = real_number(name, value)
+    if math.isnan(number):
+        raise ValueError(f"{name} is NaN, which nothing can be compared with")
+    return number
 
 
 def positive_int(name: str, value: Any) -> int:
@@ -100,33 +121,16 @@ def narrow(name: str, values: Array) -> Array:
         ) from None
 
 
-class Rows:
-    """The rows of a checked matrix, brought to the device as float32 a chunk at a time."""
-
-    def __init__(self, name: str, array: AnyArray, transform: Transform | None = None) -> None:
-        self.name = name
-        self.array = array
-        self.count, self.dim = math.prod(array.shape[:-1]), array.shape[-1]
-        self._transform = transform
-
-    def stage(self, batch: Batch, rows: range) -> Span:
-        if isinstance(self.array, DeviceArray):
-            storage, words = location(self.array)
-            return storage.window(batch, words[rows.start * self.dim : rows.stop * self.dim])
-        span = batch.scratch(len(rows) * self.dim)
-        upload(batch, self._read, rows, self.dim, span)
-        return span
-
-    def _read(self, rows: slice) -> Array:
-        values = np.atleast_2d(self.array)[rows]
-        return narrow(self.name, self._transform(values) if self._transform else values)
+def empty_result(device: Device | None, shape: tuple[int, ...], dtype: DTypeLike, advice: str) -> AnyArray:
+    """Allocate on `device`, or on the host if there is none. `advice` says what to do if it cannot fit."""
+    return empty_on_device(device, shape, dtype, advice) if device else empty_on_host(shape, dtype, advice)
 
 
-def resident(name: str, array: AnyArray) -> DeviceArray:
+def resident(name: str, array: AnyArray, device: Device | None = None) -> DeviceArray:
     """Give a checked real array on a device, uploading it if it is on the host."""
     if isinstance(array, DeviceArray):
         return array
-    result = empty_on_device(current_device(), array.shape, np.float32, "pass it as a NumPy array")
+    result = empty_on_device(device or current_device(), array.shape, np.float32, "pass it as a NumPy array")
     storage, _ = location(result)
     row_words = math.prod(array.shape[1:])
     if array.ndim == 0 or row_words > storage.device.limits.staging_words:

@@ -6,7 +6,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import DeviceError, cdist, hnsw_search, pdist, similarity_scores, squareform, to_device
+from .. import (
+    DeviceError,
+    FlatIndex,
+    Neighbors,
+    cdist,
+    cosine_similarity,
+    filter_by_similarity,
+    hnsw_search,
+    knn,
+    normalize,
+    pdist,
+    radius_search,
+    similarity_scores,
+    squareform,
+    to_device,
+    topk,
+)
 from ..runtime.host import Array
 from .info import info
 from .samples import recall, sample_index, sample_vectors
@@ -105,6 +121,52 @@ def _check_scores() -> float:
     return max(_error(similarity_scores(d, metric), scores) for metric, scores in expected.items())
 
 
+def _check_cosine_similarity() -> float:
+    queries, vectors, dims = _points(3, 5)[:, :200], _points(300, 6), 200 + np.arange(300) % 2
+    expected = np.where(dims == 200, 1 - _all_pairs(_cosine, queries, vectors[:, :200]), -2)
+    return _error(cosine_similarity(queries, vectors, dims=dims, invalid=-2), expected)
+
+
+def _check_normalize() -> float:
+    x = _points(70, 7)
+    return _error(normalize(x), x / np.linalg.norm(x.astype(np.float64), axis=1, keepdims=True))
+
+
+def _check_topk(k: int) -> float:
+    scores = _points(200, 8).reshape(2, -1).round(1)
+    return _error(topk(scores, k)[1], np.argsort(-scores, kind="stable")[:, :k])
+
+
+def _check_filter() -> float:
+    scores = _points(200, 9).ravel()
+    return not np.array_equal(filter_by_similarity(scores, 1), np.flatnonzero(scores >= 1))
+
+
+def _neighbor_error(found: Neighbors, exact: Array) -> float:
+    distances, ids = map(np.asarray, found)
+    nearest = np.sort(exact)[:, : ids.shape[1]]
+    return max(_error(distances, nearest), _error(distances, np.take_along_axis(exact, ids, axis=1)))
+
+
+def _check_knn(metric: str) -> float:
+    queries, vectors = _points(40, 10)[:, :36], _points(3000, 11)[:, :36]
+    return _neighbor_error(knn(queries, vectors, 10, metric), _all_pairs(_FORMULAS[metric], queries, vectors))
+
+
+def _check_radius_search() -> float:
+    queries, vectors = _points(40, 12)[:, :9].round(), _points(3000, 13)[:, :9].round()
+    counts = (_all_pairs(_FORMULAS["sqeuclidean"], queries, vectors) <= 4).sum(axis=1)
+    return _error(np.diff(radius_search(queries, vectors, 2)[0]), counts)
+
+
+def _check_flat_index() -> float:
+    queries, vectors = _points(5, 14), _points(300, 15)
+    index = FlatIndex(vectors.shape[1], storage="float16")
+    index.add(vectors)
+    exact = _all_pairs(_FORMULAS["euclidean"], queries, vectors.astype(np.float16))
+    return _neighbor_error(index.search(queries, 10), exact)
+
+
 def _checks() -> Iterator[_Check]:
     for metric in _FORMULAS:
         yield _Check(f"cdist {metric}", partial(_check_cdist, metric))
@@ -117,8 +179,17 @@ def _checks() -> Iterator[_Check]:
     yield _Check("squareform, both ways", _check_squareform, 0)
     for metric in ("cosine", "euclidean", "dot"):
         yield _Check(f"hnsw_search {metric}", partial(_check_search, metric))
-    yield _Check("hnsw_search, exact scan", partial(_check_search, "euclidean", np.arange(0, 1500, 50)))
+    yield _Check("hnsw_search, few allowed", partial(_check_search, "euclidean", np.arange(0, 1500, 50)))
     yield _Check("similarity_scores", _check_scores)
+    yield _Check("cosine_similarity with dims", _check_cosine_similarity)
+    yield _Check("normalize", _check_normalize)
+    for k in (10, 3000):
+        yield _Check(f"topk k={k}", partial(_check_topk, k), 0)
+    yield _Check("filter_by_similarity", _check_filter, 0)
+    for metric in ("cosine", "euclidean", "dot"):
+        yield _Check(f"knn {metric}", partial(_check_knn, metric))
+    yield _Check("radius_search", _check_radius_search, 0)
+    yield _Check("FlatIndex, float16", _check_flat_index)
 
 
 def selftest() -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -17,8 +17,13 @@ from .layout import Block, Condensed, Dense, Layout, Placement, extent
 # Records the kernel that writes a block's pairs into one buffer.
 Writer = Callable[[Buffer, Placement], None]
 
-# A longer call waits between submissions, so that Ctrl-C and the progress bar keep up with the device.
-_SUBMISSIONS_AHEAD = 4
+
+class Destination(Protocol):
+    block_items: int
+
+    def write(self, block: Block, writer: Writer) -> None: ...
+
+    def finish(self) -> None: ...
 
 
 class DeviceDestination:
@@ -27,7 +32,6 @@ class DeviceDestination:
         self._layout = layout
         self._storage, self._words = location(array)
         self._item_words = array.dtype.itemsize // WORD
-        self._submissions = 0
         self.block_items = 1 << 62  # a block may span pages
 
     def write(self, block: Block, writer: Writer) -> None:
@@ -35,10 +39,7 @@ class DeviceDestination:
         for distance, span in self._storage.spans(self._words[places.start * size : places.stop * size]):
             window = places[distance // size : (distance + span.words) // size]
             writer(span.buffer, Placement.of(self._layout, block, window, span.offset))
-        if self._submissions and self._submissions % _SUBMISSIONS_AHEAD == 0:
-            self._batch.device.wait()
-        self._batch.submit()
-        self._submissions += 1
+        self._batch.submit_paced()
 
     def finish(self) -> None:
         """Leave the last submissions running."""
@@ -90,4 +91,8 @@ class HostDestination:
                 items = items[len(run) :]
 
 
-Destination = DeviceDestination | HostDestination
+def destination_for(batch: Batch, layout: Layout, out: Array | DeviceArray) -> Destination:
+    """Give the destination of float32 distances. `out` may lack the axis of a single row."""
+    if isinstance(out, DeviceArray):
+        return DeviceDestination(batch, layout, out)
+    return HostDestination(batch, layout, out if out.ndim == len(layout.shape) else out[None], np.float32)

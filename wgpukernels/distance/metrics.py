@@ -21,7 +21,7 @@ class Tile(NamedTuple):
 LIGHT_TILE = Tile(64, 64, down=8, across=8)
 HEAVY_TILE = Tile(64, 64, down=16, across=16)
 
-Form = Literal["plain", "unit", "centred", "truth", "label"]
+Form = Literal["plain", "normed", "unit", "centred", "truth", "label"]
 Invariance = Literal["translation", "row scale", "row scale and offset", "relabelling", "truth", "none"]
 
 
@@ -39,6 +39,7 @@ class Metric:
     blocks: int = 1  # parts that a long row is summed in, to keep within the error bound
     scaled: bool = False  # sweep first for each pair's largest difference, `peak`
     whole_power: int = 0
+    maximum: bool = False  # partial sums combine by `max`
     rescue: "Metric | None" = None  # redoes the pairs whose sums left float32's range
     needed_when: str = ""  # in a rescue, the WGSL test of the first attempt's `distance` and the `notes`
 
@@ -96,7 +97,7 @@ METRICS = {
     ),
     "cityblock": Metric("plain", "sum + abs(a - b)", "sum", "translation", blocks=_RELATIVE_BLOCKS),
     # `max` drops NaN, as SciPy's chebyshev does.
-    "chebyshev": Metric("plain", "max(sum, abs(a - b))", "sum", "translation"),
+    "chebyshev": Metric("plain", "max(sum, abs(a - b))", "sum", "translation", maximum=True),
     "minkowski": _minkowski(0),
     "cosine": Metric("unit", _PRODUCT, _COSINE, "row scale", cost=1, blocks=_COSINE_BLOCKS),
     "correlation": Metric(

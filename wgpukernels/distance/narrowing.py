@@ -1,10 +1,13 @@
 """Keeping what a metric needs when float64 and large integers become float32."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from ..arguments import AnyArray, Rows, Transform
+from ..arguments import AnyArray
+from ..rows import Rows, Transform
+from ..runtime.array import DeviceArray
 from ..runtime.host import Array
 from ..runtime.limits import split
 from .metrics import Invariance
@@ -19,10 +22,10 @@ def narrowed_rows(invariance: Invariance, **arrays: AnyArray) -> list[Rows]:
     """Give the rows of each named operand, changed only in ways that the metric cannot see."""
     operands = list(arrays.values())
     transform: Transform | None = None
-    if any(_is_wide(array) for array in operands) and all(array.size for array in operands):
-        hosts = [array for array in operands if isinstance(array, np.ndarray)]
+    if any(is_wide(array) for array in operands) and all(array.size for array in operands):
+        hosts = [np.atleast_2d(array) for array in operands if isinstance(array, np.ndarray)]
         if invariance == "translation" and len(hosts) == len(operands):
-            transform = _common_shift(hosts)
+            transform = Shift.common_to(hosts)
         elif invariance == "relabelling":
             transform = _relabelling(hosts, all_on_host=len(hosts) == len(operands))
         else:
@@ -30,7 +33,7 @@ def narrowed_rows(invariance: Invariance, **arrays: AnyArray) -> list[Rows]:
     return [Rows(name, array, transform) for name, array in arrays.items()]
 
 
-def _is_wide(array: AnyArray) -> bool:
+def is_wide(array: AnyArray) -> bool:
     return not np.can_cast(array.dtype, np.float32)
 
 
@@ -39,32 +42,41 @@ def _blocks(array: Array) -> list[Array]:
     return [array[part.start : part.stop] for part in parts]
 
 
-def _common_shift(arrays: list[Array]) -> Transform | None:
-    """Subtract the first row in those columns where every value but NaN is close to it.
+@dataclass(frozen=True)
+class Shift:
+    """Subtracts a row that is zero in some columns, and close to every value in the others.
 
     Such a subtraction is exact, so data that float32 could hold gives the same bits either way.
     """
-    origin = arrays[0][0]
-    with np.errstate(all="ignore"):
-        centre = origin.astype(np.float64)
-        reach = np.abs(centre) / 4
-        close = np.isfinite(centre) & (centre != 0)
-        for part in [array[:_SAMPLE_ROWS] for array in arrays] + arrays:  # most data fails on the sample
-            close &= ~(np.fmax.reduce(part) - centre > reach) & ~(centre - np.fmin.reduce(part) > reach)
-            if not close.any():
-                return None
-    integers = all(array.dtype.kind in "biu" for array in arrays)
-    exact = np.int64 if integers else np.result_type(*arrays, np.float64)
-    shift = np.where(close, origin.astype(exact), 0)
-    if not integers:
-        return lambda rows: rows - shift
-    # uint64 may wrap on its way to int64, but the small difference comes out right.
-    return lambda rows: np.where(close, rows.astype(np.int64) - shift, rows)
+
+    origin: Array
+
+    @classmethod
+    def common_to(cls, arrays: list[Array], reach: float = 1 / 4) -> "Shift | None":
+        """Take the first row, in the columns where every value but NaN is within `reach` times it."""
+        origin = arrays[0][0]
+        with np.errstate(all="ignore"):
+            centre = origin.astype(np.float64)
+            most = np.abs(centre) * reach
+            close = np.isfinite(centre) & (centre != 0)
+            for part in [array[:_SAMPLE_ROWS] for array in arrays] + arrays:  # most data fails on the sample
+                close &= ~(np.fmax.reduce(part) - centre > most) & ~(centre - np.fmin.reduce(part) > most)
+                if not close.any():
+                    return None
+        return cls(np.where(close, origin, np.zeros_like(origin)))
+
+    def __call__(self, rows: Array) -> Array:
+        if rows.dtype.kind == "f" or self.origin.dtype.kind == "f":
+            with np.errstate(over="ignore"):
+                return np.asarray(rows - self.origin.astype(np.result_type(self.origin, rows, np.float64)))
+        # The int64 difference may wrap, but a small one comes out right.
+        rough = rows - self.origin.astype(np.float64)
+        return np.where(np.abs(rough) < 2**62, rows.astype(np.int64) - self.origin.astype(np.int64), rough)
 
 
 def _rescale_rows(rows: Array) -> Array:
     """Bring rows that strain float32's range near 1, by a power of two. NaN or inf spoils a whole row."""
-    if rows.dtype.kind != "f" or not _is_wide(rows):
+    if rows.dtype.kind != "f" or not is_wide(rows):
         return rows
     peaks = np.maximum(rows.max(axis=1), -rows.min(axis=1))[:, None]
     exponents = np.frexp(peaks)[1]
@@ -75,7 +87,7 @@ def _rescale_rows(rows: Array) -> Array:
 
 
 def _recentre_rows(rows: Array) -> Array:
-    if not _is_wide(rows):
+    if not is_wide(rows):
         return rows
     if rows.dtype.kind in "iu":
         below = rows < rows[:, :1]  # a gap between integers always fits the unsigned type
@@ -92,9 +104,16 @@ def _survives_narrowing(rows: Array) -> Array:
         return np.asarray((narrowed == rows) & (narrowed.astype(rows.dtype) == rows) | np.isnan(narrowed))
 
 
+def fits_float32(array: AnyArray) -> bool:
+    """Tell whether narrowing keeps every value."""
+    if isinstance(array, DeviceArray) or not is_wide(array):
+        return True
+    return all(_survives_narrowing(block).all() for block in _blocks(np.atleast_2d(array)))
+
+
 def _relabelling(arrays: list[Array], *, all_on_host: bool) -> Transform | None:
     """Keep unequal values unequal."""
-    if all(_survives_narrowing(block).all() for array in arrays for block in _blocks(array)):
+    if all(map(fits_float32, arrays)):
         return None
     if not all_on_host:  # the other operand is float32, so a value that float32 lacks equals nothing
         return lambda rows: np.where(_survives_narrowing(rows), rows, np.nan)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..arguments import Rows
+from ..rows import Chunk
 from ..runtime.buffers import Buffer
 from ..runtime.launcher import Batch
 from ..runtime.limits import ceil_div, round_up
@@ -19,26 +19,22 @@ class Packed(NamedTuple):
     notes: Buffer
 
 
-def pack(
-    batch: Batch, source: Rows, rows: range, form: Form, *, panel: int, depth: int, side: int = 0
-) -> Packed:
+def pack(batch: Batch, chunk: Chunk, form: Form, *, panel: int, depth: int, side: int = 0) -> Packed:
     """`side` tells the two operands of a metric apart."""
-    staged = source.stage(batch, rows)
-    padded_rows = round_up(len(rows), panel)
+    padded_rows = round_up(chunk.rows, panel)
     packed = Packed(batch.scratch(padded_rows * depth).buffer, batch.scratch(padded_rows).buffer)
     batch.launch(
-        kernel("pack", form=form),
-        reads=[staged.buffer],
+        kernel("pack", form=form, half=chunk.half),
+        reads=chunk.buffers,
         writes=packed,
         groups=ceil_div(padded_rows, _ROWS_PER_GROUP),
-        params={
-            "source_offset": staged.offset,
-            "rows": len(rows),
-            "padded_rows": padded_rows,
-            "dim": source.dim,
-            "depth": depth,
-            "panel": panel,
-            "side": side,
-        },
+        params={**chunk.params, "padded_rows": padded_rows, "depth": depth, "panel": panel, "side": side},
     )
     return packed
+
+
+def prepare(batch: Batch, chunk: Chunk, form: Form, *, padded: bool = True, side: int = 0) -> Chunk:
+    """Give the rows in a form, still row-major, and padded to whole vec4s."""
+    depth = round_up(max(chunk.dim, 1), 4) if padded else chunk.dim
+    values, notes = pack(batch, chunk, form, panel=1, depth=depth, side=side)
+    return Chunk(values, 0, depth, chunk.rows, chunk.dim, notes=notes)

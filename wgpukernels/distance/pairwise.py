@@ -5,17 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arguments import AnyArray, check_out, real_matrix
-from ..runtime.array import DeviceArray, device_for, empty_on_device
-from ..runtime.host import empty_on_host
+from ..arguments import AnyArray, check_out, empty_result, real_matrix
+from ..runtime.array import DeviceArray, device_for
 from ..runtime.launcher import Batch
-from .destination import Destination, DeviceDestination, HostDestination
+from .destination import destination_for
 from .layout import Condensed, Dense, Layout
 from .metrics import resolve_metric
 from .narrowing import narrowed_rows
-from .tiling import AllPairs, max_dim
+from .tiling import AllPairs, check_width
 
-_SIZE_ADVICE = "pass a np.memmap as out=, or work on slices of the rows"
+_SIZE_ADVICE = "pass a np.memmap as out=, work on slices of the rows, or use knn if the nearest will do"
 
 
 def cdist(
@@ -67,24 +66,16 @@ def _distances(
 ) -> AnyArray:
     metric, p = resolve_metric(metric_argument, options)
     device = device_for(*inputs.values(), out)
-    longest = max_dim(device.limits, metric.tile)
-    for name, array in inputs.items():
-        if array.shape[1] > longest:
-            raise ValueError(f"{name} has {array.shape[1]:,} columns, and the limit is {longest:,}")
+    check_width(device.limits, **inputs)
     if out is not None:
         check_out(out, layout.shape, np.dtype(np.float32), **inputs)
-    elif any(isinstance(array, DeviceArray) for array in inputs.values()):
-        out = empty_on_device(device, layout.shape, np.float32, _SIZE_ADVICE)
     else:
-        out = empty_on_host(layout.shape, np.float32, _SIZE_ADVICE)
+        resident = any(isinstance(array, DeviceArray) for array in inputs.values())
+        out = empty_result(device if resident else None, layout.shape, np.float32, _SIZE_ADVICE)
     if out.size == 0:
         return out
     batch = Batch(device)
-    destination: Destination
-    if isinstance(out, DeviceArray):
-        destination = DeviceDestination(batch, layout, out)
-    else:
-        destination = HostDestination(batch, layout, out, np.float32)
+    destination = destination_for(batch, layout, out)
     operands = narrowed_rows(metric.invariance, **inputs)
     AllPairs(batch, metric, p, operands[0], operands[-1], layout).run(destination, progress)
     return out

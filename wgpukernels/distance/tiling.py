@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from ..arguments import Rows
+from ..arguments import AnyArray
+from ..rows import Rows
 from ..runtime.buffers import Buffer
 from ..runtime.launcher import Batch
 from ..runtime.limits import Limits, ceil_div, round_up, split
@@ -12,25 +13,32 @@ from ..runtime.progress import progress_bar
 from ..runtime.shaders import Kernel, kernel
 from .destination import Destination
 from .layout import MAX_CONDENSED_BLOCK_ROWS, Block, Layout, Placement
-from .metrics import Metric, Tile
+from .metrics import LIGHT_TILE, Metric
 from .packing import MAX_DIM, Packed, pack
 
 # Storing a result costs about as much as this many terms.
-_TERMS_PER_RESULT = 32
+TERMS_PER_RESULT = 32
 # A chunk of columns leaves room for bands this tall, so that packing it is a small part of the work.
 _BAND_TILES = 4
 
 
-def max_dim(limits: Limits, tile: Tile) -> int:
+def max_dim(limits: Limits) -> int:
     """Give the longest row: one panel must fit a binding."""
+    tile = LIGHT_TILE
     return min(MAX_DIM, limits.page_words // max(tile.height, tile.width) // tile.step * tile.step)
+
+
+def check_width(limits: Limits, **arrays: AnyArray) -> None:
+    for name, array in arrays.items():
+        if array.shape[-1] > max_dim(limits):
+            raise ValueError(f"{name} has {array.shape[-1]:,} columns, and the limit is {max_dim(limits):,}")
 
 
 @dataclass(frozen=True)
 class AllPairs:
     batch: Batch
     metric: Metric
-    p: float
+    p: float  # Minkowski's exponent, or the score of a zero vector
     left: Rows
     right: Rows
     layout: Layout
@@ -40,19 +48,21 @@ class AllPairs:
         return round_up(max(self.left.dim, 1), self.metric.tile.step)
 
     def run(self, destination: Destination, progress: bool | None) -> None:
-        tile, form = self.metric.tile, self.metric.prepare
+        tile = self.metric.tile
         plan = list(self._plan(destination.block_items))
         sizes = [self._pairs(Block(rows, columns)) for columns, bands in plan for rows in bands]
         with progress_bar(progress, "pairs", sum(sizes), brief=len(sizes) == 1) as advance:
             for columns, bands in plan:
-                right = pack(
-                    self.batch, self.right, columns, form, panel=tile.width, depth=self.depth, side=1
-                )
+                right = self._pack(self.right, columns, tile.width, side=1)
                 for rows in bands:
-                    left = pack(self.batch, self.left, rows, form, panel=tile.height, depth=self.depth)
+                    left = self._pack(self.left, rows, tile.height, side=0)
                     destination.write(Block(rows, columns), partial(self._launch, left, right))
                     advance(self._pairs(Block(rows, columns)))
             destination.finish()
+
+    def _pack(self, source: Rows, rows: range, panel: int, side: int) -> Packed:
+        chunk = source.stage(self.batch, rows)
+        return pack(self.batch, chunk, self.metric.prepare, panel=panel, depth=self.depth, side=side)
 
     def _pairs(self, block: Block) -> int:
         rows, columns = block
@@ -64,9 +74,9 @@ class AllPairs:
         """Give each chunk of columns with the bands of rows to run against it."""
         limits, tile = self.batch.device.limits, self.metric.tile
         pairs = min(
-            limits.submission_terms // (self.depth * self.metric.cost + _TERMS_PER_RESULT), block_items
+            limits.submission_terms // (self.depth * self.metric.cost + TERMS_PER_RESULT), block_items
         )
-        chunk_rows = limits.chunk_words // self.depth
+        chunk_rows = limits.chunk_words // max(self.depth, self.right.stride)
         widest = min(chunk_rows, pairs // (_BAND_TILES * tile.height))
         for columns in split(range(self.right.count), widest, tile.width):
             tallest = min(chunk_rows, pairs // round_up(len(columns), tile.width))

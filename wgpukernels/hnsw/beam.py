@@ -1,4 +1,4 @@
-"""Sizing the kernels that keep a beam: `wgsl/walk.wgsl` and `wgsl/scan.wgsl`."""
+"""Sizing the kernel that keeps a beam: `wgsl/walk.wgsl`."""
 
 from typing import NamedTuple
 
@@ -36,9 +36,9 @@ def beam_shape(graph: ResidentGraph, beam: int) -> BeamShape:
     return BeamShape(threads, fan, team, 8, capacity, visited)
 
 
-def beam_kernel(name: str, graph: ResidentGraph, shape: BeamShape) -> Kernel:
+def walk_kernel(graph: ResidentGraph, shape: BeamShape) -> Kernel:
     return kernel(
-        name,
+        "walk",
         shape=shape,
         metric=SEARCH_METRICS[graph.metric],
         quads=graph.quads,

@@ -4,28 +4,33 @@ import os
 from collections.abc import Callable
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arguments import positive_int, real_array
+from ..arguments import positive_int, real_rows
 from ..distance.narrowing import narrowed_rows
+from ..neighbors.files import Saveable, Saved, Snapshot
 from ..neighbors.filters import Eligible, allowed_mask
 from ..neighbors.metrics import SEARCH_METRICS, search_metric_name
 from ..neighbors.results import Neighbors
 from ..runtime.array import device_for
 from ..runtime.device import current_device
-from .beam import MAX_BEAM
 from .faiss_format import read_faiss
 from .graph import DEFAULT_EF, Graph, Imported
 from .hnswlib_format import read_hnswlib
 from .resident import ResidentGraph
-from .search import Search
+from .search import search
+
+_GRAPH_ARRAYS = ("vectors", "ids", "live", "levels", "base_links", "upper_links")
 
 
-class HNSWIndex:
+class HNSWIndex(Saveable):
     """A layered graph that stays on the GPU, searched by cosine, euclidean or dot distance.
 
     The constructor gives an empty index; `from_faiss` and `from_hnswlib` give one with rows.
     """
+
+    _KIND = "hnsw"
 
     def __init__(
         self,
@@ -128,23 +133,47 @@ class HNSWIndex:
     ) -> Neighbors:
         """Find the `k` nearest rows to one query (dim,) or to many (n, dim).
 
-        The beam is `max(ef, k)` wide, at most 1,024. `allow` limits the hits to an array of ids.
+        The beam is `max(ef, k)` wide; past 1,024 the search is exact.
+        `allow` limits the hits to an array of ids.
         """
         graph = self._graph
-        queries = real_array("q", q)
-        if queries.ndim not in (1, 2) or queries.shape[-1] != self.dim:
-            raise ValueError(f"q must have shape ({self.dim},) or (n, {self.dim}), got {queries.shape}")
+        queries = real_rows("q", q, self.dim)
         device_for(queries, default=graph.device)
-        ef_name = "index.ef" if ef is None else "ef"
         k, ef = positive_int("k", k), self.ef if ef is None else positive_int("ef", ef)
-        for name, value in (("k", k), (ef_name, ef)):
-            if value > MAX_BEAM:
-                raise ValueError(f"{name} is {value:,}, and the widest beam is {MAX_BEAM:,}")
         eligible = graph.live
         if allow is not None:
-            eligible = Eligible.of(graph.device, graph.host_live & allowed_mask(graph.host_ids, allow))
+            eligible = Eligible.of(graph.device, graph.live.mask & allowed_mask(graph.host_ids, allow))
         (rows,) = narrowed_rows(SEARCH_METRICS[self.metric].invariance, q=queries)
-        return Search(graph, eligible, rows, k, max(ef, k)).run(progress)
+        return search(graph, eligible, rows, k, max(ef, k), progress)
+
+    def __getstate__(self) -> Snapshot:
+        graph = self._graph.download()
+        arrays = {name: getattr(graph, name) for name in _GRAPH_ARRAYS}
+        settings = {
+            "metric": self.metric,
+            "ef_construction": self.ef_construction,
+            "ef": self.ef,
+            "entry": int(graph.entry),
+        }
+        return self._snapshot(settings, arrays)
+
+    def __setstate__(self, state: Snapshot) -> None:
+        saved = Saved(state)
+        nodes = len(vectors := saved.array("vectors", np.float32, (None, None)))
+        levels = saved.array("levels", np.int64, (nodes,))
+        if (levels < 0).any():
+            raise ValueError("a node has a negative level")
+        graph = Graph(
+            vectors=vectors,
+            ids=saved.array("ids", np.int64, (nodes,)),
+            live=saved.array("live", np.bool_, (nodes,)),
+            levels=levels,
+            base_links=saved.array("base_links", np.uint32, (nodes, None)),
+            upper_links=saved.array("upper_links", np.uint32, (int(levels.sum()), None)),
+            entry=saved.setting("entry", int),
+        )
+        metric = search_metric_name(saved.setting("metric", str))
+        self._adopt(graph, metric, saved.setting("ef_construction", int), saved.setting("ef", int))
 
 
 def hnsw_search(

@@ -14,6 +14,7 @@ import numpy as np
 
 from ..distance.packing import MAX_DIM
 from ..neighbors.filters import Eligible
+from ..neighbors.stored import StoredRows
 from ..runtime.device import Device
 from ..runtime.host import Array
 from ..runtime.limits import WORD, ceil_div, round_up
@@ -24,6 +25,8 @@ from .graph import NO_LINK, Graph, distinct_links, row_norms, upper_starts
 _OTHER_BINDINGS = 4
 # Records start on a 32-byte memory sector.
 _RECORD_ALIGNMENT_WORDS = 8
+# Dividing by the norm gets this close to 1, so a graph that is saved and loaded is not scaled again.
+_UNIT_ROUNDING = 2.0**-22
 
 
 class ResidentGraph:
@@ -39,19 +42,40 @@ class ResidentGraph:
         self._check_capacity(graph)
         self.entry = graph.entry
         self.top_level = int(graph.levels.max(initial=0))
-        self.host_ids, self.host_live = graph.ids, graph.live
+        self.host_ids, self._levels = graph.ids, graph.levels.astype(np.int64)
 
         self.records = Storage(device, self.nodes * self.record_words, self.record_words)
         self.records.fill(lambda nodes: self._records(graph, nodes), self.nodes, self.record_words)
         self.upper_starts = upload_table(device, upper_starts(graph.levels).astype(np.uint32))
-        self.upper_links = upload_table(device, distinct_links(graph.upper_links))
-        self.ids = upload_table(device, graph.ids)
+        self._upper_links = Storage.of(device, distinct_links(graph.upper_links))
+        (self.upper_links,) = self._upper_links.pages
+        self.ids = Storage.of(device, graph.ids)
         self.live = Eligible.of(device, graph.live)
 
     @property
     def nbytes(self) -> int:
-        tables = [*self.records.pages, self.upper_starts, self.upper_links, self.ids, self.live.bits]
+        tables = [*self.records.pages, self.upper_starts, self.upper_links, *self.ids.pages, self.live.bits]
         return sum(table.allocation.size for table in tables)
+
+    def rows(self, eligible: Eligible) -> StoredRows:
+        """Give the vectors of the eligible nodes, for exact search."""
+        every = StoredRows(self.records, self.record_words, self.dim, self.nodes, self.ids)
+        return every.only(eligible.mask, self.host_ids)
+
+    def download(self) -> Graph:
+        records = np.empty((self.nodes, self.record_words), np.uint32)
+        upper_links = np.empty((self._levels.sum(), self.upper_width), np.uint32)
+        self.records.read(0, records.reshape(-1))
+        self._upper_links.read(0, upper_links.reshape(-1))
+        return Graph(
+            vectors=records.view(np.float32)[:, : self.dim],
+            ids=self.host_ids,
+            live=self.live.mask,
+            levels=self._levels,
+            base_links=records[:, 4 * self.quads :][:, : self.base_width],
+            upper_links=upper_links,
+            entry=self.entry,
+        )
 
     def _check_capacity(self, graph: Graph) -> None:
         limits = self.device.limits
@@ -73,7 +97,8 @@ class ResidentGraph:
         vectors = graph.vectors[nodes]
         if self.metric == "cosine":  # nearly unit already, but not always within the error bound
             norms = row_norms(vectors)
-            vectors = vectors / np.where(norms > 0, norms, 1).astype(np.float32)[:, None]
+            off = (norms > 0) & (np.abs(norms - 1) > _UNIT_ROUNDING)
+            vectors = vectors / np.where(off, norms, 1).astype(np.float32)[:, None]
         records = np.zeros((len(vectors), self.record_words), np.uint32)
         records.view(np.float32)[:, : self.dim] = vectors
         records[:, 4 * self.quads :] = NO_LINK

@@ -12,15 +12,16 @@ from ..runtime.storage import upload_table
 
 
 class Eligible(NamedTuple):
-    """One bit a row on the device, and the number of them that are set."""
+    """A flag for each row, the same as bits on the device, and the number that are set."""
 
+    mask: Array
     bits: Buffer
     total: int
 
     @classmethod
     def of(cls, device: Device, mask: Array) -> "Eligible":
         packed = np.packbits(np.pad(mask, (0, -len(mask) % 32)), bitorder="little")
-        return cls(upload_table(device, packed), int(np.count_nonzero(mask)))
+        return cls(mask, upload_table(device, packed), int(np.count_nonzero(mask)))
 
 
 def allowed_mask(ids: Array, allow: ArrayLike) -> Array:

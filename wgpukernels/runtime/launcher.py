@@ -13,6 +13,7 @@ from .pipelines import LayoutKey
 from .shaders import Kernel, Params, encode_params
 
 MAX_GRID_SIDE = 65_535
+_SUBMISSIONS_AHEAD = 4
 
 
 class _Dispatch(NamedTuple):
@@ -23,7 +24,7 @@ class _Dispatch(NamedTuple):
 
 
 class _Copy(NamedTuple):
-    source: Span
+    source: Span | None  # zeros
     target: Span
 
 
@@ -34,6 +35,7 @@ class Batch:
         check_process()
         self.device = device
         self._commands: list[_Dispatch | _Copy] = []
+        self._paced = 0
 
     def scratch(self, words: int) -> Span:
         """Give uninitialised device memory, at the start of a buffer of its own."""
@@ -71,6 +73,16 @@ class Batch:
         if source.words:
             self._commands.append(_Copy(source, target))
 
+    def clear(self, target: Span) -> None:
+        self._commands.append(_Copy(None, target))
+
+    def submit_paced(self) -> None:
+        """Submit one step of many. Waiting now and then lets Ctrl-C and a progress bar keep up."""
+        if self._paced and self._paced % _SUBMISSIONS_AHEAD == 0:
+            self.device.wait()
+        self._paced += 1
+        self.submit()
+
     def submit(self) -> None:
         """Start the recorded work, without waiting for it."""
         commands, self._commands = self._commands, []
@@ -88,6 +100,9 @@ class Batch:
                     compute.end()
                     compute = None
                 source, target = command
+                if source is None:
+                    encoder.clear_buffer(target.buffer.handle, target.offset * WORD, target.words * WORD)
+                    continue
                 encoder.copy_buffer_to_buffer(
                     source.buffer.handle,
                     source.offset * WORD,

@@ -1,5 +1,6 @@
 """Device memory of any size, as pages that each fit one binding."""
 
+import copy
 from collections.abc import Iterator
 from functools import partial
 
@@ -21,15 +22,38 @@ class Storage:
     """A run of words. Pages hold whole rows, unless one row is larger than a page."""
 
     def __init__(self, device: Device, words: int, row_words: int) -> None:
-        size, page = words * WORD, device.limits.page_words
-        if size > _LARGEST_BYTES or (device.limits.shares_host_memory and exceeds_host_memory(size)):
-            raise DeviceError(f"{format_bytes(size)} is more than {device.info.name} can hold")
+        _check_size(device, words)
+        page = device.limits.page_words
         self.device = device
+        self.words = words
         self.page_words = page - page % row_words if 0 < row_words <= page else page
-        self.pages = [
-            device.buffers.take(min(self.page_words, words - start))
-            for start in range(0, max(words, 1), self.page_words)
-        ]
+        self.pages = self._take_pages(0, words)
+
+    @classmethod
+    def of(cls, device: Device, table: Array) -> "Storage":
+        """Upload the bytes of an array. A page holds whole items."""
+        words = np.ascontiguousarray(table).reshape(-1).view(np.uint32)
+        storage = cls(device, len(words), max(table.itemsize // WORD, 1))
+        storage.fill(words.__getitem__, len(words), 1)
+        return storage
+
+    @property
+    def nbytes(self) -> int:
+        return sum(page.allocation.size for page in self.pages)
+
+    def grown(self, batch: Batch, words: int, used: int) -> "Storage":
+        """Give a storage of `words` that starts with the `used` words of this one. Full pages are shared."""
+        _check_size(self.device, words)
+        grown, shared = copy.copy(self), self.words // self.page_words
+        grown.words = words
+        grown.pages = self.pages[:shared] + self._take_pages(shared * self.page_words, words)
+        for _, span in self.spans(range(shared * self.page_words, used)):
+            grown.copy_from(batch, span, shared * self.page_words)
+        return grown
+
+    def _take_pages(self, first: int, words: int) -> list[Buffer]:
+        starts = range(first, max(words, 1), self.page_words)
+        return [self.device.buffers.take(min(self.page_words, words - start)) for start in starts]
 
     def spans(self, words: range) -> Iterator[tuple[int, Span]]:
         """Cut `words` at the page boundaries. Each span comes with its distance from the first word."""
@@ -72,10 +96,13 @@ class Storage:
         downloads.finish()
 
 
+def _check_size(device: Device, words: int) -> None:
+    size = words * WORD
+    if size > _LARGEST_BYTES or (device.limits.shares_host_memory and exceeds_host_memory(size)):
+        raise DeviceError(f"{format_bytes(size)} is more than {device.info.name} can hold")
+
+
 def upload_table(device: Device, table: Array) -> Buffer:
     """Copy the bytes of an array that fits one page to a buffer of their own."""
-    words = np.ascontiguousarray(table).reshape(-1).view(np.uint32)
-    storage = Storage(device, len(words), 1)
-    storage.fill(words.__getitem__, len(words), 1)
-    (page,) = storage.pages
+    (page,) = Storage.of(device, table).pages
     return page

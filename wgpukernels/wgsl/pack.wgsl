@@ -9,17 +9,19 @@
 //
 // Forms:
 //   plain    the values as they are
-//   unit     scaled to norm 1, or zeros if that cannot be done
+//   normed   the same; the note holds the squared norm
+//   unit     scaled to norm 1; a zero row stays zero, and one that is not finite becomes NaN
 //   centred  the same, after subtracting the row's mean
 //   truth    1 where non-zero and 0 elsewhere; the note holds the count
 //   label    words that are equal exactly where the floats are
 {% include "lib/params.wgsl" %}
 {% include "lib/float.wgsl" %}
 {% include "lib/notes.wgsl" %}
+{% include "lib/chunk.wgsl" %}
 @group(0) @binding(0) var<storage, read> source: array<u32>;
-@group(0) @binding(1) var<storage, read_write> packed: array<u32>;
-@group(0) @binding(2) var<storage, read_write> notes: array<u32>;
-@group(0) @binding(3) var<uniform> params: Params;
+@group(0) @binding(2) var<storage, read_write> packed: array<u32>;
+@group(0) @binding(3) var<storage, read_write> notes: array<u32>;
+@group(0) @binding(4) var<uniform> params: Params;
 
 const LANES = 8u;
 const ROWS = 32u;
@@ -62,16 +64,17 @@ fn in_row(first: u32) -> vec4<bool> {
 }
 
 fn load(first: u32) -> vec4u {
-    let at = row_start + select(vec4u(), features(first), in_row(first));
-    return select(vec4u(), vec4u(source[at.x], source[at.y], source[at.z], source[at.w]), in_row(first));
-}
-
-// Scales by the power of two that brings `peak` near 1. Works on bits, so denormals survive.
-fn rescale(bits: vec4u, peak: u32) -> vec4f {
-    let biased = (bits >> vec4u(23u)) & vec4u(255u);
-    let digits = (bits & vec4u(MANTISSA_MASK)) | (min(biased, vec4u(1u)) << vec4u(23u));
-    let power = max(vec4i(max(biased, vec4u(1u))) - i32(max(peak >> 23u, 1u)) + (127 - 23), vec4i());
-    return vec4f(digits) * bitcast<vec4f>((vec4u(power) << vec4u(23u)) | (bits & vec4u(SIGN_BIT)));
+    let at = select(vec4u(), features(first), in_row(first));
+    let bits = vec4u(
+{% for i in "xyzw" %}
+{% if half %}
+        bitcast<u32>(unpack2x16float(source[row_start + at.{{ i }} / 2u] >> (at.{{ i }} % 2u * 16u)).x),
+{% else %}
+        source[row_start + at.{{ i }}],
+{% endif %}
+{% endfor %}
+    );
+    return select(vec4u(), bits, in_row(first));
 }
 
 fn deviation(first: u32, peak: u32, origin: f32, mean: f32) -> vec4f {
@@ -93,25 +96,24 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
     thread = slot * LANES + lane;
     let in_panel = place % params.panel;
     let row = place - in_panel + in_panel % 4u * (params.panel / 4u) + in_panel / 4u;
-    row_start = params.source_offset + select(0u, row * params.dim, row < params.rows);
+    row_start = source_start(row);
     row_length = select(0u, params.dim, row < params.rows);
-    var note = 0u;
 
-{% if form in ("plain", "unit", "centred") %}
     var largest = vec4u();
-    var smallest = vec4u();  // negated, so that zero wraps out of the way and max finds it
+    var smallest = vec4u();
+    var squares = vec4f();
     for (var k = lane; k < params.dim; k += 4u * LANES) {
         let size = load(k) & vec4u(~SIGN_BIT);
         largest = max(largest, size);
         smallest = max(smallest, vec4u() - size);
+{% if form == "normed" %}
+        squares = fma(bitcast<vec4f>(size), bitcast<vec4f>(size), squares);
+{% endif %}
     }
     let peak = row_max(largest);
-    let finite = peak < INF_BITS;
-    note |= select(NOT_FINITE, 0u, finite);
-{% endif %}
-{% if form == "plain" %}
-    note |= select(0u, HAS_TINY, row_max(smallest) > ~TINY_BITS);
-    note |= select(0u, HAS_HUGE, i32(peak >> 23u) - 127 >= HUGE_EXPONENT);
+    var note = range_note(peak, {{ "row_max(smallest)" if form == "plain" else "0u" }});
+{% if form == "normed" %}
+    note |= bitcast<u32>(row_sum(squares)) & ~FLAGS;
 {% elif form == "truth" %}
     var count = vec4f();
     for (var k = lane; k < params.dim; k += 4u * LANES) {
@@ -131,13 +133,12 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
     {% else %}
     {% set value = "rescale(load(k), peak)" %}
     {% endif %}
-    var squares = vec4f();
     for (var k = lane; k < params.dim; k += 4u * LANES) {
         let value = {{ value }};
         squares = fma(value, value, squares);
     }
     let squared_norm = row_sum(squares);
-    let directed = finite && squared_norm > 0.0;
+    let directed = peak < INF_BITS && squared_norm > 0.0;
     let inverse_norm = select(0.0, inverseSqrt(squared_norm), directed);
     note |= select(NO_DIRECTION, 0u, directed);
 {% endif %}
@@ -150,7 +151,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
     }
     let first_word = (place - in_panel) * params.depth + in_panel;
     for (var k = lane; k < params.depth; k += 4u * LANES) {
-{% if form == "plain" %}
+{% if form in ("plain", "normed") %}
         let words = load(k);
 {% elif form == "truth" %}
         let words = select(vec4u(), vec4u(ONE_BITS), (load(k) << vec4u(1u)) != vec4u());
@@ -160,7 +161,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
         let number = select(load(k), vec4u(), size == vec4u());
         let words = select(number, vec4u(NAN_BITS + params.side), size > vec4u(INF_BITS));
 {% else %}
-        let words = bitcast<vec4u>({{ value }} * inverse_norm);
+        let words = select(vec4u(NAN_BITS), bitcast<vec4u>({{ value }} * inverse_norm), peak < INF_BITS);
 {% endif %}
 {% for i in range(4) %}
         if features(k)[{{ i }}] < params.depth {

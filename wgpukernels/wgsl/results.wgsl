@@ -1,10 +1,11 @@
 // Turns beams into search results. A workgroup of 32 takes one query, with 128 bytes of workgroup memory.
-// It writes the first k eligible entries, pads the rest, and sends a walk that found too few to the scan.
+// It writes the first k eligible entries, pads the rest, and marks a walk that found too few.
 //
-// `results` holds all the ids (two words each), then all the distances, then each query's status.
+// `results` is a `Parcel`: all the ids (two words each), then all the distances, then each query's status.
 {% include "lib/params.wgsl" %}
 {% include "lib/float.wgsl" %}
 {% include "lib/notes.wgsl" %}
+{% include "lib/entries.wgsl" %}
 {% include "lib/state.wgsl" %}
 @group(0) @binding(0) var<storage, read> notes: array<u32>;
 @group(0) @binding(1) var<storage, read> eligible: array<u32>;
@@ -54,7 +55,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     for (var place = thread * share; place < end && rank < params.k; place++) {
         let entry = states[start + HEADER + place];
         if is_hit(entry) {
-            store(query, rank, ids[entry.y >> 1u], bitcast<u32>(distance_of(entry.x)));
+            store(query, rank, ids[entry.y >> 1u], bits_of(entry.x));
             rank++;
         }
     }
@@ -65,7 +66,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     if thread == 0u {
         var status = states[start].x;
         if status == WALKED {
-            status = select(SCANNING, DONE, hits >= params.enough);
+            status = select(SHORT, DONE, hits >= params.enough);
             states[start] = vec2u(status, 0u);
         }
         status = select(status, REFUSED_HUGE, (notes[query] & HAS_HUGE) != 0u);

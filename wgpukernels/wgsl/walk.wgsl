@@ -6,6 +6,7 @@
 // That costs a repeated distance but never changes the result. The beam takes {{ shape.capacity * 8 }} bytes and the table {{ shape.visited * 4 }}.
 {% include "lib/params.wgsl" %}
 {% include "lib/float.wgsl" %}
+{% include "lib/entries.wgsl" %}
 {% include "lib/state.wgsl" %}
 {% include "lib/beam.wgsl" %}
 @group(0) @binding({{ pages + 1 }}) var<storage, read> upper_starts: array<u32>;

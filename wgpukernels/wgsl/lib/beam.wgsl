@@ -99,10 +99,6 @@ fn four_partials(at: u32) -> vec4f {
     return vec4f(partials[at], partials[at + 1u], partials[at + 2u], partials[at + 3u]);
 }
 
-fn precedes(a: vec2u, b: vec2u) -> bool {
-    return (a.x < b.x) | ((a.x == b.x) & (a.y < b.y));
-}
-
 // Every thread calls this with a node, or NONE; the nodes differ. The beam keeps its best `width`, and
 // the entry at `expanding` is marked as expanded.
 fn offer(node: u32, width: u32, expanding: u32) {
@@ -129,7 +125,7 @@ fn offer(node: u32, width: u32, expanding: u32) {
         shares += four_partials(thread % FAN * TEAM + {{ j }}u);
 {% endfor %}
         let sum = (shares.x + shares.y) + (shares.z + shares.w);
-        entrant = vec2u(key_of({{ metric.finish }}), offered[thread] << 1u);
+        entrant = vec2u(key_of(bitcast<u32>({{ metric.finish }})), offered[thread] << 1u);
         if precedes(entrant, beam[width - 1u]) {
             // Places past `width` are empty, so the search can cover the whole capacity.
             var place = 0u;

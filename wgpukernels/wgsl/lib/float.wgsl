@@ -39,6 +39,14 @@ fn times_pow2(x: f32, power: i32) -> f32 {
     return select(x, bitcast<f32>(scaled), is_normal(x));
 }
 
+// Scales by the power of two that brings `peak` near 1. Works on bits, so denormals survive.
+fn rescale(bits: vec4u, peak: u32) -> vec4f {
+    let biased = (bits >> vec4u(23u)) & vec4u(255u);
+    let digits = (bits & vec4u(MANTISSA_MASK)) | (min(biased, vec4u(1u)) << vec4u(23u));
+    let power = max(vec4i(max(biased, vec4u(1u))) - i32(max(peak >> 23u, 1u)) + (127 - 23), vec4i());
+    return vec4f(digits) * bitcast<vec4f>((vec4u(power) << vec4u(23u)) | (bits & vec4u(SIGN_BIT)));
+}
+
 // A GPU's sqrt can be two ulp off, giving 3.0000002 for 9. Rounding the guess to 20 bits makes the root of
 // a perfect square exact, and keeps NVIDIA's compiler from cancelling the Newton step that restores the
 // other roots. Without a fused multiply-add, the very largest squares overflow.

@@ -1,12 +1,26 @@
-// What pack.wgsl found out about a row: flags in the low byte, and a number above them.
+// What pack.wgsl found out about a row: flags in the low bits, and a number above them.
 
 const HAS_TINY = 1u;      // a non-zero value below 2^-38: squared differences may underflow
 const HAS_HUGE = 2u;      // a value of 2^53 or more: sums of products may overflow
 const NOT_FINITE = 4u;
 const NO_DIRECTION = 8u;  // its norm is zero or not finite, so it has no cosine
+const FLAGS = 15u;
 
 const TINY_BITS = (127u - 38u) << 23u;
 const HUGE_EXPONENT = 53;
+
+// From the bits of a row's largest magnitude, and the largest of their negations, among which zero wraps
+// out of the way.
+fn range_note(peak: u32, negated_least: u32) -> u32 {
+    return select(0u, HAS_TINY, negated_least > ~TINY_BITS)
+        | select(0u, HAS_HUGE, i32(peak >> 23u) - 127 >= HUGE_EXPONENT)
+        | select(0u, NOT_FINITE, peak >= INF_BITS);
+}
+
+// At most 2^-19 too low, since the flags take its last bits.
+fn noted_squared_norm(note: u32) -> f32 {
+    return bitcast<f32>(note & ~FLAGS);
+}
 
 fn noted_number(note: u32) -> u32 {
     return note >> 8u;

@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+
+import wgpukernels as wk
+from tests.support import gaussian
+
+
+@pytest.mark.parametrize("place", [np.asarray, wk.to_device])
+@pytest.mark.parametrize("length", [0, 1, 255, 16_384, 16_385, 100_003])
+def test_matches_numpy(profile, place, length):
+    scores = gaussian(1, length)[0]
+    scores[::17] = np.nan
+    for minimum in (-np.inf, -0.5, 2.5, np.inf):
+        found = wk.filter_by_similarity(place(scores), minimum)
+        assert isinstance(found, type(place(scores))) and found.dtype == np.int64
+        np.testing.assert_array_equal(found, np.flatnonzero(scores >= minimum))
+
+
+def test_the_minimum_is_rounded_as_the_scores_are():
+    assert wk.filter_by_similarity([0.7, 0.6999999, 0.8], 0.7).tolist() == [0, 2]
+    assert wk.filter_by_similarity([-0.0, -1e-42, 0.0], 0).tolist() == [0, 2]
+
+
+def test_bad_arguments():
+    for scores, minimum, error, message in [
+        ([[1.0]], 0, ValueError, "1-D"),
+        ([1.0], np.nan, ValueError, "minimum is NaN"),
+        ([1.0], "1", TypeError, "minimum must be a number"),
+    ]:
+        with pytest.raises(error, match=message):
+            wk.filter_by_similarity(scores, minimum)

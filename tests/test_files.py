@@ -1,0 +1,151 @@
+import errno
+import json
+import os
+import pickle
+import re
+
+import numpy as np
+import pytest
+
+import wgpukernels as wk
+from tests.support import ROOT, gaussian, hnswlib_index, nearest
+
+QUERIES = gaussian(20, 9, 1)
+
+
+def flat(metric="cosine", storage="float32", offset=0):
+    index = wk.FlatIndex(9, metric, storage=storage)
+    index.add(gaussian(2500, 9).astype(np.float64) + offset, np.arange(2500) * 2**33)
+    index.remove([0, 2499 * 2**33])
+    return index
+
+
+def graph(metric="cosine"):
+    peer = hnswlib_index(gaussian(600, 9), metric, np.arange(600) * 2**33, M=6)
+    peer.mark_deleted(0)
+    index = wk.HNSWIndex.from_hnswlib(peer)
+    index.ef = 23
+    return index
+
+
+INDEXES = {
+    "flat": flat,
+    "flat float16": lambda: flat("dot", "float16"),
+    "flat shifted": lambda: flat("euclidean", offset=1e9),
+    "flat empty": lambda: wk.FlatIndex(9, "dot"),
+    "hnsw": graph,
+    "hnsw dot": lambda: graph("dot"),
+    "hnsw empty": lambda: wk.HNSWIndex(9, M=5, ef_construction=33, ef=7),
+}
+
+
+@pytest.mark.parametrize("name", INDEXES)
+def test_a_copy_is_the_same_index(profile, name, tmp_path):
+    index = INDEXES[name]()
+    index.save(tmp_path / "index")
+    assert os.listdir(tmp_path) == ["index"]
+    queries = QUERIES.astype(np.float64) + 1e9 * ("shifted" in name)
+    for copy in (wk.load_index(str(tmp_path / "index")), pickle.loads(pickle.dumps(index))):
+        assert repr(copy) == repr(index)
+        for got, expected in zip(copy.search(queries, 9), index.search(queries, 9), strict=True):
+            np.testing.assert_array_equal(got, expected)
+        if "hnsw" in name:
+            assert (copy.ef_construction, copy.nbytes) == (index.ef_construction, index.nbytes)
+        elif len(index):
+            np.testing.assert_array_equal(copy.get(2**33), index.get(2**33))
+            assert copy.add(queries[0]).tolist() == [2499 * 2**33 + 1]
+
+
+@pytest.mark.parametrize("name", ["flat-v1.npz", "flat-float16-shifted-v1.npz", "hnsw-v1.npz"])
+def test_released_formats_open_whole(name):
+    """Each file holds these rows under the ids 0, 10, 20 and so on, and then lost the id 0."""
+    x = np.arange(40 * 5).reshape(40, 5) ** 2 % 101 + 10**9 * ("shifted" in name)
+    index = wk.load_index(ROOT / "tests" / "fixtures" / name)
+    assert (len(index), index.dim, index.metric) == (39, 5, "euclidean")
+    np.testing.assert_array_equal(index.search(x, 3).ids, 10 * (nearest(x, x[1:], 3) + 1))
+    if "hnsw" in name:
+        assert (index.M, index.ef_construction, index.ef) == (4, 60, 50)
+    else:
+        assert index.storage == ("float16" if "float16" in name else "float32")
+        np.testing.assert_array_equal(index.get(range(10, 400, 10)), x[1:])
+        assert index.add(x[0]).tolist() == [391]
+
+
+@pytest.mark.parametrize("make", [flat, graph])
+def test_damage_is_reported_with_the_name(make, tmp_path):
+    path, index = tmp_path / "damaged.npz", make()
+    index.save(path)
+    whole = path.read_bytes()
+    zeroed = [whole[:at] + bytes(4096) + whole[at + 4096 :] for at in range(0, len(whole) - 100, 4096)]
+    for content in (b"", b"some text", whole[:-1], whole[: len(whole) // 2], *zeroed):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match=re.escape(f"cannot load {path}")):
+            wk.load_index(path)
+
+
+def test_a_changed_byte_is_harmless_or_reported(tmp_path):
+    whole, path = (ROOT / "tests/fixtures/flat-v1.npz").read_bytes(), tmp_path / "index"
+    expected = wk.load_index(ROOT / "tests/fixtures/flat-v1.npz").get(range(10, 400, 10))
+    for at in [*range(200), *range(len(whole) - 300, len(whole))]:
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 0x5B]) + whole[at + 1 :])
+        try:
+            index = wk.load_index(path)
+        except ValueError as error:
+            assert str(path) in str(error)
+        else:
+            np.testing.assert_array_equal(index.get(range(10, 400, 10)), expected)
+
+
+@pytest.mark.parametrize(
+    ("make", "settings", "arrays", "message"),
+    [
+        (flat, {"format_version": 99}, {}, "version 99.*upgrade"),
+        (flat, {"kind": "tree"}, {}, "unknown kind 'tree'"),
+        (flat, {"dim": "9"}, {}, "setting 'dim'"),
+        (flat, {}, {"settings": np.zeros(3)}, "cannot load"),
+        (flat, {}, {"ids": np.zeros(2498, np.int64)}, "more than once"),
+        (flat, {}, {"ids": np.arange(3)}, "array 'ids'"),
+        (flat, {}, {"shift": np.array([None] * 9)}, "pickle"),
+        (graph, {"entry": 600}, {}, "entry node"),
+        (graph, {}, {"base_links": np.full((600, 12), 600, np.uint32)}, "links to node 600"),
+    ],
+)
+def test_contents_are_checked(make, settings, arrays, message, tmp_path):
+    path = tmp_path / "index.npz"
+    make().save(path)
+    with np.load(path, allow_pickle=False) as file:
+        saved = dict(file)
+    saved["settings"] = json.dumps(json.loads(str(saved["settings"])) | settings)
+    np.savez(path, **saved | arrays)
+    with pytest.raises(ValueError, match=message):
+        wk.load_index(path)
+
+
+def test_missing_files_and_folders(tmp_path):
+    path = tmp_path / "absent" / "index.npz"
+    for call in (flat().save, wk.load_index):
+        with pytest.raises(FileNotFoundError, match=re.escape(str(path))):
+            call(path)
+
+
+def test_a_failed_save_keeps_the_older_file(tmp_path, monkeypatch):
+    path = tmp_path / "index.npz"
+    flat().save(path)
+    before = path.read_bytes()
+
+    def full_disk(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match=r"No space left.*index\.npz"):
+        graph().save(path)
+    assert path.read_bytes() == before and os.listdir(tmp_path) == ["index.npz"]
+
+
+def test_saving_again_keeps_a_link_and_the_permissions(tmp_path):
+    target, link = tmp_path / "target", tmp_path / "link"
+    target.touch(0o600)
+    link.symlink_to(target)
+    flat().save(link)
+    assert link.is_symlink() and target.stat().st_mode & 0o777 == 0o600
+    assert len(wk.load_index(target)) == 2498

@@ -1,0 +1,121 @@
+"""The user's ids, and the rows that they name."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..runtime.host import Array
+
+MAX_ID = 2**63 - 1
+
+
+def id_array(name: str, value: ArrayLike) -> Array:
+    """Give one id, or any collection of them, as int64."""
+    ids = np.asarray(list(value) if isinstance(value, set | frozenset) else value)
+    if ids.size and ids.dtype.kind not in "iu":
+        raise TypeError(f"{name} must be integers from 0 to 2**63 - 1, got dtype {ids.dtype}")
+    if ids.ndim > 1:
+        raise ValueError(f"{name} must be 1-D, got shape {ids.shape}")
+    for bad in ids[(ids < 0) | (ids > MAX_ID)][:1]:
+        raise ValueError(f"{name} must be from 0 to 2**63 - 1, got {bad}")
+    return ids.astype(np.int64)
+
+
+class _Run(NamedTuple):
+    """Ascending ids, each with the last row that was given it."""
+
+    ids: Array
+    rows: Array
+
+    @classmethod
+    def of(cls, ids: Array, rows: Array) -> "_Run":
+        order = np.argsort(ids, kind="stable")
+        ids, rows = ids[order], rows[order]
+        last = np.append(ids[1:] != ids[:-1], True)
+        return cls(ids[last], rows[last])
+
+
+@dataclass(frozen=True)
+class IdTable:
+    """A change gives a new table, so that a call which fails changes nothing.
+
+    Tables share the spare room at the end of their arrays: append only to the latest one.
+    """
+
+    count: int = 0  # rows, removed ones too
+    total: int = 0  # live rows
+    next_id: int = 0
+    _ids: Array = field(default_factory=lambda: np.empty(0, np.int64))
+    _live: Array = field(default_factory=lambda: np.empty(0, bool))
+    # Oldest first, each over twice as long as the next, so that many small additions stay cheap.
+    _runs: tuple[_Run, ...] = ()
+
+    @property
+    def ids(self) -> Array:
+        return self._ids[: self.count]
+
+    @property
+    def live(self) -> Array:
+        return self._live[: self.count]
+
+    def find(self, ids: Array) -> Array:
+        """Give the live row of each id, or -1."""
+        rows = np.full(len(ids), -1)
+        for run in self._runs:
+            places = np.minimum(np.searchsorted(run.ids, ids), len(run.ids) - 1)
+            rows = np.where(run.ids[places] == ids, run.rows[places], rows)
+        return np.where(self.live[rows], rows, -1) if self.count else rows
+
+    def rows_of(self, ids: Array) -> Array:
+        rows = self.find(ids)
+        for unknown in ids[rows < 0][:1]:
+            raise ValueError(f"the index has no id {unknown}")
+        return rows
+
+    def fresh_ids(self, count: int) -> Array:
+        if self.next_id + count - 1 > MAX_ID:
+            raise ValueError("default ids would pass 2**63 - 1; pass ids=")
+        return np.arange(count, dtype=np.int64) + min(self.next_id, MAX_ID)
+
+    def without(self, rows: Array) -> "IdTable":
+        if not len(rows):
+            return self
+        live = self._live.copy()
+        live[rows] = False
+        return replace(self, _live=live, total=int(np.count_nonzero(live[: self.count])))
+
+    def extended(self, ids: Array, *, replacing: bool) -> "IdTable":
+        """Add a row for each id. When replacing, the last row with an id is the live one."""
+        if not len(ids):
+            return self
+        count = self.count + len(ids)
+        run = _Run.of(ids, np.arange(self.count, count))
+        live = np.zeros(len(ids), bool)
+        live[run.rows - self.count] = True
+        known = self.find(ids)
+        if not replacing:
+            for repeated in ids[~live][:1]:
+                raise ValueError(f"the id {repeated} appears more than once in ids")
+            for taken in ids[known >= 0][:1]:
+                raise ValueError(f"the index has the id {taken} already; pass replace=True to overwrite it")
+        kept, runs = self.without(known[known >= 0]), list(self._runs)
+        total = kept.total + len(run.ids)
+        while runs and len(runs[-1].ids) <= 2 * len(run.ids):
+            run = _Run.of(*map(np.concatenate, zip(runs.pop(), run, strict=True)))
+        return IdTable(
+            count,
+            total,
+            max(self.next_id, int(ids.max()) + 1),
+            _appended(kept._ids, self.count, ids),
+            _appended(kept._live, self.count, live),
+            (*runs, run),
+        )
+
+
+def _appended(array: Array, used: int, values: Array) -> Array:
+    if used + len(values) > len(array):
+        return np.concatenate([array[:used], values, np.zeros(used // 2, array.dtype)])
+    array[used : used + len(values)] = values
+    return array

@@ -1,0 +1,1 @@
+"""Choosing the best, or the good enough, from scores on the device."""

@@ -1,0 +1,67 @@
+"""`topk`."""
+
+import math
+
+from numpy.typing import ArrayLike
+
+from ..arguments import AnyArray, positive_int, real_array
+from ..rows import stage_values
+from ..runtime.array import DeviceArray, device_for
+from ..runtime.launcher import Batch
+from ..runtime.limits import split
+from .delivery import Parcel, Results, most_lists
+from .lists import (
+    MAX_ITEMS,
+    NAN_LAST,
+    NONE,
+    Lists,
+    Wanted,
+    floor_after,
+    longest_list,
+    merge,
+    most_scores,
+    select,
+)
+
+
+def topk(scores: ArrayLike, k: int, *, largest: bool = True) -> tuple[AnyArray, AnyArray]:
+    """Give the `k` best scores along the last axis, best first, as float32 values and int64 indices.
+
+    Ties go to the lower index, and NaN comes last.
+    """
+    array = real_array("scores", scores)
+    k = positive_int("k", k)
+    if array.ndim == 0:
+        raise ValueError("scores must have at least one axis, got a single number")
+    rows, length = math.prod(array.shape[:-1]), array.shape[-1]
+    if k > length:
+        raise ValueError(f"k is {k:,}, and the last axis of scores has only {length:,} values")
+    if length > MAX_ITEMS:
+        raise ValueError(f"the last axis of scores has {length:,} values, and the limit is {MAX_ITEMS:,}")
+    batch = Batch(device_for(array))
+    limits, resident = batch.device.limits, isinstance(array, DeviceArray)
+    results = Results(batch, (*array.shape[:-1], k), resident=resident, advice="pass slices of the rows")
+    most = min(most_scores(limits, k, length), limits.page_words if resident else limits.chunk_words)
+    wanted = Wanted(k, flip=NONE if largest else 0, nan_key=NAN_LAST)
+    for band in split(range(rows), min(most // length, most_lists(limits, k))):
+        floor = wanted.floor
+        for ranks in split(range(k), longest_list(limits)):
+            lists = _best(batch, array, band, most, wanted._replace(k=len(ranks), floor=floor))
+            parcel = Parcel.empty(batch, len(band) * len(ranks), len(band))
+            parcel.fill(batch, lists, len(ranks), flip=wanted.flip)
+            results.receive(parcel, band.start * k + ranks.start)
+            if ranks.stop < k:
+                floor = floor_after(batch, lists)
+    return results.values, results.ids
+
+
+def _best(batch: Batch, array: AnyArray, band: range, most: int, wanted: Wanted) -> Lists:
+    """Select from a band of whole rows, or from one long row a piece at a time."""
+    length, best = array.shape[-1], None
+    for columns in split(range(length), most):
+        if best:
+            batch.submit_paced()
+        scores = stage_values(batch, "scores", array, band, columns)
+        best = merge(batch, best, select(batch, scores, len(band), wanted, columns.start), wanted.k)
+    assert best
+    return best

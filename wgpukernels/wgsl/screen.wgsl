@@ -1,0 +1,70 @@
+// The tile loop as a screen for exact search: it keeps one number for each group of {{ tile.width // tile.across }} rows, which is the
+// columns that one thread holds. A query's k nearest rows lie in its k nearest groups.
+//
+// A workgroup takes one {{ tile.height }} x {{ tile.width }} tile, with {{ tile.step * (tile.height + tile.width) // 128 }} KiB of workgroup memory. It writes each group's least
+// distance, or NaN where that cannot be trusted. When counting, it adds up each query's rows within a
+// radius instead, and word 0 tells that some count cannot be trusted.
+{% import "lib/tile_loop.wgsl" as tiles with context %}
+{% include "lib/params.wgsl" %}
+{% include "lib/float.wgsl" %}
+{% include "lib/notes.wgsl" %}
+{% include "lib/entries.wgsl" %}
+@group(0) @binding(0) var<storage, read> left: array<vec4<{{ metric.word }}>>;
+@group(0) @binding(1) var<storage, read> right: array<vec4<{{ metric.word }}>>;
+@group(0) @binding(2) var<storage, read> left_notes: array<u32>;
+@group(0) @binding(3) var<storage, read> right_notes: array<u32>;
+@group(0) @binding(4) var<storage, read_write> output: array<{{ "atomic<u32>" if counting else "f32" }}>;
+@group(0) @binding(5) var<uniform> params: Params;
+
+{{ tiles.declarations() }}
+// Tiles run down a strip of this many tile rows before moving right, so operands stay in cache.
+const STRIP = 64u;
+// More than the longest row can lose to products that underflow.
+const UNDERFLOW = 0x1p-100f;
+const UNTRUSTED = NOT_FINITE{{ " | HAS_HUGE" if metric.rescue }};
+
+fn conclude(least: f32, row_note: u32) -> f32 {
+    return {{ conclude }};
+}
+
+@compute @workgroup_size({{ tile.down * tile.across }})
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let group = group_number(id);
+    if group >= params.groups {
+        return;
+    }
+    let strip = group / (STRIP * params.tile_columns);
+    let in_strip = group % (STRIP * params.tile_columns);
+    let strip_rows = min(STRIP, params.tile_rows - strip * STRIP);
+    let tile_row = strip * STRIP + in_strip % strip_rows;
+    let tile_column = in_strip / strip_rows;
+
+{{ tiles.run() }}
+{% call(results) tiles.each_row() %}
+        let notes = row_note | ({% for c in range(results | length) %}{{ " | " if c }}column_note{{ c }}{% endfor %});
+{% if counting %}
+        var count = 0u;
+{% for column, distance, _ in results %}
+        count += u32(({{ column }} < params.columns) & (key_of(bitcast<u32>(conclude({{ distance }}, row_note))) <= params.radius_key));
+{% endfor %}
+        if (notes & UNTRUSTED) != 0u {
+            atomicStore(&output[0], 1u);
+        } else if count > 0u && row < params.rows {
+            atomicAdd(&output[params.first_count + row], count);
+        }
+{% else %}
+{% set first_column, first_distance, _ = results[0] %}
+        var least = {{ first_distance }};
+{% for column, distance, _ in results[1:] %}
+        least = select(least, min(least, {{ distance }}), {{ column }} < params.columns);
+{% endfor %}
+        least = conclude(least, row_note);
+        let suspect = (notes & UNTRUSTED) != 0u{{ " || may_have_underflowed(least, notes)" if metric.rescue }};
+        least = select(least, from_bits(NAN_BITS), suspect);
+        if row < params.rows {
+            let at = (row * params.tile_columns + tile_column) * ACROSS + across;
+            output[at] = select(from_bits(INF_BITS), least, {{ first_column }} < params.columns);
+        }
+{% endif %}
+{% endcall %}
+}
