@@ -1,4 +1,4 @@
-"""Both headline calls on real data: all 10,000 queries on a GPU, and the first 200 on a software adapter."""
+"""The headline calls on real data: all 10,000 queries on a GPU, and the first 200 on a software adapter."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -39,6 +39,22 @@ def test_cosine_cdist_agrees_with_scipy(train, queries):
     print(f"{len(queries)} queries: largest error {error:.2e}")
     assert error <= 784 * 2.0**-25
     assert np.array_equal(wk.cdist(queries, wk.to_device(train), metric="cosine"), got)
+
+
+def test_exact_neighbours_are_those_of_float64(train, queries):
+    """Squared distances of bytes are whole numbers, so float64 gets them exactly by expansion."""
+    x = train.astype(np.float64)
+    norms = (x * x).sum(axis=1)
+    found = wk.knn(queries, train, 10)
+    for part in np.split(np.arange(len(queries)), len(queries) // 100):
+        q = queries[part].astype(np.float64)
+        squares = norms - 2 * q @ x.T + (q * q).sum(axis=1, keepdims=True)
+        ranks = np.sort(np.partition(squares * len(x) + np.arange(len(x)), 10)[:, :10])
+        np.testing.assert_array_equal(found.ids[part], ranks % len(x))
+        np.testing.assert_allclose(found.distances[part], np.sqrt(ranks // len(x)), rtol=1e-6)
+    index = wk.FlatIndex(784, storage="float16")
+    index.add(train)
+    np.testing.assert_array_equal(index.search(queries, 10), found)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])

@@ -140,7 +140,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
     let squared_norm = row_sum(squares);
     let directed = peak < INF_BITS && squared_norm > 0.0;
     let inverse_norm = select(0.0, inverseSqrt(squared_norm), directed);
-    note |= select(NO_DIRECTION, 0u, directed);
+    note = (note & NOT_FINITE) | select(NO_DIRECTION, 0u, directed);
 {% endif %}
 
     if place >= params.padded_rows {
