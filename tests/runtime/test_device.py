@@ -1,4 +1,5 @@
 import dataclasses
+import gc
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -95,6 +96,15 @@ def test_threads_get_their_own_answers():
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(work, range(96)))
+
+
+def test_an_array_that_dies_in_a_reference_cycle_leaves_a_usable_buffer():
+    x = np.arange(777, dtype=np.float32)
+    cycle = [wk.to_device(x)]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    np.testing.assert_array_equal(wk.to_device(x), x)
 
 
 def test_idle_buffers_are_reused_within_a_budget():

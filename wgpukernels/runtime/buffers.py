@@ -69,6 +69,8 @@ class BufferPool:
         self._limits = limits
         self._lock = threading.RLock()
         self._serials = itertools.count()
+        # Were a buffer's only owner in a reference cycle, the collector would free it as it is recycled.
+        self._lent: dict[int, Allocation] = {}
         self._idle: dict[int, Allocation] = {}  # by serial, stalest first
         self._idle_serials: defaultdict[tuple[int, int], set[int]] = defaultdict(set)  # by size and usage
         self._idle_bytes = 0
@@ -84,9 +86,12 @@ class BufferPool:
             # The oldest, so that a repeated call gets the same buffers and finds its bind groups.
             serials = self._idle_serials[size, usage]
             allocation = self._claim(min(serials)) if serials else None
-        return Buffer(self, allocation or self._allocate(size, usage))
+        buffer = Buffer(self, allocation or self._allocate(size, usage))
+        self._lent[buffer.allocation.serial] = buffer.allocation
+        return buffer
 
     def recycle(self, allocation: Allocation) -> None:
+        self._lent.pop(allocation.serial, None)
         # Ctrl-C can leave a map pending, and submitting with a mapped buffer aborts the process.
         if allocation.handle.map_state != "unmapped":
             return
