@@ -8,6 +8,8 @@ import torch
 
 import wgpukernels as wk
 from bench.vectors import manifold
+from wgpukernels.runtime.buffers import BufferPool
+from wgpukernels.runtime.device import current_device
 
 OURS = "wgpukernels"
 CONTENDERS = [OURS, "PyTorch"]
@@ -46,6 +48,19 @@ def test_many_queries(measure, contender, k, target):
     measure(f"knn 10,000 x 1M x 128, k={k}", contender, call, check, target=target, wait=WAIT[contender])
 
 
+@pytest.mark.parametrize("k", [10, 100])
+def test_working_memory(k, monkeypatch):
+    """A new pool shows every buffer that the call makes, whether or not they are alive at once."""
+    queries, x = wk.to_device(vectors(10_000, 128, 1)), wk.to_device(vectors(1_000_000, 128, 0))
+    device, sizes = current_device(), []
+    create = device.handle.create_buffer
+    monkeypatch.setattr(device, "buffers", BufferPool(device.handle, device.limits))
+    monkeypatch.setattr(device.handle, "create_buffer", lambda **kw: sizes.append(kw["size"]) or create(**kw))
+    wk.knn(queries, x, k)
+    print(f"\nknn 10,000 x 1M x 128, k={k}: {sum(sizes) / 2**20:.0f} MiB beyond the inputs")
+    assert sum(sizes) <= 2**30
+
+
 @pytest.mark.parametrize("contender", CONTENDERS)
 def test_one_query(measure, contender):
     """From a NumPy query to NumPy results. PyTorch's rows are normalised beforehand."""
@@ -69,14 +84,16 @@ def test_one_query(measure, contender):
 
 
 @pytest.mark.parametrize("contender", CONTENDERS)
-@pytest.mark.parametrize("shape", [(2**28,), (4096, 65_536)], ids=str)
-def test_topk(measure, contender, shape):
+@pytest.mark.parametrize(
+    ("shape", "k", "target"), [((2**28,), 100, "2.5x"), ((4096, 65_536), 100, "2.5x"), ((2**20, 256), 10, "")]
+)
+def test_topk(measure, contender, shape, k, target):
     scores = torch.randn(shape, device="cuda", generator=torch.Generator("cuda").manual_seed(0))
-    truth = on_host(scores.sort(descending=True).values[..., :100])
+    truth = on_host(scores.sort(descending=True).values[..., :k])
     call = partial(wk.topk, wk.to_device(on_host(scores))) if contender == OURS else scores.topk
 
     def check(found):
         np.testing.assert_array_equal(on_host(found[0]), truth)
 
-    work = f"topk k=100 of {' x '.join(f'{side:,}' for side in shape)}"
-    measure(work, contender, partial(call, 100), check, target="2.5x", wait=WAIT[contender])
+    work = f"topk k={k} of {' x '.join(f'{side:,}' for side in shape)}"
+    measure(work, contender, partial(call, k), check, target=target, wait=WAIT[contender])

@@ -112,8 +112,11 @@ class Rows:
             span = storage.window(batch, words[rows.start * self.stride : rows.stop * self.stride])
         else:
             span = batch.scratch(len(rows) * self.dim)
-            upload(batch, self._read, rows, self.dim, span)
+            self.upload(batch, rows, span)
         return Chunk(span.buffer, span.offset, self.stride, len(rows), self.dim)
+
+    def upload(self, batch: Batch, rows: range, target: Span) -> None:
+        upload(batch, self._read, rows, self.dim, target)
 
     def _read(self, rows: slice) -> Array:
         values = np.atleast_2d(self.array)[rows, : self.dim]

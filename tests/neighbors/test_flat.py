@@ -32,6 +32,20 @@ def test_search_and_get(profile, metric, storage):
         assert_nearest(allowed, queries[:count], stored[1::2], metric, ids[1::2])
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "dot"])
+def test_queries_one_at_a_time(profile, metric):
+    x, queries = gaussian(20_000, 6), gaussian(24, 6, 1)
+    index = filled(x, metric)
+    for removed in ([], range(0, 20_000, 3)):
+        index.remove(removed)
+        with pytest.raises(ValueError, match="row 0 of q holds NaN"):
+            index.search(np.full(6, np.nan), 4)
+        for k in (4, 300, 4):
+            with ThreadPoolExecutor(3) as pool:
+                found = list(pool.map(index.search, queries, [k] * len(queries)))
+            np.testing.assert_array_equal(np.swapaxes(found, 0, 1), index.search(queries, k))
+
+
 def test_agrees_with_faiss():
     x, queries = gaussian(5000, 32), gaussian(50, 32, 1)
     np.testing.assert_array_equal(filled(x).search(queries, 10).ids, faiss.knn(queries, x, 10)[1])

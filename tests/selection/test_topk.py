@@ -13,7 +13,7 @@ def assert_topk(scores, k, largest=True, place=np.asarray):
     np.testing.assert_array_equal(values, np.take_along_axis(scores, expected, -1))
 
 
-@pytest.mark.parametrize("k", [1, 48, 49, 101, 192, 193, 640, 641, 5000, 70_001])
+@pytest.mark.parametrize("k", [1, 16, 17, 48, 49, 101, 192, 193, 640, 641, 5000, 70_001])
 @pytest.mark.parametrize("kind", ["negative", "equal", "rising", "falling", "few values"])
 def test_one_long_row(kind, k):
     noise = gaussian(1, 70_001)[0]

@@ -27,6 +27,11 @@ _SLOTS_BY_LANES = 256
 _SLOWDOWN = 4
 
 
+def _team(dim: int) -> int:
+    """Give the lanes that share a row. It sets the order of summing, so it may depend on nothing else."""
+    return 1 if dim <= 16 else 4 if dim <= 64 else 8 if dim <= 256 else 16
+
+
 @dataclass(frozen=True)
 class Stream:
     batch: Batch
@@ -80,7 +85,7 @@ class Stream:
     ) -> None:
         """Run on prepared operands. `ranked` is each query's groups, and how many rows those come to."""
         assert queries.notes
-        team = 1 if self.dim <= 16 else 4 if self.dim <= 64 else 8
+        team = _team(self.dim)
         tile = 1 if ranked or queries.rows == 1 else _QUERY_TILE
         in_quads = rows.notes or not (rows.offset | rows.stride | rows.dim) % 4
         load_words = 2 if rows.half else 4 if in_quads else 1

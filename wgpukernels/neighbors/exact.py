@@ -48,8 +48,7 @@ class ExactSearch:
         """Deliver lists until no query, or none of those `chosen`, is in doubt. Gives the last ones."""
         for screen in self._screens(wanted):
             chunk = queries if chosen is None else queries.pick(self._batch, chosen)
-            # A pass with no screen leaves no doubt, so it is the last.
-            lists = self._pass(chunk, wanted, screen if chunk.rows > FEW_QUERIES else None)
+            lists = self.select(chunk, wanted, screen if chunk.rows > FEW_QUERIES else None)
             statuses = deliver(lists, chosen)
             if statuses.max() < DOUBTFUL:
                 break
@@ -87,7 +86,8 @@ class ExactSearch:
     def _most_scores(self, k: int, length: int) -> int:
         return min(most_scores(self._limits, k, length), self._limits.chunk_words)
 
-    def _pass(self, queries: Chunk, wanted: Wanted, screen: Screen | None) -> Lists:
+    def select(self, queries: Chunk, wanted: Wanted, screen: Screen | None) -> Lists:
+        """Make one pass over the rows. Only a screen can leave a list in doubt."""
         prepared, best = self._stream.prepare_queries(queries), None
         for part in self._parts(queries.rows, screen, self._limits.chunk_words // 2):
             if screen and 2 * len(part) >= _ROWS_PER_RANKED * screen.ranked_for(wanted.k):

@@ -1,14 +1,14 @@
 """`FlatIndex`."""
 
 import threading
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..arguments import AnyArray, positive_int, real_rows
-from ..distance.metrics import METRICS
+from ..distance.metrics import METRICS, Metric
 from ..distance.narrowing import Shift, narrowed_rows
 from ..distance.tiling import max_dim
 from ..rows import Rows, RowSource
@@ -25,6 +25,7 @@ from .ids import IdTable, id_array
 from .metrics import search_metric_name
 from .nearest import nearest
 from .results import Neighbors
+from .single import SingleSearch
 from .stored import StoredRows
 from .vectors import appended, gathered, no_vectors
 
@@ -36,12 +37,21 @@ class _Contents:
     rows: StoredRows
     table: IdTable
     shift: Shift | None = None
+    _singles: dict[int, SingleSearch] = field(default_factory=dict, init=False)  # by k; only the latest
 
     @cached_property
     def live_rows(self) -> StoredRows:
         if self.table.total == self.table.count:
             return self.rows
         return self.rows.only(self.table.live, self.table.ids)
+
+    def search_single(self, metric: Metric, query: Rows, k: int, *, resident: bool) -> Neighbors:
+        # Taking the recording out keeps other threads from running it meanwhile.
+        single = self._singles.pop(k, None) or SingleSearch(metric, self.live_rows, k)
+        found = single.run(query, resident=resident)
+        self._singles.clear()
+        self._singles[k] = single
+        return found
 
 
 class FlatIndex(Saveable):
@@ -167,7 +177,10 @@ class FlatIndex(Saveable):
             (queries,) = narrowed_rows(metric.invariance, q=given)
         else:
             queries = Rows("q", np.asarray(given) if contents.shift else given, contents.shift)
-        batch, resident = Batch(rows.storage.device), not isinstance(given, np.ndarray)
+        resident = not isinstance(given, np.ndarray)
+        if allow is None and not progress and SingleSearch.suits(queries, rows, k):
+            return contents.search_single(metric, queries, k, resident=resident)
+        batch = Batch(rows.storage.device)
         return nearest(batch, metric, 0.0, queries, rows, k, resident=resident, progress=progress)
 
     def _checked(self, name: str, value: ArrayLike) -> AnyArray:

@@ -8,7 +8,7 @@ from ..distance.metrics import Metric
 from ..rows import Rows, RowSource, refuse_non_finite
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
-from ..runtime.limits import round_up, split
+from ..runtime.limits import Limits, round_up, split
 from ..runtime.progress import progress_bar
 from ..runtime.storage import Storage
 from ..selection.delivery import Parcel, Results, most_lists
@@ -19,11 +19,14 @@ from .results import Neighbors
 SIZE_ADVICE = "search slices of the queries"
 
 
+def is_brief(limits: Limits, pairs: int, dim: int) -> bool:
+    return pairs * dim <= limits.submission_terms // 16
+
+
 def search_progress(
     batch: Batch, progress: bool | None, pairs: int, dim: int
 ) -> AbstractContextManager[Callable[[int], object]]:
-    brief = pairs * dim <= batch.device.limits.submission_terms // 16
-    return progress_bar(progress, "pairs", pairs, brief=brief)
+    return progress_bar(progress, "pairs", pairs, brief=is_brief(batch.device.limits, pairs, dim))
 
 
 def query_parts(batch: Batch, queries: Rows, most: int) -> list[range]:

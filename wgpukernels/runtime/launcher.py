@@ -1,5 +1,6 @@
 """The one place where commands are encoded and submitted."""
 
+from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from .shaders import Kernel, Params, encode_params
 
 MAX_GRID_SIDE = 65_535
 _SUBMISSIONS_AHEAD = 4
+_HELD_UNIFORMS = 8
 
 
 class _Dispatch(NamedTuple):
@@ -36,6 +38,8 @@ class Batch:
         self.device = device
         self._commands: list[_Dispatch | _Copy] = []
         self._paced = 0
+        # Held past their submission, so that a short call that is repeated finds its values in place.
+        self._uniforms: deque[Buffer] = deque(maxlen=_HELD_UNIFORMS)
 
     def scratch(self, words: int) -> Span:
         """Give uninitialised device memory, at the start of a buffer of its own."""
@@ -59,6 +63,7 @@ class Batch:
         layout = LayoutKey(len(reads) + len(writes), 1, len(reads))
         pipeline = self.device.pipelines.get(kernel, fields, layout)
         uniform = self.device.buffers.take(len(fields), UNIFORM)
+        self._uniforms.append(uniform)
         buffers = [*reads, *writes, uniform]
         with device_errors(f"start {kernel.name}.wgsl"):
             if uniform.allocation.params != encoded:
@@ -113,3 +118,22 @@ class Batch:
             if compute:
                 compute.end()
             self.device.handle.queue.submit([encoder.finish()])
+
+
+class Recording(Batch):
+    """A batch that runs nothing. It keeps its commands and their buffers, for other batches to run."""
+
+    def __init__(self, device: Device) -> None:
+        super().__init__(device)
+        self._submissions: list[list[_Dispatch | _Copy]] = []
+
+    def submit(self) -> None:
+        self._submissions.append(self._commands)
+        self._commands = []
+
+    def replay(self, batch: Batch) -> None:
+        """Submit where the recording did, and leave the last commands in `batch`."""
+        for commands in self._submissions:
+            batch._commands += commands
+            batch.submit()
+        batch._commands += self._commands

@@ -18,6 +18,7 @@ NAN_FIRST, NAN_LAST = 0, NONE - 1
 _SIGN_BIT = 1 << 31
 _MERGE_THREADS = 256
 # Keeps a workgroup that must sort at every step inside lavapipe's loop budget.
+_MOST_STEPS = 32
 _LONGEST_SEGMENT = 65_536
 _SHORTEST_SEGMENT = 4096
 # Shorter lists are not worth a further dispatch.
@@ -32,7 +33,7 @@ class _Shape(NamedTuple):
     loads: int = 16
 
 
-_SHAPES = (_Shape(48, 128, 256), _Shape(192, 256, 512), _Shape(640, 256, 1024))
+_SHAPES = (_Shape(16, 32, 64), _Shape(48, 128, 256), _Shape(192, 256, 512), _Shape(640, 256, 1024))
 
 
 class Lists(NamedTuple):
@@ -104,7 +105,7 @@ def _select(batch: Batch, source: Lists, wanted: Wanted, offset: int, first_inde
         segment = source.length
     else:
         busy = source.lists * source.length // _BUSY_GROUPS
-        most = min(max(busy, _SHORTEST_SEGMENT, 16 * k), _LONGEST_SEGMENT)
+        most = min(max(busy, _SHORTEST_SEGMENT, 16 * k), _LONGEST_SEGMENT, _MOST_STEPS * step)
         segment = round_up(ceil_div(source.length, ceil_div(source.length, most)), step)
     kept, steps = min(k, segment), ceil_div(segment, step)
     output = Lists.empty(batch, source.lists, _kept_length(source.length, segment, kept))
