@@ -42,6 +42,35 @@ def test_every_usual_form_gives_the_same_bits(metric, tmp_path):
         np.testing.assert_array_equal(form, x)
 
 
+def search_an_index(x):
+    index = wk.FlatIndex(11)
+    index.add(x)
+    return index.search(x, 3)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: wk.cosine_similarity(x, x),
+        lambda x: wk.dot_product(x, x),
+        lambda x: wk.euclidean_distance(x, x),
+        wk.normalize,
+        lambda x: wk.topk(x, 4),
+        lambda x: wk.knn(x, x, 3),
+        lambda x: wk.knn(x, x, 3, "hamming"),
+        lambda x: np.concatenate(wk.radius_search(x, x, 9)),
+        search_an_index,
+    ],
+)
+def test_every_usual_form_gives_the_same_scores_and_hits(call, tmp_path):
+    x = np.random.default_rng(0).integers(0, 9, (40, 11)).astype(np.float32)
+    x[:, 2] += 200
+    expected = call(x)
+    for form in usual_forms(x, tmp_path):
+        np.testing.assert_array_equal(call(form), expected)
+        np.testing.assert_array_equal(form, x)
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [

@@ -44,7 +44,10 @@ def test_selftest_reports_a_wrong_kernel(defaults, monkeypatch, capsys):
     assert "FAILED pdist euclidean" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/distances.md", "docs/hnsw.md", "docs/devices.md"])
+@pytest.mark.parametrize(
+    "page",
+    ["README.md", *(f"docs/{name}.md" for name in ("distances", "scoring", "search", "hnsw", "devices"))],
+)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)

@@ -12,6 +12,7 @@ from bench.vectors import manifold
 from tests.support import (
     SPACES,
     assert_close,
+    assert_nearest,
     exact,
     faiss_index,
     gaussian,
@@ -179,6 +180,14 @@ def test_allow(profile):
         assert recall(ids, nearest(queries, x[::step], 10) * step) >= least
     assert sorted(index.search(queries[0], 5, allow={1999, 4, 77}).ids) == [-1, -1, 4, 77, 1999]
     assert (index.search(queries, 5, allow=[]).ids == -1).all()
+
+
+@pytest.mark.parametrize("metric", SPACES)
+@pytest.mark.parametrize(("count", "k", "ef"), [(3, 1025, 16), (40, 5, 5000), (2, 3100, None)])
+def test_past_the_beam_the_search_is_exact(profile, metric, count, k, ef):
+    x, peer = built(3000, 18, metric)
+    queries = gaussian(count, 18, 1)
+    assert_nearest(wk.HNSWIndex.from_faiss(peer, metric).search(queries, k, ef=ef), queries, x, metric)
 
 
 def test_cosine_of_zero_and_scaled_vectors():

@@ -94,6 +94,20 @@ def test_equality_sees_the_original_values(place):
     assert np.asarray(found.distances).tolist() == [[0.5], [0]]
 
 
+def test_bytes_do_not_wrap_and_large_powers_do_not_overflow():
+    a, b = np.array([10, 200], np.uint8), np.array([[20, 100]], np.uint8)
+    for metric, expected in [("l2", 100.499), ("l1", 110), ("cosine", 0.01085)]:
+        assert wk.knn(a, b, 1, metric).distances == pytest.approx(expected, abs=5e-4)
+    assert wk.knn([0, 0], [[3, 400]], 1, "minkowski", p=200).distances == pytest.approx(400)
+
+
+def test_rows_find_themselves_among_duplicates():
+    x = gaussian(2000, 16)
+    x[:500] = x[0]
+    distances, ids = wk.knn(x, x, 1)
+    assert ids.ravel().tolist() == [0] * 500 + list(range(500, 2000)) and not distances.any()
+
+
 def test_a_common_offset_is_kept_out_of_float32():
     for base in (30_000, 1e9, 2**60):
         found = wk.knn([base + 1], [[base + 4], [base], [base + 3]], 3)
