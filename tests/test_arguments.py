@@ -60,9 +60,11 @@ def search_an_index(x):
         lambda x: wk.knn(x, x, 3, "hamming"),
         lambda x: np.concatenate(wk.radius_search(x, x, 9)),
         search_an_index,
+        lambda x: [wk.sum(x), wk.min(x), wk.frobenius_norm(x), wk.kl_divergence(x, np.ones((40, 11)))],
+        lambda x: wk.nmf(x, 2, max_iter=3).w,
     ],
 )
-def test_every_usual_form_gives_the_same_scores_and_hits(call, tmp_path):
+def test_every_usual_form_gives_the_same_results(call, tmp_path):
     x = np.random.default_rng(0).integers(0, 9, (40, 11)).astype(np.float32)
     x[:, 2] += 200
     expected = call(x)

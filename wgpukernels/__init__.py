@@ -1,14 +1,24 @@
-"""SciPy's distances and vector search on any GPU. Only the names in `__all__` are public."""
+"""SciPy's distances, vector search and NMF on any GPU. Only the names in `__all__` are public."""
 
 from .arguments import to_device
 from .distance.pairwise import cdist, pdist
 from .distance.squareform import squareform
+from .factorization.nmf import nmf
 from .hnsw.index import HNSWIndex, hnsw_search
 from .loading import load_index
 from .neighbors.flat import FlatIndex
 from .neighbors.knn import knn, radius_search
 from .neighbors.results import Neighbors
 from .normalization import normalize
+from .reduction.functions import (
+    frobenius_norm,
+    kl_divergence,
+    max,
+    max_abs_diff,
+    min,
+    reconstruction_error,
+    sum,
+)
 from .runtime.array import DeviceArray
 from .runtime.device import cache_info, devices, synchronize, use_device
 from .runtime.errors import DeviceError
@@ -32,14 +42,22 @@ __all__ = [
     "dot_product",
     "euclidean_distance",
     "filter_by_similarity",
+    "frobenius_norm",
     "hnsw_search",
+    "kl_divergence",
     "knn",
     "load_index",
+    "max",
+    "max_abs_diff",
+    "min",
+    "nmf",
     "normalize",
     "pdist",
     "radius_search",
+    "reconstruction_error",
     "similarity_scores",
     "squareform",
+    "sum",
     "synchronize",
     "to_device",
     "topk",

@@ -18,7 +18,7 @@ from .runtime.launcher import Batch
 
 _SIZE_ADVICE = "score slices of the queries, or use knn if the best will do"
 
-_COSINE = replace(METRICS["cosine"], finish="cosine_score(sum, row_note | column_note)")
+_COSINE = replace(METRICS["cosine"], finish="cosine_score(sum, row_note | column_note, params.p)")
 assert METRICS["dot"].rescue
 _PRODUCT = replace(
     METRICS["dot"], finish="sum", rescue=replace(METRICS["dot"].rescue, finish="times_pow2(sum, SHRINK)")

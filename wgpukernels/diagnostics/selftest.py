@@ -15,6 +15,7 @@ from .. import (
     filter_by_similarity,
     hnsw_search,
     knn,
+    nmf,
     normalize,
     pdist,
     radius_search,
@@ -23,6 +24,7 @@ from .. import (
     to_device,
     topk,
 )
+from ..reduction import functions as reductions
 from ..runtime.host import Array
 from .info import info
 from .samples import recall, sample_index, sample_vectors
@@ -167,6 +169,33 @@ def _check_flat_index() -> float:
     return _neighbor_error(index.search(queries, 10), exact)
 
 
+def _check_reductions() -> float:
+    a, b = (_points(200, seed).astype(np.float64) + 1 for seed in (16, 17))
+    pairs = [
+        (reductions.sum(a), a.sum()),
+        (reductions.min(a), a.min()),
+        (reductions.max(a), a.max()),
+        (reductions.frobenius_norm(a), np.linalg.norm(a)),
+        (reductions.max_abs_diff(a, b), np.abs(a - b).max()),
+        (reductions.reconstruction_error(a, b), ((a - b) ** 2).sum()),
+        (reductions.kl_divergence(a, b), (a * np.log(a / b) - a + b).sum()),
+    ]
+    return _error(*np.array(pairs).T)
+
+
+def _check_nmf(loss: str) -> float:
+    """One iteration."""
+    v, w, h = _points(150, 18).astype(np.float64), _points(150, 19)[:, :9] + 1.0, _points(9, 20) + 1.0
+    fit = nmf(v, 9, loss=loss, max_iter=1, init=(w, h))
+    if loss == "kl":
+        w = w * ((v / (w @ h)) @ h.T) / h.sum(axis=1)
+        h = h * (w.T @ (v / (w @ h))) / w.sum(axis=0)[:, None]
+    else:
+        w = w * (v @ h.T) / (w @ h @ h.T)
+        h = h * (w.T @ v) / (w.T @ w @ h)
+    return max(_error(fit.w, w, 1e-3), _error(fit.h, h, 1e-3))
+
+
 def _checks() -> Iterator[_Check]:
     for metric in _FORMULAS:
         yield _Check(f"cdist {metric}", partial(_check_cdist, metric))
@@ -190,6 +219,9 @@ def _checks() -> Iterator[_Check]:
         yield _Check(f"knn {metric}", partial(_check_knn, metric))
     yield _Check("radius_search", _check_radius_search, 0)
     yield _Check("FlatIndex, float16", _check_flat_index)
+    yield _Check("reductions", _check_reductions)
+    for loss in ("frobenius", "kl"):
+        yield _Check(f"nmf {loss}", partial(_check_nmf, loss))
 
 
 def selftest() -> int:

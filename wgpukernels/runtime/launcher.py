@@ -135,5 +135,5 @@ class Recording(Batch):
         """Submit where the recording did, and leave the last commands in `batch`."""
         for commands in self._submissions:
             batch._commands += commands
-            batch.submit()
+            batch.submit_paced()
         batch._commands += self._commands

@@ -22,7 +22,7 @@ class Storage:
     """A run of words. Pages hold whole rows, unless one row is larger than a page."""
 
     def __init__(self, device: Device, words: int, row_words: int) -> None:
-        _check_size(device, words)
+        check_size(device, words)
         page = device.limits.page_words
         self.device = device
         self.words = words
@@ -43,7 +43,7 @@ class Storage:
 
     def grown(self, batch: Batch, words: int, used: int) -> "Storage":
         """Give a storage of `words` that starts with the `used` words of this one. Full pages are shared."""
-        _check_size(self.device, words)
+        check_size(self.device, words)
         grown, shared = copy.copy(self), self.words // self.page_words
         grown.words = words
         grown.pages = self.pages[:shared] + self._take_pages(shared * self.page_words, words)
@@ -96,7 +96,7 @@ class Storage:
         downloads.finish()
 
 
-def _check_size(device: Device, words: int) -> None:
+def check_size(device: Device, words: int) -> None:
     size = words * WORD
     if size > _LARGEST_BYTES or (device.limits.shares_host_memory and exceeds_host_memory(size)):
         raise DeviceError(f"{format_bytes(size)} is more than {device.info.name} can hold")

@@ -4,9 +4,8 @@ fn cosine_distance(similarity: f32, notes: u32) -> f32 {
     return select(clamp(1.0 - similarity, 0.0, 2.0), from_bits(NAN_BITS), (notes & NO_DIRECTION) != 0u);
 }
 
-// `params.p` is the score of a pair with a zero vector.
-fn cosine_score(similarity: f32, notes: u32) -> f32 {
-    let score = select(clamp(similarity, -1.0, 1.0), params.p, (notes & NO_DIRECTION) != 0u);
+fn cosine_score(similarity: f32, notes: u32, invalid: f32) -> f32 {
+    let score = select(clamp(similarity, -1.0, 1.0), invalid, (notes & NO_DIRECTION) != 0u);
     return select(score, from_bits(NAN_BITS), (notes & NOT_FINITE) != 0u);
 }
 

@@ -3,9 +3,13 @@
    A kernel places `declarations()` at module scope and `run()` in its entry point, where `thread`,
    `tile_row` and `tile_column` must be defined. Afterwards `each_row()` visits the thread's results.
 
+   The operands are panels from pack.wgsl. A kernel with another layout sets `loads_itself`, defines
+   `steps`, `load_left` and `load_right`, and visits its results with `each_quad()`.
+
    Everything within a step is unrolled here, because wgpu adds a counter to every loop. Steps
    alternate between two stages of workgroup memory, so each needs one barrier. #}
 
+{% set steps = "steps" if loads_itself is defined else "params.steps" %}
 {% set threads = tile.down * tile.across %}
 {% set row_quads = tile.height // 4 // tile.down %}
 {% set column_quads = tile.width // 4 // tile.across %}
@@ -61,7 +65,11 @@ fn finish(sum: f32, peak: f32, row_note: u32, column_note: u32) -> f32 {
 
 {% macro fetch(step) %}
 {% call(name, register, place, size, panel) each_move() %}
+{% if loads_itself is defined %}
+        let {{ register }} = load_{{ name }}({{ panel }}, {{ step }}, {{ place }});
+{% else %}
         let {{ register }} = {{ name }}[({{ panel }} * params.steps + {{ step }}) * {{ size }}u + {{ place }}];
+{% endif %}
 {% endcall %}
 {% endmacro %}
 
@@ -91,9 +99,9 @@ fn finish(sum: f32, peak: f32, row_note: u32, column_note: u32) -> f32 {
     let end = min(block + block_steps, params.steps);
     for (var step = block; step < end; step++) {
 {% else %}
-    for (var step = 0u; step < params.steps; step++) {
+    for (var step = 0u; step < {{ steps }}; step++) {
 {% endif %}
-{{ fetch("min(step + 1u, params.steps - 1u)") }}
+{{ fetch("min(step + 1u, %s - 1u)" % steps) }}
         let left_at = (step & 1u) * {{ tile.step * tile.height // 4 }}u + down;
         let right_at = (step & 1u) * {{ tile.step * tile.width // 4 }}u + across;
 {% for k in range(tile.step) %}
@@ -141,6 +149,15 @@ peak{{ cell }} = max(peak{{ cell }}, bitcast<vec4u>({{ a }} - {{ b }}) & vec4u(~
 {% call(cell, a, b) sweep(blocks) %}
 sum{{ cell }} = accumulate4(sum{{ cell }}, {{ a }}, {{ b }}, bitcast<vec4f>(peak{{ cell }}));
 {% endcall %}
+{% endmacro %}
+
+{# Calls back with each accumulator's number, and its row and vec4 in the tile, for operands in plain order. #}
+{% macro each_quad() %}
+{% for r in range(4 * row_quads) %}
+{% for c in range(column_quads) %}
+{{ caller(r * column_quads + c, "4u * down + %du" % (r // 4 * 4 * tile.down + r % 4), "across + %du" % (c * tile.across)) -}}
+{% endfor %}
+{% endfor %}
 {% endmacro %}
 
 {# Calls back for each of the thread's rows, with a list of the names (column, distance, notes) for

@@ -1,0 +1,44 @@
+"""When a fit has converged. A rule is asked every ten iterations, and compares with its last look."""
+
+import math
+
+from ..reduction.fold import LARGEST_DIFFERENCE, Feed, reduce
+from ..reduction.functions import DEFAULT_EPSILON
+from ..runtime.launcher import Batch
+from .blocks import Blocks
+from .updates import Updates
+
+
+class LossRule:
+    """scikit-learn's: the root of the loss fell by less than `tol` times its first value."""
+
+    def __init__(self, updates: Updates, tol: float) -> None:
+        self._updates = updates
+        self._last = self._root_of_loss()
+        self._least_gain = tol * self._last
+
+    def _root_of_loss(self) -> float:
+        return math.sqrt(self._updates.loss(DEFAULT_EPSILON))
+
+    def is_met(self) -> bool:
+        before, self._last = self._last, self._root_of_loss()
+        return before - self._last < self._least_gain or not self._last
+
+
+class ChangeRule:
+    """No value of H moved by as much as `tol`."""
+
+    def __init__(self, batch: Batch, h: Blocks, tol: float) -> None:
+        self._batch, self._tol = batch, tol
+        self._pairs = [(block.span, batch.scratch(block.span.words)) for block in h.straight.values()]
+        self._feed = Feed(self._pairs.copy, h.partials)
+        self._remember()
+
+    def _remember(self) -> None:
+        for current, last in self._pairs:
+            self._batch.copy(current, last)
+
+    def is_met(self) -> bool:
+        change = reduce(self._batch, LARGEST_DIFFERENCE, self._feed)
+        self._remember()
+        return change < self._tol

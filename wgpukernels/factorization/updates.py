@@ -1,0 +1,92 @@
+"""The multiplicative updates, and the loss: the host side of `wgsl/update.wgsl`."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..reduction.fold import DIVERGENCE, SQUARED_DIFFERENCES, Feed, reduce
+from ..runtime.buffers import Span
+from ..runtime.launcher import Batch, Recording
+from ..runtime.limits import ceil_div
+from ..runtime.shaders import kernel
+from ..runtime.storage import upload_table
+from .blocks import Blocks
+from .products import PADDING, Matrix, Multiplier
+
+# As in scikit-learn: what stands in for a vanishing divisor, and where H becomes zero under the KL loss.
+_FLOOR = float(np.finfo(np.float32).eps)
+_LEAST_IN_H = float(np.finfo(np.float64).eps)
+_VALUES_PER_GROUP = 4096
+
+
+class Updates:
+    """Fits V by W H. The update of H is that of W on the transposed problem, so both are `_record`."""
+
+    def __init__(self, batch: Batch, v: Blocks, w: Blocks, h: Blocks, *, kl: bool) -> None:
+        self._batch, self._v, self._w, self._h, self._kl = batch, v, w, h, kl
+        self._iteration = recording = Recording(batch.device)
+        self._products = Multiplier(recording)
+        rank = w.straight[0, 0].columns
+        largest = max(w.straight[0, 0].span.words, h.straight[0, 0].span.words)
+        self._numerator, self._denominator = (recording.scratch(largest).buffer for _ in range(2))
+        self._gram = recording.scratch(rank * rank).buffer
+        self._ratios = recording.scratch(v.straight[0, 0].span.words if kl else 0).buffer
+        self._ones = upload_table(batch.device, np.ones(PADDING, np.float32))
+        self._record(v, w, h.transposed, least=0.0)
+        self._record(v.transposed, h.transposed, w, least=_LEAST_IN_H if kl else 0.0)
+        self._unwaited_terms = 0
+
+    def _record(self, x: Blocks, factor: Blocks, other: Blocks, least: float) -> None:
+        """Improve `factor`, where X is near it times the transpose of `other`."""
+        products, others = self._products, list(other.straight.values())
+        for j, block in enumerate(others):  # the Gram matrix, or under KL the column sums
+            left = Matrix(self._ones, block.rows, PADDING, repeated=True) if self._kl else block
+            gram = products.multiply(left, block, self._gram, adding=j > 0)
+        for (i, _), straight in factor.straight.items():
+            turned = factor.turned[0, i]
+            for j, block in enumerate(others):
+                left = x.turned[j, i]
+                if self._kl:
+                    left = products.divide(left, other.turned[0, j], turned, self._ratios, _FLOOR)
+                products.multiply(left, block, self._numerator, adding=j > 0)
+            if self._kl:
+                denominator = gram._replace(repeated=True)
+            else:
+                denominator = products.multiply(turned, gram, self._denominator)
+            self._iteration.launch(
+                kernel("update"),
+                reads=[self._numerator, denominator.buffer],
+                writes=[straight.buffer, turned.buffer],
+                groups=ceil_div(straight.span.words, _VALUES_PER_GROUP),
+                params={
+                    "bands": straight.rows // 4,
+                    "quads": straight.columns // 4,
+                    "denominator_stride": denominator.stride_quads,
+                    "floor": _FLOOR,
+                    "least": least,
+                },
+            )
+
+    def iterate(self) -> None:
+        """Update W and then H. Waiting now and then lets Ctrl-C and a progress bar keep up."""
+        if self._unwaited_terms > self._batch.device.limits.submission_terms:
+            self._batch.device.wait()
+            self._unwaited_terms = 0
+        self._iteration.replay(self._batch)
+        self._batch.submit()
+        self._unwaited_terms += self._products.terms
+
+    def loss(self, epsilon: float) -> float:
+        """Give the `kl_divergence` or the `reconstruction_error`."""
+
+        def pieces() -> Iterator[list[Span]]:
+            products, wh = Multiplier(self._batch), self._batch.scratch(self._v.straight[0, 0].span.words)
+            for (i, j), block in self._v.straight.items():
+                yield [
+                    block.span,
+                    products.multiply(self._w.turned[0, i], self._h.straight[0, j], wh.buffer).span,
+                ]
+
+        self._unwaited_terms = 0
+        reduction = DIVERGENCE if self._kl else SQUARED_DIFFERENCES
+        return reduce(self._batch, reduction, Feed(pieces, self._v.partials), epsilon)

@@ -1,0 +1,1 @@
+"""Whole arrays reduced to one number."""

@@ -1,0 +1,96 @@
+"""The table of reductions, and running one: the host side of `wgsl/reduce.wgsl`."""
+
+import math
+import struct
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from ..runtime.buffers import Span
+from ..runtime.launcher import Batch
+from ..runtime.limits import ceil_div
+from ..runtime.shaders import kernel
+from ..runtime.transfer import download
+
+BLOCK = 8192  # values that become one partial
+
+_SIGN_BIT, _ALL_BITS = 1 << 31, 0xFFFFFFFF
+# A sum that overflows, or a sum of squares that is this small, is redone on values scaled by these powers
+# of two. They bring any float32 input, of any length that the partials allow, back into range.
+_SHRINK, _GROW, _TINY = -85, 75, 2.0**-60
+
+
+def _as_float(word: int) -> float:
+    return float(struct.unpack("<f", struct.pack("<I", word))[0])
+
+
+def _unranked(word: int) -> float:
+    return _as_float(word ^ _SIGN_BIT if word & _SIGN_BIT else word ^ _ALL_BITS)
+
+
+class Reduction(NamedTuple):
+    """`map` is a WGSL expression of the f32 values `a` and `b`, or of `bits`, which is `a` as a word."""
+
+    map: str
+    degree: int = 0  # of a sum, in its inputs; with 0, the largest word is taken instead
+    decode: Callable[[int], float] = _as_float
+    power: int = 0  # of two, by which the map scales
+
+
+SUM = Reduction("shrunk(a)", degree=1)
+SQUARES = Reduction("scaled_square(a, 0.0)", degree=2)
+SQUARED_DIFFERENCES = Reduction("scaled_square(a, b)", degree=2)
+DIVERGENCE = Reduction("divergence(a, b, params.epsilon)", degree=1)
+MAX = Reduction("ranking(bits, 0u)", decode=_unranked)
+MIN = Reduction("ranking(bits, ~0u)", decode=lambda word: _unranked(word ^ _ALL_BITS))
+LARGEST_DIFFERENCE = Reduction("magnitude(a - b)")
+
+
+class Feed(NamedTuple):
+    """`pieces` gives runs of values, one or two of equal length at a time, and may be called again."""
+
+    pieces: Callable[[], Iterable[Sequence[Span]]]
+    partials: int  # the blocks in all the pieces, counting each piece's last as whole
+
+
+def reduce(batch: Batch, reduction: Reduction, feed: Feed, epsilon: float = 0.0) -> float:
+    """The result is scaled back in float64, so it may lie outside float32's range."""
+
+    def attempt(power: int) -> float:
+        word = _fold(batch, reduction._replace(power=power), feed, epsilon)
+        return math.ldexp(reduction.decode(word), -power * reduction.degree)
+
+    result = attempt(0)
+    if reduction.degree and not math.isfinite(result):
+        return attempt(_SHRINK)
+    return attempt(_GROW) if reduction.degree == 2 and result < _TINY else result
+
+
+def _fold(batch: Batch, reduction: Reduction, feed: Feed, epsilon: float) -> int:
+    partials, done = batch.scratch(feed.partials), 0
+    for spans in feed.pieces():
+        done += _launch(batch, reduction, spans, partials._replace(offset=done), epsilon)
+        batch.submit_paced()
+    while partials.words > 1:
+        source, partials = partials, batch.scratch(ceil_div(partials.words, BLOCK))
+        _launch(batch, reduction._replace(map="bits", power=0), [source], partials, epsilon)
+    return int(download(batch, partials)[0])
+
+
+def _launch(batch: Batch, reduction: Reduction, spans: Sequence[Span], partials: Span, epsilon: float) -> int:
+    first, second = spans[0], spans[-1]
+    groups, aligned = ceil_div(first.words, BLOCK), not (first.offset | second.offset) % 4
+    formula, degree, _, power = reduction
+    batch.launch(
+        kernel("reduce", map=formula, adds=degree > 0, power=power, inputs=len(spans), aligned=aligned),
+        reads=[span.buffer for span in spans],
+        writes=[partials.buffer],
+        groups=groups,
+        params={
+            "epsilon": epsilon,
+            "count": first.words,
+            "first_offset": first.offset,
+            "second_offset": second.offset,
+            "first_partial": partials.offset,
+        },
+    )
+    return groups

@@ -1,0 +1,28 @@
+// One term of the Kullback-Leibler divergence, v log(v / w) - v + w, as scaled by the kernel's `shrunk`.
+// It is NaN for a value that is negative or not finite.
+fn divergence(bare_v: f32, bare_w: f32, epsilon: f32) -> f32 {
+    let v = bare_v + epsilon;
+    let w = bare_w + epsilon;
+    let gap = bare_v - bare_w;
+
+    // With u = (v - w) / (v + w), the term is (v + w) ((1 + u) atanh(u) - u), whose series does not cancel.
+    let near_one = bitcast<f32>(u32(127 - min(exponent(max(v, w)), 126)) << 23u);
+    let u = gap * near_one / (v * near_one + w * near_one);
+    let square = u * u;
+    let series = fma(fma(fma(square, 1.0 / 9.0, 1.0 / 7.0), square, 1.0 / 5.0), square, 1.0 / 3.0);
+    let close = shrunk(gap) * u * fma(u + square, series, 1.0);
+
+    // Exponents and mantissas go apart, because the ratio may not fit float32.
+    let octaves = f32(exponent(v) - exponent(w)) + log2(mantissa(v) / mantissa(w));
+    let apart = fma(shrunk(v), fma(octaves, 0.69314718, -1.0), shrunk(w));
+
+    var term = select(apart, close, square < 0.0625);
+    term = select(term, from_bits(INF_BITS), magnitude(w) < SMALLEST_NORMAL_BITS);
+    term = select(term, shrunk(w), magnitude(v) < SMALLEST_NORMAL_BITS);
+    return select(from_bits(NAN_BITS), term, in_domain(bare_v) & in_domain(bare_w));
+}
+
+fn in_domain(x: f32) -> bool {
+    return (bitcast<u32>(x) < INF_BITS) | (bitcast<u32>(x) == SIGN_BIT);
+}
+
