@@ -126,6 +126,8 @@ def test_missing_files_and_folders(tmp_path):
     for call in (flat().save, wk.load_index):
         with pytest.raises(FileNotFoundError, match=re.escape(str(path))):
             call(path)
+    with pytest.raises(ValueError, match="must name a file"):
+        flat().save(f"{path.parent}/")
 
 
 def test_a_failed_save_keeps_the_older_file(tmp_path, monkeypatch):

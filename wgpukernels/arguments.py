@@ -68,8 +68,11 @@ def real_number(name: str, value: Any) -> float:
         value = np.asarray(value)[()]
     if not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, got {type(value).__name__}")
-    with np.errstate(all="ignore"):
-        return float(np.float32(float(value)))
+    try:
+        with np.errstate(all="ignore"):
+            return float(np.float32(float(value)))
+    except OverflowError:
+        raise ValueError(f"{name} is an integer past any float") from None
 
 
 def threshold(name: str, value: Any) -> float:
@@ -93,7 +96,7 @@ def one_of(name: str, value: object, choices: tuple[str, ...]) -> str:
 
 
 def positive_int(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
+    if isinstance(value, bool) or not hasattr(value, "__index__") or np.ndim(value) > 0:
         raise TypeError(f"{name} must be an integer, got {value!r}")
     if value < 1:
         raise ValueError(f"{name} must be at least 1, got {value}")

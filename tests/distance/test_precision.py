@@ -229,3 +229,8 @@ def test_an_extreme_row_changes_no_other_result(metric, extreme):
 def test_hamming_between_signed_and_unsigned_integers():
     unsigned = np.array([[2**53], [2**53 + 1], [2**64 - 1]], np.uint64)
     np.testing.assert_array_equal(wk.cdist([[2**53 + 1], [-1]], unsigned, "hamming"), [[1, 0, 1], [1, 1, 1]])
+
+
+def test_huge_integers_and_floats_share_a_shift():
+    got = wk.cdist([[2**60 + 100], [2**60], [2**60 + 1024]], [[2.0**60], [2.0**60 + 1024]])
+    assert got.tolist() == [[100, 924], [0, 1024], [1024, 0]]

@@ -126,6 +126,48 @@ def test_the_first_add_fixes_a_shift(offset, first):
     np.testing.assert_array_equal(index.search(x[:9], 4).ids, nearest(x[:9], x, 4))
 
 
+@pytest.mark.parametrize("storage", STORAGES)
+@pytest.mark.parametrize("first", [[[20_000.0, 1]], [[40_000.0, 1]], [[1000.0, row] for row in range(64)]])
+def test_a_shift_that_would_spoil_later_rows_is_given_up(storage, first):
+    index, later = filled(np.array(first), storage=storage), np.array([[0.1, 1], [3, 1], [-30_000, 1]], "f4")
+    ids = index.add(wk.to_device(later))
+    np.testing.assert_array_equal(index.get(ids), later.astype(storage))
+    np.testing.assert_array_equal(index.get(range(len(first))), first)
+    np.testing.assert_array_equal(index.search(later, 1).ids[:, 0], ids)
+
+
+def test_a_shift_that_the_stored_rows_need_is_kept():
+    x = gaussian(64, 2).astype(np.float64) + 1e9
+    index = filled(x)
+    with pytest.raises(ValueError, match=r"row 1 of x is far from 1000000\d+.* in column 0"):
+        index.add([x[0], [5, 1e9]])
+    np.testing.assert_allclose(index.get(range(64)) - x, 0, atol=1e-6)
+    index.remove(range(64))
+    assert index.get(index.add([5, 6])).tolist() == [[5, 6]]
+
+
+def test_few_first_rows_show_an_offset_that_float16_needs():
+    x = gaussian(64, 8).astype(np.float64) + 5000
+    index = filled(x[:3], storage="float16")
+    index.add(x[3:])
+    np.testing.assert_allclose(index.get(range(64)) - x, 0, atol=0.002)
+
+
+def test_a_shift_takes_any_dtype_and_refuses_overflow():
+    index = filled(2**60 + np.array([[100], [0], [1024]]))
+    for query in ([2**60], [2.0**60]):
+        assert index.search(query, 3).distances.tolist() == [0, 100, 1024]
+    with pytest.raises(ValueError, match="past float32"):
+        filled(np.array([[1e308]])).search([-1e308], 1)
+
+
+def test_ids_in_any_collection():
+    index, names = wk.FlatIndex(1), {7: "a", 9: "b"}
+    index.add([[0], [1]], names.keys())
+    assert index.search([1], 2, allow=names.keys()).ids.tolist() == [9, 7]
+    assert index.get(np.array([9], object)).tolist() == [[1]]
+
+
 def test_ordinary_float64_is_not_shifted():
     x = gaussian(50, 4)
     index = wk.FlatIndex(4)

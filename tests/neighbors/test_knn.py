@@ -94,6 +94,12 @@ def test_equality_sees_the_original_values(place):
     assert np.asarray(found.distances).tolist() == [[0.5], [0]]
 
 
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+def test_rows_tied_by_rounding_do_not_depend_on_the_batch(metric):
+    for x in (gaussian(3000, 32) + 1000, gaussian(1, 32) * (1 + np.abs(gaussian(3000, 1)))):
+        np.testing.assert_array_equal(wk.knn(x[:64], x, 5, metric).ids[:32], wk.knn(x[:32], x, 5, metric).ids)
+
+
 def test_bytes_do_not_wrap_and_large_powers_do_not_overflow():
     a, b = np.array([10, 200], np.uint8), np.array([[20, 100]], np.uint8)
     for metric, expected in [("l2", 100.499), ("l1", 110), ("cosine", 0.01085)]:
@@ -161,6 +167,8 @@ def test_bad_arguments():
         (lambda: wk.knn(x, x, 1, p=3), TypeError, "no argument 'p'"),
         (lambda: wk.knn(x[:, :0], x[:, :0], 1), ValueError, "must have columns"),
         (lambda: wk.knn(x, x, 10**13), ValueError, "search slices"),
+        (lambda: wk.knn(x, x, np.array([1, 2])), TypeError, "k must be an integer"),
+        (lambda: wk.radius_search(x, x, 10**400), ValueError, "radius is an integer past"),
         (lambda: wk.radius_search(x, x, np.nan), ValueError, "radius is NaN"),
     ]:
         with pytest.raises(error, match=message):

@@ -37,7 +37,7 @@ def is_wide(array: AnyArray) -> bool:
     return not np.can_cast(array.dtype, np.float32)
 
 
-def _blocks(array: Array) -> list[Array]:
+def row_blocks(array: Array) -> list[Array]:
     parts = split(range(len(array)), _BLOCK_VALUES // array.shape[1])
     return [array[part.start : part.stop] for part in parts]
 
@@ -67,8 +67,20 @@ class Shift:
 
     def __call__(self, rows: Array) -> Array:
         if rows.dtype.kind == "f" or self.origin.dtype.kind == "f":
-            with np.errstate(over="ignore"):
-                return np.asarray(rows - self.origin.astype(np.result_type(self.origin, rows, np.float64)))
+            # float64 holds an integer origin only in two parts.
+            low = (
+                np.fmod(self.origin, 2048)
+                if self.origin.dtype.kind in "iu" and self.origin.itemsize == 8
+                else 0
+            )
+            high = (self.origin - low if np.any(low) else self.origin).astype(
+                np.result_type(self.origin, rows, np.float64)
+            )
+            try:
+                with np.errstate(over="raise"):
+                    return np.asarray(rows - high - low if np.any(low) else rows - high)
+            except FloatingPointError:  # such rows are far past float32, and narrowing refuses them
+                return rows
         # The int64 difference may wrap, but a small one comes out right.
         rough = rows - self.origin.astype(np.float64)
         return np.where(np.abs(rough) < 2**62, rows.astype(np.int64) - self.origin.astype(np.int64), rough)
@@ -108,7 +120,7 @@ def fits_float32(array: AnyArray) -> bool:
     """Tell whether narrowing keeps every value."""
     if isinstance(array, DeviceArray) or not is_wide(array):
         return True
-    return all(_survives_narrowing(block).all() for block in _blocks(np.atleast_2d(array)))
+    return all(_survives_narrowing(block).all() for block in row_blocks(np.atleast_2d(array)))
 
 
 def _relabelling(arrays: list[Array], *, all_on_host: bool) -> Transform | None:

@@ -16,7 +16,7 @@ _TILE = _PRODUCT.tile
 PADDING = _TILE.step
 
 # A product with fewer tiles than this splits its depth, into parts of at least so many steps.
-_BUSY_GROUPS = 1024
+_BUSY_GROUPS = 768
 _LEAST_STEPS = 8
 _QUADS_PER_SUM = 16
 

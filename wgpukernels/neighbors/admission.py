@@ -1,18 +1,13 @@
-"""What an index accepts, and how it narrows wide rows."""
+"""What an index accepts."""
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..arguments import AnyArray
-from ..distance.narrowing import Shift, is_wide
+from ..distance.narrowing import is_wide
 from ..rows import Rows
 from ..runtime.host import Array
 
 _HALF_OVERFLOW = 65_520  # the least value that rounds to inf
-# Fewer rows say little about the spread of those to come.
-_TELLING_ROWS = 32
-# With few rows, only a column that is this large and this steady counts as an offset.
-_PLAIN_OFFSET, _PLAIN_REACH = 2.0**13, 2.0**-10
 
 
 def storage_name(storage: DTypeLike) -> str:
@@ -20,16 +15,6 @@ def storage_name(storage: DTypeLike) -> str:
     if name in ("float32", "float16"):
         return name
     raise ValueError(f"storage must be 'float32' or 'float16', got {storage!r}")
-
-
-def first_shift(metric: str, vectors: AnyArray) -> Shift | None:
-    """Choose what an empty index subtracts from every row, for good."""
-    if metric != "euclidean" or not is_wide(vectors) or not vectors.size:
-        return None
-    rows = np.atleast_2d(vectors)
-    if len(rows) >= _TELLING_ROWS:
-        return Shift.common_to([rows])
-    return Shift.common_to([np.where(np.abs(rows[0] * 1.0) >= _PLAIN_OFFSET, rows, 0)], _PLAIN_REACH)
 
 
 def check_rows(source: Rows, part: range, peaks: Array, metric: str, *, half: bool) -> None:

@@ -40,7 +40,10 @@ class Saveable:
 
     def save(self, path: Path) -> None:
         """Write the index to one `.npz` file, exactly at `path`. A failure leaves an older file whole."""
-        target = os.path.realpath(path)
+        name = os.fsdecode(path)
+        if not os.path.basename(name):
+            raise ValueError(f"path must name a file, got {name!r}")
+        target = os.path.realpath(name)
         temporary = os.path.join(os.path.dirname(target), f".{secrets.token_hex(8)}.tmp")
         try:
             with open(temporary, "xb") as file:
@@ -51,7 +54,7 @@ class Saveable:
                 os.fsync(file.fileno())
             os.replace(temporary, target)
         except OSError as error:
-            raise OSError(error.errno, f"cannot save the index: {error.strerror}", os.fspath(path)) from None
+            raise OSError(error.errno, f"cannot save the index: {error.strerror}", name) from None
         finally:
             with suppress(OSError):
                 os.remove(temporary)

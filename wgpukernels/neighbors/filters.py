@@ -9,6 +9,7 @@ from ..runtime.buffers import Buffer
 from ..runtime.device import Device
 from ..runtime.host import Array
 from ..runtime.storage import upload_table
+from .ids import collected
 
 
 class Eligible(NamedTuple):
@@ -26,7 +27,7 @@ class Eligible(NamedTuple):
 
 def allowed_mask(ids: Array, allow: ArrayLike) -> Array:
     """Mark the rows whose ids are in `allow`. Unknown ids are ignored."""
-    wanted = np.asarray(list(allow) if isinstance(allow, set | frozenset) else allow)
+    wanted = collected(allow)
     if wanted.size and wanted.dtype.kind not in "iu":
         raise TypeError(f"allow must be an array of integer ids, got dtype {wanted.dtype}")
     if wanted.ndim > 1:

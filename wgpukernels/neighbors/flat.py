@@ -18,12 +18,13 @@ from ..runtime.host import Array
 from ..runtime.launcher import Batch
 from ..runtime.progress import progress_bar
 from ..selection.lists import MAX_ITEMS
-from .admission import check_rows, first_shift, storage_name
+from .admission import check_rows, storage_name
 from .files import Saveable, Saved, Snapshot
 from .filters import allowed_mask
 from .ids import IdTable, id_array
 from .metrics import search_metric_name
 from .nearest import nearest
+from .offsets import first_shift, strays, unshift
 from .results import Neighbors
 from .single import SingleSearch
 from .stored import StoredRows
@@ -123,10 +124,22 @@ class FlatIndex(Saveable):
                 )
             new_ids = old.table.fresh_ids(count) if given is None else given
             table = old.table.extended(new_ids, replacing=replace)
-            shift = old.shift if old.table.count else first_shift(self.metric, vectors)
-            source = Rows("x", np.asarray(vectors) if shift else vectors, shift)
-            self._contents = _Contents(self._appended(old.rows, source, new_ids, progress), table, shift)
+            given_rows = np.asarray(vectors) if old.shift else vectors
+            rows, shift = self._shifted_for(old, given_rows)
+            source = Rows("x", given_rows, shift)
+            self._contents = _Contents(self._appended(rows, source, new_ids, progress), table, shift)
         return new_ids
+
+    def _shifted_for(self, old: _Contents, new: AnyArray) -> tuple[StoredRows, Shift | None]:
+        """The first rows fix the shift. It is given up only in columns where it would spoil new values."""
+        if not old.table.total:
+            return old.rows, first_shift(new, self.storage) if self.metric == "euclidean" else None
+        if not old.shift or not (stray_rows := strays(old.shift, np.asarray(new), self.storage)):
+            return old.rows, old.shift
+        stored = gathered(old.rows, np.arange(old.table.count))
+        shift = unshift(stored, old.table.live, old.shift, stray_rows, self.storage)
+        empty = no_vectors(old.rows.storage.device, self.dim, half=old.rows.half)
+        return self._appended(empty, Rows("the index", stored), old.table.ids, False), shift
 
     def _appended(self, rows: StoredRows, source: RowSource, ids: Array, progress: bool | None) -> StoredRows:
         brief = source.count * self.dim <= rows.storage.device.limits.staging_words

@@ -1,5 +1,6 @@
 """The user's ids, and the rows that they name."""
 
+from collections.abc import Set
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -11,9 +12,15 @@ from ..runtime.host import Array
 MAX_ID = 2**63 - 1
 
 
+def collected(ids: ArrayLike) -> Array:
+    """Also take sets, a dictionary's keys, and columns of Python integers."""
+    array = np.asarray(list(ids) if isinstance(ids, Set) else ids)
+    return np.asarray(array.tolist()) if array.dtype == object else array
+
+
 def id_array(name: str, value: ArrayLike) -> Array:
     """Give one id, or any collection of them, as int64."""
-    ids = np.asarray(list(value) if isinstance(value, set | frozenset) else value)
+    ids = collected(value)
     if ids.size and ids.dtype.kind not in "iu":
         raise TypeError(f"{name} must be integers from 0 to 2**63 - 1, got dtype {ids.dtype}")
     if ids.ndim > 1:

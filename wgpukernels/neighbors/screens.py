@@ -122,6 +122,11 @@ def screens_for(metric: Metric, dim: int) -> list[Screen]:
     """Give the screens to try in turn. The last one is tight enough to count with."""
     if metric == METRICS["dot"]:
         return [Screen(_BOUNDED_DOT, bounded=True)]
+    if metric.prepare in (
+        "unit",
+        "centred",
+    ):  # rounding ties near rows, and would break those ties its own way
+        return [Screen(metric, "least - params.slack", bounded=True)]
     if metric not in (METRICS["euclidean"], METRICS["sqeuclidean"]):
         return [Screen(metric)]
     finish = "root({})" if metric == METRICS["euclidean"] else "{}"

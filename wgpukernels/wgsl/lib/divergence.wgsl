@@ -6,8 +6,10 @@ fn divergence(bare_v: f32, bare_w: f32, epsilon: f32) -> f32 {
     let gap = bare_v - bare_w;
 
     // With u = (v - w) / (v + w), the term is (v + w) ((1 + u) atanh(u) - u), whose series does not cancel.
-    let near_one = bitcast<f32>(u32(127 - min(exponent(max(v, w)), 126)) << 23u);
-    let u = gap * near_one / (v * near_one + w * near_one);
+    // Both sides of `share` are brought near 2, since division by a huge number gives zero.
+    let to_two = bitcast<f32>(u32(128 - exponent(v)) << 23u);
+    let share = gap * to_two / bitcast<f32>((bitcast<u32>(v) & MANTISSA_MASK) | (128u << 23u));
+    let u = share / (2.0 - share);
     let square = u * u;
     let series = fma(fma(fma(square, 1.0 / 9.0, 1.0 / 7.0), square, 1.0 / 5.0), square, 1.0 / 3.0);
     let close = shrunk(gap) * u * fma(u + square, series, 1.0);
@@ -16,7 +18,7 @@ fn divergence(bare_v: f32, bare_w: f32, epsilon: f32) -> f32 {
     let octaves = f32(exponent(v) - exponent(w)) + log2(mantissa(v) / mantissa(w));
     let apart = fma(shrunk(v), fma(octaves, 0.69314718, -1.0), shrunk(w));
 
-    var term = select(apart, close, square < 0.0625);
+    var term = select(apart, close, (share > -0.66) & (share < 0.4));
     term = select(term, from_bits(INF_BITS), magnitude(w) < SMALLEST_NORMAL_BITS);
     term = select(term, shrunk(w), magnitude(v) < SMALLEST_NORMAL_BITS);
     return select(from_bits(NAN_BITS), term, in_domain(bare_v) & in_domain(bare_w));

@@ -1,0 +1,67 @@
+"""The offset that a Euclidean index subtracts from wide rows, so that its storage keeps their differences."""
+
+import numpy as np
+
+from ..arguments import AnyArray
+from ..distance.narrowing import Shift, is_wide, row_blocks
+from ..runtime.host import Array
+
+# Fewer rows say little about the spread of those to come.
+_TELLING_ROWS = 32
+# With few rows, only a column that is this large and this steady counts as an offset.
+_PLAIN_OFFSET = {"float32": 2.0**13, "float16": 2.0**8}
+_PLAIN_REACH = 2.0**-6
+# A shift may cost a value this many times the storage's own rounding.
+_TOLERATED_ROUNDINGS = 8
+# Giving up a shift may move stored values by this share of their widest column's spread.
+_TOLERATED_SHARE = 1 / 16
+
+
+def first_shift(vectors: AnyArray, storage: str) -> Shift | None:
+    if not is_wide(vectors) or not vectors.size:
+        return None
+    rows = np.atleast_2d(vectors)
+    if len(rows) >= _TELLING_ROWS:
+        return Shift.common_to([rows])
+    large = np.abs(rows[0].astype(np.float64)) >= _PLAIN_OFFSET[storage]
+    return Shift.common_to([np.where(large, rows, 0)], _PLAIN_REACH)
+
+
+def strays(shift: Shift, vectors: Array, storage: str) -> dict[int, int]:
+    """Find the columns where shifting would spoil a value, each with the first such row."""
+    columns, precision = np.flatnonzero(shift.origin), np.finfo(storage)
+    found, first = dict[int, int](), 0
+    for block in row_blocks(np.atleast_2d(vectors)):
+        values = block[:, columns]
+        with np.errstate(all="ignore"):
+            shifted = Shift(shift.origin[columns])(values)
+            rounding = np.abs(values.astype(np.float64)) * precision.eps / 2 + precision.smallest_subnormal
+            spoilt = np.abs(shifted.astype(storage) - shifted) > _TOLERATED_ROUNDINGS * rounding
+        for at in np.flatnonzero(spoilt.any(axis=0)):
+            found.setdefault(int(columns[at]), first + int(spoilt[:, at].argmax()))
+        first += len(block)
+    return found
+
+
+def unshift(
+    stored: Array, live: Array, shift: Shift, stray_rows: dict[int, int], storage: str
+) -> Shift | None:
+    """Put the offset of the stray columns back into float32 `stored`, and give what is left of the shift."""
+    stored[~live] = 0
+    kept = stored[live]
+    spread = float((kept.max(axis=0) - kept.min(axis=0).astype(np.float64)).max())
+    origin = shift.origin.copy()
+    for column, row in stray_rows.items():
+        with np.errstate(all="ignore"):
+            exact = stored[:, column] + np.float64(origin[column])
+            stored[:, column] = exact.astype(storage)
+        moved = np.abs(stored[:, column] - exact)
+        if np.isinf(moved).any() or (
+            len(kept) >= _TELLING_ROWS and moved[live].max() > _TOLERATED_SHARE * spread > 0
+        ):
+            raise ValueError(
+                f"row {row} of x is far from {origin[column]} in column {column}, where the index's rows lie "
+                f"close to that; {storage} cannot keep both apart, so scale the column or use another index"
+            )
+        origin[column] = 0
+    return Shift(origin) if origin.any() else None
