@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+DEBIAN_FOLDER = "/usr/share/datasets/fashion-mnist"
+FOLDER = Path(os.environ.get("FASHION_MNIST_DIR", DEBIAN_FOLDER))
 _HEADER_BYTES = 16
 
 
 def images(split: str) -> np.ndarray:
     """Give the "train" or "t10k" images as uint8 rows of 784. FASHION_MNIST_DIR names another folder."""
-    folder = Path(os.environ.get("FASHION_MNIST_DIR", "/usr/share/datasets/fashion-mnist"))
-    data = gzip.decompress((folder / f"{split}-images-idx3-ubyte.gz").read_bytes())
+    data = gzip.decompress((FOLDER / f"{split}-images-idx3-ubyte.gz").read_bytes())
     return np.frombuffer(data, np.uint8, offset=_HEADER_BYTES).reshape(-1, 784)

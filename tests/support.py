@@ -1,6 +1,7 @@
 """Data and oracles that several test files use."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -118,6 +119,12 @@ def assert_nearest(found, queries, x, metric="euclidean", ids=None, **options):
 
 def recall(ids, truth):
     return (np.asarray(ids)[:, :, None] == truth[:, None, :]).any(axis=1).mean()
+
+
+def doc_examples(page):
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+    assert examples
+    return "\n".join(examples)
 
 
 def run_python(*arguments, **environment):

@@ -1,7 +1,6 @@
 """`python -m wgpukernels`, the installed package and the examples in the docs."""
 
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import wgpukernels as wk
-from tests.support import ROOT, run_python
+from tests.support import ROOT, doc_examples, run_python
 from wgpukernels.__main__ import main
 from wgpukernels.diagnostics import selftest
 from wgpukernels.runtime.pipelines import PipelineCache
@@ -50,9 +49,7 @@ def test_selftest_reports_a_wrong_kernel(defaults, monkeypatch, capsys):
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
-    assert examples
-    exec("\n".join(examples), {})
+    exec(doc_examples(page), {})
 
 
 @pytest.mark.slow

@@ -6,11 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 import faiss
 import numpy as np
 import pytest
+from PIL import Image
 from scipy.spatial import distance
+from scipy.special import kl_div
+from sklearn.decomposition import non_negative_factorization
 
 import wgpukernels as wk
-from bench.fashion_mnist import images
-from tests.support import faiss_index, recall, unit
+from bench.fashion_mnist import DEBIAN_FOLDER, FOLDER, images
+from tests.support import doc_examples, faiss_index, recall, unit
 from wgpukernels.runtime.device import current_device
 
 pytestmark = pytest.mark.slow
@@ -72,3 +75,25 @@ def test_recall_is_within_half_a_percent_of_faiss(train, queries, metric):
         got = recall(wk.hnsw_search(index, queries, 10, ef=ef).ids, truth)
         print(f"{len(queries)} queries, {metric}, ef={ef}: recall {got:.4f}, Faiss {expected:.4f}")
         assert abs(got - expected) <= 0.005
+
+
+@pytest.mark.parametrize("loss", ["frobenius", "kullback-leibler"])
+def test_nmf_follows_scikit_learn(queries, loss):
+    v, rng = queries[:2000] / 255, np.random.default_rng(0)
+    w, h = rng.random((len(v), 64)) / 8, rng.random((64, 784)) / 8
+    fit = wk.nmf(v, 64, loss=loss, tol=0, init=(w, h))
+    w, h, _ = non_negative_factorization(v, w, h, 64, init="custom", solver="mu", beta_loss=loss, tol=0)
+    expected = ((v - w @ h) ** 2 if loss == "frobenius" else kl_div(v + 1e-10, w @ h + 1e-10)).sum()
+    print(f"{len(v)} images, {loss}: loss off by {abs(fit.error / expected - 1):.1e}")
+    assert fit.error == pytest.approx(expected, rel=1e-3)
+
+
+def test_the_nmf_example_draws_its_picture(queries, tmp_path, monkeypatch):
+    fit, names = wk.nmf, {}
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(
+        wk, "nmf", lambda v, *arguments, **options: fit(v[: len(queries)], *arguments, **options)
+    )
+    exec(doc_examples("docs/nmf.md").replace(DEBIAN_FOLDER, FOLDER.as_posix()), names)
+    assert (names["parts"] < 0.1).mean() > 0.6  # parts, not whole garments
+    assert Image.open("parts.png").size == (720, 720)
