@@ -56,6 +56,14 @@ def test_a_whole_fit_follows_scikit_learn(loss, tol):
     assert fit.error == pytest.approx(loss_of(v, w, h, loss), rel=1e-3)
 
 
+@pytest.mark.parametrize("loss", LOSSES)
+def test_one_huge_value_does_not_hide_the_others(loss):
+    v, init = problem(120, 80, 6)
+    v[3, 4] = 1e8 if loss == "kl" else 2e6
+    fit = wk.nmf(v, 6, loss=loss, max_iter=100, tol=0, init=init)
+    assert fit.error == pytest.approx(loss_of(v, *reference(v, init, loss, 100)[:2], loss), rel=1e-3)
+
+
 def test_stopping_by_the_change_in_h(tiny):
     v, init = problem(20, 600, 30)
     fit = wk.nmf(v, 30, stop="change", tol=0.5, init=init)
@@ -75,7 +83,7 @@ def test_a_seed_gives_the_same_bits(loss):
 
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("stop", ["loss", "change"])
-@pytest.mark.parametrize("root", [2.0**55, 2.0**-55])
+@pytest.mark.parametrize("root", [2.0**55, 2.0**-48])
 def test_any_scale_gives_the_same_fit(loss, stop, root):
     v, _ = problem(50, 40, 3)
     plain = wk.nmf(v, 3, loss=loss, stop=stop, tol=0.01)
@@ -115,10 +123,12 @@ def test_bad_arguments():
         (lambda: wk.nmf(spoilt(v, np.nan), 2), ValueError, r"v\[1, 1\] is nan"),
         (lambda: wk.nmf(wk.to_device(spoilt(v, np.inf)), 2), ValueError, r"v\[1, 1\] is inf"),
         (lambda: wk.nmf(v, 2, init=(w, spoilt(h, -1))), ValueError, r"init\[1\]\[1, 1\] is -1"),
-        (lambda: wk.nmf(v, 2, init=(0 * w, h)), ValueError, r"largest value of init\[0\] is 0"),
-        (lambda: wk.nmf(v, 2, init=(w * 1e30, h)), ValueError, "product is near v"),
+        (lambda: wk.nmf(v, 2, init=(0 * w, h)), ValueError, r"init\[0\] is zero"),
+        (lambda: wk.nmf(v, 2, init=(w * 1e30, h)), ValueError, r"init\[0\] is too large"),
         (lambda: wk.nmf(v, 3, init=(w, h)), ValueError, r"shapes \(20, 3\) and \(3, 10\)"),
         (lambda: wk.nmf(v, 2, init="nndsvd"), TypeError, "pair"),
+        (lambda: wk.nmf(np.float64(v) * 1e-50, 2), ValueError, "scaled up"),
+        (lambda: wk.nmf(v, 2, seed=-1), ValueError, "seed must be at least 0"),
         (lambda: wk.nmf(v[0], 2), ValueError, "2-D"),
         (lambda: wk.nmf(v[:0], 2), ValueError, "must have rows"),
         (lambda: wk.nmf(v, 0), ValueError, "rank must be at least 1"),

@@ -134,6 +134,7 @@ def test_bad_arguments(tiny):
         (lambda: wk.kl_divergence(ones, wk.to_device(negative)), ValueError, r"wh\[21, 7\] is -0.5"),
         (lambda: wk.kl_divergence(-1, 1), ValueError, "v is -1"),
         (lambda: wk.kl_divergence(1, 1, epsilon=-1), ValueError, "epsilon must be"),
+        (lambda: wk.kl_divergence(1, 0, epsilon=1e-300), ValueError, "epsilon must be 0, or"),
         (lambda: wk.sum([1e39]), ValueError, "past float32"),
         (lambda: wk.sum([1j]), TypeError, "real numbers"),
         (lambda: wk.sum(np.broadcast_to(0, 10**12)), ValueError, "limit"),

@@ -96,10 +96,14 @@ def one_of(name: str, value: object, choices: tuple[str, ...]) -> str:
 
 
 def positive_int(name: str, value: Any) -> int:
+    return whole_number(name, value, 1)
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__") or np.ndim(value) > 0:
         raise TypeError(f"{name} must be an integer, got {value!r}")
-    if value < 1:
-        raise ValueError(f"{name} must be at least 1, got {value}")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, got {value}")
     return operator.index(value)
 
 

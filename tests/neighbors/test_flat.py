@@ -146,6 +146,16 @@ def test_a_shift_that_the_stored_rows_need_is_kept():
     assert index.get(index.add([5, 6])).tolist() == [[5, 6]]
 
 
+def test_dense_rows_are_not_merged_by_a_stray_one():
+    x = 1.7e9 + np.arange(10_000.0)[:, None]
+    index = filled(x)
+    with pytest.raises(ValueError, match="row 0 of x is far from"):
+        index.add([5.0])
+    assert index.search(x[500], 3).ids.tolist() == [500, 499, 501]
+    index.add(x - 1.7e9, range(10_000), replace=True)
+    assert index.get(5).tolist() == [5]
+
+
 def test_few_first_rows_show_an_offset_that_float16_needs():
     x = gaussian(64, 8).astype(np.float64) + 5000
     index = filled(x[:3], storage="float16")

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arguments import AnyArray, empty_result, non_negative, one_of, positive_int, real_matrix
-from ..reduction.functions import DEFAULT_EPSILON
+from ..arguments import AnyArray, empty_result, non_negative, one_of, positive_int, real_matrix, whole_number
 from ..runtime.array import DeviceArray, device_for
 from ..runtime.launcher import Batch
 from ..runtime.progress import progress_bar
@@ -16,7 +15,6 @@ from .stopping import ChangeRule, LossRule
 from .updates import Updates
 
 _CHECK_EVERY = 10
-_SMALLEST_NORMAL = 2.0**-126
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +48,7 @@ def nmf(
     matrix, rank = real_matrix("v", v), positive_int("rank", rank)
     kl = one_of("loss", loss, ("frobenius", "kl", "kullback-leibler")) != "frobenius"
     stop, tol = one_of("stop", stop, ("loss", "change")), non_negative("tol", tol)
-    max_iter = positive_int("max_iter", max_iter)
+    max_iter, seed = positive_int("max_iter", max_iter), whole_number("seed", seed, 0)
     shapes = (len(matrix), rank), (rank, matrix.shape[1])
     factors = None if init is None else _given_factors(init, shapes)
     batch = Batch(device_for(matrix, *factors or ()))
@@ -67,8 +65,8 @@ def nmf(
         for shape in shapes
     )
 
-    blocks, w, h, power = start(batch, matrix, rank, factors, seed)
-    updates = Updates(batch, blocks, w, h, kl=kl)
+    _, w, h, power = first = start(batch, matrix, rank, factors, seed)
+    updates = Updates(batch, first, kl=kl)
     rule = None
     if tol:
         rule = LossRule(updates, tol) if stop == "loss" else ChangeRule(batch, h, tol * 2.0**power)
@@ -80,7 +78,7 @@ def nmf(
                 break
 
     scale = 4.0**power
-    error = updates.loss(max(DEFAULT_EPSILON * scale, _SMALLEST_NORMAL)) / (scale if kl else scale**2)
+    error = updates.loss(scale) / (scale if kl else scale**2)
     w.store(batch, w_out, -power)
     h.store(batch, h_out, -power)
     return Factorization(w_out, h_out, error, n_iter)

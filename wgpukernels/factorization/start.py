@@ -19,7 +19,9 @@ _BAND_UNIT = 64
 # V is left as it is while its largest value is within this many octaves of 1.
 _COMFORTABLE_OCTAVES = 20
 # Past this many, after scaling, a given factor's Gram matrix could leave float32.
-_FACTOR_OCTAVES = 40
+_FACTOR_OCTAVES = 24
+# Below this, values that matter would be lost in narrowing, before they can be scaled.
+_LEAST_PEAK = 2.0**-100
 
 
 class Start(NamedTuple):
@@ -41,6 +43,8 @@ def start(batch: Batch, v: AnyArray, rank: int, init: tuple[AnyArray, AnyArray] 
     blocks = Blocks.zeros(batch, row_bands, column_bands)
     w, h = Blocks.zeros(batch, row_bands, [range(rank)]), Blocks.zeros(batch, [range(rank)], column_bands)
     peak = _load(batch, blocks, "v", v, 0)
+    if peak < _LEAST_PEAK:
+        refuse_first("v", v, lambda values: values != 0, f"scaled up: nothing in v reaches {_LEAST_PEAK:.0e}")
     octaves = math.frexp(peak)[1]
     power = -octaves // 2 if abs(octaves) > _COMFORTABLE_OCTAVES else 0
     if power:
@@ -50,7 +54,7 @@ def start(batch: Batch, v: AnyArray, rank: int, init: tuple[AnyArray, AnyArray] 
             largest = _load(batch, factor, name, given, power)
             if peak and not 2.0**-_FACTOR_OCTAVES < largest < 2.0**_FACTOR_OCTAVES:
                 raise ValueError(
-                    f"the largest value of {name} is {largest * 2.0**-power:.3g}; "
+                    f"{name} is {'too large' if largest > 1 else 'zero or too small'}; "
                     f"start from factors whose product is near v, which goes up to {peak:.3g}"
                 )
     else:  # scikit-learn's "random" start: the product has about the mean of V

@@ -3,7 +3,6 @@
 import math
 
 from ..reduction.fold import LARGEST_DIFFERENCE, Feed, reduce
-from ..reduction.functions import DEFAULT_EPSILON
 from ..runtime.launcher import Batch
 from .blocks import Blocks
 from .updates import Updates
@@ -18,7 +17,7 @@ class LossRule:
         self._least_gain = tol * self._last
 
     def _root_of_loss(self) -> float:
-        return math.sqrt(self._updates.loss(DEFAULT_EPSILON))
+        return math.sqrt(self._updates.loss())
 
     def is_met(self) -> bool:
         before, self._last = self._last, self._root_of_loss()

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..reduction.fold import DIVERGENCE, SQUARED_DIFFERENCES, Feed, reduce
+from ..reduction.functions import DEFAULT_EPSILON, LEAST_EPSILON
 from ..runtime.buffers import Span
 from ..runtime.launcher import Batch, Recording
 from ..runtime.limits import ceil_div
@@ -12,18 +13,24 @@ from ..runtime.shaders import kernel
 from ..runtime.storage import upload_table
 from .blocks import Blocks
 from .products import PADDING, Matrix, Multiplier
+from .start import Start
 
 # As in scikit-learn: what stands in for a vanishing divisor, and where H becomes zero under the KL loss.
 _FLOOR = float(np.finfo(np.float32).eps)
 _LEAST_IN_H = float(np.finfo(np.float64).eps)
+_LEAST_FLOOR = 2.0**-90  # keeps sums of ratios finite
 _VALUES_PER_GROUP = 4096
 
 
 class Updates:
     """Fits V by W H. The update of H is that of W on the transposed problem, so both are `_record`."""
 
-    def __init__(self, batch: Batch, v: Blocks, w: Blocks, h: Blocks, *, kl: bool) -> None:
+    def __init__(self, batch: Batch, first: Start, *, kl: bool) -> None:
+        v, w, h, power = first
         self._batch, self._v, self._w, self._h, self._kl = batch, v, w, h, kl
+        # Where V was scaled down, so are the thresholds: its small values may be ordinary ones.
+        self._shrink = 2.0 ** min(power, 0)
+        self._floor = max(_FLOOR * self._shrink**2, _LEAST_FLOOR)
         self._iteration = recording = Recording(batch.device)
         self._products = Multiplier(recording)
         rank = w.straight[0, 0].columns
@@ -33,7 +40,7 @@ class Updates:
         self._ratios = recording.scratch(v.straight[0, 0].span.words if kl else 0).buffer
         self._ones = upload_table(batch.device, np.ones(PADDING, np.float32))
         self._record(v, w, h.transposed, least=0.0)
-        self._record(v.transposed, h.transposed, w, least=_LEAST_IN_H if kl else 0.0)
+        self._record(v.transposed, h.transposed, w, least=_LEAST_IN_H * self._shrink if kl else 0.0)
         self._unwaited_terms = 0
 
     def _record(self, x: Blocks, factor: Blocks, other: Blocks, least: float) -> None:
@@ -47,7 +54,7 @@ class Updates:
             for j, block in enumerate(others):
                 left = x.turned[j, i]
                 if self._kl:
-                    left = products.divide(left, other.turned[0, j], turned, self._ratios, _FLOOR)
+                    left = products.divide(left, other.turned[0, j], turned, self._ratios, self._floor)
                 products.multiply(left, block, self._numerator, adding=j > 0)
             if self._kl:
                 denominator = gram._replace(repeated=True)
@@ -76,8 +83,9 @@ class Updates:
         self._batch.submit()
         self._unwaited_terms += self._products.terms
 
-    def loss(self, epsilon: float) -> float:
-        """Give the `kl_divergence` or the `reconstruction_error`."""
+    def loss(self, scale: float | None = None) -> float:
+        """Give the `reconstruction_error`, or the `kl_divergence` with its epsilon times `scale`."""
+        epsilon = max(DEFAULT_EPSILON * (scale or self._shrink**2), LEAST_EPSILON)
 
         def pieces() -> Iterator[list[Span]]:
             products, wh = Multiplier(self._batch), self._batch.scratch(self._v.straight[0, 0].span.words)

@@ -125,19 +125,19 @@ class FlatIndex(Saveable):
             new_ids = old.table.fresh_ids(count) if given is None else given
             table = old.table.extended(new_ids, replacing=replace)
             given_rows = np.asarray(vectors) if old.shift else vectors
-            rows, shift = self._shifted_for(old, given_rows)
+            rows, shift = self._shifted_for(old, table.live[: old.table.count], given_rows)
             source = Rows("x", given_rows, shift)
             self._contents = _Contents(self._appended(rows, source, new_ids, progress), table, shift)
         return new_ids
 
-    def _shifted_for(self, old: _Contents, new: AnyArray) -> tuple[StoredRows, Shift | None]:
+    def _shifted_for(self, old: _Contents, live: Array, new: AnyArray) -> tuple[StoredRows, Shift | None]:
         """The first rows fix the shift. It is given up only in columns where it would spoil new values."""
-        if not old.table.total:
+        if not old.table.total or (old.shift and not live.any()):
             return old.rows, first_shift(new, self.storage) if self.metric == "euclidean" else None
         if not old.shift or not (stray_rows := strays(old.shift, np.asarray(new), self.storage)):
             return old.rows, old.shift
         stored = gathered(old.rows, np.arange(old.table.count))
-        shift = unshift(stored, old.table.live, old.shift, stray_rows, self.storage)
+        shift = unshift(stored, live, old.shift, stray_rows, self.storage)
         empty = no_vectors(old.rows.storage.device, self.dim, half=old.rows.half)
         return self._appended(empty, Rows("the index", stored), old.table.ids, False), shift
 

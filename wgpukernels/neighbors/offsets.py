@@ -15,6 +15,8 @@ _PLAIN_REACH = 2.0**-6
 _TOLERATED_ROUNDINGS = 8
 # Giving up a shift may move stored values by this share of their widest column's spread.
 _TOLERATED_SHARE = 1 / 16
+# It must also leave this share of the distinct rows distinct.
+_DISTINCT_SHARE = 0.99
 
 
 def first_shift(vectors: AnyArray, storage: str) -> Shift | None:
@@ -48,20 +50,24 @@ def unshift(
 ) -> Shift | None:
     """Put the offset of the stray columns back into float32 `stored`, and give what is left of the shift."""
     stored[~live] = 0
-    kept = stored[live]
-    spread = float((kept.max(axis=0) - kept.min(axis=0).astype(np.float64)).max())
-    origin = shift.origin.copy()
-    for column, row in stray_rows.items():
-        with np.errstate(all="ignore"):
-            exact = stored[:, column] + np.float64(origin[column])
-            stored[:, column] = exact.astype(storage)
-        moved = np.abs(stored[:, column] - exact)
-        if np.isinf(moved).any() or (
-            len(kept) >= _TELLING_ROWS and moved[live].max() > _TOLERATED_SHARE * spread > 0
-        ):
-            raise ValueError(
-                f"row {row} of x is far from {origin[column]} in column {column}, where the index's rows lie "
-                f"close to that; {storage} cannot keep both apart, so scale the column or use another index"
-            )
-        origin[column] = 0
+    columns, origin, before = list(stray_rows), shift.origin.copy(), stored[live]
+    with np.errstate(all="ignore"):
+        exact = stored[:, columns].astype(np.float64) + origin[columns]
+        stored[:, columns] = exact.astype(storage)
+        moved = np.abs(stored[:, columns] - exact)[live].max(axis=0)
+    if np.isinf(moved).any() or _is_blurred(before, stored[live], moved.max()):
+        column = columns[moved.argmax()]
+        raise ValueError(
+            f"row {stray_rows[column]} of x is far from {origin[column]} in column {column}, where the "
+            f"index's rows lie close to that; {storage} cannot keep both apart, so use another index for it"
+        )
+    origin[columns] = 0
     return Shift(origin) if origin.any() else None
+
+
+def _is_blurred(before: Array, after: Array, moved: float) -> bool:
+    if len(before) < _TELLING_ROWS or not moved:
+        return False
+    spread = (before.max(axis=0) - before.min(axis=0).astype(np.float64)).max()
+    distinct_before, distinct_after = (len({row.tobytes() for row in rows}) for rows in (before, after))
+    return bool(moved > _TOLERATED_SHARE * spread > 0) or distinct_after < _DISTINCT_SHARE * distinct_before

@@ -11,6 +11,7 @@ from . import fold
 from .feeding import common_offset, feed_of, refuse_first
 
 DEFAULT_EPSILON = 1e-10
+LEAST_EPSILON = 2.0**-126  # some drivers take anything smaller as zero
 
 
 def sum(x: ArrayLike) -> float:
@@ -47,7 +48,10 @@ def reconstruction_error(v: ArrayLike, wh: ArrayLike) -> float:
 def kl_divergence(v: ArrayLike, wh: ArrayLike, *, epsilon: float = DEFAULT_EPSILON) -> float:
     """Give the sum of v log(v / wh) - v + wh, with `epsilon` added to both. Neither may be negative."""
     arrays = _checked(v=v, wh=wh)
-    result = _reduce(fold.DIVERGENCE, arrays, epsilon=non_negative("epsilon", epsilon))
+    rounded = non_negative("epsilon", epsilon)
+    if epsilon and rounded < LEAST_EPSILON:
+        raise ValueError(f"epsilon must be 0, or at least float32's {LEAST_EPSILON:.2g}, got {epsilon}")
+    result = _reduce(fold.DIVERGENCE, arrays, epsilon=rounded)
     if math.isnan(result):
         for name, array in arrays.items():
             refuse_first(name, array, lambda values: values < 0, "at least 0")
