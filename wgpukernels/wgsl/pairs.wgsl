@@ -19,8 +19,6 @@
 @group(0) @binding(6) var<uniform> params: Params;
 
 {{ tiles.declarations() }}
-// Tiles run down a strip of this many tile rows before moving right, so operands stay in cache.
-const STRIP = 64u;
 {% if metric.rescue %}
 
 var<workgroup> marked: atomic<u32>;
@@ -39,11 +37,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     if group >= params.groups {
         return;
     }
-    let strip = group / (STRIP * params.tile_columns);
-    let in_strip = group % (STRIP * params.tile_columns);
-    let strip_rows = min(STRIP, params.tile_rows - strip * STRIP);
-    let tile_row = params.first_row / HEIGHT + strip * STRIP + in_strip % strip_rows;
-    let tile_column = params.first_tile_column + in_strip / strip_rows;
+    let tile_row = params.first_row / HEIGHT + tile_of(group).x;
+    let tile_column = params.first_tile_column + tile_of(group).y;
     let diagonal = i32(tile_row * HEIGHT) + bitcast<i32>(params.diagonal);
     if params.condensed == 1u && i32((tile_column + 1u) * WIDTH) <= diagonal {
         return;

@@ -17,8 +17,6 @@
 @group(0) @binding(5) var<uniform> params: Params;
 
 {{ tiles.declarations() }}
-// Tiles run down a strip of this many tile rows before moving right, so operands stay in cache.
-const STRIP = 64u;
 // More than the longest row can lose to products that underflow.
 const UNDERFLOW = 0x1p-100f;
 const UNTRUSTED = NOT_FINITE{{ " | HAS_HUGE" if metric.rescue }};
@@ -33,11 +31,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     if group >= params.groups {
         return;
     }
-    let strip = group / (STRIP * params.tile_columns);
-    let in_strip = group % (STRIP * params.tile_columns);
-    let strip_rows = min(STRIP, params.tile_rows - strip * STRIP);
-    let tile_row = strip * STRIP + in_strip % strip_rows;
-    let tile_column = in_strip / strip_rows;
+    let tile_row = tile_of(group).x;
+    let tile_column = tile_of(group).y;
 
 {{ tiles.run() }}
 {% call(results) tiles.each_row() %}

@@ -26,6 +26,17 @@ const WIDTH = {{ tile.width }}u;
 var<workgroup> {{ name }}_stages: array<vec4<{{ metric.word }}>, {{ 2 * tile.step * quads }}>;
 {% endfor %}
 
+// Tiles run down a strip of this many tile rows before moving right, so operands stay in cache.
+const STRIP = 64u;
+
+// A workgroup's tile row and tile column.
+fn tile_of(group: u32) -> vec2u {
+    let strip = group / (STRIP * params.tile_columns);
+    let in_strip = group % (STRIP * params.tile_columns);
+    let strip_rows = min(STRIP, params.tile_rows - strip * STRIP);
+    return vec2u(strip * STRIP + in_strip % strip_rows, in_strip / strip_rows);
+}
+
 fn accumulate(sum: f32, a: {{ metric.word }}, b: {{ metric.word }}, peak: f32) -> f32 {
     return {{ metric.accumulate }};
 }
