@@ -146,11 +146,11 @@ def empty_result(device: Device | None, shape: tuple[int, ...], dtype: DTypeLike
     return empty_on_device(device, shape, dtype, advice) if device else empty_on_host(shape, dtype, advice)
 
 
-def resident(name: str, array: AnyArray, device: Device | None = None) -> DeviceArray:
+def resident(name: str, array: AnyArray) -> DeviceArray:
     """Give a checked real array on a device, uploading it if it is on the host."""
     if isinstance(array, DeviceArray):
         return array
-    result = empty_on_device(device or current_device(), array.shape, np.float32, "pass it as a NumPy array")
+    result = empty_on_device(current_device(), array.shape, np.float32, "pass it as a NumPy array")
     storage, _ = location(result)
     row_words = math.prod(array.shape[1:])
     if array.ndim == 0 or row_words > storage.device.limits.staging_words:

@@ -64,7 +64,6 @@ class Chunk(NamedTuple):
 class RowSource(Protocol):
     count: int
     dim: int
-    resident: bool
 
     @property
     def ids(self) -> Storage | None:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Literal, NamedTuple
 
+from ..runtime.limits import round_up
+
 
 class Tile(NamedTuple):
     """A workgroup of `down` x `across` threads computes `height` x `width` pairs, `step` features a time."""
@@ -42,6 +44,15 @@ class Metric:
     maximum: bool = False  # partial sums combine by `max`
     rescue: "Metric | None" = None  # redoes the pairs whose sums left float32's range
     needed_when: str = ""  # in a rescue, the WGSL test of the first attempt's `distance` and the `notes`
+
+    @property
+    def angular(self) -> bool:
+        """Whether it is one minus a product of unit rows."""
+        return self.prepare in ("unit", "centred")
+
+    def depth_for(self, dim: int) -> int:
+        """Give the length of a row as packed for the tile loop."""
+        return round_up(max(dim, 1), self.tile.step)
 
     def blocks_for(self, dim: int) -> int:
         return self.blocks if dim * self.blocks > _SHORT_ROW else 1

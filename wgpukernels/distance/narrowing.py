@@ -66,24 +66,20 @@ class Shift:
         return cls(np.where(close, origin, np.zeros_like(origin)))
 
     def __call__(self, rows: Array) -> Array:
-        if rows.dtype.kind == "f" or self.origin.dtype.kind == "f":
-            # float64 holds an integer origin only in two parts.
-            low = (
-                np.fmod(self.origin, 2048)
-                if self.origin.dtype.kind in "iu" and self.origin.itemsize == 8
-                else 0
-            )
-            high = (self.origin - low if np.any(low) else self.origin).astype(
-                np.result_type(self.origin, rows, np.float64)
-            )
+        origin = self.origin
+        if origin.dtype.kind == "f":
             try:
                 with np.errstate(over="raise"):
-                    return np.asarray(rows - high - low if np.any(low) else rows - high)
+                    return np.asarray(rows - origin.astype(np.result_type(origin, rows, np.float64)))
             except FloatingPointError:  # such rows are far past float32, and narrowing refuses them
                 return rows
+        if rows.dtype.kind == "f":
+            # float64 holds a 64-bit origin only in two parts.
+            low = np.fmod(origin, 2048) if origin.itemsize == 8 else 0
+            return np.asarray(rows - (origin - low).astype(np.float64) - low)
         # The int64 difference may wrap, but a small one comes out right.
-        rough = rows - self.origin.astype(np.float64)
-        return np.where(np.abs(rough) < 2**62, rows.astype(np.int64) - self.origin.astype(np.int64), rough)
+        rough = rows - origin.astype(np.float64)
+        return np.where(np.abs(rough) < 2**62, rows.astype(np.int64) - origin.astype(np.int64), rough)
 
 
 def _rescale_rows(rows: Array) -> Array:

@@ -19,13 +19,18 @@ from .packing import MAX_DIM, Packed, pack
 # Storing a result costs about as much as this many terms.
 TERMS_PER_RESULT = 32
 # A chunk of columns leaves room for bands this tall, so that packing it is a small part of the work.
-_BAND_TILES = 4
+BAND_TILES = 4
 
 
 def max_dim(limits: Limits) -> int:
     """Give the longest row: one panel must fit a binding."""
     tile = LIGHT_TILE
     return min(MAX_DIM, limits.page_words // max(tile.height, tile.width) // tile.step * tile.step)
+
+
+def submission_pairs(limits: Limits, metric: Metric, dim: int) -> int:
+    """Give the most pairs that the tile loop may take in one submission."""
+    return limits.submission_terms // (metric.depth_for(dim) * metric.cost + TERMS_PER_RESULT)
 
 
 def check_width(limits: Limits, **arrays: AnyArray) -> None:
@@ -45,7 +50,7 @@ class AllPairs:
 
     @property
     def depth(self) -> int:
-        return round_up(max(self.left.dim, 1), self.metric.tile.step)
+        return self.metric.depth_for(self.left.dim)
 
     def run(self, destination: Destination, progress: bool | None) -> None:
         tile = self.metric.tile
@@ -73,11 +78,9 @@ class AllPairs:
     def _plan(self, block_items: int) -> Iterator[tuple[range, list[range]]]:
         """Give each chunk of columns with the bands of rows to run against it."""
         limits, tile = self.batch.device.limits, self.metric.tile
-        pairs = min(
-            limits.submission_terms // (self.depth * self.metric.cost + TERMS_PER_RESULT), block_items
-        )
+        pairs = min(submission_pairs(limits, self.metric, self.left.dim), block_items)
         chunk_rows = limits.chunk_words // max(self.depth, self.right.stride)
-        widest = min(chunk_rows, pairs // (_BAND_TILES * tile.height))
+        widest = min(chunk_rows, pairs // (BAND_TILES * tile.height))
         for columns in split(range(self.right.count), widest, tile.width):
             tallest = min(chunk_rows, pairs // round_up(len(columns), tile.width))
             if not self.layout.condensed:

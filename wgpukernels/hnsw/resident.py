@@ -47,15 +47,14 @@ class ResidentGraph:
         self.records = Storage(device, self.nodes * self.record_words, self.record_words)
         self.records.fill(lambda nodes: self._records(graph, nodes), self.nodes, self.record_words)
         self.upper_starts = upload_table(device, upper_starts(graph.levels).astype(np.uint32))
-        self._upper_links = Storage.of(device, distinct_links(graph.upper_links))
-        (self.upper_links,) = self._upper_links.pages
+        self.upper_links = Storage.of(device, distinct_links(graph.upper_links))
         self.ids = Storage.of(device, graph.ids)
         self.live = Eligible.of(device, graph.live)
 
     @property
     def nbytes(self) -> int:
-        tables = [*self.records.pages, self.upper_starts, self.upper_links, *self.ids.pages, self.live.bits]
-        return sum(table.allocation.size for table in tables)
+        tables = sum(table.allocation.size for table in (self.upper_starts, self.live.bits))
+        return tables + self.records.nbytes + self.upper_links.nbytes + self.ids.nbytes
 
     def rows(self, eligible: Eligible) -> StoredRows:
         """Give the vectors of the eligible nodes, for exact search."""
@@ -66,7 +65,7 @@ class ResidentGraph:
         records = np.empty((self.nodes, self.record_words), np.uint32)
         upper_links = np.empty((self._levels.sum(), self.upper_width), np.uint32)
         self.records.read(0, records.reshape(-1))
-        self._upper_links.read(0, upper_links.reshape(-1))
+        self.upper_links.read(0, upper_links.reshape(-1))
         return Graph(
             vectors=records.view(np.float32)[:, : self.dim],
             ids=self.host_ids,

@@ -2,7 +2,7 @@
 
 import math
 from enum import IntEnum
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ..neighbors.filters import Eligible
 from ..neighbors.metrics import MAX_MAGNITUDE, SEARCH_METRICS
 from ..neighbors.nearest import SIZE_ADVICE, deliver_in_place, nearest
 from ..neighbors.results import Neighbors
+from ..neighbors.stored import StoredRows
 from ..rows import Chunk, Rows
 from ..runtime.buffers import Span
 from ..runtime.host import Array
@@ -112,7 +113,7 @@ class _Walks:
         by_time = 2 * graph.device.limits.submission_terms // (self._step_terms * active)
         self._batch.launch(
             walk_kernel(graph, self._shape),
-            reads=[queries.values, *graph.records.pages, graph.upper_starts, graph.upper_links],
+            reads=[queries.values, *graph.records.pages, graph.upper_starts, graph.upper_links.pages[0]],
             writes=[states.buffer],
             groups=count,
             params={
@@ -126,8 +127,12 @@ class _Walks:
             },
         )
 
+    @cached_property
+    def _eligible_rows(self) -> StoredRows:
+        return self._graph.rows(self._eligible)
+
     def _complete(self, queries: Chunk, short: Array, parcel: Parcel, first: int) -> None:
-        rows = self._graph.rows(self._eligible)
+        rows = self._eligible_rows
         exact = ExactSearch(self._batch, METRICS[self._graph.metric], 0.0, rows, lambda _: None)
         deliver = partial(deliver_in_place, self._batch, self._results, parcel, first, self._k, rows.ids)
         exact.nearest(queries, Wanted(self._k), deliver, short)

@@ -8,6 +8,7 @@ import numpy as np
 from ..distance.layout import Block, Dense, Placement
 from ..distance.metrics import Metric
 from ..distance.streaming import FEW_QUERIES, Stream
+from ..distance.tiling import submission_pairs
 from ..rows import Chunk, RowSource
 from ..runtime.buffers import Span
 from ..runtime.host import Array
@@ -15,7 +16,9 @@ from ..runtime.launcher import Batch
 from ..runtime.limits import split
 from ..runtime.transfer import download
 from ..selection.delivery import DOUBTFUL, NOT_FINITE
-from ..selection.lists import Lists, Wanted, concatenate, key_of, merge, most_scores, select, select_entries
+from ..selection.keys import key_of
+from ..selection.lists import Lists, Wanted, concatenate, merge, most_scores, select, select_entries
+from .metrics import SEARCH_METRICS
 from .screens import SPARE_GROUPS, Screen, screens_for
 
 # Takes the lists of the queries with these numbers (None is all), submits, and gives their statuses.
@@ -35,8 +38,8 @@ class ExactSearch:
     def __init__(
         self, batch: Batch, metric: Metric, p: float, vectors: RowSource, advance: Callable[[int], object]
     ) -> None:
-        if metric.prepare in ("unit", "centred"):  # a row with no direction is zero, so at distance 1
-            metric = replace(metric, finish="clamp(1.0 - sum, 0.0, 2.0)")
+        if metric.angular:  # a row with no direction is zero, so at distance 1
+            metric = replace(metric, finish=SEARCH_METRICS["cosine"].finish)
         self._batch = batch
         self._limits = batch.device.limits
         self._vectors = vectors
@@ -80,7 +83,8 @@ class ExactSearch:
 
     def _bands(self, screen: Screen, queries: int, rows: int, most: int) -> list[range]:
         dim, height = self._vectors.dim, screen.metric.tile.height
-        most = min(most, screen.most_pairs(self._limits, dim) // rows, screen.most_packed(self._limits, dim))
+        by_time = submission_pairs(self._limits, screen.metric, dim) // rows
+        most = min(most, by_time, screen.most_packed(self._limits, dim))
         return split(range(queries), most, height if most >= height else 1)
 
     def _most_scores(self, k: int, length: int) -> int:
@@ -153,7 +157,7 @@ class ExactSearch:
         """Allow for the screen and the rescoring both being off by the error bound."""
         stream = self._stream
         error = max(1e-5, stream.dim * 2.0**-25) / (min(stream.p, 1) if stream.metric.scaled else 1)
-        scale = 1 if stream.metric.prepare in ("unit", "centred") else max(radius, 0)
+        scale = 1 if stream.metric.angular else max(radius, 0)
         with np.errstate(over="ignore"):
             return float(np.float32(radius + 2 * error * scale))
 

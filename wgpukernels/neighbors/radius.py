@@ -14,7 +14,8 @@ from ..runtime.limits import Limits, split
 from ..runtime.storage import Storage
 from ..runtime.transfer import download
 from ..selection.delivery import DOUBTFUL, Parcel, Results, most_lists
-from ..selection.lists import Lists, Wanted, floor_after, key_of, longest_list
+from ..selection.keys import key_of
+from ..selection.lists import Lists, Wanted, floor_after, longest_list
 from .exact import ExactSearch
 from .nearest import query_parts, search_progress
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..distance.metrics import METRICS, Metric
 from ..distance.packing import Packed, pack
-from ..distance.tiling import TERMS_PER_RESULT
+from ..distance.tiling import BAND_TILES, submission_pairs
 from ..rows import Chunk
 from ..runtime.buffers import Buffer
 from ..runtime.launcher import Batch
@@ -17,8 +17,6 @@ SPARE_GROUPS = 3
 
 # In shorter rows, the norm expansion saves too little to be worth a second try.
 _SHORTEST_EXPANDED = 24
-# A part of the rows leaves room for bands this tall, so that packing it is a small share of the work.
-_BAND_TILES = 4
 
 
 class Screen(NamedTuple):
@@ -39,23 +37,19 @@ class Screen(NamedTuple):
         """Give the groups to rank. Those of one tile interleave, so a tie can need all of them."""
         return k + k // 16 + self.metric.tile.across + SPARE_GROUPS + 2
 
-    def _depth(self, dim: int) -> int:
-        return round_up(dim, self.metric.tile.step)
-
-    def most_pairs(self, limits: Limits, dim: int) -> int:
-        return limits.submission_terms // (self._depth(dim) * self.metric.cost + TERMS_PER_RESULT)
-
     def most_packed(self, limits: Limits, dim: int) -> int:
         panel = self.metric.tile.width
-        return max(limits.chunk_words // self._depth(dim) // panel, 1) * panel
+        return max(limits.chunk_words // self.metric.depth_for(dim) // panel, 1) * panel
 
     def most_rows(self, limits: Limits, dim: int) -> int:
-        by_time = self.most_pairs(limits, dim) // (_BAND_TILES * self.metric.tile.height)
+        by_time = submission_pairs(limits, self.metric, dim) // (BAND_TILES * self.metric.tile.height)
         return max(min(self.most_packed(limits, dim), by_time), 1)
 
     def pack(self, batch: Batch, chunk: Chunk, side: int) -> Packed:
         panel = self.metric.tile.width if side else self.metric.tile.height
-        return pack(batch, chunk, self.metric.prepare, panel=panel, depth=self._depth(chunk.dim), side=side)
+        return pack(
+            batch, chunk, self.metric.prepare, panel=panel, depth=self.metric.depth_for(chunk.dim), side=side
+        )
 
     def launch(
         self,
@@ -89,7 +83,7 @@ class Screen(NamedTuple):
                 "columns": rows,
                 "tile_rows": tile_rows,
                 "tile_columns": tile_columns,
-                "steps": self._depth(dim) // tile.step,
+                "steps": self.metric.depth_for(dim) // tile.step,
                 "dim": dim,
                 "p": p,
                 "zero": 0,
@@ -122,10 +116,7 @@ def screens_for(metric: Metric, dim: int) -> list[Screen]:
     """Give the screens to try in turn. The last one is tight enough to count with."""
     if metric == METRICS["dot"]:
         return [Screen(_BOUNDED_DOT, bounded=True)]
-    if metric.prepare in (
-        "unit",
-        "centred",
-    ):  # rounding ties near rows, and would break those ties its own way
+    if metric.angular:  # rounding ties near rows, and would break those ties its own way
         return [Screen(metric, "least - params.slack", bounded=True)]
     if metric not in (METRICS["euclidean"], METRICS["sqeuclidean"]):
         return [Screen(metric)]

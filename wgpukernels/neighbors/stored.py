@@ -24,7 +24,6 @@ class StoredRows:
     ids: Storage | None
     half: bool = False
     picks: Array | None = None  # ascending record numbers, if only some take part
-    resident: bool = True
     _uploaded_picks: dict[int, Span] = field(default_factory=dict, init=False)
 
     def only(self, mask: Array, ids: Array) -> "StoredRows":

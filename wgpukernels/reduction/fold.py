@@ -1,7 +1,6 @@
 """The table of reductions, and running one: the host side of `wgsl/reduce.wgsl`."""
 
 import math
-import struct
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -10,21 +9,13 @@ from ..runtime.launcher import Batch
 from ..runtime.limits import ceil_div
 from ..runtime.shaders import kernel
 from ..runtime.transfer import download
+from ..selection.keys import NONE, from_bits, value_of
 
 BLOCK = 8192  # values that become one partial
 
-_SIGN_BIT, _ALL_BITS = 1 << 31, 0xFFFFFFFF
 # A sum that overflows, or a sum of squares that is this small, is redone on values scaled by these powers
 # of two. They bring any float32 input, of any length that the partials allow, back into range.
 _SHRINK, _GROW, _TINY = -85, 75, 2.0**-60
-
-
-def _as_float(word: int) -> float:
-    return float(struct.unpack("<f", struct.pack("<I", word))[0])
-
-
-def _unranked(word: int) -> float:
-    return _as_float(word ^ _SIGN_BIT if word & _SIGN_BIT else word ^ _ALL_BITS)
 
 
 class Reduction(NamedTuple):
@@ -32,7 +23,7 @@ class Reduction(NamedTuple):
 
     map: str
     degree: int = 0  # of a sum, in its inputs; with 0, the largest word is taken instead
-    decode: Callable[[int], float] = _as_float
+    decode: Callable[[int], float] = from_bits
     power: int = 0  # of two, by which the map scales
 
 
@@ -40,8 +31,8 @@ SUM = Reduction("shrunk(a)", degree=1)
 SQUARES = Reduction("scaled_square(a, 0.0)", degree=2)
 SQUARED_DIFFERENCES = Reduction("scaled_square(a, b)", degree=2)
 DIVERGENCE = Reduction("divergence(a, b, params.epsilon)", degree=1)
-MAX = Reduction("ranking(bits, 0u)", decode=_unranked)
-MIN = Reduction("ranking(bits, ~0u)", decode=lambda word: _unranked(word ^ _ALL_BITS))
+MAX = Reduction("ranking(bits, 0u, NONE)", decode=value_of)
+MIN = Reduction("ranking(bits, NONE, NONE)", decode=lambda word: value_of(word ^ NONE))
 LARGEST_DIFFERENCE = Reduction("magnitude(a - b)")
 
 

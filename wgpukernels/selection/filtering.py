@@ -5,15 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arguments import AnyArray, empty_result, real_array, threshold
+from ..arguments import AnyArray, real_array, threshold
 from ..rows import stage_values
-from ..runtime.array import DeviceArray, device_for, location
+from ..runtime.array import DeviceArray, device_for, empty_on_device, location
 from ..runtime.buffers import Span
 from ..runtime.launcher import Batch
 from ..runtime.limits import ceil_div, split
 from ..runtime.shaders import kernel
 from ..runtime.transfer import download, download_into
-from .lists import MAX_ITEMS, key_of
+from .keys import key_of
+from .lists import MAX_ITEMS
 
 _SCORES_PER_GROUP = 16_384
 
@@ -35,8 +36,9 @@ def filter_by_similarity(scores: ArrayLike, minimum: float) -> AnyArray:
             download_into(batch, piece, found[-1])
         return np.concatenate(found)
     held, start = list(pieces), 0
-    result = empty_result(batch.device, (sum(each.words for each in held) // 2,), np.int64, "raise minimum")
-    assert isinstance(result, DeviceArray)
+    result = empty_on_device(
+        batch.device, (sum(each.words for each in held) // 2,), np.int64, "raise minimum"
+    )
     for piece in held:
         location(result)[0].copy_from(batch, piece, start)
         start += piece.words

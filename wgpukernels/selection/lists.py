@@ -1,7 +1,6 @@
 """Sorted lists of (key, index) entries: the host side of `wgsl/select.wgsl` and `wgsl/merge.wgsl`."""
 
 import math
-import struct
 from typing import NamedTuple
 
 from ..runtime.buffers import Buffer, Span
@@ -9,13 +8,12 @@ from ..runtime.launcher import Batch
 from ..runtime.limits import Limits, ceil_div, round_up
 from ..runtime.shaders import kernel
 from ..runtime.transfer import download
+from .keys import NONE
 
-NONE = 0xFFFFFFFF
 # An index is one word, and wgsl/lib/entries.wgsl reserves the last two values.
 MAX_ITEMS = NONE - 1
 NAN_FIRST, NAN_LAST = 0, NONE - 1
 
-_SIGN_BIT = 1 << 31
 _MERGE_THREADS = 256
 # Keeps a workgroup that must sort at every step inside lavapipe's loop budget.
 _MOST_STEPS = 32
@@ -60,12 +58,6 @@ class Wanted(NamedTuple):
     ceiling: int = NONE
     flip: int = 0  # all ones puts the largest scores first
     nan_key: int = NAN_FIRST
-
-
-def key_of(value: float) -> int:
-    """As in `wgsl/lib/entries.wgsl`, for a value that float32 holds."""
-    bits: int = struct.unpack("<I", struct.pack("<f", value))[0]
-    return bits ^ NONE if bits > _SIGN_BIT else bits | _SIGN_BIT
 
 
 def longest_list(limits: Limits) -> int:

@@ -10,10 +10,10 @@ from ..runtime.array import DeviceArray, device_for
 from ..runtime.launcher import Batch
 from ..runtime.limits import split
 from .delivery import Parcel, Results, most_lists
+from .keys import NONE
 from .lists import (
     MAX_ITEMS,
     NAN_LAST,
-    NONE,
     Lists,
     Wanted,
     floor_after,

@@ -4,6 +4,7 @@
 // shape, so the error stays small and the bits are the same on every run. Zero is the identity.
 {% include "lib/params.wgsl" %}
 {% include "lib/float.wgsl" %}
+{% include "lib/entries.wgsl" %}
 {% include "lib/divergence.wgsl" %}
 {% set names = ("first", "second")[:inputs] %}
 {% for name in names %}
@@ -27,11 +28,6 @@ fn combine(a: u32, b: u32) -> u32 {
 {% macro tree_of(pattern, count) -%}
 {% set items = [] %}{% for i in range(count) %}{% set _ = items.append(pattern.format(i)) %}{% endfor %}{{ tree(items) }}
 {%- endmacro %}
-// Orders as the float does, or the other way round if `flip` is all ones. NaN is above everything.
-fn ranking(bits: u32, flip: u32) -> u32 {
-    return select(select(bits | SIGN_BIT, ~bits, bits > SIGN_BIT) ^ flip, ~0u, (bits & ~SIGN_BIT) > INF_BITS);
-}
-
 // A second attempt scales by 2^{{ power }}, on the bits, so that no compiler moves it past what would overflow.
 fn shrunk(x: f32) -> f32 {
     return {{ "times_pow2(x, %d)" % power if power < 0 else "x" }};

@@ -21,8 +21,7 @@ var<workgroup> final_count: u32;
 
 fn entry_at(list_start: u32, position: u32) -> vec2u {
 {% if scores %}
-    let bits = source[list_start + position];
-    let key = select(key_of(bits) ^ params.flip, params.nan_key, (bits & ~SIGN_BIT) > INF_BITS);
+    let key = ranking(source[list_start + position], params.flip, params.nan_key);
     return vec2u(key, params.first_index + position);
 {% else %}
     return source[list_start + position];

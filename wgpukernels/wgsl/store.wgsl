@@ -42,9 +42,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 {% endif %}
         stored[params.offset + row * params.stride + at] = word;
     }
+{# float16 rows come from an index, which checked them when they were added. #}
 {% if not from_half %}
     atomicMax(&peaks[params.first_peak + row], peak);
-{% else %}
-    _ = &peaks;  // these rows were checked when they were added
 {% endif %}
 }

@@ -18,6 +18,11 @@ fn key_of(bits: u32) -> u32 {
     return select(bits | SIGN_BIT, ~bits, bits > SIGN_BIT);
 }
 
+// The key, in the opposite order if `flip` is all ones. NaN gets `nan_key` either way.
+fn ranking(bits: u32, flip: u32, nan_key: u32) -> u32 {
+    return select(key_of(bits) ^ flip, nan_key, (bits & ~SIGN_BIT) > INF_BITS);
+}
+
 fn bits_of(key: u32) -> u32 {
     return select(~key, key & ~SIGN_BIT, key >= SIGN_BIT);
 }

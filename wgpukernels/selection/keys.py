@@ -1,0 +1,21 @@
+"""Words that order as float32 values do: the host side of `wgsl/lib/entries.wgsl`."""
+
+import struct
+
+NONE = 0xFFFFFFFF
+
+_SIGN_BIT = 1 << 31
+
+
+def key_of(value: float) -> int:
+    """For a value that float32 holds."""
+    bits: int = struct.unpack("<I", struct.pack("<f", value))[0]
+    return bits ^ NONE if bits > _SIGN_BIT else bits | _SIGN_BIT
+
+
+def value_of(key: int) -> float:
+    return from_bits(key ^ _SIGN_BIT if key & _SIGN_BIT else key ^ NONE)
+
+
+def from_bits(bits: int) -> float:
+    return float(struct.unpack("<f", struct.pack("<I", bits))[0])
