@@ -2,12 +2,12 @@
 
 from collections.abc import Set
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..runtime.host import Array
+from .lookup import Lookup
 
 MAX_ID = 2**63 - 1
 
@@ -30,20 +30,6 @@ def id_array(name: str, value: ArrayLike) -> Array:
     return ids.astype(np.int64)
 
 
-class _Run(NamedTuple):
-    """Ascending ids, each with the last row that was given it."""
-
-    ids: Array
-    rows: Array
-
-    @classmethod
-    def of(cls, ids: Array, rows: Array) -> "_Run":
-        order = np.argsort(ids, kind="stable")
-        ids, rows = ids[order], rows[order]
-        last = np.append(ids[1:] != ids[:-1], True)
-        return cls(ids[last], rows[last])
-
-
 @dataclass(frozen=True)
 class IdTable:
     """A change gives a new table, so that a call which fails changes nothing.
@@ -56,8 +42,15 @@ class IdTable:
     next_id: int = 0
     _ids: Array = field(default_factory=lambda: np.empty(0, np.int64))
     _live: Array = field(default_factory=lambda: np.empty(0, bool))
-    # Oldest first, each over twice as long as the next, so that many small additions stay cheap.
-    _runs: tuple[_Run, ...] = ()
+    _lookup: Lookup = field(default_factory=Lookup)
+
+    @classmethod
+    def of(cls, ids: Array, live: Array, next_id: int) -> "IdTable":
+        """The ids of the live rows must differ."""
+        rows = np.flatnonzero(live)
+        lookup, _ = Lookup().extended(ids[rows], rows)
+        next_id = max(next_id, int(ids.max(initial=-1)) + 1)
+        return cls(len(ids), len(rows), next_id, ids.copy(), live.copy(), lookup)
 
     @property
     def ids(self) -> Array:
@@ -69,10 +62,7 @@ class IdTable:
 
     def find(self, ids: Array) -> Array:
         """Give the live row of each id, or -1."""
-        rows = np.full(len(ids), -1)
-        for run in self._runs:
-            places = np.minimum(np.searchsorted(run.ids, ids), len(run.ids) - 1)
-            rows = np.where(run.ids[places] == ids, run.rows[places], rows)
+        rows = self._lookup.find(ids)
         return np.where(self.live[rows], rows, -1) if self.count else rows
 
     def rows_of(self, ids: Array) -> Array:
@@ -98,26 +88,33 @@ class IdTable:
         if not len(ids):
             return self
         count = self.count + len(ids)
-        run = _Run.of(ids, np.arange(self.count, count))
-        live = np.zeros(len(ids), bool)
-        live[run.rows - self.count] = True
-        known = self.find(ids)
+        lookup, earlier = self._lookup.extended(ids, np.arange(self.count, count))
+        live = np.ones(len(ids), bool)
+        live[earlier[earlier >= self.count] - self.count] = False
+        known = earlier[(earlier >= 0) & (earlier < self.count)]
+        known = known[self.live[known]]
         if not replacing:
             for repeated in ids[~live][:1]:
                 raise ValueError(f"the id {repeated} appears more than once in ids")
-            for taken in ids[known >= 0][:1]:
+            for taken in self.ids[known[:1]]:
                 raise ValueError(f"the index has the id {taken} already; pass replace=True to overwrite it")
-        kept, runs = self.without(known[known >= 0]), list(self._runs)
-        total = kept.total + len(run.ids)
-        while runs and len(runs[-1].ids) <= 2 * len(run.ids):
-            run = _Run.of(*map(np.concatenate, zip(runs.pop(), run, strict=True)))
+        kept = self.without(known)
         return IdTable(
             count,
-            total,
+            kept.total + int(np.count_nonzero(live)),
             max(self.next_id, int(ids.max()) + 1),
             _appended(kept._ids, self.count, ids),
             _appended(kept._live, self.count, live),
-            (*runs, run),
+            lookup,
+        )
+
+    def padded(self, rows: int) -> "IdTable":
+        """Add rows that count as removed."""
+        return replace(
+            self,
+            count=self.count + rows,
+            _ids=np.append(self.ids, np.full(rows, -1)),
+            _live=np.append(self.live, np.zeros(rows, bool)),
         )
 
 

@@ -26,6 +26,10 @@ class StoredRows:
     picks: Array | None = None  # ascending record numbers, if only some take part
     _uploaded_picks: dict[int, Span] = field(default_factory=dict, init=False)
 
+    @property
+    def nbytes(self) -> int:
+        return self.storage.nbytes + (self.ids.nbytes if self.ids else 0)
+
     def only(self, mask: Array, ids: Array) -> "StoredRows":
         """Keep the records that `mask` marks. The others cost a search nothing."""
         if mask.all():

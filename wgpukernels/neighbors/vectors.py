@@ -21,9 +21,12 @@ from .stored import StoredRows
 _ROWS_PER_GROUP = 32
 
 
-def no_vectors(device: Device, dim: int, *, half: bool) -> StoredRows:
-    stride = round_up(dim, 4) // 2 if half else dim
+def no_vectors(device: Device, dim: int, stride: int, *, half: bool) -> StoredRows:
     return StoredRows(Storage(device, 0, stride), stride, dim, 0, Storage(device, 0, 2), half)
+
+
+def emptied(stored: StoredRows) -> StoredRows:
+    return no_vectors(stored.storage.device, stored.dim, stored.stride, half=stored.half)
 
 
 def appended(

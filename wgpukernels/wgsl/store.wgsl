@@ -36,8 +36,10 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         let high = feature(start, 2u * at + 1u);
         peak = max(peak, max(low & ~SIGN_BIT, high & ~SIGN_BIT));
         let word = (half_of(low) & 0xffffu) | (half_of(high) << 16u);
-{% else %}
+{% elif half %}
         let word = source[start + at];
+{% else %}
+        let word = feature(start, at);
         peak = max(peak, word & ~SIGN_BIT);
 {% endif %}
         stored[params.offset + row * params.stride + at] = word;

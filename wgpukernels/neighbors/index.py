@@ -1,0 +1,165 @@
+"""What every index does with its rows and ids."""
+
+import threading
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Generic, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arguments import AnyArray, real_rows
+from ..distance.metrics import METRICS
+from ..distance.narrowing import Shift, narrowed_rows
+from ..rows import Rows, RowSource
+from ..runtime.array import device_for
+from ..runtime.host import Array
+from ..runtime.progress import progress_bar
+from .admission import check_rows
+from .files import Saveable
+from .ids import IdTable, id_array
+from .offsets import first_shift, strays, unshift
+from .stored import StoredRows
+from .vectors import appended, emptied, gathered
+
+
+@dataclass(frozen=True)
+class Contents:
+    """An index at one moment. A change replaces it whole, so a search needs no lock."""
+
+    rows: StoredRows
+    table: IdTable
+    shift: Shift | None
+
+    @cached_property
+    def live_rows(self) -> StoredRows:
+        if self.table.total == self.table.count:
+            return self.rows
+        return self.rows.only(self.table.live, self.table.ids)
+
+    def as_added(self, rows: Array) -> Array:
+        """Download the rows with these ascending numbers."""
+        vectors = gathered(self.rows, rows)
+        return vectors + self.shift.origin.astype(np.float64) if self.shift else vectors
+
+
+Held = TypeVar("Held", bound=Contents)
+
+
+class Index(Saveable, Generic[Held]):
+    def __init__(self, metric: str, contents: Held) -> None:
+        self._metric = metric
+        self._changing = threading.Lock()
+        self._contents = contents
+
+    def _check_capacity(self, rows: int) -> None:
+        """Raise `ValueError` unless the index can hold this many rows."""
+        raise NotImplementedError
+
+    def _publish(self, new: Contents, start: Held | None, progress: bool | None) -> None:
+        """Make `new` the index. Its first rows are those of `start`, if there is one."""
+        raise NotImplementedError
+
+    def _check_rows(self, source: Rows, part: range, peaks: Array) -> None:
+        check_rows(source, part, peaks, self.metric, half=self._contents.rows.half)
+
+    @property
+    def dim(self) -> int:
+        return self._contents.rows.dim
+
+    @property
+    def metric(self) -> str:
+        return self._metric
+
+    @property
+    def storage(self) -> str:
+        return "float16" if self._contents.rows.half else "float32"
+
+    def __len__(self) -> int:
+        return self._contents.table.total
+
+    def add(
+        self,
+        x: ArrayLike,
+        ids: ArrayLike | None = None,
+        *,
+        replace: bool = False,
+        progress: bool | None = None,
+    ) -> Array:
+        """Add one vector (dim,) or many (n, dim), and give their ids, which by default count up.
+
+        An id that is in use is an error, unless `replace` is set.
+        """
+        vectors = self._checked("x", x)
+        count = len(vectors) if vectors.ndim == 2 else 1
+        given = None if ids is None else id_array("ids", ids).reshape(-1)
+        if given is not None and len(given) != count:
+            raise ValueError(f"ids must have one id for each of the {count:,} rows of x, got {len(given):,}")
+        if not count:
+            return np.empty(0, np.int64)
+        with self._changing:
+            old = self._contents
+            self._check_capacity(old.table.count + count)
+            new_ids = old.table.fresh_ids(count) if given is None else given
+            table = old.table.extended(new_ids, replacing=replace)
+            given_rows = np.asarray(vectors) if old.shift else vectors
+            rows, shift = self._shifted_for(old, table.live[: old.table.count], given_rows)
+            extended = self._appended(rows, Rows("x", given_rows, shift), new_ids, progress)
+            self._publish(Contents(extended, table, shift), old if rows is old.rows else None, progress)
+        return new_ids
+
+    def _shifted_for(self, old: Contents, live: Array, new: AnyArray) -> tuple[StoredRows, Shift | None]:
+        """The first rows fix the shift. It is given up only in columns where it would spoil new values."""
+        if not old.table.total or (old.shift and not live.any()):
+            return old.rows, first_shift(new, self.storage) if self.metric == "euclidean" else None
+        if not old.shift or not (stray_rows := strays(old.shift, np.asarray(new), self.storage)):
+            return old.rows, old.shift
+        stored = gathered(old.rows, np.arange(old.table.count))
+        shift = unshift(stored, live, old.shift, stray_rows, self.storage)
+        return self._appended(emptied(old.rows), Rows("the index", stored), old.table.ids, False), shift
+
+    def _appended(self, rows: StoredRows, source: RowSource, ids: Array, progress: bool | None) -> StoredRows:
+        brief = source.count * self.dim <= rows.storage.device.limits.staging_words
+        with progress_bar(progress, "rows", source.count, brief=brief) as advance:
+
+            def check(part: range, peaks: Array) -> None:
+                if isinstance(source, Rows):
+                    self._check_rows(source, part, peaks)
+                advance(len(part))
+
+            return appended(rows, source, ids, check)
+
+    def remove(self, ids: ArrayLike) -> None:
+        """Remove rows by id. `compact` gives their memory back."""
+        wanted = id_array("ids", ids).reshape(-1)
+        with self._changing:
+            table = self._contents.table
+            self._contents = replace(self._contents, table=table.without(table.rows_of(wanted)))
+
+    def get(self, ids: ArrayLike) -> Array:
+        """Give rows as they were added, to the storage's precision: (dim,) for one id, (n, dim) for many."""
+        contents, wanted = self._contents, id_array("ids", ids)
+        rows, order = np.unique(contents.table.rows_of(wanted.reshape(-1)), return_inverse=True)
+        return np.asarray(contents.as_added(rows)[order].reshape(*wanted.shape, self.dim))
+
+    def compact(self, *, progress: bool | None = None) -> None:
+        """Free the memory of removed rows, and the room kept for growth. Ids stay the same."""
+        with self._changing:
+            old = self._contents
+            whole = old.table.total == old.table.count
+            self._publish(self._compacted(old, progress), old if whole else None, progress)
+
+    def _compacted(self, old: Contents, progress: bool | None) -> Contents:
+        ids = old.table.ids[old.table.live]
+        rows = self._appended(emptied(old.rows), old.live_rows, ids, progress)
+        return Contents(rows, IdTable(next_id=old.table.next_id).extended(ids, replacing=False), old.shift)
+
+    def _checked(self, name: str, value: ArrayLike) -> AnyArray:
+        array = real_rows(name, value, self.dim)
+        device_for(array, default=self._contents.rows.storage.device)
+        return array
+
+    def _queries(self, contents: Contents, given: AnyArray) -> Rows:
+        if self.metric == "cosine":
+            return narrowed_rows(METRICS["cosine"].invariance, q=given)[0]
+        return Rows("q", np.asarray(given) if contents.shift else given, contents.shift)

@@ -1,0 +1,59 @@
+"""Finding rows by an int64 key, in a table that grows at a cost that follows the keys added."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..runtime.host import Array
+
+
+class _Run(NamedTuple):
+    """Ascending keys, each with a row."""
+
+    keys: Array
+    rows: Array
+
+    @classmethod
+    def sorted(cls, keys: Array, rows: Array) -> "_Run":
+        order = np.argsort(keys)
+        ascending = keys[order]
+        if (ascending[1:] == ascending[:-1]).any():  # only then is the slower, stable sort needed
+            order = np.argsort(keys, kind="stable")
+        return cls(ascending, rows[order])
+
+    def last_of_each(self) -> "_Run":
+        last = np.append(self.keys[1:] != self.keys[:-1], True)
+        return self if last.all() else _Run(self.keys[last], self.rows[last])
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """The last row that was given each key."""
+
+    # Oldest first, each over twice as long as the next.
+    _runs: tuple[_Run, ...] = ()
+
+    def find(self, keys: Array) -> Array:
+        """Give each key's row, or -1."""
+        rows = np.full(len(keys), -1)
+        for run in self._runs:
+            places = np.minimum(np.searchsorted(run.keys, keys), len(run.keys) - 1)
+            rows = np.where(run.keys[places] == keys, run.rows[places], rows)
+        return rows
+
+    def extended(self, keys: Array, rows: Array) -> tuple["Lookup", Array]:
+        """Give the table with these later rows, and for each of them the row that had its key, or -1."""
+        earlier = np.full(len(keys), -1)
+        if not len(keys):
+            return self, earlier
+        keys, places = _Run.sorted(keys, np.arange(len(keys)))
+        run, runs = _Run(keys, rows[places]), list(self._runs)
+        if runs:
+            earlier[places] = self.find(keys)
+        repeats = np.flatnonzero(keys[1:] == keys[:-1])
+        earlier[places[repeats + 1]] = run.rows[repeats]
+        run = run.last_of_each()
+        while runs and len(runs[-1].keys) <= 2 * len(run.keys):
+            run = _Run.sorted(*map(np.concatenate, zip(runs.pop(), run, strict=True))).last_of_each()
+        return Lookup((*runs, run)), earlier
