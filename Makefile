@@ -29,6 +29,7 @@ shaders:
 bench: .venv/.with-bench
 	@sh .ci/ensure-driver
 	$(PYTEST) bench -s -q --benchmark-columns=median,iqr,rounds
+	$(BIN)/python -m bench.plot
 
 # Debian's own Python comes without venv's installer.
 $(BIN)/pip:

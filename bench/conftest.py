@@ -48,6 +48,17 @@ def measure(benchmark):
     torch.cuda.empty_cache()
 
 
+@pytest.fixture(scope="session")
+def report():
+    """Give a function that adds a time to the table, for work that is too long to repeat."""
+
+    def add(work, contender, seconds, target=""):
+        medians[work][contender] = seconds
+        targets[work, contender] = target
+
+    return add
+
+
 def pytest_terminal_summary(terminalreporter):
     write = terminalreporter.write_line
     info = current_device().info

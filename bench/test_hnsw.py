@@ -1,5 +1,8 @@
-"""hnsw_search beside Faiss on all cores, on the same graph."""
+"""Building and searching beside Faiss on all cores. Each side searches the graph that it built."""
 
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import cycle
 from typing import Any, NamedTuple
@@ -11,14 +14,24 @@ import torch
 
 import wgpukernels as wk
 from bench.fashion_mnist import images
+from bench.plot import CURVES
 from bench.vectors import manifold
+from wgpukernels.runtime.device import current_device
 
 OURS = "wgpukernels"
 K = 10
 RECALL = 0.95
 DATA = {
     "1M x 128": lambda: (manifold(1_000_000, 128, 0), manifold(10_000, 128, 1)),
+    "1M x 768": lambda: (manifold(1_000_000, 768, 0), manifold(10_000, 768, 1)),
     "Fashion-MNIST": lambda: (images("train").astype(np.float32), images("t10k").astype(np.float32)),
+}
+TARGETS = {
+    ("1M x 128", "build"): "12x",
+    ("1M x 128", "resident"): "35x",
+    ("1M x 128", "NumPy to NumPy"): "20x",
+    ("1M x 768", "build"): "12x",
+    ("1M x 768", "NumPy to NumPy"): "25x",
 }
 
 
@@ -33,40 +46,60 @@ def recall(ids, truth):
     return (np.asarray(ids)[:, :, None] == truth[:, None, :]).any(axis=1).mean()
 
 
-def faiss_graph(x, path):
-    """Building takes most of a minute, so the graph is kept in pytest's cache."""
-    if not path.exists():
-        index = faiss.IndexHNSWFlat(x.shape[1], 16)
-        index.hnsw.efConstruction = 200
-        index.add(x)
-        faiss.write_index(index, str(path))
-    return faiss.read_index(str(path))
+def true_neighbours(queries, x):
+    rows = torch.from_numpy(x).cuda().double()
+    parts = torch.from_numpy(queries).cuda().double().split(500_000_000 // len(x))
+    return torch.cat([torch.cdist(part, rows).topk(K, largest=False).indices for part in parts]).cpu().numpy()
+
+
+def timed(call, repeats=1):
+    """Give the last result and the median time."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = call()
+        seconds.append(time.perf_counter() - start)
+    return result, np.median(seconds)
 
 
 @pytest.fixture(scope="module", params=DATA)
-def contest(request, pytestconfig):
+def contest(request, report):
     """Each side searches with the smallest even ef at which it reaches the recall."""
-    x, queries = DATA[request.param]()
-    rows = torch.from_numpy(x).cuda().double()
-    parts = torch.from_numpy(queries).cuda().double().split(500)
-    truth = (
-        torch.cat([torch.cdist(part, rows).topk(K, largest=False).indices for part in parts]).cpu().numpy()
-    )
-    peer = faiss_graph(x, pytestconfig.cache.mkdir("graphs") / f"{len(x)}.faiss")
+    name, (x, queries) = request.param, DATA[request.param]()
+    truth = true_neighbours(queries, x)
+    peer = faiss.IndexHNSWFlat(x.shape[1], 16)
+    peer.hnsw.efConstruction = 200
+    report(f"HNSW {name}, build", "Faiss", timed(partial(peer.add, x))[1], TARGETS.get((name, "build"), ""))
+    index, seconds = timed(partial(wk.hnsw_build, x), 3)
+    report(f"HNSW {name}, build", OURS, seconds)
     searches = {
-        OURS: partial(wk.HNSWIndex.from_faiss(peer).search, k=K),
+        OURS: partial(index.search, k=K),
         "Faiss": lambda q, ef: peer.search(q, K, params=faiss.SearchParametersHNSW(efSearch=ef)),
     }
-    for name, search in searches.items():
+    for side, search in searches.items():
         ef = next(ef for ef in range(K, 200, 2) if recall(search(queries, ef=ef)[1], truth) >= RECALL)
-        searches[name] = partial(search, ef=ef)
-        print(f"{request.param}, {name}: ef={ef}, recall {recall(search(queries, ef=ef)[1], truth):.4f}")
-    return Contest(request.param, queries, truth, searches)
+        searches[side] = partial(search, ef=ef)
+        print(f"{name}, {side}: ef={ef}, recall {recall(search(queries, ef=ef)[1], truth):.4f}")
+    return Contest(name, queries, truth, searches)
+
+
+def test_recall_against_speed(contest):
+    """Saves the points that `bench/plot.py` draws."""
+    curves = {}
+    for side, search in contest.searches.items():
+        points = [timed(partial(search, contest.queries, ef=ef), 5) for ef in (10, 16, 24, 40, 64, 100, 160)]
+        curves[side] = [
+            (recall(found[1], contest.truth), len(found[1]) / seconds) for found, seconds in points
+        ]
+    assert all(ours[0] >= peer[0] - 0.01 for ours, peer in zip(*curves.values(), strict=True))
+    CURVES.mkdir(parents=True, exist_ok=True)
+    saved = {"device": current_device().info.name, "cores": faiss.omp_get_max_threads(), "curves": curves}
+    (CURVES / f"{contest.name}.json").write_text(json.dumps(saved))
 
 
 @pytest.mark.parametrize("contender", [OURS, "Faiss"])
-@pytest.mark.parametrize(("where", "target"), [("resident", "35x"), ("NumPy to NumPy", "20x")])
-def test_many_queries(measure, contest, where, target, contender):
+@pytest.mark.parametrize("where", ["resident", "NumPy to NumPy"])
+def test_many_queries(measure, contest, where, contender):
     def check(found):
         assert recall(found[1], contest.truth) >= RECALL
 
@@ -76,7 +109,7 @@ def test_many_queries(measure, contest, where, target, contender):
         contender,
         partial(contest.searches[contender], wk.to_device(contest.queries) if resident else contest.queries),
         check,
-        target=target if contest.name == "1M x 128" else "",
+        target=TARGETS.get((contest.name, where), ""),
     )
 
 
@@ -96,3 +129,42 @@ def test_one_query(measure, contest, contender):
 
     work = f"HNSW {contest.name}, one query, NumPy to NumPy"
     measure(work, contender, call, check, target="0.8 ms" if contest.name == "1M x 128" else "")
+
+
+def test_ten_times_the_rows():
+    x, queries = manifold(10_000_000, 128, 0), manifold(1000, 128, 1)
+    truth, pool = true_neighbours(queries, x), current_device().buffers
+    small = timed(partial(wk.hnsw_build, x[:1_000_000]), 3)[1]
+    torch.cuda.empty_cache()
+    pool._trim(0)  # or the build would start with memory in hand
+    wk.synchronize()
+    free = least_free = torch.cuda.mem_get_info()[0]
+    with ThreadPoolExecutor(1) as thread:
+        building = thread.submit(timed, partial(wk.hnsw_build, x))
+        while not building.done():
+            least_free = min(least_free, torch.cuda.mem_get_info()[0])
+            time.sleep(0.005)
+    (index, large), data = building.result(), x.nbytes + len(x) * 32 * 4
+    found = recall(index.search(queries, K, ef=128).ids, truth)
+    print(
+        f"\n10M x 128: {large:.1f} s, {large / small:.1f}x the time for 1M (target 15x), recall {found:.3f} at ef=128"
+    )
+    print(
+        f"peak {(free - least_free) / 2**30:.2f} GiB, {(free - least_free) / data:.2f}x vectors and links (target 1.5x)"
+    )
+    assert found >= RECALL
+
+
+def test_filters_and_small_additions():
+    x, queries = DATA["1M x 128"]()
+    index, order = wk.hnsw_build(x), np.random.default_rng(0).permutation(len(x))
+    for share in (1, 0.5, 0.25, 0.1, 0.01, 0.001, 0.0001):
+        allow = order[: round(share * len(x))]
+        found, seconds = timed(partial(index.search, queries, K, allow=allow), 5)
+        share_found = recall(found.ids, allow[true_neighbours(queries, x[allow])])
+        print(f"{share:.2%} allowed: {seconds * 1e3:.1f} ms, recall {share_found:.4f}")
+        assert share_found >= RECALL
+    for grown in (wk.hnsw_build(x[:10_000]), index):
+        rows = iter(queries)
+        seconds = timed(lambda grown=grown, rows=rows: (grown.add(next(rows)), wk.synchronize()), 101)[1]
+        print(f"one row added to {len(grown) - 101:,}: {seconds * 1e3:.1f} ms")

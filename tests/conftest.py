@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from wgpukernels.hnsw import search
 from wgpukernels.runtime import device as device_module
 from wgpukernels.runtime import shaders
 from wgpukernels.runtime.adapters import find_adapters
@@ -77,3 +78,10 @@ def tiny(monkeypatch):
 @pytest.fixture
 def defaults(monkeypatch):
     return make_current("defaults", monkeypatch)
+
+
+@pytest.fixture
+def walk_only(monkeypatch):
+    """Fails a test whose HNSW search falls back on exact search."""
+    for name in ("nearest", "ExactSearch"):
+        monkeypatch.setattr(search, name, lambda *_, **__: pytest.fail("exact search answered"))

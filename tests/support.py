@@ -9,6 +9,7 @@ from pathlib import Path
 import faiss
 import hnswlib
 import numpy as np
+from scipy.sparse import csgraph, csr_array
 from scipy.spatial import distance
 
 ROOT = Path(__file__).parent.parent
@@ -74,9 +75,9 @@ def faiss_index(x, metric="euclidean", M=16, ef_construction=60):
     return index
 
 
-def hnswlib_index(x, metric="euclidean", ids=None, M=16):
+def hnswlib_index(x, metric="euclidean", ids=None, M=16, ef_construction=60):
     index = hnswlib.Index(SPACES[metric], x.shape[1])
-    index.init_index(len(x) + 10, M=M, ef_construction=60)
+    index.init_index(len(x) + 10, M=M, ef_construction=ef_construction)
     if len(x):
         index.add_items(x, ids, num_threads=1)
     return index
@@ -119,6 +120,32 @@ def assert_nearest(found, queries, x, metric="euclidean", ids=None, **options):
 
 def recall(ids, truth):
     return (np.asarray(ids)[:, :, None] == truth[:, None, :]).any(axis=1).mean()
+
+
+def peer_recalls(x, queries, truth, metric, efs, **options):
+    """The better of Faiss and hnswlib at each ef."""
+    first, second = faiss_index(x, metric, **options), hnswlib_index(x, metric, **options)
+    for ef in efs:
+        first.hnsw.efSearch = ef
+        second.set_ef(ef)
+        found = first.search(queries, 10)[1], second.knn_query(queries, 10)[0].astype(np.int64)
+        yield max(recall(ids, truth) for ids in found)
+
+
+def assert_connected(index):
+    """Every node of the base layer can be reached from every other, and no list repeats a node."""
+    links = index.__getstate__()["base_links"]
+    sources, slots = np.nonzero(links != 2**32 - 1)
+    targets = links[sources, slots] % 2**30
+    graph = csr_array((np.ones(len(sources)), (sources, targets)), (len(links),) * 2)
+    assert graph.max() <= 1 and not graph.diagonal().any()
+    assert csgraph.connected_components(graph, connection="strong")[0] == 1
+
+
+def assert_same_index(first, second):
+    expected = second.__getstate__()
+    for name, array in first.__getstate__().items():
+        np.testing.assert_array_equal(array, expected[name], err_msg=name)
 
 
 def doc_examples(page):

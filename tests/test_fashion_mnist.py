@@ -13,7 +13,8 @@ from sklearn.decomposition import non_negative_factorization
 
 import wgpukernels as wk
 from bench.fashion_mnist import DEBIAN_FOLDER, FOLDER, images
-from tests.support import doc_examples, faiss_index, recall, unit
+from bench.vectors import manifold
+from tests.support import SPACES, assert_connected, doc_examples, faiss_index, peer_recalls, recall, unit
 from wgpukernels.runtime.device import current_device
 
 pytestmark = pytest.mark.slow
@@ -75,6 +76,27 @@ def test_recall_is_within_half_a_percent_of_faiss(train, queries, metric):
         got = recall(wk.hnsw_search(index, queries, 10, ef=ef).ids, truth)
         print(f"{len(queries)} queries, {metric}, ef={ef}: recall {got:.4f}, Faiss {expected:.4f}")
         assert abs(got - expected) <= 0.005
+
+
+@pytest.mark.parametrize("metric", SPACES)
+@pytest.mark.parametrize("data", ["Fashion-MNIST", "manifold"])
+def test_a_graph_built_here_is_as_good_as_the_peers(walk_only, train, data, metric):
+    full = current_device().info.kind != "CPU"
+    rows, efc, efs = *((60_000, 200) if full else (2000, 40)), (10, 16, 32, 64)
+    x, q = train[:rows].astype(np.float32), images("t10k")[: 2000 if full else 500].astype(np.float32)
+    if data == "manifold":
+        x, q = manifold(rows, 128, 0), manifold(len(q), 128, 1)
+    truth = wk.knn(q, x, 10, metric).ids
+    expected = np.array(list(peer_recalls(x, q, truth, metric, efs, ef_construction=efc)))
+    print(f"{data}, {metric}, ef={efs}: better peer {expected.round(3)}")
+    for adds in (1, 100):
+        index = wk.HNSWIndex(x.shape[1], metric, ef_construction=efc)
+        for part in np.split(x, adds):
+            index.add(part)
+        got = np.array([recall(index.search(q, 10, ef=ef).ids, truth) for ef in efs])
+        print(f"  by {adds} adds: {got.round(3)}")
+        assert (got >= expected - 0.01).all()
+        assert_connected(index)
 
 
 @pytest.mark.parametrize("loss", ["frobenius", "kullback-leibler"])

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import wgpukernels as wk
-from tests.support import ROOT, gaussian, hnswlib_index, nearest
+from tests.support import ROOT, assert_same_index, gaussian, hnswlib_index, nearest
 
 QUERIES = gaussian(20, 9, 1)
 
@@ -28,6 +28,13 @@ def graph(metric="cosine"):
     return index
 
 
+def built(metric="cosine", storage="float32", offset=0):
+    x = np.tile(gaussian(150, 9), (2, 1)).astype(np.float64) + offset
+    index = wk.hnsw_build(x, metric, ids=np.arange(300) * 2**33, M=4, ef_construction=20, storage=storage)
+    index.remove([0, 299 * 2**33])
+    return index
+
+
 INDEXES = {
     "flat": flat,
     "flat float16": lambda: flat("dot", "float16"),
@@ -35,6 +42,8 @@ INDEXES = {
     "flat empty": lambda: wk.FlatIndex(9, "dot"),
     "hnsw": graph,
     "hnsw dot": lambda: graph("dot"),
+    "hnsw built": built,
+    "hnsw built, float16, shifted": lambda: built("euclidean", "float16", 1e9),
     "hnsw empty": lambda: wk.HNSWIndex(9, M=5, ef_construction=33, ef=7),
 }
 
@@ -49,26 +58,28 @@ def test_a_copy_is_the_same_index(profile, name, tmp_path):
         assert repr(copy) == repr(index)
         for got, expected in zip(copy.search(queries, 9), index.search(queries, 9), strict=True):
             np.testing.assert_array_equal(got, expected)
-        if "hnsw" in name:
-            assert (copy.ef_construction, copy.nbytes) == (index.ef_construction, index.nbytes)
-        elif len(index):
+        assert_same_index(copy, index)
+        if len(index):
             np.testing.assert_array_equal(copy.get(2**33), index.get(2**33))
-            assert copy.add(queries[0]).tolist() == [2499 * 2**33 + 1]
+            assert copy.add(queries[0]).tolist() == [{2498: 2499, 599: 599, 298: 299}[len(index)] * 2**33 + 1]
 
 
-@pytest.mark.parametrize("name", ["flat-v1.npz", "flat-float16-shifted-v1.npz", "hnsw-v1.npz"])
-def test_released_formats_open_whole(name):
+@pytest.mark.parametrize("path", sorted((ROOT / "tests" / "fixtures").iterdir()), ids=lambda path: path.name)
+def test_released_formats_open_whole(path):
     """Each file holds these rows under the ids 0, 10, 20 and so on, and then lost the id 0."""
-    x = np.arange(40 * 5).reshape(40, 5) ** 2 % 101 + 10**9 * ("shifted" in name)
-    index = wk.load_index(ROOT / "tests" / "fixtures" / name)
+    x = np.arange(40 * 5).reshape(40, 5) ** 2 % 101 + 10**9 * ("shifted" in path.name)
+    if "twins" in path.name:
+        x[30:] = x[1]
+    index = wk.load_index(path)
     assert (len(index), index.dim, index.metric) == (39, 5, "euclidean")
+    assert index.storage == ("float16" if "float16" in path.name else "float32")
     np.testing.assert_array_equal(index.search(x, 3).ids, 10 * (nearest(x, x[1:], 3) + 1))
-    if "hnsw" in name:
+    np.testing.assert_array_equal(index.get(range(10, 400, 10)), x[1:])
+    if "hnsw" in path.name:
         assert (index.M, index.ef_construction, index.ef) == (4, 60, 50)
-    else:
-        assert index.storage == ("float16" if "float16" in name else "float32")
-        np.testing.assert_array_equal(index.get(range(10, 400, 10)), x[1:])
-        assert index.add(x[0]).tolist() == [391]
+        assert index.seed == (0 if "v1" in path.name else 7)
+    assert index.add(x[0] + 1).tolist() == [391]
+    assert index.search(x[0] + 1, 1).ids.tolist() == [391]
 
 
 @pytest.mark.parametrize("make", [flat, graph])
@@ -108,6 +119,11 @@ def test_a_changed_byte_is_harmless_or_reported(tmp_path):
         (flat, {}, {"shift": np.array([None] * 9)}, "pickle"),
         (graph, {"entry": 600}, {}, "entry node"),
         (graph, {}, {"base_links": np.full((600, 12), 600, np.uint32)}, "links to node 600"),
+        (built, {}, {"base_links": np.full((300, 8), 2**30, np.uint32)}, "links to node"),
+        (built, {}, {"base_links": np.full((300, 8), 2**31 + 300, np.uint32)}, "links to node 300"),
+        (built, {}, {"base_links": np.empty((300, 0), np.uint32)}, "links a node"),
+        (built, {"storage": "float16"}, {}, "array 'vectors'"),
+        (built, {"seed": -1}, {}, "seed must be"),
     ],
 )
 def test_contents_are_checked(make, settings, arrays, message, tmp_path):

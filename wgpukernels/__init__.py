@@ -4,7 +4,7 @@ from .arguments import to_device
 from .distance.pairwise import cdist, pdist
 from .distance.squareform import squareform
 from .factorization.nmf import nmf
-from .hnsw.index import HNSWIndex, hnsw_search
+from .hnsw.index import HNSWIndex, hnsw_build, hnsw_search
 from .loading import load_index
 from .neighbors.flat import FlatIndex
 from .neighbors.knn import knn, radius_search
@@ -43,6 +43,7 @@ __all__ = [
     "euclidean_distance",
     "filter_by_similarity",
     "frobenius_norm",
+    "hnsw_build",
     "hnsw_search",
     "kl_divergence",
     "knn",

@@ -160,8 +160,14 @@ def test_unusable_sources(saved):
 
 def test_a_graph_past_the_bindings_states_the_capacity(tiny, monkeypatch):
     monkeypatch.setattr(tiny, "limits", dataclasses.replace(tiny.limits, storage_bindings=8))
-    with pytest.raises(ValueError, match=r"1,500 nodes.*hold 1,364"):
-        wk.HNSWIndex.from_faiss(faiss_index(X))
+    with pytest.raises(ValueError, match=r"1,600 nodes.*hold 1,536"):
+        wk.HNSWIndex.from_faiss(faiss_index(gaussian(1600, 16)))
+    index = wk.HNSWIndex.from_faiss(faiss_index(X))
+    with pytest.raises(ValueError, match=r"1,537 nodes.*hold 1,536"):
+        index.add(QUERIES[:37])
+    for rows in (slice(0, 1), slice(1, 36)):
+        ids = index.add(QUERIES[rows])
+        np.testing.assert_array_equal(index.search(QUERIES[rows], 1).ids[:, 0], ids)
 
 
 def test_a_list_that_updates_have_emptied_is_not_damage(saved):

@@ -2,27 +2,28 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
-from .. import cdist, hnsw_search, similarity_scores
+from .. import cdist, hnsw_build, hnsw_search, similarity_scores
 from ..runtime.device import current_device
-from .samples import recall, sample_index, sample_vectors
+from .samples import recall, sample_vectors
 
-_ROWS, _QUERIES, _DIM, _K = 8000, 500, 128, 10
+_ROWS, _QUERIES, _DIM, _K = 4000, 500, 128, 10
 
 Result = TypeVar("Result")
 
 
-def _timed(call: Callable[[], Result]) -> tuple[Result, float]:
-    call()  # compiles the kernels
+def _timed(call: Callable[[], Result], warm_up: Callable[[], Result] | None = None) -> tuple[Result, float]:
+    (warm_up or call)()  # compiles the kernels
     start = time.perf_counter()
     return call(), (time.perf_counter() - start) * 1000
 
 
 def demo() -> int:
-    """Run cdist and hnsw_search on sample vectors, and check both."""
+    """Run cdist, hnsw_build and hnsw_search on sample vectors, and check the results."""
     device = current_device().info
     print(f"Running on {device.name} ({device.backend})")
     if device.kind == "CPU":
@@ -35,12 +36,14 @@ def demo() -> int:
     print(f"\ncdist, cosine, {_QUERIES} x {_ROWS} x {_DIM}: {elapsed:.1f} ms")
     print(f"  largest error against float64: {error:.1e}")
 
-    index = sample_index(vectors, "cosine")
+    build = partial(hnsw_build, metric="cosine", ef_construction=64)
+    index, elapsed = _timed(partial(build, vectors), partial(build, vectors[:100]))
+    print(f"\nhnsw_build, {_ROWS} x {_DIM}: {elapsed:.1f} ms")
     found, elapsed = _timed(lambda: hnsw_search(index, queries, _K))
     ids = np.asarray(found.ids)
     found_share = recall(ids, exact)
     scores = np.asarray(similarity_scores(found.distances, "cosine"))
-    print(f"\nhnsw_search, {_QUERIES} queries, on a sample graph linked with cdist: {elapsed:.1f} ms")
+    print(f"hnsw_search, {_QUERIES} queries: {elapsed:.1f} ms")
     print(f"  recall@{_K} against float64: {found_share:.3f}")
     best = ", ".join(f"row {row} ({score:.3f})" for row, score in zip(ids[0, :3], scores[0, :3], strict=True))
     print(f"  most similar to query 0: {best}")

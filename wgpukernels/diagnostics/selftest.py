@@ -13,6 +13,7 @@ from .. import (
     cdist,
     cosine_similarity,
     filter_by_similarity,
+    hnsw_build,
     hnsw_search,
     knn,
     nmf,
@@ -27,7 +28,7 @@ from .. import (
 from ..reduction import functions as reductions
 from ..runtime.host import Array
 from .info import info
-from .samples import recall, sample_index, sample_vectors
+from .samples import recall, sample_vectors
 
 _TOLERANCE = 1e-5
 
@@ -108,11 +109,13 @@ def _check_squareform() -> float:
 
 def _check_search(metric: str, allow: Array | None = None) -> float:
     """Give the largest distance error, or the share of true neighbours missed if that is too large."""
-    vectors, queries = sample_vectors(1500, 36, seed=0), sample_vectors(40, 36, seed=1)
+    vectors, queries = sample_vectors(1000, 36, seed=0), sample_vectors(40, 36, seed=1)
+    vectors[-1] = vectors[0]
     exact = _all_pairs(_FORMULAS[metric], queries, vectors)
     if allow is not None:
         exact[:, ~np.isin(np.arange(len(vectors)), allow)] = np.inf
-    distances, ids = map(np.asarray, hnsw_search(sample_index(vectors, metric), queries, 10, allow=allow))
+    index = hnsw_build(vectors, metric, M=8, ef_construction=40)
+    distances, ids = map(np.asarray, hnsw_search(index, queries, 10, allow=allow))
     missed = 1 - recall(ids, exact)
     return missed if missed > 0.02 else _error(distances, np.take_along_axis(exact, ids, axis=1))
 
@@ -207,8 +210,8 @@ def _checks() -> Iterator[_Check]:
     yield _Check("pdist euclidean", _check_pdist)
     yield _Check("squareform, both ways", _check_squareform, 0)
     for metric in ("cosine", "euclidean", "dot"):
-        yield _Check(f"hnsw_search {metric}", partial(_check_search, metric))
-    yield _Check("hnsw_search, few allowed", partial(_check_search, "euclidean", np.arange(0, 1500, 50)))
+        yield _Check(f"hnsw build, search {metric}", partial(_check_search, metric))
+    yield _Check("hnsw_search, few allowed", partial(_check_search, "euclidean", np.arange(0, 1000, 50)))
     yield _Check("similarity_scores", _check_scores)
     yield _Check("cosine_similarity with dims", _check_cosine_similarity)
     yield _Check("normalize", _check_normalize)

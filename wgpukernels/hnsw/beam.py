@@ -1,8 +1,10 @@
-"""Sizing the kernel that keeps a beam: `wgsl/walk.wgsl`."""
+"""Sizing the kernels that keep a beam, and starting `wgsl/walk.wgsl`."""
 
 from typing import NamedTuple
 
 from ..neighbors.metrics import SEARCH_METRICS
+from ..runtime.buffers import Buffer
+from ..runtime.launcher import Batch
 from ..runtime.limits import LOOP_BUDGET, ceil_div
 from ..runtime.shaders import Kernel, kernel
 from .resident import ResidentGraph
@@ -11,13 +13,19 @@ from .resident import ResidentGraph
 MAX_BEAM = 1024
 _WORKGROUP_WORDS = 4096 - 32  # less a few counters
 _ENTRIES_PER_THREAD = 4
+_HEADER_ENTRIES = 4
+# A term whose vector comes from device memory takes about as long as this many in the tile loop.
+_TERM_COST = 16
+# A walk expands its beam once over, plus about this many nodes on the way in.
+_APPROACH_STEPS = 32
+_TWINS_LEVEL = -1
 
 
 class BeamShape(NamedTuple):
     threads: int
-    fan: int  # nodes offered in one step
+    fan: int  # nodes measured in one step
     team: int  # lanes that share one distance
-    unroll: int  # vec4s that a lane loads at once; a query that fits in these stays in registers
+    unroll: int  # loads that a lane makes at once; a query of this many vec4s a lane stays in registers
     capacity: int
     visited: int  # slots in the table of visited nodes
 
@@ -27,31 +35,75 @@ def _power_of_two(least: int) -> int:
 
 
 def beam_shape(graph: ResidentGraph, beam: int) -> BeamShape:
-    fan = max(_power_of_two(max(graph.base_width, graph.upper_width)), 32)
+    fan = max(_power_of_two(max(graph.links.base_width, graph.links.upper_width)), 32)
     capacity = max(_power_of_two(beam), 64)
-    team = 8 if graph.quads > 32 and fan <= 64 else 4
+    team = 8 if graph.records.quads > 32 and fan <= 64 else 4
     threads = max(fan, capacity // _ENTRIES_PER_THREAD, 64)
     spare_words = _WORKGROUP_WORDS - 2 * capacity - fan * (team + 3)
     visited = min(1024, _power_of_two(spare_words) // 2)
     return BeamShape(threads, fan, team, 8, capacity, visited)
 
 
-def walk_kernel(graph: ResidentGraph, shape: BeamShape) -> Kernel:
-    return kernel(
-        "walk",
-        shape=shape,
-        metric=SEARCH_METRICS[graph.metric],
-        quads=graph.quads,
-        record_quads=graph.record_words // 4,
-        page_nodes=graph.page_nodes,
-        pages=len(graph.records.pages),
-    )
+def beam_kernel(name: str, graph: ResidentGraph, shape: BeamShape, **inputs: int) -> Kernel:
+    metric, links = SEARCH_METRICS[graph.metric], graph.links.layout
+    return kernel(name, shape=shape, metric=metric, records=graph.records, links=links, **inputs)
+
+
+def state_words(beam: int) -> int:
+    return 2 * (_HEADER_ENTRIES + beam)
 
 
 def steps_within_loop_budget(graph: ResidentGraph, shape: BeamShape) -> int:
     """Give the steps that one dispatch can take, counting every loop's last test as an iteration."""
     rounds = ceil_div(shape.fan * shape.team, shape.threads) + 1
-    loads = ceil_div(graph.quads, shape.team * shape.unroll) + 2
+    loads = ceil_div(graph.records.loads, shape.team * shape.unroll) + 2
     merge = shape.fan + 1
     # lavapipe enters a loop once even in a branch that no lane takes.
-    return LOOP_BUDGET // (rounds * loads + merge + 4)
+    return LOOP_BUDGET // (rounds * loads + merge + 5)
+
+
+class Walk:
+    """Walks with one width of beam."""
+
+    def __init__(self, graph: ResidentGraph, beam: int) -> None:
+        self._beam = beam
+        self._shape = beam_shape(graph, beam)
+        step_terms = self._shape.fan * max(4 * graph.records.quads, 64) * _TERM_COST
+        self._submission_steps = graph.device.limits.submission_terms // step_terms
+        self._most_steps = steps_within_loop_budget(graph, self._shape)
+        self.usual_steps = beam + _APPROACH_STEPS
+        self.most_at_once = max(self._submission_steps // self.usual_steps, 1)
+
+    def steps_for(self, active: int) -> int:
+        """Give the steps that this many unfinished walks may take in one dispatch."""
+        return max(min(2 * self._submission_steps // active, self._most_steps), 1)
+
+    def launch(
+        self,
+        batch: Batch,
+        graph: ResidentGraph,
+        queries: Buffer,
+        states: Buffer,
+        walks: range,
+        steps: int,
+        *,
+        resume: bool,
+    ) -> None:
+        links = graph.links
+        batch.launch(
+            beam_kernel("walk", graph, self._shape),
+            reads=[*graph.record_pages, *links.buffers, queries],
+            writes=[states],
+            groups=len(walks),
+            params={
+                "first": walks.start,
+                "beam": self._beam,
+                "steps": steps,
+                "resume": resume,
+                "last_level": _TWINS_LEVEL if graph.has_twins else 0,
+                "nodes": links.nodes,
+                "node_room": links.node_room,
+                "entry": links.entry,
+                "top_level": links.top_level,
+            },
+        )

@@ -1,58 +1,51 @@
 """An HNSW graph on the host, and the checks that make it safe to walk."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from ..neighbors.metrics import MAX_MAGNITUDE, MIN_PEAK
 from ..runtime.host import Array
+from .admission import check_peaks
 
 NO_LINK = 0xFFFFFFFF
+# Flags on the base links of a graph built here, shared with wgsl/lib/links.wgsl.
+PINNED = 1 << 31  # never pruned: these keep every node reachable
+TWIN = 1 << 30  # to a later copy of the same vector, and always in the last slot
+NODE_BITS = TWIN - 1
+
 DEFAULT_EF = 64
 # A thread reads one link, and WebGPU promises 256 threads.
 MAX_M = 128
 _UNIT_TOLERANCE = 1e-2
 
 
-@dataclass(frozen=True)
-class Graph:
+class Layers(NamedTuple):
     """Nodes are numbered in insertion order. Link lists are uint32 rows, padded with `NO_LINK`."""
 
-    vectors: Array  # float32 (nodes, dim)
-    ids: Array  # int64 (nodes,)
-    live: Array  # bool (nodes,); a deleted node is walked through but never returned
     levels: Array  # (nodes,): each node's top layer, from 0
     base_links: Array  # (nodes, base width)
     upper_links: Array  # (sum of levels, upper width): node after node, each from layer 1 up
     entry: int
 
-    @classmethod
-    def empty(cls, dim: int, M: int) -> "Graph":
-        return cls(
-            vectors=np.empty((0, dim), np.float32),
-            ids=np.empty(0, np.int64),
-            live=np.empty(0, bool),
-            levels=np.empty(0, np.int64),
-            base_links=np.empty((0, 2 * M), np.uint32),
-            upper_links=np.empty((0, M), np.uint32),
-            entry=0,
-        )
+    @property
+    def widths(self) -> tuple[int, int]:
+        return self.base_links.shape[1], self.upper_links.shape[1]
 
-    def check(self, metric: str) -> None:
-        """Raise `ValueError` for anything that would send a walk astray or make a distance wrong."""
-        widths = self.base_links.shape[1], self.upper_links.shape[1]
-        if max(widths) > 2 * MAX_M:
-            raise ValueError(
-                f"the limit is M={MAX_M}, or {2 * MAX_M} links a node, and this needs {max(widths)}"
-            )
-        if len(self.vectors):
-            self._check_links()
-            self._check_ids()
-            self._check_vectors(metric)
+    def pinned(self) -> Array:
+        """Tell which nodes were linked here: their lists start with a pin."""
+        return _is_pinned(self.base_links[:, 0])
 
-    def _check_links(self) -> None:
-        nodes = len(self.vectors)
+    def has_twins(self) -> bool:
+        return bool(_is_twin(self.base_links[:, -1]).any())
+
+    def without_flags(self) -> "Layers":
+        return self._replace(base_links=tidy_links(_unflagged(self.base_links)))
+
+    def check(self) -> None:
+        nodes = len(self.levels)
+        check_widths(*self.widths)
+        if not nodes:
+            return
         if not 0 <= self.entry < nodes or self.levels[self.entry] != self.levels.max():
             raise ValueError(f"its entry node, {self.entry}, is not a node of the top layer")
         owners, layers = upper_rows(self.levels)
@@ -67,29 +60,34 @@ class Graph:
                 "which that node does not reach"
             )
 
-    def _check_ids(self) -> None:
+
+class Graph(NamedTuple):
+    vectors: Array  # float32 or float16 (nodes, dim)
+    ids: Array  # int64 (nodes,)
+    live: Array  # bool (nodes,); a removed node is walked through but never returned
+    layers: Layers
+
+    def check(self, metric: str, *, imported: bool) -> None:
+        """Raise `ValueError` for anything that would send a walk astray or make a distance wrong."""
+        links = self.layers.base_links
+        (self.layers if imported else self.layers._replace(base_links=_unflagged(links))).check()
         ids = np.sort(self.ids[self.live])
         if len(ids) and ids[0] < 0:
             raise ValueError(f"it has the id {ids[0]}; ids must be from 0 to 2**63 - 1")
         for repeated in ids[1:][ids[1:] == ids[:-1]][:1]:
             raise ValueError(f"the id {repeated} appears more than once")
-
-    def _check_vectors(self, metric: str) -> None:
-        peaks = np.maximum(self.vectors.max(axis=1), -self.vectors.min(axis=1))
-        for row in np.flatnonzero(~np.isfinite(peaks))[:1]:
-            raise ValueError(f"row {row} holds NaN or inf")
-        for row in np.flatnonzero(peaks >= MAX_MAGNITUDE)[:1]:
-            raise ValueError(f"row {row} holds {peaks[row]:.3g}; values must be below {MAX_MAGNITUDE:.0e}")
-        if metric == "euclidean" and 0 < peaks.max() < MIN_PEAK:
-            raise ValueError(f"its largest value is {peaks.max():.3g}, too small to square in float32")
-        if metric == "cosine":
+        if not self.vectors.size:
+            return
+        peaks = np.maximum(self.vectors.max(axis=1), -self.vectors.min(axis=1)).astype(np.float32)
+        check_peaks(peaks, metric, lambda row: f"row {row}", first=imported)
+        if imported and metric == "cosine":
             norms = row_norms(self.vectors)
             for row in np.flatnonzero((peaks > 0) & (np.abs(norms - 1) > _UNIT_TOLERANCE))[:1]:
                 raise ValueError(f"metric='cosine' needs unit rows, and row {row} has norm {norms[row]:.6g}")
 
 
-class Imported(NamedTuple):
-    """Another library's graph with its settings. `metric` is None where the source does not record it."""
+class Foreign(NamedTuple):
+    """A graph from or for another library. `metric` is None where the source does not record it."""
 
     graph: Graph
     metric: str | None
@@ -97,13 +95,21 @@ class Imported(NamedTuple):
     ef: int
 
 
+def check_widths(base_width: int, upper_width: int) -> None:
+    if not 0 < upper_width <= 2 * MAX_M >= base_width > 0:
+        raise ValueError(
+            f"the limit is M={MAX_M}, or 1 to {2 * MAX_M} links a node, "
+            f"and this needs {base_width} and {upper_width}"
+        )
+
+
 def upper_starts(levels: Array) -> Array:
-    """Give each node's first row in `Graph.upper_links`."""
+    """Give each node's first row in `Layers.upper_links`."""
     return np.asarray(np.cumsum(levels) - levels)
 
 
 def upper_rows(levels: Array) -> tuple[Array, Array]:
-    """Give the node and the layer that each row of `Graph.upper_links` belongs to."""
+    """Give the node and the layer that each row of `Layers.upper_links` belongs to."""
     owners = np.repeat(np.arange(len(levels)), levels)
     return owners, np.arange(len(owners)) - upper_starts(levels)[owners] + 1
 
@@ -112,8 +118,27 @@ def row_norms(vectors: Array) -> Array:
     return np.asarray(np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64)))
 
 
-def distinct_links(links: Array) -> Array:
-    """Drop repeats within each list: the walk's merge needs the nodes of one step to differ."""
-    ordered = np.sort(links, axis=1)
-    ordered[:, 1:][ordered[:, 1:] == ordered[:, :-1]] = NO_LINK
-    return ordered
+def _is_pinned(links: Array) -> Array:
+    return np.asarray(links & (PINNED | TWIN) == PINNED)
+
+
+def _is_twin(links: Array) -> Array:
+    return np.asarray(links & (PINNED | TWIN) == TWIN)
+
+
+def _unflagged(links: Array) -> Array:
+    """A flag where none belongs stays, and so reads as a link out of range."""
+    flagged = _is_pinned(links)
+    flagged[:, -1:] |= _is_twin(links[:, -1:])
+    return np.where(flagged, links & NODE_BITS, links)
+
+
+def tidy_links(links: Array) -> Array:
+    """Drop repeats, which a walk's merge cannot take, and close gaps, so that a list can be appended to."""
+    ordered = np.sort(_unflagged(links), axis=1)
+    repeats = (ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] != NO_LINK)
+    gaps = (links[:, :-1] == NO_LINK) & (links[:, 1:] != NO_LINK) & ~_is_twin(links[:, 1:])
+    ordered[:, 1:][repeats] = NO_LINK
+    untidy, tidy = (repeats | gaps).any(axis=1), links.copy()
+    tidy[untidy] = np.sort(ordered[untidy], axis=1)
+    return tidy

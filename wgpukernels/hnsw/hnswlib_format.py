@@ -1,4 +1,4 @@
-"""Reading the graph out of an hnswlib index or file.
+"""Reading the graph out of an hnswlib index or file, and writing such a file.
 
 A file is little-endian, with no magic number, checksum, metric or ef. After the header comes a record a
 node: a link list, the float32 vector and a u64 label. Then, for each node, a u32 byte length and a link
@@ -6,20 +6,23 @@ list for each of its upper layers. A link list is a u16 count, two more bytes (i
 first marks a deleted node) and a fixed number of u32 slots, stale past the count.
 """
 
+import math
 import os
 import struct
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from ..runtime.host import Array
-from .graph import DEFAULT_EF, NO_LINK, Graph, Imported
+from ..runtime.limits import split
+from .graph import DEFAULT_EF, NO_LINK, Foreign, Graph, Layers, upper_starts
 
 _HEADER = struct.Struct("<6QiI3QdQ")
 _SPACES = {"l2": "euclidean", "ip": "dot", "cosine": "cosine"}
 _DELETED = 1 << 16
 _COUNT_MASK = 0xFFFF
+_WRITTEN_WORDS = 1 << 22
 
 
 class _Header(NamedTuple):
@@ -40,7 +43,7 @@ class _Header(NamedTuple):
     ef_construction: int
 
 
-def read_hnswlib(source: Any) -> Imported:
+def read_hnswlib(source: Any) -> Foreign:
     if isinstance(source, str | os.PathLike):
         return _read_file(Path(source))
     if not hasattr(source, "mark_deleted"):
@@ -51,10 +54,10 @@ def read_hnswlib(source: Any) -> Imported:
     header = _Header(*(state[field] for field in _Header._fields))
     levels = state["element_levels"][: header.cur_element_count].astype(np.int64)
     graph = _graph(header, state["data_level0"].view(np.uint32), levels, state["link_lists"].view(np.uint32))
-    return Imported(graph, _SPACES[state["space"]], header.ef_construction, state["ef"])
+    return Foreign(graph, _SPACES[state["space"]], header.ef_construction, state["ef"])
 
 
-def _read_file(path: Path) -> Imported:
+def _read_file(path: Path) -> Foreign:
     size = path.stat().st_size
     if size < _HEADER.size or size % 4:
         raise ValueError(f"at {size:,} bytes it is cut short, or not an hnswlib file")
@@ -74,7 +77,7 @@ def _read_file(path: Path) -> Imported:
         raise ValueError(f"it is cut short: {size:,} bytes cannot hold {header.cur_element_count:,} nodes")
     levels, upper = _split_upper_layers(words[records_end:], header)
     graph = _graph(header, words[_HEADER.size // 4 : records_end], levels, upper)
-    return Imported(graph, None, header.ef_construction, DEFAULT_EF)
+    return Foreign(graph, None, header.ef_construction, DEFAULT_EF)
 
 
 def _split_upper_layers(words: Array, header: _Header) -> tuple[Array, Array]:
@@ -105,10 +108,12 @@ def _graph(header: _Header, record_words: Array, levels: Array, upper_words: Arr
         vectors=records[:, header.offset_data // 4 : header.label_offset // 4].view(np.float32),
         ids=records[:, -2:].copy().view(np.int64).reshape(nodes),
         live=records[:, 0] & _DELETED == 0,
-        levels=levels,
-        base_links=_links(records[:, : header.max_M0 + 1]),
-        upper_links=_links(upper_words.reshape(-1, header.max_M + 1)),
-        entry=header.enterpoint_node,
+        layers=Layers(
+            levels=levels,
+            base_links=_links(records[:, : header.max_M0 + 1]),
+            upper_links=_links(upper_words.reshape(-1, header.max_M + 1)),
+            entry=header.enterpoint_node,
+        ),
     )
 
 
@@ -117,3 +122,38 @@ def _links(lists: Array) -> Array:
     if counts.max(initial=0) > slots.shape[1]:
         raise ValueError(f"it is damaged: a list of {slots.shape[1]} slots claims {counts.max()} links")
     return np.where(np.arange(slots.shape[1]) < counts, slots, np.uint32(NO_LINK))
+
+
+def write_hnswlib(foreign: Foreign, file: BinaryIO) -> None:
+    vectors, ids, _, layers = foreign.graph
+    (nodes, dim), (base_width, upper_width) = vectors.shape, layers.widths
+    record_words = base_width + 1 + dim + 2
+    header = _Header(
+        offset_level0=0,
+        max_elements=nodes,
+        cur_element_count=nodes,
+        size_data_per_element=4 * record_words,
+        label_offset=4 * (record_words - 2),
+        offset_data=4 * (base_width + 1),
+        max_level=int(layers.levels.max(initial=-1)),
+        enterpoint_node=layers.entry if nodes else NO_LINK,
+        max_M=upper_width,
+        max_M0=base_width,
+        M=upper_width,
+        mult=1 / math.log(max(upper_width, 2)),
+        ef_construction=max(foreign.ef_construction, upper_width),
+    )
+    file.write(_HEADER.pack(*header))
+    for part in split(range(nodes), _WRITTEN_WORDS // record_words):
+        rows = slice(part.start, part.stop)
+        fields = _counted(layers.base_links[rows]), vectors[rows], ids[rows].view(np.uint32).reshape(-1, 2)
+        file.write(np.hstack([field.view(np.uint32) for field in fields]).data)
+    list_words = upper_width + 1
+    lists = _counted(layers.upper_links).reshape(-1)
+    file.write(
+        np.insert(lists, upper_starts(layers.levels) * list_words, 4 * list_words * layers.levels).data
+    )
+
+
+def _counted(links: Array) -> Array:
+    return np.column_stack([np.count_nonzero(links != NO_LINK, axis=1).astype(np.uint32), links])

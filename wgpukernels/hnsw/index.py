@@ -1,33 +1,38 @@
-"""`HNSWIndex` and `hnsw_search`."""
+"""`HNSWIndex`, `hnsw_build` and `hnsw_search`."""
 
 import os
 from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from ..arguments import positive_int, real_rows
-from ..distance.narrowing import narrowed_rows
-from ..neighbors.files import Saveable, Saved, Snapshot
-from ..neighbors.filters import Eligible, allowed_mask
-from ..neighbors.metrics import SEARCH_METRICS, search_metric_name
+from ..arguments import positive_int, real_matrix, whole_number
+from ..distance.narrowing import Shift
+from ..neighbors.admission import storage_name
+from ..neighbors.files import Path, Saved, Snapshot, write_whole
+from ..neighbors.index import Contents, Index
+from ..neighbors.metrics import search_metric_name
 from ..neighbors.results import Neighbors
+from ..rows import Rows
 from ..runtime.array import device_for
 from ..runtime.device import current_device
-from .faiss_format import read_faiss
-from .graph import DEFAULT_EF, Graph, Imported
-from .hnswlib_format import read_hnswlib
+from ..runtime.host import Array
+from .admission import check_peaks
+from .build import Growth
+from .faiss_format import make_faiss, read_faiss
+from .graph import DEFAULT_EF, Foreign, check_widths
+from .hnswlib_format import read_hnswlib, write_hnswlib
 from .resident import ResidentGraph
 from .search import search
+from .snapshot import graph_arrays, saved_graph
 
-_GRAPH_ARRAYS = ("vectors", "ids", "live", "levels", "base_links", "upper_links")
 
+class HNSWIndex(Index[ResidentGraph]):
+    """A layered graph that is built, kept and searched on the GPU, by cosine, euclidean or dot distance.
 
-class HNSWIndex(Saveable):
-    """A layered graph that stays on the GPU, searched by cosine, euclidean or dot distance.
-
-    The constructor gives an empty index; `from_faiss` and `from_hnswlib` give one with rows.
+    A node has up to `M` links on each upper layer, and `2 * M` on the base. `ef_construction` is the beam
+    that finds them. The same rows, calls and `seed` give the same graph on one device.
     """
 
     _KIND = "hnsw"
@@ -40,15 +45,20 @@ class HNSWIndex(Saveable):
         M: int = 16,
         ef_construction: int = 200,
         ef: int = DEFAULT_EF,
+        storage: DTypeLike = "float32",
+        seed: int = 0,
     ) -> None:
-        graph = Graph.empty(positive_int("dim", dim), positive_int("M", M))
-        self._adopt(graph, search_metric_name(metric), ef_construction, ef)
+        dim, metric, M = positive_int("dim", dim), search_metric_name(metric), positive_int("M", M)
+        check_widths(2 * M, M)
+        half = storage_name(storage) == "float16"
+        graph = ResidentGraph.empty(current_device(), dim, metric, (2 * M, M), half=half)
+        self._adopt(graph, ef_construction, ef, seed)
 
-    def _adopt(self, graph: Graph, metric: str, ef_construction: int, ef: int) -> None:
+    def _adopt(self, graph: ResidentGraph, ef_construction: int, ef: int, seed: int) -> None:
+        super().__init__(graph.metric, graph)
         self.ef = ef
         self._ef_construction = positive_int("ef_construction", ef_construction)
-        graph.check(metric)
-        self._graph = ResidentGraph(current_device(), graph, metric)
+        self._seed = whole_number("seed", seed, 0)
 
     @classmethod
     def from_faiss(cls, index: Any, metric: str | None = None) -> Self:
@@ -67,7 +77,7 @@ class HNSWIndex(Saveable):
         return cls._import(read_hnswlib, index_or_path, metric)
 
     @classmethod
-    def _import(cls, read: Callable[[Any], Imported], source: Any, metric: str | None) -> Self:
+    def _import(cls, read: Callable[[Any], Foreign], source: Any, metric: str | None) -> Self:
         wanted = None if metric is None else search_metric_name(metric)
         try:
             graph, built_for, ef_construction, ef = read(source)
@@ -76,25 +86,37 @@ class HNSWIndex(Saveable):
                 raise ValueError("the file does not record a metric; pass the one it was built with")
             if built_for and chosen not in (built_for, "cosine"):
                 raise ValueError(f"it was built for metric {built_for!r}, not {chosen!r}")
+            graph.check(chosen, imported=True)
             index = cls.__new__(cls)
-            index._adopt(graph, chosen, ef_construction, ef)
+            index._adopt(ResidentGraph.of(current_device(), graph, chosen), ef_construction, ef, 0)
         except ValueError as error:
             name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the index"
             raise ValueError(f"cannot import {name}: {error}") from None
         return index
 
-    @property
-    def dim(self) -> int:
-        return int(self._graph.dim)
+    def to_faiss(self) -> Any:
+        """Copy the index to a `faiss.IndexHNSWFlat`, in an `IndexIDMap` unless its ids count up from 0.
 
-    @property
-    def metric(self) -> str:
-        return self._graph.metric
+        Faiss has no cosine, so that metric gives unit rows under its inner product.
+        """
+        return make_faiss(self._export())
+
+    def save_hnswlib(self, path: Path) -> None:
+        """Write a file for `hnswlib.Index(space, dim).load_index`. A failure leaves an older file whole."""
+        write_whole(path, lambda file: write_hnswlib(self._export(), file))
+
+    def _export(self) -> Foreign:
+        with self._changing:
+            graph = self._contents
+            if not graph.live.everything:
+                rows = self._compacted(graph, None)
+                graph = Growth(graph.emptied(), rows, self.ef_construction, self.seed).run(None)
+            return Foreign(graph.exported(), self.metric, self.ef_construction, self.ef)
 
     @property
     def M(self) -> int:
         """Links a node on each upper layer; the base layer usually has twice as many."""
-        return int(self._graph.upper_width)
+        return int(self._contents.links.upper_width)
 
     @property
     def ef_construction(self) -> int:
@@ -110,17 +132,36 @@ class HNSWIndex(Saveable):
         self._ef = positive_int("ef", ef)
 
     @property
-    def nbytes(self) -> int:
-        """The device memory that the index holds."""
-        return self._graph.nbytes
+    def seed(self) -> int:
+        return self._seed
 
-    def __len__(self) -> int:
-        return self._graph.live.total
+    @property
+    def nbytes(self) -> int:
+        """The device memory of the vectors, ids and links, with removed rows and room to grow."""
+        graph = self._contents
+        return graph.rows.nbytes + graph.links.nbytes
 
     def __repr__(self) -> str:
         return (
             f"HNSWIndex({len(self):,} rows, dim={self.dim}, metric={self.metric!r}, M={self.M}, ef={self.ef})"
         )
+
+    def _check_capacity(self, rows: int) -> None:
+        self._contents.check_capacity(rows)
+
+    def _check_rows(self, source: Rows, part: range, peaks: Array) -> None:
+        super()._check_rows(source, part, peaks)
+        first = not (len(self) or part.start)
+        check_peaks(peaks, self.metric, lambda row: f"row {part[row]} of {source.name}", first=first)
+
+    def _publish(self, new: Contents, start: ResidentGraph | None, progress: bool | None) -> None:
+        before = self._contents
+        growth = Growth(start or before.emptied(), new, self.ef_construction, self.seed)
+        try:
+            self._contents = growth.run(progress)
+        except BaseException:
+            self._contents = growth.abandoned() if start else before
+            raise
 
     def search(
         self,
@@ -136,44 +177,53 @@ class HNSWIndex(Saveable):
         The beam is `max(ef, k)` wide; past 1,024 the search is exact.
         `allow` limits the hits to an array of ids.
         """
-        graph = self._graph
-        queries = real_rows("q", q, self.dim)
-        device_for(queries, default=graph.device)
+        graph, given = self._contents, self._checked("q", q)
         k, ef = positive_int("k", k), self.ef if ef is None else positive_int("ef", ef)
-        eligible = graph.live
-        if allow is not None:
-            eligible = Eligible.of(graph.device, graph.live.mask & allowed_mask(graph.host_ids, allow))
-        (rows,) = narrowed_rows(SEARCH_METRICS[self.metric].invariance, q=queries)
-        return search(graph, eligible, rows, k, max(ef, k), progress)
+        queries, resident = self._queries(graph, given), not isinstance(given, np.ndarray)
+        return search(
+            graph, graph.eligible(allow), queries, k, max(ef, k), resident=resident, progress=progress
+        )
 
     def __getstate__(self) -> Snapshot:
-        graph = self._graph.download()
-        arrays = {name: getattr(graph, name) for name in _GRAPH_ARRAYS}
+        with self._changing:  # a small `add` changes the links in place
+            resident = self._contents
+            graph = resident.download()
         settings = {
             "metric": self.metric,
+            "storage": self.storage,
             "ef_construction": self.ef_construction,
             "ef": self.ef,
-            "entry": int(graph.entry),
+            "seed": self.seed,
+            "next_id": resident.table.next_id,
+            "entry": int(graph.layers.entry),
         }
-        return self._snapshot(settings, arrays)
+        shift = resident.shift.origin if resident.shift else np.zeros(self.dim)
+        return self._snapshot(settings, {**graph_arrays(graph), "shift": shift})
 
     def __setstate__(self, state: Snapshot) -> None:
         saved = Saved(state)
-        nodes = len(vectors := saved.array("vectors", np.float32, (None, None)))
-        levels = saved.array("levels", np.int64, (nodes,))
-        if (levels < 0).any():
-            raise ValueError("a node has a negative level")
-        graph = Graph(
-            vectors=vectors,
-            ids=saved.array("ids", np.int64, (nodes,)),
-            live=saved.array("live", np.bool_, (nodes,)),
-            levels=levels,
-            base_links=saved.array("base_links", np.uint32, (nodes, None)),
-            upper_links=saved.array("upper_links", np.uint32, (int(levels.sum()), None)),
-            entry=saved.setting("entry", int),
-        )
-        metric = search_metric_name(saved.setting("metric", str))
-        self._adopt(graph, metric, saved.setting("ef_construction", int), saved.setting("ef", int))
+        graph, metric = saved_graph(saved), search_metric_name(saved.setting("metric", str))
+        graph.check(metric, imported=False)
+        origin = saved.array("shift", np.number, graph.vectors.shape[1:])
+        shift, next_id = Shift(origin) if origin.any() else None, saved.setting("next_id", int)
+        resident = ResidentGraph.of(current_device(), graph, metric, shift, next_id)
+        self._adopt(resident, *(saved.setting(name, int) for name in ("ef_construction", "ef", "seed")))
+
+
+def hnsw_build(
+    x: ArrayLike,
+    metric: str = "euclidean",
+    *,
+    ids: ArrayLike | None = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> HNSWIndex:
+    """Build an index of the rows of `x`. The options are those of `HNSWIndex`."""
+    rows = real_matrix("x", x)
+    index = HNSWIndex(rows.shape[1], metric, **options)
+    index._contents = index._contents.emptied(device_for(rows))
+    index.add(rows, ids, progress=progress)
+    return index
 
 
 def hnsw_search(

@@ -6,16 +6,17 @@ import secrets
 import shutil
 import zipfile
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from tokenize import TokenError
-from typing import Any, ClassVar, TypeVar
+from typing import Any, BinaryIO, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ..runtime.host import Array
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # Named arrays. "settings" holds one JSON text.
 Snapshot = dict[str, Array]
@@ -40,24 +41,29 @@ class Saveable:
 
     def save(self, path: Path) -> None:
         """Write the index to one `.npz` file, exactly at `path`. A failure leaves an older file whole."""
-        name = os.fsdecode(path)
-        if not os.path.basename(name):
-            raise ValueError(f"path must name a file, got {name!r}")
-        target = os.path.realpath(name)
-        temporary = os.path.join(os.path.dirname(target), f".{secrets.token_hex(8)}.tmp")
-        try:
-            with open(temporary, "xb") as file:
-                with suppress(FileNotFoundError):
-                    shutil.copymode(target, temporary)
-                np.savez(file, **self.__getstate__())  # type: ignore[arg-type]
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(temporary, target)
-        except OSError as error:
-            raise OSError(error.errno, f"cannot save the index: {error.strerror}", name) from None
-        finally:
-            with suppress(OSError):
-                os.remove(temporary)
+        write_whole(path, lambda file: np.savez(file, **self.__getstate__()))  # type: ignore[arg-type]
+
+
+def write_whole(path: Path, write: Callable[[BinaryIO], object]) -> None:
+    """Write beside the target, and rename, so that a failure leaves an older file whole."""
+    name = os.fsdecode(path)
+    if not os.path.basename(name):
+        raise ValueError(f"path must name a file, got {name!r}")
+    target = os.path.realpath(name)
+    temporary = os.path.join(os.path.dirname(target), f".{secrets.token_hex(8)}.tmp")
+    try:
+        with open(temporary, "xb") as file:
+            with suppress(FileNotFoundError):
+                shutil.copymode(target, temporary)
+            write(file)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, target)
+    except OSError as error:
+        raise OSError(error.errno, f"cannot save the index: {error.strerror}", name) from None
+    finally:
+        with suppress(OSError):
+            os.remove(temporary)
 
 
 def read_snapshot(path: Path) -> Snapshot:
@@ -85,12 +91,16 @@ class Saved:
         self._settings = json.loads(str(snapshot.get("settings", "null")))
         if not isinstance(self._settings, dict):
             raise ValueError("it has no settings, so it is not an index that `save` wrote")
-        version = self.setting("format_version", int)
+        self.version = version = self.setting("format_version", int)
         if not 1 <= version <= FORMAT_VERSION:
             raise ValueError(
                 f"it has format version {version}, and this release reads up to {FORMAT_VERSION}; "
                 "upgrade wgpukernels"
             )
+
+    def assume(self, settings: dict[str, Any], arrays: Snapshot) -> None:
+        """Supply what an earlier version did not record."""
+        self._settings, self._arrays = self._settings | settings, self._arrays | arrays
 
     def setting(self, name: str, kind: type[_Setting]) -> _Setting:
         value = self._settings.get(name)

@@ -1,31 +1,37 @@
 """Which rows a search may return."""
 
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..runtime.buffers import Buffer
-from ..runtime.device import Device
 from ..runtime.host import Array
 from ..runtime.storage import upload_table
-from .ids import collected
+from .ids import IdTable, collected
+from .stored import StoredRows
 
 
-class Eligible(NamedTuple):
-    """A flag for each row, the same as bits on the device, and the number that are set."""
+class Eligible:
+    """An index's live rows, or those of them with the ids in `allow`."""
 
-    mask: Array
-    bits: Buffer
-    total: int
+    def __init__(self, rows: StoredRows, table: IdTable, allow: ArrayLike | None) -> None:
+        self._rows, self._ids = rows, table.ids
+        self._mask = table.live if allow is None else table.live & _allowed_mask(table.ids, allow)
+        self.total = table.total if allow is None else int(np.count_nonzero(self._mask))
+        self.everything = self.total == table.count
 
-    @classmethod
-    def of(cls, device: Device, mask: Array) -> "Eligible":
-        packed = np.packbits(np.pad(mask, (0, -len(mask) % 32)), bitorder="little")
-        return cls(mask, upload_table(device, packed), int(np.count_nonzero(mask)))
+    @cached_property
+    def bits(self) -> Buffer:
+        packed = np.packbits(np.pad(self._mask, (0, -len(self._mask) % 32)), bitorder="little")
+        return upload_table(self._rows.storage.device, packed)
+
+    @cached_property
+    def rows(self) -> StoredRows:
+        return self._rows if self.everything else self._rows.only(self._mask, self._ids)
 
 
-def allowed_mask(ids: Array, allow: ArrayLike) -> Array:
+def _allowed_mask(ids: Array, allow: ArrayLike) -> Array:
     """Mark the rows whose ids are in `allow`. Unknown ids are ignored."""
     wanted = collected(allow)
     if wanted.size and wanted.dtype.kind not in "iu":

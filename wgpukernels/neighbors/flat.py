@@ -16,7 +16,6 @@ from ..runtime.limits import round_up
 from ..selection.lists import MAX_ITEMS
 from .admission import storage_name
 from .files import Saved, Snapshot
-from .filters import allowed_mask
 from .ids import IdTable, id_array
 from .index import Contents, Index
 from .metrics import search_metric_name
@@ -32,7 +31,7 @@ class _FlatContents(Contents):
 
     def search_single(self, metric: Metric, query: Rows, k: int, *, resident: bool) -> Neighbors:
         # Taking the recording out keeps other threads from running it meanwhile.
-        single = self._singles.pop(k, None) or SingleSearch(metric, self.live_rows, k)
+        single = self._singles.pop(k, None) or SingleSearch(metric, self.live.rows, k)
         found = single.run(query, resident=resident)
         self._singles.clear()
         self._singles[k] = single
@@ -77,11 +76,7 @@ class FlatIndex(Index[_FlatContents]):
     ) -> Neighbors:
         """Find the `k` nearest rows to one query (dim,) or to many (n, dim), among the ids in `allow`."""
         contents, given, k = self._contents, self._checked("q", q), positive_int("k", k)
-        metric, table = METRICS[self.metric], contents.table
-        if allow is None:
-            rows = contents.live_rows
-        else:
-            rows = contents.rows.only(table.live & allowed_mask(table.ids, allow), table.ids)
+        metric, rows = METRICS[self.metric], contents.eligible(allow).rows
         queries, resident = self._queries(contents, given), not isinstance(given, np.ndarray)
         if allow is None and not progress and SingleSearch.suits(queries, rows, k):
             return contents.search_single(metric, queries, k, resident=resident)

@@ -17,6 +17,7 @@ from ..runtime.host import Array
 from ..runtime.progress import progress_bar
 from .admission import check_rows
 from .files import Saveable
+from .filters import Eligible
 from .ids import IdTable, id_array
 from .offsets import first_shift, strays, unshift
 from .stored import StoredRows
@@ -32,10 +33,11 @@ class Contents:
     shift: Shift | None
 
     @cached_property
-    def live_rows(self) -> StoredRows:
-        if self.table.total == self.table.count:
-            return self.rows
-        return self.rows.only(self.table.live, self.table.ids)
+    def live(self) -> Eligible:
+        return Eligible(self.rows, self.table, None)
+
+    def eligible(self, allow: ArrayLike | None) -> Eligible:
+        return self.live if allow is None else Eligible(self.rows, self.table, allow)
 
     def as_added(self, rows: Array) -> Array:
         """Download the rows with these ascending numbers."""
@@ -146,12 +148,11 @@ class Index(Saveable, Generic[Held]):
         """Free the memory of removed rows, and the room kept for growth. Ids stay the same."""
         with self._changing:
             old = self._contents
-            whole = old.table.total == old.table.count
-            self._publish(self._compacted(old, progress), old if whole else None, progress)
+            self._publish(self._compacted(old, progress), old if old.live.everything else None, progress)
 
     def _compacted(self, old: Contents, progress: bool | None) -> Contents:
         ids = old.table.ids[old.table.live]
-        rows = self._appended(emptied(old.rows), old.live_rows, ids, progress)
+        rows = self._appended(emptied(old.rows), old.live.rows, ids, progress)
         return Contents(rows, IdTable(next_id=old.table.next_id).extended(ids, replacing=False), old.shift)
 
     def _checked(self, name: str, value: ArrayLike) -> AnyArray:

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from ..distance.metrics import Form, Invariance, metric_name
+from ..distance.metrics import Form, metric_name
+from ..selection.keys import key_of
 
 # Below this, no sum of products over the longest row overflows float32. Shared with wgsl/lib/notes.wgsl.
 MAX_MAGNITUDE = 2.0**53
@@ -11,23 +12,23 @@ MIN_PEAK = 2.0**-38
 
 
 class SearchMetric(NamedTuple):
-    """The last three are WGSL expressions: of vec4f `sum`, `a` and `b`; of f32 `sum`; of f32 `distance`."""
+    """The strings are WGSL expressions: of vec4f `sum`, `a` and `b`; of f32 `sum`; of f32 `distance`."""
 
     prepare: Form
-    invariance: Invariance
     accumulate: str
     finish: str
     score: str
+    coincident_key: int  # rows no further apart than this distance are the same point, up to rounding
 
 
 SEARCH_METRICS = {
     "cosine": SearchMetric(
-        "unit", "row scale", "fma(a, b, sum)", "clamp(1.0 - sum, 0.0, 2.0)", "1.0 - distance"
+        "unit", "fma(a, b, sum)", "clamp(1.0 - sum, 0.0, 2.0)", "1.0 - distance", key_of(2.0**-22)
     ),
     "euclidean": SearchMetric(
-        "plain", "none", "fma(a - b, a - b, sum)", "root(sum)", "1.0 / (1.0 + distance)"
+        "plain", "fma(a - b, a - b, sum)", "root(sum)", "1.0 / (1.0 + distance)", key_of(0.0)
     ),
-    "dot": SearchMetric("plain", "none", "fma(a, b, sum)", "-sum", "(1.0 - distance) * 0.5"),
+    "dot": SearchMetric("plain", "fma(a, b, sum)", "-sum", "(1.0 - distance) * 0.5", 0),
 }
 
 

@@ -32,8 +32,6 @@ class StoredRows:
 
     def only(self, mask: Array, ids: Array) -> "StoredRows":
         """Keep the records that `mask` marks. The others cost a search nothing."""
-        if mask.all():
-            return self
         picks = np.flatnonzero(mask)
         return replace(self, count=len(picks), picks=picks, ids=Storage.of(self.storage.device, ids[picks]))
 

@@ -31,8 +31,8 @@ class Limits:
         discrete = adapter_type == "DiscreteGPU"
         return cls(
             page_words=binding // 256 * 256 // WORD,
-            # Metal has 31 buffer slots for all kinds, and wgpu keeps one for array lengths.
-            storage_bindings=min(granted["max-storage-buffers-per-shader-stage"], 28),
+            # Of Metal's 31 buffer slots, the parameters take one and wgpu keeps one for array lengths.
+            storage_bindings=min(granted["max-storage-buffers-per-shader-stage"], 29),
             submission_terms=_SUBMISSION_TERMS.get(adapter_type, _INTEGRATED_SUBMISSION_TERMS),
             idle_bytes=2048 * MIB if discrete else 512 * MIB,
             shares_host_memory=not discrete,

@@ -20,7 +20,7 @@ var<workgroup> counts: array<u32, THREADS>;
 
 fn is_hit(entry: vec2u) -> bool {
     let node = entry.y >> 1u;
-    return entry.y != NONE && ((eligible[node / 32u] >> (node % 32u)) & 1u) == 1u;
+    return entry.y != NONE && (params.filtered == 0u || ((eligible[node / 32u] >> (node % 32u)) & 1u) == 1u);
 }
 
 fn store(query: u32, rank: u32, id: vec2u, distance: u32) {
@@ -64,10 +64,10 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     }
 
     if thread == 0u {
-        var status = states[start].x;
+        var status = states[start + PROGRESS].x;
         if status == WALKED {
             status = select(SHORT, DONE, hits >= params.enough);
-            states[start] = vec2u(status, 0u);
+            states[start + PROGRESS] = vec2u(status, 0u);
         }
         status = select(status, REFUSED_HUGE, (notes[query] & HAS_HUGE) != 0u);
         status = select(status, REFUSED_NOT_FINITE, (notes[query] & NOT_FINITE) != 0u);

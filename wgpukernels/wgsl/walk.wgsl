@@ -1,20 +1,30 @@
-// The HNSW walk. One workgroup takes one query: greedily down the upper layers, which is a beam of one,
-// then with a beam of `params.beam` on the base layer. After `params.steps` expansions it saves its
-// state, and a later dispatch resumes.
+// The HNSW walk, for search and for insertion. One workgroup takes one query: greedily down the upper
+// layers, which is a beam of one, then with a beam of `params.beam` on its last layer. After `params.steps`
+// expansions it saves its state, and a later dispatch resumes.
+//
+// A search follows links to twins last, as if on a layer below the base: copies of one row would otherwise
+// fill the beam and end the walk early.
 //
 // Workgroup memory sets occupancy, so the table of visited nodes is small and forgets on collision.
 // That costs a repeated distance but never changes the result. The beam takes {{ shape.capacity * 8 }} bytes and the table {{ shape.visited * 4 }}.
+{% set links_binding, links_access = records.pages.total, "read" %}
+{% set rest = links_binding + links.pages.total + 1 %}
 {% include "lib/params.wgsl" %}
 {% include "lib/float.wgsl" %}
 {% include "lib/entries.wgsl" %}
 {% include "lib/state.wgsl" %}
+{% include "lib/records.wgsl" %}
+{% include "lib/links.wgsl" %}
+{% include "lib/distance.wgsl" %}
 {% include "lib/beam.wgsl" %}
-@group(0) @binding({{ pages + 1 }}) var<storage, read> upper_starts: array<u32>;
-@group(0) @binding({{ pages + 2 }}) var<storage, read> upper_links: array<u32>;
-@group(0) @binding({{ pages + 3 }}) var<storage, read_write> states: array<vec2u>;
-@group(0) @binding({{ pages + 4 }}) var<uniform> params: Params;
+@group(0) @binding({{ rest }}) var<storage, read> queries: array<vec4f>;
+@group(0) @binding({{ rest + 1 }}) var<storage, read_write> states: array<vec2u>;
+@group(0) @binding({{ rest + 2 }}) var<uniform> params: Params;
+
+const TWINS_LEVEL = -1;
 
 var<workgroup> visited: array<atomic<u32>, {{ shape.visited }}>;
+var<workgroup> header: vec4u;
 
 fn forget_visits() {
     for (var slot = thread; slot < {{ shape.visited }}u; slot += THREADS) {
@@ -27,18 +37,25 @@ fn visit(node: u32) -> bool {
     return atomicExchange(&visited[slot], node) != node;
 }
 
-// This thread's link from a node. Above the top level there is one link, to the entry node.
-fn link_from(node: u32, level: u32) -> u32 {
-    if level == 0u {
-        if thread < params.base_width {
-            return base_link(node, thread);
-        }
-    } else if level > params.top_level {
+// The node that this thread's link leads to. Above the top level there is one link, to the entry node.
+fn follow(node: u32, level: i32) -> u32 {
+    if level > i32(params.top_level) {
         return select(NONE, params.entry, thread == 0u);
-    } else if thread < params.upper_width {
-        return upper_links[(upper_starts[node] + level - 1u) * params.upper_width + thread];
     }
-    return NONE;
+    let link = link_at(node, u32(max(level, 0)), thread);
+    // Another thread's `add` may have linked nodes that this call does not know.
+    let known = (link & NODE_BITS) < params.nodes;
+    return select(NONE, link & NODE_BITS, known && is_twin(link) == (level == TWINS_LEVEL));
+}
+
+fn reopen_those_with_twins() {
+    for (var place = thread; place < params.beam; place += THREADS) {
+        let entry = beam[place].y;
+        if entry != NONE && is_twin(link_at(entry >> 1u, 0u, BASE_WIDTH - 1u)) {
+            beam[place].y = entry & ~1u;
+            atomicMin(&first_unexpanded, place);
+        }
+    }
 }
 
 @compute @workgroup_size({{ shape.threads }})
@@ -47,36 +64,56 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
         return;
     }
     thread = index;
-    query = group_number(id);
-    let saved = load_header(vec4u(WALKING, params.top_level + 1u, 0u, 0u));
+    let walk = params.first + group_number(id);
+    let start = state_start(walk);
+    if thread == 0u {
+        header = vec4u(WALKING, params.top_level + 1u, 0u, params.last_level);
+        if params.resume == 1u {
+            header = vec4u(states[start + PROGRESS], states[start + AIM]);
+        }
+    }
+    let saved = workgroupUniformLoad(&header);
     if saved.x != WALKING {
         return;
     }
-    var level = saved.y;
-    open_beam(params.resume == 1u, saved.z);
+    var level = i32(saved.y);
+    let last_level = i32(saved.w);
+    let wide_level = max(last_level, 0);
+    open_beam(walk, params.resume * params.beam, saved.z);
+    set_query(walk);
     forget_visits();
 
     var next = NONE;
     for (var step = 0u; ; step++) {
         next = workgroupUniformLoad(&first_unexpanded);
-        if (next == NONE && level == 0u) || step == params.steps {
-            break;
-        }
-        if next == NONE {
+        if next == NONE && level > last_level {
             level--;
             next = 0u;
-            // A node that lost to the best one so far may well belong in the wider beam.
-            if level == 0u {
+            if level == TWINS_LEVEL {
+                reopen_those_with_twins();
+                next = workgroupUniformLoad(&first_unexpanded);
+            } else if level == wide_level {
+                // A node that lost to the best one so far may well belong in the wider beam.
                 forget_visits();
                 workgroupBarrier();
             }
         }
-        var link = link_from(beam[next].y >> 1u, level);
-        if link != NONE && !visit(link) {
-            link = NONE;
+        if next == NONE || step == params.steps {
+            break;
         }
-        offer(link, select(1u, params.beam, level == 0u), next);
-        level = min(level, params.top_level);
+        var node = follow(beam[next].y >> 1u, level);
+        if node != NONE && !visit(node) {
+            node = NONE;
+        }
+        offer(node, select(1u, params.beam, level <= wide_level), next);
+        level = min(level, i32(params.top_level));
     }
-    save_beam(select(WALKING, WALKED, next == NONE && level == 0u), level, next);
+
+    if thread == 0u {
+        states[start + PROGRESS] = vec2u(select(WALKING, WALKED, next == NONE), u32(level));
+        states[start + AIM] = vec2u(next, saved.w);
+    }
+    for (var place = thread; place < params.beam; place += THREADS) {
+        states[start + HEADER + place] = beam[place];
+    }
 }

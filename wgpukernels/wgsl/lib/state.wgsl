@@ -1,4 +1,4 @@
-// A query's saved state: two header entries, then its beam. `hnsw/search.py` shares the statuses.
+// A walk's saved state: a header, then its beam. `hnsw/search.py` shares the statuses.
 
 const DONE = 0u;
 const WALKING = 1u;    // the walk used up its steps, and resumes in the next dispatch
@@ -7,10 +7,14 @@ const WALKED = 3u;     // the walk ended; results.wgsl decides whether it found 
 const REFUSED_NOT_FINITE = 4u;
 const REFUSED_HUGE = 5u;
 
-// A beam entry is (distance key, node << 1 | expanded).
-const HEADER = 2u;  // (status, level), (next place to expand, unused)
+// The header's entries. The last two are for insertion, where a task is one new node on one layer.
+const PROGRESS = 0u;  // (status, level)
+const AIM = 1u;       // (next place to expand, last level)
+const TASK = 2u;      // (node, the first task of its layer)
+const HOST = 3u;      // (the pins that its host has room for, the host's first pinned link)
+const HEADER = 4u;
 
-fn state_start(query: u32) -> u32 {
-    return query * (HEADER + params.beam);
+fn state_start(walk: u32) -> u32 {
+    return walk * (HEADER + params.beam);
 }
 

@@ -1,0 +1,106 @@
+"""Growing a graph: levels, the order of insertion, and batches."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ..neighbors.index import Contents
+from ..runtime.host import Array
+from ..runtime.launcher import Batch
+from ..runtime.progress import progress_bar
+from .insertion import Insertion
+from .records import describe
+from .resident import ResidentGraph
+
+_FIRST_BATCH = 64
+# Reached once in 2^30 nodes at M=2. An edge has one byte for its layer.
+_HIGHEST_LEVEL = 30
+
+
+class Growth:
+    """The linking of the rows that `new` has after those of `start`.
+
+    A large addition works on a copy of the links, so searches and failures see nothing of it. For a small
+    one that copy would be most of the cost, so it changes them in place, in one submission.
+    """
+
+    def __init__(self, start: ResidentGraph, new: Contents, ef_construction: int, seed: int) -> None:
+        self._start = start
+        self._graph = replace(start, rows=new.rows, table=new.table, shift=new.shift)
+        self._batch = Batch(start.device)
+        self._insertion = Insertion(self._batch, self._graph, ef_construction)
+        self._random = np.random.default_rng([seed, start.links.nodes])
+        self._changed_in_place = False
+
+    def run(self, progress: bool | None) -> ResidentGraph:
+        graph, old = self._graph, self._start.links
+        nodes = np.arange(old.nodes, graph.rows.count)
+        if not len(nodes):  # the rows were only copied, to give up their spare room
+            describe(graph.rows, graph.metric, range(old.nodes))
+            return replace(graph, links=old.extended(nodes, in_place=False))
+        if not 2 <= old.upper_width <= old.base_width >= 4:
+            raise ValueError("linking rows needs M of at least 2, and no fewer links on the base layer")
+
+        found = describe(graph.rows, graph.metric, range(old.nodes, graph.rows.count))
+        fingerprints, earlier = graph.fingerprints.extended(found, nodes)
+        twins = earlier >= 0
+        levels = np.minimum(self._random.geometric(1 - 1 / old.upper_width, len(nodes)) - 1, _HIGHEST_LEVEL)
+        levels[twins] = 0
+        one_submission = min(self._insertion.slice_tasks, _largest_batch(old.nodes))
+        small = bool(
+            old.nodes and len(nodes) + levels.sum() <= one_submission and levels.max() <= old.top_level
+        )
+        links, has_twins = old.extended(levels, in_place=small), graph.has_twins or bool(twins.any())
+        self._graph = replace(graph, links=links, fingerprints=fingerprints, has_twins=has_twins)
+
+        order = self._random.permutation(np.flatnonzero(~twins))
+        self._insert(nodes[order], levels[order], progress, small=small)
+        self._insertion.record_twins(self._graph.links, earlier[twins], nodes[twins])
+        self._changed_in_place = links.base is old.base
+        self._batch.submit()
+        if not small:
+            graph.device.wait()
+        return self._graph
+
+    def abandoned(self) -> ResidentGraph:
+        """Give the graph to keep after a failure. New nodes that lists may link to stay, as removed rows."""
+        start, rows = self._start, self._graph.rows
+        if not self._changed_in_place:
+            return start
+        table = start.table.padded(rows.count - start.rows.count)
+        return replace(start, rows=rows, table=table, links=self._graph.links)
+
+    def _insert(self, nodes: Array, levels: Array, progress: bool | None, *, small: bool) -> None:
+        linked = self._start.links.nodes
+        if not linked:
+            self._enter_at(nodes[0], levels[0])
+            nodes, levels = nodes[1:], levels[1:]
+        with progress_bar(progress, "links", len(nodes), brief=small) as advance:
+            for part in _batches(levels, linked, self._insertion.most_tasks):
+                self._insertion.record(self._graph, nodes[part], levels[part])
+                highest = part.start + levels[part].argmax()
+                if levels[highest] > self._graph.links.top_level:
+                    self._enter_at(nodes[highest], levels[highest])
+                if not small:
+                    self._batch.submit_paced()
+                advance(part.stop - part.start)
+
+    def _enter_at(self, node: int, level: int) -> None:
+        links = replace(self._graph.links, entry=int(node), top_level=int(level))
+        self._graph = replace(self._graph, links=links)
+
+
+def _largest_batch(linked: int) -> int:
+    """A batch's nodes see each other exactly, so it can be as large as the graph."""
+    return max(linked, _FIRST_BATCH)
+
+
+def _batches(levels: Array, linked: int, most_tasks: int) -> Iterator[slice]:
+    ends, first = np.cumsum(levels + 1), 0
+    while first < len(levels):
+        done = ends[first] - levels[first] - 1
+        tasks = min(_largest_batch(linked + first), most_tasks)
+        stop = max(int(np.searchsorted(ends, done + tasks, "right")), first + 1)
+        yield slice(first, stop)
+        first = stop

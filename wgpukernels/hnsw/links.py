@@ -1,0 +1,127 @@
+"""The nodes' link lists on the device: the host side of `wgsl/lib/links.wgsl`.
+
+    base   a list of `base_width` links for each node, over as many pages as that takes
+    upper  one page. Its first `node_room` words give each node's first list in the rest, which holds a list
+           of `upper_width` links for each node and upper layer.
+
+Links are stored inverted, so that cleared memory holds none.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..runtime.buffers import Buffer, Span
+from ..runtime.device import Device
+from ..runtime.host import Array
+from ..runtime.launcher import Batch
+from ..runtime.limits import round_up
+from ..runtime.storage import Storage
+from ..runtime.transfer import upload
+from .graph import Layers, tidy_links, upper_starts
+from .records import Pages
+
+
+class LinkLayout(NamedTuple):
+    pages: Pages
+    base_width: int
+    upper_width: int
+
+
+@dataclass(frozen=True)
+class Links:
+    """Later versions may share these buffers, and then link to nodes past `nodes`."""
+
+    base: Storage
+    upper: Storage
+    base_width: int
+    upper_width: int
+    node_room: int = 0
+    nodes: int = 0
+    upper_lists: int = 0
+    entry: int = 0
+    top_level: int = 0
+
+    @classmethod
+    def empty(cls, device: Device, base_width: int, upper_width: int) -> "Links":
+        return cls(Storage(device, 0, base_width), Storage(device, 0, 1), base_width, upper_width)
+
+    @classmethod
+    def of(cls, device: Device, layers: Layers) -> "Links":
+        links = cls.empty(device, *layers.widths).extended(layers.levels, in_place=False)
+        links.base.fill(lambda nodes: ~tidy_links(layers.base_links[nodes]), links.nodes, links.base_width)
+        batch, lists = Batch(device), layers.upper_links
+        target = links._upper_span(range(len(lists)))
+        upload(batch, lambda rows: ~tidy_links(lists[rows]), range(len(lists)), links.upper_width, target)
+        batch.submit()
+        return replace(links, entry=layers.entry, top_level=int(layers.levels.max(initial=0)))
+
+    @property
+    def layout(self) -> LinkLayout:
+        return LinkLayout(Pages.of(self.base, self.base_width), self.base_width, self.upper_width)
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        return [*self.base.pages, *self.upper.pages]
+
+    @property
+    def nbytes(self) -> int:
+        return self.base.nbytes + self.upper.nbytes
+
+    def _upper_span(self, lists: range) -> Span:
+        offset = self.node_room + lists.start * self.upper_width
+        return Span(self.upper.pages[0], offset, len(lists) * self.upper_width)
+
+    def extended(self, levels: Array, *, in_place: bool) -> "Links":
+        """Add empty lists for nodes of these levels: here if there is room and `in_place`, or to a copy."""
+        batch = Batch(self.base.device)
+        nodes, lists = self.nodes + len(levels), self.upper_lists + int(levels.sum())
+        if (
+            in_place
+            and nodes <= self.node_room
+            and self._upper_words(self.node_room, lists) <= self.upper.words
+        ):
+            links = self
+        else:
+            links = self._copy(batch, nodes, lists, spare=in_place)
+        starts = (self.upper_lists + upper_starts(levels)).astype(np.uint32)
+        upload(batch, starts.__getitem__, range(len(starts)), 1, Span(links.upper.pages[0], self.nodes, 0))
+        for _, span in links.base.spans(range(self.nodes * self.base_width, nodes * self.base_width)):
+            batch.clear(span)
+        if lists > self.upper_lists:
+            batch.clear(links._upper_span(range(self.upper_lists, lists)))
+        batch.submit()
+        return replace(links, nodes=nodes, upper_lists=lists)
+
+    def _upper_words(self, nodes: int, lists: int) -> int:
+        return nodes + lists * self.upper_width
+
+    def _copy(self, batch: Batch, nodes: int, lists: int, *, spare: bool) -> "Links":
+        """Spare room keeps many small additions cheap. It never takes a further binding."""
+        device = batch.device
+        page_words, needed = device.limits.page_words, self._upper_words(nodes, lists)
+        if needed > page_words:
+            raise ValueError(
+                f"the upper layers of {nodes:,} nodes need {needed:,} words, and a binding of "
+                f"{device.info.name} holds those of about {nodes * page_words // needed:,}"
+            )
+        words = min(needed + spare * self._upper_words(self.nodes, self.upper_lists) // 2, page_words)
+        room = min(nodes * words // max(needed, 1), round_up(nodes, self.layout.pages.rows))
+        base, upper = Storage(device, room * self.base_width, self.base_width), Storage(device, words, 1)
+        copy = replace(self, base=base, upper=upper, node_room=room)
+        for distance, span in self.base.spans(range(self.nodes * self.base_width)):
+            base.copy_from(batch, span, distance)
+        upper.copy_from(batch, Span(self.upper.pages[0], 0, self.nodes), 0)
+        upper.copy_from(batch, self._upper_span(range(self.upper_lists)), room)
+        return copy
+
+    def download(self) -> Layers:
+        starts = np.empty(self.nodes, np.uint32)
+        base = np.empty((self.nodes, self.base_width), np.uint32)
+        upper = np.empty((self.upper_lists, self.upper_width), np.uint32)
+        self.upper.read(0, starts)
+        self.base.read(0, base.reshape(-1))
+        self.upper.read(self.node_room, upper.reshape(-1))
+        levels = np.diff(starts.astype(np.int64), append=self.upper_lists)
+        return Layers(levels, np.invert(base, out=base), np.invert(upper, out=upper), self.entry)

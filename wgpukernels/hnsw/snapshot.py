@@ -1,0 +1,40 @@
+"""A graph's arrays in an index file. `docs/files.md` describes them."""
+
+import numpy as np
+
+from ..neighbors.admission import storage_name
+from ..neighbors.files import Saved, Snapshot
+from .graph import Graph, Layers
+
+
+def graph_arrays(graph: Graph) -> Snapshot:
+    levels, base_links, upper_links, _ = graph.layers
+    return {
+        "vectors": graph.vectors,
+        "ids": graph.ids,
+        "live": graph.live,
+        "levels": levels,
+        "base_links": base_links,
+        "upper_links": upper_links,
+    }
+
+
+def saved_graph(saved: Saved) -> Graph:
+    """Also brings `saved` up to the current version."""
+    if saved.version == 1:
+        dim = saved.array("vectors", np.float32, (None, None)).shape[1]
+        saved.assume({"storage": "float32", "seed": 0, "next_id": 0}, {"shift": np.broadcast_to(0.0, dim)})
+    vectors = saved.array("vectors", storage_name(saved.setting("storage", str)), (None, None))
+    nodes = len(vectors)
+    levels = saved.array("levels", np.int64, (nodes,))
+    if (levels < 0).any():
+        raise ValueError("a node has a negative level")
+    layers = Layers(
+        levels=levels,
+        base_links=saved.array("base_links", np.uint32, (nodes, None)),
+        upper_links=saved.array("upper_links", np.uint32, (int(levels.sum()), None)),
+        entry=saved.setting("entry", int),
+    )
+    return Graph(
+        vectors, saved.array("ids", np.int64, (nodes,)), saved.array("live", np.bool_, (nodes,)), layers
+    )

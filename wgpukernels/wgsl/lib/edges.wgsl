@@ -1,0 +1,20 @@
+// An edge asks a node to link back to a task's node. It is the entry (that node, kind << 24 | task), where
+// the kind is 0 for a request to be its guest and otherwise the layer plus one. Sorting edges therefore groups
+// them by the list that they join, with guests first.
+
+fn edge_to(node: u32, task: u32, layer: u32, guest: bool) -> vec2u {
+    return vec2u(node, (select(layer + 1u, 0u, guest) << 24u) | task);
+}
+
+fn is_guest(edge: vec2u) -> bool {
+    return edge.y >> 24u == 0u;
+}
+
+fn layer_of(edge: vec2u) -> u32 {
+    return max(edge.y >> 24u, 1u) - 1u;
+}
+
+fn task_entry(edge: vec2u, entry: u32) -> vec2u {
+    return states[state_start(edge.y & 0xffffffu) + entry];
+}
+
