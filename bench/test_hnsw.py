@@ -145,13 +145,10 @@ def test_ten_times_the_rows():
             least_free = min(least_free, torch.cuda.mem_get_info()[0])
             time.sleep(0.005)
     (index, large), data = building.result(), x.nbytes + len(x) * 32 * 4
-    found = recall(index.search(queries, K, ef=128).ids, truth)
-    print(
-        f"\n10M x 128: {large:.1f} s, {large / small:.1f}x the time for 1M (target 15x), recall {found:.3f} at ef=128"
-    )
-    print(
-        f"peak {(free - least_free) / 2**30:.2f} GiB, {(free - least_free) / data:.2f}x vectors and links (target 1.5x)"
-    )
+    found, peak = recall(index.search(queries, K, ef=128).ids, truth), free - least_free
+    print(f"\n10M x 128: {large:.1f} s, {large / small:.1f}x the time for 1M (target 15x)")
+    print(f"peak {peak / 2**30:.2f} GiB, {peak / data:.2f}x vectors and links (target 1.5x)")
+    print(f"recall {found:.3f} at ef=128")
     assert found >= RECALL
 
 
