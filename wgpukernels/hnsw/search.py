@@ -3,17 +3,19 @@
 import math
 from enum import IntEnum
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ..distance.metrics import METRICS
-from ..distance.packing import pack
+from ..distance.packing import Packed, pack
 from ..neighbors.exact import ExactSearch
 from ..neighbors.filters import Eligible
 from ..neighbors.metrics import MAX_MAGNITUDE, SEARCH_METRICS
 from ..neighbors.nearest import SIZE_ADVICE, deliver_in_place, nearest
 from ..neighbors.results import Neighbors
 from ..rows import Chunk, Rows
+from ..runtime.buffers import Buffer
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
 from ..runtime.progress import progress_bar
@@ -35,6 +37,13 @@ class _Status(IntEnum):
     SHORT = 2
     REFUSED_NOT_FINITE = 4
     REFUSED_HUGE = 5
+
+
+class _Started(NamedTuple):
+    chunk: Chunk
+    queries: Packed
+    states: Buffer
+    parcel: Parcel
 
 
 def search(
@@ -83,36 +92,47 @@ class _Walks:
         words = max(self._depth, state_words(self._beam), 3 * self._k + 1)
         parts = self._queries.parts(limits, min(limits.staging_words // words, self._walk.most_at_once))
         with progress_bar(progress, "queries", self._queries.count, brief=len(parts) == 1) as advance:
+            chunks = (self._queries.stage(self._batch, part) for part in parts)
+            chunk = next(chunks, None)
             for part in parts:
-                self._search(part)
+                assert chunk
+                walks = self._start(chunk)
+                chunk = next(chunks, None)  # goes up while these walk
+                self._finish(walks, part)
                 advance(len(part))
         return Neighbors(self._results.values, self._results.ids)
 
-    def _search(self, part: range) -> None:
-        batch, count, graph = self._batch, len(part), self._graph
-        chunk, form = self._queries.stage(batch, part), SEARCH_METRICS[graph.metric].prepare
+    def _start(self, chunk: Chunk) -> _Started:
+        batch, form = self._batch, SEARCH_METRICS[self._graph.metric].prepare
         queries = pack(batch, chunk, form, panel=1, depth=self._depth)
-        states = batch.scratch(count * state_words(self._beam)).buffer
-        parcel = Parcel.empty(batch, count * self._k, count)
+        states = batch.scratch(chunk.rows * state_words(self._beam)).buffer
+        walks = _Started(chunk, queries, states, Parcel.empty(batch, chunk.rows * self._k, chunk.rows))
+        self._step(walks, chunk.rows, resume=False)
+        return walks
+
+    def _step(self, walks: _Started, walking: int, *, resume: bool) -> None:
+        graph, count, steps = self._graph, walks.chunk.rows, self._walk.steps_for(walking)
         assert graph.rows.ids
         ids, filtered = graph.rows.ids.pages[0], not self._eligible.everything
-        walking, resume = count, False
-        while walking:
-            steps = self._walk.steps_for(walking)
-            self._walk.launch(batch, graph, queries.values, states, range(count), steps, resume=resume)
-            batch.launch(
-                kernel("results"),
-                reads=[queries.notes, self._eligible.bits if filtered else ids, ids],
-                writes=[states, parcel.buffer],
-                groups=count,
-                params={"beam": self._beam, "k": self._k, "enough": self._enough, "filtered": filtered},
-            )
-            statuses = self._results.receive(parcel, part.start * self._k, count)
-            if not statuses.any():
-                return
+        self._walk.launch(
+            self._batch, graph, walks.queries.values, walks.states, range(count), steps, resume=resume
+        )
+        self._batch.launch(
+            kernel("results"),
+            reads=[walks.queries.notes, self._eligible.bits if filtered else ids, ids],
+            writes=[walks.states, walks.parcel.buffer],
+            groups=count,
+            params={"beam": self._beam, "k": self._k, "enough": self._enough, "filtered": filtered},
+        )
+
+    def _finish(self, walks: _Started, part: range) -> None:
+        first = part.start * self._k
+        while (statuses := self._results.receive(walks.parcel, first, len(part))).any():
             self._refuse_bad_queries(statuses, part)
-            walking, resume = int(np.count_nonzero(statuses == _Status.WALKING)), True
-        self._complete(chunk, np.flatnonzero(statuses == _Status.SHORT), parcel, part.start * self._k)
+            if not (walking := int(np.count_nonzero(statuses == _Status.WALKING))):
+                self._complete(walks.chunk, np.flatnonzero(statuses == _Status.SHORT), walks.parcel, first)
+                return
+            self._step(walks, walking, resume=True)
 
     def _complete(self, queries: Chunk, short: Array, parcel: Parcel, first: int) -> None:
         rows = self._eligible.rows

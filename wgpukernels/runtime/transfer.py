@@ -36,8 +36,6 @@ def upload(batch: Batch, read: RowReader, rows: range, row_words: int, target: S
             batch.device.handle.queue.write_buffer(target.buffer.handle, target.offset * WORD, words)
         return
     for piece in split(rows, batch.device.limits.staging_words // row_words):
-        if piece.start > rows.start:
-            batch.submit()  # frees the last piece's staging buffer
         offset = target.offset + (piece.start - rows.start) * row_words
         batch.copy(_stage(batch, read, piece, row_words), target._replace(offset=offset))
 
@@ -57,6 +55,8 @@ def _stage(batch: Batch, read: RowReader, rows: range, row_words: int) -> Span:
     converted_bytes = words * WORD if sample.owndata or not sample.c_contiguous else 0
     _map(batch, staging, "WRITE", words)
     try:
+        # A map waits for everything submitted, so only now can the device work while the host copies.
+        batch.submit()
         in_parallel(fill, len(rows[::unit]), converted_bytes)
     finally:
         staging.handle.unmap()
