@@ -139,12 +139,24 @@ def test_few_rows_leave_places_missing():
     assert_nearest(index.search(x, 8), x, x[:0])
 
 
-def test_a_shift_that_is_given_up_keeps_the_graph_whole(walk_only):
+def test_a_shift_that_is_given_up_keeps_the_graph(walk_only):
     x = np.column_stack([np.full(100, 1000.0), np.arange(100) // 2])
     index = wk.hnsw_build(x, **QUICK)
     index.remove(range(0, 100, 2))
-    assert index.get(index.add([0.1, 1])).tolist() == [[np.float32(0.1), 1]]
+    before = index.__getstate__()["base_links"]
+    assert index.get(index.add([[0.1, 1], x[0]])).tolist() == [[np.float32(0.1), 1], [1000, 0]]
     np.testing.assert_array_equal(index.search(x[::2], 1).ids[:, 0], range(1, 100, 2))
+    after = index.__getstate__()["base_links"]
+    assert (after[:100] == before).all(axis=1).mean() > 0.8
+    assert after[1, -1] == 101 + 2**30  # its twin is still known
+
+
+def test_tiny_rows_need_a_larger_one_in_the_index():
+    index, tiny_rows = wk.hnsw_build(np.zeros((1, 4))), gaussian(9, 4) * 1e-25
+    with pytest.raises(ValueError, match="too small to square"):
+        index.add(tiny_rows)
+    index.add(np.ones(4))
+    assert len(index.add(tiny_rows)) == 9
 
 
 def test_a_refused_call_changes_nothing():

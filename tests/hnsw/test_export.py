@@ -81,9 +81,11 @@ def test_an_imported_graph_goes_back_as_it_came():
         )
 
 
-def test_a_shift_is_put_back():
+def test_a_shift_is_put_back_unless_that_blurs_the_rows():
     x = X[:100].astype(np.float64) + 100
     np.testing.assert_allclose(wk.hnsw_build(x, **QUICK).to_faiss().reconstruct_n(0, 100), x, rtol=1e-7)
+    with pytest.raises(ValueError, match="float32 cannot keep them apart"):
+        wk.hnsw_build(x + 1e9, **QUICK).to_faiss()
 
 
 def test_a_missing_folder_is_named(tmp_path):

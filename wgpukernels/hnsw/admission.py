@@ -12,7 +12,7 @@ _COSINE_RANGE = 2.0**100
 
 
 def check_peaks(peaks: Array, metric: str, row_name: Callable[[int], str], *, first: bool) -> None:
-    """`peaks` are the rows' largest magnitudes, and `first` says that the index has no others."""
+    """`peaks` are the rows' largest magnitudes, and `first` says that the index has no larger ones."""
     limit = _COSINE_RANGE if metric == "cosine" else MAX_MAGNITUDE
     for row in np.flatnonzero(~np.isfinite(peaks))[:1]:
         raise ValueError(f"{row_name(row)} holds NaN or inf")

@@ -12,7 +12,7 @@ from ..distance.narrowing import Shift
 from ..neighbors.admission import storage_name
 from ..neighbors.files import Path, Saved, Snapshot, write_whole
 from ..neighbors.index import Contents, Index
-from ..neighbors.metrics import search_metric_name
+from ..neighbors.metrics import MIN_PEAK, search_metric_name
 from ..neighbors.results import Neighbors
 from ..rows import Rows
 from ..runtime.array import device_for
@@ -27,6 +27,8 @@ from .resident import ResidentGraph
 from .search import search
 from .snapshot import graph_arrays, saved_graph
 
+_INT_MAX = 2**31 - 1  # Faiss's settings are C ints
+
 
 class HNSWIndex(Index[ResidentGraph]):
     """A layered graph that is built, kept and searched on the GPU, by cosine, euclidean or dot distance.
@@ -35,7 +37,7 @@ class HNSWIndex(Index[ResidentGraph]):
     that finds them. The same rows, calls and `seed` give the same graph on one device.
     """
 
-    _KIND = "hnsw"
+    _KIND, _VERSION = "hnsw", 2
 
     def __init__(
         self,
@@ -106,12 +108,13 @@ class HNSWIndex(Index[ResidentGraph]):
         write_whole(path, lambda file: write_hnswlib(self._export(), file))
 
     def _export(self) -> Foreign:
-        with self._changing:
-            graph = self._contents
-            if not graph.live.everything:
-                rows = self._compacted(graph, None)
-                graph = Growth(graph.emptied(), rows, self.ef_construction, self.seed).run(None)
-            return Foreign(graph.exported(), self.metric, self.ef_construction, self.ef)
+        with self._changing:  # a small `add` changes the links in place
+            old = self._contents
+            graph = old.exported() if old.live.everything else None
+        if graph is None:
+            growth = Growth(old.emptied(), self._compacted(old, None), self.ef_construction, self.seed)
+            graph = growth.run(None).exported()
+        return Foreign(graph, self.metric, min(self.ef_construction, _INT_MAX), min(self.ef, _INT_MAX))
 
     @property
     def M(self) -> int:
@@ -151,7 +154,7 @@ class HNSWIndex(Index[ResidentGraph]):
 
     def _check_rows(self, source: Rows, part: range, peaks: Array) -> None:
         super()._check_rows(source, part, peaks)
-        first = not (len(self) or part.start)
+        first = not (part.start or (0 < peaks.max() < MIN_PEAK and self._contents.reaches(MIN_PEAK)))
         check_peaks(peaks, self.metric, lambda row: f"row {part[row]} of {source.name}", first=first)
 
     def _publish(self, new: Contents, start: ResidentGraph | None, progress: bool | None) -> None:

@@ -5,21 +5,23 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arguments import narrow
 from ..distance.narrowing import Shift
 from ..neighbors.ids import IdTable
 from ..neighbors.index import Contents
 from ..neighbors.lookup import Lookup
+from ..neighbors.offsets import restored
 from ..neighbors.vectors import appended, gathered
 from ..rows import Rows
 from ..runtime.buffers import Buffer
 from ..runtime.device import Device
+from ..runtime.limits import split
 from .graph import Graph, row_norms
 from .links import Links
 from .records import RecordLayout, describe, no_records
 
 # Beside the pages of records and base links, a kernel binds the upper lists and two more.
 _OTHER_BINDINGS = 3
+_SAMPLED_VALUES = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -75,8 +77,13 @@ class ResidentGraph(Contents):
         if nodes > capacity:
             raise ValueError(
                 f"the graph would have {nodes:,} nodes, and the bindings of {self.device.info.name} "
-                f"hold {capacity:,} of this size"
+                f"hold {capacity:,} of this size, with removed ones until `compact`"
             )
+
+    def reaches(self, magnitude: float) -> bool:
+        """Tell whether some stored value is this large. The first rows nearly always settle it."""
+        parts = split(range(self.rows.count), _SAMPLED_VALUES // self.rows.dim)
+        return any(np.abs(gathered(self.rows, np.asarray(part))).max() >= magnitude for part in parts)
 
     def download(self) -> Graph:
         dtype = np.float16 if self.rows.half else np.float32
@@ -85,7 +92,9 @@ class ResidentGraph(Contents):
 
     def exported(self) -> Graph:
         """Give the graph as other libraries hold it: float32, plain links, and unit rows for cosine."""
-        vectors = narrow("the index", self.as_added(np.arange(self.rows.count)))
+        vectors = gathered(self.rows, np.arange(self.rows.count))
+        if self.shift:
+            vectors = restored(vectors, self.shift)
         if self.metric == "cosine":
             norms = row_norms(vectors)[:, None]
             np.divide(vectors, norms, out=vectors, where=norms > 0)

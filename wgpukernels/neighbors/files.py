@@ -31,12 +31,13 @@ class Saveable:
     """An index that pickles as a `Snapshot`."""
 
     _KIND: ClassVar[str]
+    _VERSION: ClassVar[int]  # the earliest format that holds it
 
     def __getstate__(self) -> Snapshot:
         raise NotImplementedError
 
     def _snapshot(self, settings: dict[str, Any], arrays: Snapshot) -> Snapshot:
-        text = json.dumps({"format_version": FORMAT_VERSION, "kind": self._KIND, **settings})
+        text = json.dumps({"format_version": self._VERSION, "kind": self._KIND, **settings})
         return {"settings": np.array(text), **arrays}
 
     def save(self, path: Path) -> None:

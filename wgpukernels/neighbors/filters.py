@@ -11,13 +11,16 @@ from ..runtime.storage import upload_table
 from .ids import IdTable, collected
 from .stored import StoredRows
 
+# Looking one id up takes about as long as testing this many rows' ids.
+_ROWS_PER_LOOKUP = 32
+
 
 class Eligible:
     """An index's live rows, or those of them with the ids in `allow`."""
 
     def __init__(self, rows: StoredRows, table: IdTable, allow: ArrayLike | None) -> None:
         self._rows, self._ids = rows, table.ids
-        self._mask = table.live if allow is None else table.live & _allowed_mask(table.ids, allow)
+        self._mask = table.live if allow is None else _allowed_mask(table, allow)
         self.total = table.total if allow is None else int(np.count_nonzero(self._mask))
         self.everything = self.total == table.count
 
@@ -31,11 +34,15 @@ class Eligible:
         return self._rows if self.everything else self._rows.only(self._mask, self._ids)
 
 
-def _allowed_mask(ids: Array, allow: ArrayLike) -> Array:
-    """Mark the rows whose ids are in `allow`. Unknown ids are ignored."""
+def _allowed_mask(table: IdTable, allow: ArrayLike) -> Array:
+    """Mark the live rows whose ids are in `allow`. Unknown ids are ignored."""
     wanted = collected(allow)
     if wanted.size and wanted.dtype.kind not in "iu":
         raise TypeError(f"allow must be an array of integer ids, got dtype {wanted.dtype}")
     if wanted.ndim > 1:
         raise ValueError(f"allow must be 1-D, since it applies to every query, got shape {wanted.shape}")
-    return np.isin(ids, wanted.astype(np.int64))
+    if wanted.size * _ROWS_PER_LOOKUP > table.count:
+        return np.asarray(table.live & np.isin(table.ids, wanted.astype(np.int64)))
+    rows, mask = table.find(wanted.astype(np.int64).reshape(-1)), np.zeros(table.count, bool)
+    mask[rows[rows >= 0]] = True
+    return mask

@@ -44,7 +44,7 @@ class FlatIndex(Index[_FlatContents]):
     `storage="float16"` halves the memory; arithmetic is float32 either way.
     """
 
-    _KIND = "flat"
+    _KIND, _VERSION = "flat", 1
 
     def __init__(self, dim: int, metric: str = "euclidean", *, storage: DTypeLike = "float32") -> None:
         device, dim = current_device(), positive_int("dim", dim)

@@ -39,11 +39,6 @@ class Contents:
     def eligible(self, allow: ArrayLike | None) -> Eligible:
         return self.live if allow is None else Eligible(self.rows, self.table, allow)
 
-    def as_added(self, rows: Array) -> Array:
-        """Download the rows with these ascending numbers."""
-        vectors = gathered(self.rows, rows)
-        return vectors + self.shift.origin.astype(np.float64) if self.shift else vectors
-
 
 Held = TypeVar("Held", bound=Contents)
 
@@ -59,7 +54,7 @@ class Index(Saveable, Generic[Held]):
         raise NotImplementedError
 
     def _publish(self, new: Contents, start: Held | None, progress: bool | None) -> None:
-        """Make `new` the index. Its first rows are those of `start`, if there is one."""
+        """Make `new` the index. Its first rows are those of `start`, if any, though perhaps shifted anew."""
         raise NotImplementedError
 
     def _check_rows(self, source: Rows, part: range, peaks: Array) -> None:
@@ -107,7 +102,7 @@ class Index(Saveable, Generic[Held]):
             given_rows = np.asarray(vectors) if old.shift else vectors
             rows, shift = self._shifted_for(old, table.live[: old.table.count], given_rows)
             extended = self._appended(rows, Rows("x", given_rows, shift), new_ids, progress)
-            self._publish(Contents(extended, table, shift), old if rows is old.rows else None, progress)
+            self._publish(Contents(extended, table, shift), old, progress)
         return new_ids
 
     def _shifted_for(self, old: Contents, live: Array, new: AnyArray) -> tuple[StoredRows, Shift | None]:
@@ -142,7 +137,8 @@ class Index(Saveable, Generic[Held]):
         """Give rows as they were added, to the storage's precision: (dim,) for one id, (n, dim) for many."""
         contents, wanted = self._contents, id_array("ids", ids)
         rows, order = np.unique(contents.table.rows_of(wanted.reshape(-1)), return_inverse=True)
-        return np.asarray(contents.as_added(rows)[order].reshape(*wanted.shape, self.dim))
+        vectors = gathered(contents.rows, rows)[order].reshape(*wanted.shape, self.dim)
+        return vectors + contents.shift.origin.astype(np.float64) if contents.shift else vectors
 
     def compact(self, *, progress: bool | None = None) -> None:
         """Free the memory of removed rows, and the room kept for growth. Ids stay the same."""

@@ -16,11 +16,12 @@ class _Run(NamedTuple):
 
     @classmethod
     def sorted(cls, keys: Array, rows: Array) -> "_Run":
-        order = np.argsort(keys)
-        ascending = keys[order]
-        if (ascending[1:] == ascending[:-1]).any():  # only then is the slower, stable sort needed
-            order = np.argsort(keys, kind="stable")
-        return cls(ascending, rows[order])
+        # A stable sort is slow on scattered keys, unless a plain one has ordered their high bits first.
+        low = (1 << len(keys).bit_length()) - 1
+        order = np.sort(keys & ~low | np.arange(len(keys))) & low
+        keys = keys[order]
+        settled = np.argsort(keys, kind="stable")
+        return cls(keys[settled], rows[order[settled]])
 
     def last_of_each(self) -> "_Run":
         last = np.append(self.keys[1:] != self.keys[:-1], True)
@@ -41,6 +42,11 @@ class Lookup:
             places = np.minimum(np.searchsorted(run.keys, keys), len(run.keys) - 1)
             rows = np.where(run.keys[places] == keys, run.rows[places], rows)
         return rows
+
+    def rekeyed(self, keys: Array) -> "Lookup":
+        """Give the same rows new keys, from an array with one for every row."""
+        rows = np.sort(np.concatenate([np.empty(0, np.int64), *(run.rows for run in self._runs)]))
+        return Lookup().extended(keys[rows], rows)[0]
 
     def extended(self, keys: Array, rows: Array) -> tuple["Lookup", Array]:
         """Give the table with these later rows, and for each of them the row that had its key, or -1."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arguments import AnyArray
+from ..arguments import AnyArray, narrow
 from ..distance.narrowing import Shift, is_wide, row_blocks
 from ..runtime.host import Array
 
@@ -49,12 +49,12 @@ def unshift(
     stored: Array, live: Array, shift: Shift, stray_rows: dict[int, int], storage: str
 ) -> Shift | None:
     """Put the offset of the stray columns back into float32 `stored`, and give what is left of the shift."""
-    stored[~live] = 0
     columns, origin, before = list(stray_rows), shift.origin.copy(), stored[live]
     with np.errstate(all="ignore"):
         exact = stored[:, columns].astype(np.float64) + origin[columns]
         stored[:, columns] = exact.astype(storage)
         moved = np.abs(stored[:, columns] - exact)[live].max(axis=0)
+    stored[~live & np.isinf(stored).any(axis=1)] = 0
     if np.isinf(moved).any() or _is_blurred(before, stored[live], moved.max()):
         column = columns[moved.argmax()]
         raise ValueError(
@@ -63,6 +63,18 @@ def unshift(
         )
     origin[columns] = 0
     return Shift(origin) if origin.any() else None
+
+
+def restored(stored: Array, shift: Shift) -> Array:
+    """Put the whole offset back in float32, unless that would blur the rows together."""
+    exact = stored + shift.origin.astype(np.float64)
+    rounded = narrow("the index", exact)
+    if _is_blurred(stored, rounded, np.abs(rounded - exact).max(initial=0)):
+        raise ValueError(
+            f"the index's rows lie close together at up to {np.abs(shift.origin).max():.6g} from the origin, "
+            "where float32 cannot keep them apart; subtract that offset from the rows, and build again"
+        )
+    return rounded
 
 
 def _is_blurred(before: Array, after: Array, moved: float) -> bool:

@@ -120,7 +120,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
         workgroupBarrier();
     }
     offer(unflagged(held), CAPACITY, NONE);
-    let count = prune(pins, width, list_width(layer) * 3u / 4u);
+    // A list left full would be pruned again for every new edge.
+    let count = prune(pins, width - width / 8u, list_width(layer) * 3u / 4u);
     if thread < width {
         set_link(node, layer, thread, select(NONE, kept[thread], thread < count));
     }
