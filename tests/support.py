@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import faiss
@@ -14,6 +15,7 @@ from scipy.spatial import distance
 
 ROOT = Path(__file__).parent.parent
 SPACES = {"euclidean": "l2", "cosine": "cosine", "dot": "ip"}
+COUNTING = ("hamming", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 
 
 def gaussian(rows, dim, seed=0):
@@ -28,21 +30,33 @@ def exact(a, b, metric, **options):
     a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
     if metric == "dot":
         return -(a @ b.T)
-    if metric == "jaccard":
-        a, b = a != 0, b != 0
-    return distance.cdist(a, b, metric, **options)
+    with warnings.catch_warnings(action="ignore"):
+        expected = distance.cdist(a, b, metric, **options)
+    if metric == "jensenshannon":  # SciPy takes the root of a sum that rounding can make negative
+        expected[np.isnan(expected) & np.isfinite(a).all(axis=1)[:, None] & np.isfinite(b).all(axis=1)] = 0
+    return expected
 
 
-def tolerance(a, b, metric, expected, p=2):
+def tolerance(a, b, metric, expected, p=2, w=None):
     """The documented error bound of each pair."""
-    dim = np.shape(a)[1]
+    a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
+    dim = a.shape[1]
     bound = max(1e-5, dim * 2.0**-25)
-    if metric in ("cosine", "correlation"):
+    if metric in ("cosine", "correlation", "jensenshannon"):
         return np.full(expected.shape, bound)
-    if metric in ("hamming", "jaccard"):
-        return expected * 2.0**-24
     if metric == "dot":
         return dim * 2.0**-24 * -exact(np.abs(a), np.abs(b), "dot")
+    if metric == "dice" and w is None:
+        sizes = np.abs(a) @ np.abs(1 - b).T + np.abs(1 - a) @ np.abs(b).T
+        with np.errstate(all="ignore"):
+            sums, magnitudes = (x.sum(axis=1)[:, None] + y.sum(axis=1) for x, y in ((a, b), (abs(a), abs(b))))
+            return 2 * bound * (sizes + np.abs(expected) * magnitudes) / np.abs(sums)
+    if metric in COUNTING and w is None and (metric != "yule" or dim <= 4096):
+        return expected * 2.0**-24
+    if metric in (*COUNTING, "braycurtis", "canberra", "dice"):
+        return expected * bound * (8 if metric == "yule" else 4)
+    if metric == "mahalanobis":
+        return expected * bound + 2.0**-22 * np.nanmax(expected, initial=0)
     return expected * bound / min(p, 1)
 
 
@@ -64,7 +78,7 @@ def assert_distances(got, a, b, metric, **options):
         upper = np.triu_indices(len(a), 1)
         expected, allowed = expected[upper], allowed[upper]
     assert_close(got, expected, allowed)
-    assert metric == "dot" or not (np.asarray(got) < 0).any()
+    assert metric in ("dot", "dice") or not (np.asarray(got) < 0).any()
 
 
 def faiss_index(x, metric="euclidean", M=16, ef_construction=60):
@@ -88,9 +102,10 @@ def nearest(queries, x, k, metric="euclidean"):
 
 
 def search_distances(queries, x, metric="euclidean", **options):
-    """As `exact`, but a row with no direction is at distance 1."""
+    """As `exact`, but a row with no direction is at distance 1, and 0 / 0 is 0."""
     with np.errstate(all="ignore"):
-        return np.nan_to_num(exact(queries, x, metric, **options), nan=1.0)
+        distances = exact(queries, x, metric, **options)
+    return np.where(np.isnan(distances), float(metric in ("cosine", "correlation")), distances)
 
 
 def assert_nearest(found, queries, x, metric="euclidean", ids=None, **options):

@@ -89,7 +89,7 @@ def test_every_usual_form_gives_the_same_results(call, tmp_path):
         (lambda: wk.pdist(X, "nope"), ValueError, "unknown metric 'nope'.*cosine"),
         (lambda: wk.pdist(X, np.dot), TypeError, "SciPy"),
         (lambda: wk.pdist(X, "cosine", p=2), TypeError, "'cosine' takes no argument 'p'"),
-        (lambda: wk.pdist(X, w=[1, 1, 1]), TypeError, "no argument 'w'"),
+        (lambda: wk.pdist(X, "dot", w=[1, 1, 1]), TypeError, "no argument 'w'"),
         (lambda: wk.pdist(X, "minkowski", p=0), ValueError, "p must be greater than 0"),
         (lambda: wk.pdist(X, "minkowski", p=np.nan), ValueError, "p must be greater than 0"),
         (lambda: wk.pdist(X, "minkowski", p="3"), TypeError, "p must be a number"),

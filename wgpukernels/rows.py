@@ -34,6 +34,8 @@ class Chunk(NamedTuple):
     half: bool = False  # float16, two values a word
     picks: Span | None = None  # the numbers of its rows, if it is only some of those in the buffer
     notes: Buffer | None = None  # what pack.wgsl found, if that wrote the rows
+    bits: bool = False  # truth values, 32 a word
+    columns: Buffer | None = None  # the features' weights: see distance/weighting.py
 
     def part(self, rows: range) -> "Chunk":
         if self.picks:
@@ -93,6 +95,7 @@ class Rows:
         self.dim: int = array.shape[-1] if dim is None else dim
         self.resident = isinstance(array, DeviceArray)
         self.stride: int = array.shape[-1] if self.resident else self.dim
+        self.columns: Buffer | None = None
         self._transform = transform
 
     def first_columns(self, dim: int) -> "Rows":
@@ -110,16 +113,33 @@ class Rows:
             storage, words = location(self.array)
             span = storage.window(batch, words[rows.start * self.stride : rows.stop * self.stride])
         else:
-            span = batch.scratch(len(rows) * self.dim)
+            span = batch.scratch(len(rows) * self.stride)
             self.upload(batch, rows, span)
-        return Chunk(span.buffer, span.offset, self.stride, len(rows), self.dim)
+        return Chunk(span.buffer, span.offset, self.stride, len(rows), self.dim, columns=self.columns)
 
     def upload(self, batch: Batch, rows: range, target: Span) -> None:
-        upload(batch, self._read, rows, self.dim, target)
+        upload(batch, self._read, rows, self.stride, target)
 
     def _read(self, rows: slice) -> Array:
         values = np.atleast_2d(self.array)[rows, : self.dim]
         return narrow(self.name, self._transform(values) if self._transform else values)
+
+
+class BitRows(Rows):
+    """A host array as truth values, which cross the bus 32 to a word."""
+
+    def __init__(self, name: str, array: Array) -> None:
+        super().__init__(name, array)
+        self.stride = ceil_div(self.dim, 32)
+
+    def stage(self, batch: Batch, rows: range) -> Chunk:
+        return super().stage(batch, rows)._replace(bits=True)
+
+    def _read(self, rows: slice) -> Array:
+        packed = np.packbits(np.atleast_2d(self.array)[rows] != 0, axis=1, bitorder="little")
+        words = np.zeros((len(packed), self.stride), np.uint32)
+        words.view(np.uint8)[:, : packed.shape[1]] = packed
+        return words
 
 
 def stage_values(batch: Batch, name: str, array: AnyArray, rows: range, columns: range) -> Span:

@@ -8,11 +8,10 @@ from scipy.spatial import distance
 
 import wgpukernels as wk
 from tests.support import assert_distances, gaussian
-from wgpukernels.distance.metrics import METRICS
 
-CASES = [(name, {}) for name in METRICS if name != "minkowski"] + [
-    ("minkowski", {"p": p}) for p in (0.5, 3, 4.5)
-]
+# One of each kind of row in the table. test_scipy_metrics.py has the rest, and what is particular to them.
+KINDS = "euclidean sqeuclidean cityblock chebyshev cosine correlation hamming jaccard dot braycurtis"
+CASES = [(name, {}) for name in KINDS.split()] + [("minkowski", {"p": p}) for p in (0.5, 3, 4.5)]
 every_metric = pytest.mark.parametrize(("metric", "options"), CASES, ids=str)
 AWKWARD_SIZES = [1, 2, 3, 7, 8, 9, 31, 33, 62, 63, 64, 65, 66, 126, 127, 128, 129, 130, 255]
 
@@ -60,7 +59,7 @@ def test_the_longest_row_fits_the_loop_budget(metric, options):
 @every_metric
 def test_rows_without_columns(metric, options):
     a, b = np.empty((3, 0)), np.empty((2, 0))
-    expected = np.nan if metric in ("cosine", "correlation", "hamming") else 0
+    expected = np.nan if metric in ("cosine", "correlation", "hamming", "braycurtis") else 0
     np.testing.assert_array_equal(wk.cdist(a, b, metric, **options), np.full((3, 2), expected))
     np.testing.assert_array_equal(wk.pdist(wk.to_device(a), metric, **options), np.full(3, expected))
 

@@ -41,6 +41,11 @@ def _minkowski(p: float, a: Array, b: Array) -> Any:
     return np.linalg.norm(a - b, p, axis=-1)
 
 
+def _jensen_shannon(a: Array, b: Array) -> Any:
+    p, q = (np.maximum(rows / rows.sum(-1, keepdims=True), 1e-300) for rows in (a, b))
+    return np.sqrt((p * np.log(2 * p / (p + q)) + q * np.log(2 * q / (p + q))).sum(-1) / 2)
+
+
 _FORMULAS: dict[str, Callable[[Array, Array], Any]] = {
     "euclidean": partial(_minkowski, 2),
     "sqeuclidean": lambda a, b: ((a - b) ** 2).sum(-1),
@@ -51,6 +56,9 @@ _FORMULAS: dict[str, Callable[[Array, Array], Any]] = {
     "hamming": lambda a, b: (a != b).mean(-1),
     "jaccard": lambda a, b: ((a != 0) ^ (b != 0)).sum(-1) / ((a != 0) | (b != 0)).sum(-1),
     "dot": lambda a, b: -(a * b).sum(-1),
+    "braycurtis": lambda a, b: np.abs(a - b).sum(-1) / np.abs(a + b).sum(-1),
+    "canberra": lambda a, b: (np.abs(a - b) / np.maximum(np.abs(a) + np.abs(b), 1e-300)).sum(-1),
+    "jensenshannon": _jensen_shannon,
 }
 
 
@@ -80,6 +88,12 @@ def _check_cdist(metric: str, scale: float = 1.0, **options: Any) -> float:
     a, b = _points(70, 0, scale), _points(131, 1, scale)
     formula = partial(_minkowski, options["p"]) if options else _FORMULAS[metric]
     return _error(cdist(a, b, metric, **options), _all_pairs(formula, a, b), min(scale, scale**2))
+
+
+def _check_weights() -> float:
+    a, b, weights = _points(70, 0), _points(131, 1), _points(1, 2)[0]
+    expected = _all_pairs(lambda a, b: np.sqrt((weights * (a - b) ** 2).sum(-1)), a, b)
+    return _error(cdist(a, b, w=weights), expected)
 
 
 def _check_pdist() -> float:
@@ -206,6 +220,7 @@ def _checks() -> Iterator[_Check]:
         yield _Check(f"cdist minkowski p={p}", partial(_check_cdist, "minkowski", p=p))
     yield _Check("cdist euclidean, huge values", partial(_check_cdist, "euclidean", 1e25))
     yield _Check("cdist sqeuclidean, tiny values", partial(_check_cdist, "sqeuclidean", 1e-19))
+    yield _Check("cdist euclidean, weighted", _check_weights)
     yield _Check("cdist NaN, inf and zero rows", _check_special_values, 0)
     yield _Check("pdist euclidean", _check_pdist)
     yield _Check("squareform, both ways", _check_squareform, 0)

@@ -1,11 +1,9 @@
 """The metric table. A row says how rows are prepared, how terms accumulate and how a sum is finished."""
 
-import math
 from dataclasses import dataclass, replace
-from numbers import Real
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from ..runtime.limits import round_up
+from ..runtime.limits import ceil_div, round_up
 
 
 class Tile(NamedTuple):
@@ -23,8 +21,12 @@ class Tile(NamedTuple):
 LIGHT_TILE = Tile(64, 64, down=8, across=8)
 HEAVY_TILE = Tile(64, 64, down=16, across=16)
 
-Form = Literal["plain", "normed", "unit", "centred", "truth", "label"]
+Form = Literal["plain", "normed", "unit", "centred", "shares", "truth", "bits", "label"]
 Invariance = Literal["translation", "row scale", "row scale and offset", "relabelling", "truth", "none"]
+
+
+def packed_words(form: Form, dim: int) -> int:
+    return max(ceil_div(dim, 32) if form == "bits" else dim, 1)
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,9 @@ class Metric:
     scaled: bool = False  # sweep first for each pair's largest difference, `peak`
     whole_power: int = 0
     maximum: bool = False  # partial sums combine by `max`
+    more_sums: tuple[str, ...] = ()  # accumulated beside the first; `finish` calls them sum1, sum2, ...
+    weighted: bool = False  # its rows come with a table of columns, and its terms can name the weight `w`
+    divides: bool = False  # it calls on wgsl/lib/quotients.wgsl
     rescue: "Metric | None" = None  # redoes the pairs whose sums left float32's range
     needed_when: str = ""  # in a rescue, the WGSL test of the first attempt's `distance` and the `notes`
 
@@ -50,9 +55,22 @@ class Metric:
         """Whether it is one minus a product of unit rows."""
         return self.prepare in ("unit", "centred")
 
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return self.accumulate, *self.more_sums
+
+    @property
+    def reads_in_place(self) -> bool:
+        """Whether `wgsl/stream.wgsl` can take its rows unprepared."""
+        return self.prepare in ("plain", "unit") and not self.weighted
+
+    def difference(self, a: str, b: str) -> str:
+        """Give the WGSL for what `peak` is the largest of."""
+        return f"w * ({a} - {b})" if self.weighted and not self.whole_power else f"{a} - {b}"
+
     def depth_for(self, dim: int) -> int:
         """Give the length of a row as packed for the tile loop."""
-        return round_up(max(dim, 1), self.tile.step)
+        return round_up(packed_words(self.prepare, dim), self.tile.step)
 
     def blocks_for(self, dim: int) -> int:
         return self.blocks if dim * self.blocks > _SHORT_ROW else 1
@@ -65,7 +83,7 @@ _COSINE_BLOCKS = 2
 _SHORT_ROW = 384
 
 
-def _minkowski(whole_power: int) -> Metric:
+def minkowski(whole_power: int) -> Metric:
     return Metric(
         "plain",
         "sum + scaled_power(a - b, peak)",
@@ -82,10 +100,10 @@ def _minkowski(whole_power: int) -> Metric:
 _PRODUCT = "fma(a, b, sum)"
 _SQUARE = "fma(a - b, a - b, sum)"
 _COSINE = "cosine_distance(sum, row_note | column_note)"
-_JACCARD = "jaccard_distance(u32(sum), noted_number(row_note) + noted_number(column_note))"
+_HAS_HUGE = "(notes & HAS_HUGE) != 0u"
 
 _SCALED_EUCLIDEAN = replace(
-    _minkowski(2), needed_when="overflowed(distance, notes) | may_have_underflowed(distance, notes)"
+    minkowski(2), needed_when="overflowed(distance, notes) | may_have_underflowed(distance, notes)"
 )
 _SCALED_SQEUCLIDEAN = replace(
     _SCALED_EUCLIDEAN, finish="unless_degenerate(peak, times_pow2(sum, 2 * scale_exponent(peak)))"
@@ -99,17 +117,80 @@ _SHRUNK_DOT = Metric(
     needed_when="overflowed(distance, notes)",
 )
 
-METRICS = {
-    "euclidean": Metric(
-        "plain", _SQUARE, "root(sum)", "translation", blocks=_RELATIVE_BLOCKS, rescue=_SCALED_EUCLIDEAN
-    ),
+
+def quotient(
+    form: Form, above: str, below: str, invariance: Invariance = "none", finish: str = "quotient(sum, sum1)"
+) -> Metric:
+    """A row for one sum of terms over another."""
+    return Metric(
+        form,
+        f"sum + {above}",
+        finish,
+        invariance,
+        cost=5,
+        tile=HEAVY_TILE,
+        word="u32" if form == "label" else "f32",
+        more_sums=(f"sum + {below}",),
+        divides=True,
+    )
+
+
+def braycurtis(weight: str = "") -> Metric:
+    a, b = "shrunk_value(a)", "shrunk_value(b)"
+    rescue = quotient("plain", f"{weight}abs({a} - {b})", f"{weight}abs({a} + {b})")
+    plain = quotient("plain", f"{weight}abs(a - b)", f"{weight}abs(a + b)")
+    return replace(plain, rescue=replace(rescue, needed_when=_HAS_HUGE))
+
+
+def canberra(weight: str = "") -> Metric:
+    plain = Metric("plain", f"sum + {weight}canberra_term(a, b)", "sum", "none", 8, HEAVY_TILE, divides=True)
+    rescue = replace(plain, accumulate=f"sum + {weight}huge_canberra_term(a, b)", needed_when=_HAS_HUGE)
+    return replace(plain, rescue=rescue)
+
+
+# SciPy's dice multiplies values as they are, where its other boolean metrics take non-zero as true.
+_SHRUNK_DICE = quotient(
+    "plain",
+    "(shrunk_product(a, 1.0 - b) + shrunk_product(b, 1.0 - a))",
+    "(shrunk_value(a) + shrunk_value(b))",
+    finish="scaled_quotient(sum, sum1, SHRINK - 20)",
+)
+_DICE = replace(
+    quotient("plain", "(a * (1.0 - b) + b * (1.0 - a))", "(a + b)"),
+    rescue=replace(_SHRUNK_DICE, needed_when=_HAS_HUGE),
+)
+
+# For rows of truth values. Each name is a function in wgsl/lib/quotients.wgsl.
+BOOLEAN_METRICS = {
+    name: Metric(
+        "bits",
+        "sum + f32(countOneBits(a & b))",
+        f"{name}(counted(sum, row_note, column_note, params.dim))",
+        "truth",
+        cost=16,
+        tile=HEAVY_TILE,
+        word="u32",
+        divides=True,
+    )
+    for name in ("dice", "hamming", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+}
+
+_EUCLIDEAN = Metric(
+    "plain", _SQUARE, "root(sum)", "translation", blocks=_RELATIVE_BLOCKS, rescue=_SCALED_EUCLIDEAN
+)
+
+METRICS = BOOLEAN_METRICS | {
+    "euclidean": _EUCLIDEAN,
+    # Both are Euclidean once `resolving.py` has weighted the columns, or whitened the rows.
+    "seuclidean": _EUCLIDEAN,
+    "mahalanobis": _EUCLIDEAN,
     "sqeuclidean": Metric(
         "plain", _SQUARE, "sum", "translation", blocks=_RELATIVE_BLOCKS, rescue=_SCALED_SQEUCLIDEAN
     ),
     "cityblock": Metric("plain", "sum + abs(a - b)", "sum", "translation", blocks=_RELATIVE_BLOCKS),
     # `max` drops NaN, as SciPy's chebyshev does.
     "chebyshev": Metric("plain", "max(sum, abs(a - b))", "sum", "translation", maximum=True),
-    "minkowski": _minkowski(0),
+    "minkowski": minkowski(0),
     "cosine": Metric("unit", _PRODUCT, _COSINE, "row scale", cost=1, blocks=_COSINE_BLOCKS),
     "correlation": Metric(
         "centred", _PRODUCT, _COSINE, "row scale and offset", cost=1, blocks=_COSINE_BLOCKS
@@ -121,8 +202,20 @@ METRICS = {
         "relabelling",
         cost=3,
         word="u32",
+        divides=True,
     ),
-    "jaccard": Metric("truth", _PRODUCT, _JACCARD, "truth", cost=1),
+    "braycurtis": braycurtis(),
+    "canberra": canberra(),
+    "dice": _DICE,
+    "jensenshannon": Metric(
+        "shares",
+        "sum + jensen_shannon_term(a, b)",
+        "jensen_shannon_distance(sum, row_note | column_note)",
+        "row scale",
+        cost=40,
+        tile=HEAVY_TILE,
+        divides=True,
+    ),
     "dot": Metric("plain", _PRODUCT, "0.0 - sum", "none", cost=1, rescue=_SHRUNK_DOT),
 }
 
@@ -136,14 +229,11 @@ _ALIASES = {
     "correlation": "co",
     "hamming": "matching hamm ha h",
     "jaccard": "jacc ja j",
+    "jensenshannon": "js",
+    "mahalanobis": "mahal mah",
+    "seuclidean": "se s",
 }
 _NAMES = {alias: name for name in METRICS for alias in [name, *_ALIASES.get(name, "").split()]}
-
-_MINKOWSKI_SHORTCUTS = {1: "cityblock", 2: "euclidean", math.inf: "chebyshev"}
-# Scaled differences are below 4, and 4^32 times the longest row still fits float32.
-_MAX_WHOLE_POWER = 32
-# Past these, p no longer changes a float32 result.
-_P_RANGE = (1e-30, 1e30)
 
 
 def metric_name(metric: object) -> str:
@@ -152,26 +242,5 @@ def metric_name(metric: object) -> str:
         hint = "; a Python function cannot run on the GPU, so use SciPy for it" if callable(metric) else ""
         raise TypeError(f"metric must be a name, got {type(metric).__name__}{hint}")
     if metric.lower() not in _NAMES:
-        raise ValueError(f"unknown metric {metric!r}; choose from {', '.join(METRICS)}")
+        raise ValueError(f"unknown metric {metric!r}; choose from {', '.join(sorted(METRICS))}")
     return _NAMES[metric.lower()]
-
-
-def resolve_metric(metric: object, options: dict[str, Any]) -> tuple[Metric, float]:
-    """Give the row that computes a metric with these keyword options, and its exponent p."""
-    name = metric_name(metric)
-    for option, value in options.items():
-        if not (option == "p" and name == "minkowski") and not (option == "w" and value is None):
-            raise TypeError(f"metric {name!r} takes no argument {option!r}")
-    if name != "minkowski":
-        return METRICS[name], 0.0
-    p = options.get("p", 2)
-    if not isinstance(p, Real):
-        raise TypeError(f"p must be a number, got {type(p).__name__}")
-    p = float(p)
-    if not p > 0:
-        raise ValueError(f"p must be greater than 0, got {p}")
-    if p in _MINKOWSKI_SHORTCUTS:
-        return METRICS[_MINKOWSKI_SHORTCUTS[p]], p
-    if p.is_integer() and p <= _MAX_WHOLE_POWER:
-        return _minkowski(int(p)), p
-    return METRICS[name], min(max(p, _P_RANGE[0]), _P_RANGE[1])

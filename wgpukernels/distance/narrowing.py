@@ -83,7 +83,7 @@ class Shift:
 
 
 def _rescale_rows(rows: Array) -> Array:
-    """Bring rows that strain float32's range near 1, by a power of two. NaN or inf spoils a whole row."""
+    """Bring rows that strain float32's range near 1, by a power of two. Beside NaN or inf, signs stay."""
     if rows.dtype.kind != "f" or not is_wide(rows):
         return rows
     peaks = np.maximum(rows.max(axis=1), -rows.min(axis=1))[:, None]
@@ -91,7 +91,9 @@ def _rescale_rows(rows: Array) -> Array:
     if np.isfinite(peaks).all() and np.abs(exponents).max() < _COMFORTABLE_EXPONENT:
         return rows
     with np.errstate(under="ignore"):
-        return np.where(np.isfinite(peaks), np.ldexp(rows, -exponents), np.nan)
+        return np.where(
+            np.isfinite(peaks), np.ldexp(rows, -exponents), np.where(np.isinf(rows), rows, np.sign(rows))
+        )
 
 
 def _recentre_rows(rows: Array) -> Array:
@@ -102,7 +104,8 @@ def _recentre_rows(rows: Array) -> Array:
         gap = np.where(below, rows[:, :1] - rows, rows - rows[:, :1]).astype(f"u{rows.itemsize}")
         return np.asarray(np.where(below, -1.0, 1.0) * gap)
     rows = _rescale_rows(rows)
-    return _rescale_rows(rows - rows[:, :1])
+    with np.errstate(invalid="ignore"):
+        return _rescale_rows(rows - rows[:, :1])
 
 
 def _survives_narrowing(rows: Array) -> Array:

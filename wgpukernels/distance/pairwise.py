@@ -10,8 +10,7 @@ from ..runtime.array import DeviceArray, device_for
 from ..runtime.launcher import Batch
 from .destination import destination_for
 from .layout import Condensed, Dense, Layout
-from .metrics import resolve_metric
-from .narrowing import narrowed_rows
+from .resolving import resolve_metric
 from .tiling import AllPairs, check_width
 
 _SIZE_ADVICE = "pass a np.memmap as out=, work on slices of the rows, or use knn if the nearest will do"
@@ -28,9 +27,8 @@ def cdist(
 ) -> AnyArray:
     """Compute the float32 distance from each row of `XA` (n, d) to each row of `XB` (m, d), as (n, m).
 
-    `metric` is euclidean, sqeuclidean, cityblock, chebyshev, minkowski (with `p=`), cosine, correlation,
-    hamming, jaccard, or dot (minus the inner product). The result is `out` if given, a `DeviceArray` if
-    an input is one, and a NumPy array otherwise.
+    `metric` is any of SciPy's, with its `p=`, `w=`, `V=` or `VI=`, or dot (minus the inner product). The
+    result is `out` if given, a `DeviceArray` if an input is one, and a NumPy array otherwise.
     """
     left, right = real_matrix("XA", XA), real_matrix("XB", XB)
     if left.shape[1] != right.shape[1]:
@@ -64,7 +62,6 @@ def _distances(
     out: AnyArray | None,
     progress: bool | None,
 ) -> AnyArray:
-    metric, p = resolve_metric(metric_argument, options)
     device = device_for(*inputs.values(), out)
     check_width(device.limits, **inputs)
     if out is not None:
@@ -72,10 +69,11 @@ def _distances(
     else:
         resident = any(isinstance(array, DeviceArray) for array in inputs.values())
         out = empty_result(device if resident else None, layout.shape, np.float32, _SIZE_ADVICE)
+    resolved = resolve_metric(metric_argument, options, list(inputs.values()))
     if out.size == 0:
         return out
     batch = Batch(device)
     destination = destination_for(batch, layout, out)
-    operands = narrowed_rows(metric.invariance, **inputs)
-    AllPairs(batch, metric, p, operands[0], operands[-1], layout).run(destination, progress)
+    operands = resolved.rows(device, **inputs)
+    AllPairs(batch, resolved.metric, resolved.p, operands[0], operands[-1], layout).run(destination, progress)
     return out

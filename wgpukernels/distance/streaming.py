@@ -12,7 +12,7 @@ from ..runtime.progress import progress_bar
 from ..runtime.shaders import Params, kernel
 from .destination import Destination
 from .layout import Block, Placement
-from .metrics import Metric
+from .metrics import Metric, packed_words
 from .packing import prepare
 from .tiling import TERMS_PER_RESULT
 
@@ -42,23 +42,23 @@ class Stream:
     @property
     def most_prepared(self) -> int:
         """The most rows that one working copy holds."""
-        return self.batch.device.limits.chunk_words // round_up(max(self.dim, 1), 4)
+        return self.batch.device.limits.chunk_words // round_up(self._words, 4)
 
     @property
     def most_pairs(self) -> int:
         """The most pairs of one submission."""
-        terms = _SLOWDOWN * (self.dim * self.metric.cost + TERMS_PER_RESULT)
+        terms = _SLOWDOWN * (self._words * self.metric.cost + TERMS_PER_RESULT)
         return max(self.batch.device.limits.submission_terms // terms, 1)
 
     @property
-    def _reads_in_place(self) -> bool:
-        return self.metric.prepare in ("plain", "unit")
+    def _words(self) -> int:
+        return packed_words(self.metric.prepare, self.dim)
 
     def parts(self, rows: RowSource, queries: int, most_pairs: int) -> list[range]:
         """Cut the rows so that each part leaves room for a tile of queries."""
         most = min(self.most_pairs, most_pairs) // min(queries, _QUERY_TILE)
         return rows.parts(
-            self.batch.device.limits, most if self._reads_in_place else min(most, self.most_prepared)
+            self.batch.device.limits, most if self.metric.reads_in_place else min(most, self.most_prepared)
         )
 
     def bands(self, queries: int, rows: int, most_pairs: int) -> list[range]:
@@ -69,7 +69,7 @@ class Stream:
         return prepare(self.batch, queries, self.metric.prepare)
 
     def prepare_rows(self, rows: Chunk) -> Chunk:
-        return rows if self._reads_in_place else prepare(self.batch, rows, self.metric.prepare, side=1)
+        return rows if self.metric.reads_in_place else prepare(self.batch, rows, self.metric.prepare, side=1)
 
     def write(self, mode: Mode, queries: Chunk, rows: Chunk, output: Buffer, placement: Placement) -> None:
         self.launch(mode, queries, rows, output, placement.params)
@@ -85,16 +85,17 @@ class Stream:
     ) -> None:
         """Run on prepared operands. `ranked` is each query's groups, and how many rows those come to."""
         assert queries.notes
-        team = _team(self.dim)
-        tile = 1 if ranked or queries.rows == 1 else _QUERY_TILE
+        team = _team(self._words)
+        tile = 1 if ranked or queries.rows == 1 else _QUERY_TILE // len(self.metric.terms)
         in_quads = rows.notes or not (rows.offset | rows.stride | rows.dim) % 4
         load_words = 2 if rows.half else 4 if in_quads else 1
         groups, slots = ranked or (queries.buffer, rows.rows)
+        columns = queries.columns or queries.buffer
         params = {"first_row": 0, "end_row": queries.rows, **params}
         query_tiles = ceil_div(int(params["end_row"] - params["first_row"]), tile)
         self.batch.launch(
             kernel("stream", metric=self.metric, mode=mode, team=team, queries=tile, load_words=load_words),
-            reads=[*rows.buffers, rows.notes or rows.buffer, queries.buffer, queries.notes, groups],
+            reads=[*rows.buffers, rows.notes or rows.buffer, queries.buffer, queries.notes, groups, columns],
             writes=[output],
             groups=query_tiles * ceil_div(slots, _SLOTS_BY_LANES // team),
             params={
@@ -103,6 +104,7 @@ class Stream:
                 "query_tiles": query_tiles,
                 "first_prepared": queries.offset // queries.stride,
                 "query_quads": queries.stride // 4,
+                "quads": ceil_div(self._words, 4) if self.dim else 0,
                 "p": self.p,
             },
         )

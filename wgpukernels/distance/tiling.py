@@ -79,7 +79,7 @@ class AllPairs:
         """Give each chunk of columns with the bands of rows to run against it."""
         limits, tile = self.batch.device.limits, self.metric.tile
         pairs = min(submission_pairs(limits, self.metric, self.left.dim), block_items)
-        chunk_rows = limits.chunk_words // max(self.depth, self.right.stride)
+        chunk_rows = limits.chunk_words // max(self.depth, self.left.stride, self.right.stride)
         widest = min(chunk_rows, pairs // (BAND_TILES * tile.height))
         for columns in split(range(self.right.count), widest, tile.width):
             tallest = min(chunk_rows, pairs // round_up(len(columns), tile.width))
@@ -111,7 +111,7 @@ class AllPairs:
             "p": self.p,
             "zero": 0,
         }
-        operands = [left.values, right.values, left.notes, right.notes]
+        operands = [left.values, right.values, left.notes, right.notes, right.columns]
         rescue = self.metric.rescue
         marks = self.batch.scratch(groups if rescue else 1).buffer
         first = self._kernel(self.metric, rescuing=False)

@@ -40,6 +40,8 @@ class ExactSearch:
     ) -> None:
         if metric.angular:  # a row with no direction is zero, so at distance 1
             metric = replace(metric, finish=SEARCH_METRICS["cosine"].finish)
+        elif metric.divides:  # 0 / 0 comes from two zero rows, which are equal
+            metric = replace(metric, finish=f"nan_as_zero({metric.finish})")
         self._batch = batch
         self._limits = batch.device.limits
         self._vectors = vectors

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arguments import AnyArray, positive_int, real_matrix, real_rows, threshold
-from ..distance.metrics import Metric, resolve_metric
-from ..distance.narrowing import fits_float32, narrowed_rows
+from ..distance.metrics import Metric
+from ..distance.narrowing import fits_float32
+from ..distance.resolving import resolve_metric
 from ..distance.tiling import check_width
 from ..rows import Rows, refuse_non_finite
 from ..runtime.array import DeviceArray, device_for
@@ -35,8 +36,7 @@ def knn(
     The metrics are those of `cdist`. The ids are row numbers, and ties go to the lower one.
     """
     k = positive_int("k", k)
-    row, p = resolve_metric(metric, kwargs)
-    with _operands(queries, vectors, row) as (batch, left, right, resident):
+    with _operands(queries, vectors, metric, kwargs) as (batch, row, p, left, right, resident):
         return nearest(batch, row, p, left, right, k, resident=resident, progress=progress)
 
 
@@ -54,15 +54,14 @@ def radius_search(
     The hits of query i, nearest first, are at `offsets[i]:offsets[i + 1]`.
     """
     radius = threshold("radius", radius)
-    row, p = resolve_metric(metric, kwargs)
-    with _operands(queries, vectors, row) as (batch, left, right, resident):
+    with _operands(queries, vectors, metric, kwargs) as (batch, row, p, left, right, resident):
         return within(batch, row, p, left, right, radius, resident=resident, progress=progress)
 
 
 @contextmanager
 def _operands(
-    queries: ArrayLike, vectors: ArrayLike, metric: Metric
-) -> Iterator[tuple[Batch, Rows, Rows, bool]]:
+    queries: ArrayLike, vectors: ArrayLike, metric_argument: object, options: dict[str, Any]
+) -> Iterator[tuple[Batch, Metric, float, Rows, Rows, bool]]:
     """Check the arguments, and name the row if the search meets NaN or inf."""
     right = real_matrix("vectors", vectors)
     arrays = {"queries": real_rows("queries", queries, right.shape[1]), "vectors": right}
@@ -73,15 +72,23 @@ def _operands(
             f"vectors must have columns, and at most {MAX_ITEMS:,} rows, got shape {right.shape}"
         )
     resident = any(isinstance(array, DeviceArray) for array in arrays.values())
+    resolved = resolve_metric(metric_argument, options, list(arrays.values()))
+    metric = resolved.metric
+    if resolved.may_be_undefined:
+        for name, array in arrays.items():
+            refuse_non_finite(name, array)
+        raise ValueError(
+            "a search cannot rank NaN distances: w must be finite, V positive, and VI positive semi-definite"
+        )
     if metric.invariance == "relabelling" and not all(map(fits_float32, arrays.values())):
         arrays = {name: np.asarray(array) for name, array in arrays.items()}  # labels need both at hand
     if metric.invariance in ("truth", "relabelling"):  # narrowing would hide NaN and inf from the kernels
         for name, array in arrays.items():
             if isinstance(array, np.ndarray):
                 refuse_non_finite(name, array)
-    left_rows, right_rows = narrowed_rows(metric.invariance, **arrays)
+    left_rows, right_rows = resolved.rows(device, **arrays)
     try:
-        yield Batch(device), left_rows, right_rows, resident
+        yield Batch(device), metric, resolved.p, left_rows, right_rows, resident
     except NotFiniteError:
         for name, array in arrays.items():
             refuse_non_finite(name, array)

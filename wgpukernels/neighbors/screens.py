@@ -75,7 +75,7 @@ class Screen(NamedTuple):
                 conclude=self.conclude,
                 counting=bool(count),
             ),
-            reads=[left.values, right.values, left.notes, right.notes],
+            reads=[left.values, right.values, left.notes, right.notes, right.columns],
             writes=[output],
             groups=tile_rows * tile_columns,
             params={

@@ -12,16 +12,21 @@
 //   normed   the same; the note holds the squared norm
 //   unit     scaled to norm 1; a zero row stays zero, and one that is not finite becomes NaN
 //   centred  the same, after subtracting the row's mean
-//   truth    1 where non-zero and 0 elsewhere; the note holds the count
+//   shares   scaled to sum 1, unless it has a negative value or no other
+//   truth    1 where non-zero and 0 elsewhere
+//   bits     the same, 32 to a word; the note holds the count
 //   label    words that are equal exactly where the floats are
+//
+// If `weighted`, each feature has a factor and a weight in `columns`: see `distance/weighting.py`.
 {% include "lib/params.wgsl" %}
 {% include "lib/float.wgsl" %}
 {% include "lib/notes.wgsl" %}
 {% include "lib/chunk.wgsl" %}
 @group(0) @binding(0) var<storage, read> source: array<u32>;
-@group(0) @binding(2) var<storage, read_write> packed: array<u32>;
-@group(0) @binding(3) var<storage, read_write> notes: array<u32>;
-@group(0) @binding(4) var<uniform> params: Params;
+@group(0) @binding(2) var<storage, read> columns: array<vec2f>;
+@group(0) @binding(3) var<storage, read_write> packed: array<u32>;
+@group(0) @binding(4) var<storage, read_write> notes: array<u32>;
+@group(0) @binding(5) var<uniform> params: Params;
 
 const LANES = 8u;
 const ROWS = 32u;
@@ -67,14 +72,38 @@ fn load(first: u32) -> vec4u {
     let at = select(vec4u(), features(first), in_row(first));
     let bits = vec4u(
 {% for i in "xyzw" %}
-{% if half %}
+{% if from_bits %}
+        ((source[row_start + at.{{ i }} / 32u] >> (at.{{ i }} % 32u)) & 1u) * ONE_BITS,
+{% elif half %}
         bitcast<u32>(unpack2x16float(source[row_start + at.{{ i }} / 2u] >> (at.{{ i }} % 2u * 16u)).x),
 {% else %}
         source[row_start + at.{{ i }}],
 {% endif %}
 {% endfor %}
     );
+{% if weighted and form in ("plain", "unit", "centred") %}
+    let factors = vec4f({% for i in "xyzw" %}columns[at.{{ i }}].x, {% endfor %});
+    return select(vec4u(), bitcast<vec4u>(bitcast<vec4f>(bits) * factors), in_row(first));
+{% else %}
     return select(vec4u(), bits, in_row(first));
+{% endif %}
+}
+
+fn weights(first: u32) -> vec4f {
+    let at = select(vec4u(), features(first), in_row(first));
+    return select(vec4f(), vec4f({% for i in "xyzw" %}columns[at.{{ i }}].y, {% endfor %}), in_row(first));
+}
+
+fn is_true(first: u32) -> vec4<bool> {
+    return (load(first) << vec4u(1u)) != vec4u();
+}
+
+fn truth_word(word: u32) -> u32 {
+    var bits = vec4u();
+{% for first in range(8) %}
+    bits |= vec4u(is_true(32u * word + {{ first }}u)) << features({{ first }}u);
+{% endfor %}
+    return bits.x | bits.y | bits.z | bits.w;
 }
 
 fn deviation(first: u32, peak: u32, origin: f32, mean: f32) -> vec4f {
@@ -114,22 +143,37 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
     var note = range_note(peak, {{ "row_max(smallest)" if form == "plain" else "0u" }});
 {% if form == "normed" %}
     note |= bitcast<u32>(row_sum(squares)) & ~FLAGS;
-{% elif form == "truth" %}
+{% elif form == "bits" %}
     var count = vec4f();
     for (var k = lane; k < params.dim; k += 4u * LANES) {
-        count += vec4f((load(k) << vec4u(1u)) != vec4u());
+        count += vec4f(is_true(k));
     }
     note |= u32(row_sum(count)) << 8u;
+{% elif form == "shares" %}
+    var parts = vec4f();
+    var negative = vec4u();
+    for (var k = lane; k < params.dim; k += 4u * LANES) {
+        parts += rescale(load(k), peak);
+        negative |= vec4u(load(k) - vec4u(SIGN_BIT + 1u) < vec4u(INF_BITS));
+    }
+    let inverse_total = 1.0 / row_sum(parts);
+    note = (note & NOT_FINITE) | select(0u, NO_DIRECTION, row_max(negative) == 1u || peak == 0u);
 {% elif form in ("unit", "centred") %}
     {% if form == "centred" %}
-    // Measuring from the first value keeps a large offset out of the mean, and makes a constant row zero.
-    let origin = rescale(load(0u), peak).x;
+    // Measuring from one of its values keeps a large offset out of the mean, and makes a constant row zero.
+    {% if weighted %}
+    var weighty = vec4u();
+    for (var k = lane; k < params.dim; k += 4u * LANES) {
+        weighty = select(weighty, features(k), weights(k) > vec4f());
+    }
+    {% endif %}
+    let origin = rescale(load({{ "row_max(weighty)" if weighted else "0u" }}), peak).x;
     var total = vec4f();
     for (var k = lane; k < params.dim; k += 4u * LANES) {
-        total += deviation(k, peak, origin, 0.0);
+        total += deviation(k, peak, origin, 0.0){{ " * weights(k)" if weighted }};
     }
-    let mean = row_sum(total) / f32(max(params.dim, 1u));
-    {% set value = "deviation(k, peak, origin, mean)" %}
+    let mean = row_sum(total){{ " / f32(max(params.dim, 1u))" if not weighted }};
+    {% set value = "deviation(k, peak, origin, mean)" ~ (" * sqrt(weights(k))" if weighted else "") %}
     {% else %}
     {% set value = "rescale(load(k), peak)" %}
     {% endif %}
@@ -154,7 +198,14 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
 {% if form in ("plain", "normed") %}
         let words = load(k);
 {% elif form == "truth" %}
-        let words = select(vec4u(), vec4u(ONE_BITS), (load(k) << vec4u(1u)) != vec4u());
+        let words = select(vec4u(), vec4u(ONE_BITS), is_true(k));
+{% elif form == "bits" %}
+        let words = vec4u({% for i in "xyzw" %}truth_word(features(k).{{ i }}), {% endfor %});
+{% elif form == "shares" %}
+        // Dividing by an infinite sum leaves NaN for each inf and zero elsewhere.
+        let spoilt = in_row(k) & (vec4(peak > INF_BITS) | (load(k) == vec4u(INF_BITS)));
+        let shares = select(vec4f(), rescale(load(k), peak) * inverse_total, note == 0u);
+        let words = select(bitcast<vec4u>(shares), vec4u(NAN_BITS), spoilt);
 {% elif form == "label" %}
         // Minus zero equals zero. NaN equals nothing, so each operand gets a NaN of its own.
         let size = load(k) & vec4u(~SIGN_BIT);

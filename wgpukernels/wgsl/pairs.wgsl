@@ -14,9 +14,10 @@
 @group(0) @binding(1) var<storage, read> right: array<vec4<{{ metric.word }}>>;
 @group(0) @binding(2) var<storage, read> left_notes: array<u32>;
 @group(0) @binding(3) var<storage, read> right_notes: array<u32>;
-@group(0) @binding(4) var<storage, {{ "read" if rescuing else "read_write" }}> marks: array<u32>;
-@group(0) @binding(5) var<storage, read_write> output: array<f32>;
-@group(0) @binding(6) var<uniform> params: Params;
+@group(0) @binding(4) var<storage, read> columns: array<vec2f>;
+@group(0) @binding(5) var<storage, {{ "read" if rescuing else "read_write" }}> marks: array<u32>;
+@group(0) @binding(6) var<storage, read_write> output: array<f32>;
+@group(0) @binding(7) var<uniform> params: Params;
 
 {{ tiles.declarations() }}
 {% if metric.rescue %}

@@ -13,8 +13,9 @@
 @group(0) @binding(1) var<storage, read> right: array<vec4<{{ metric.word }}>>;
 @group(0) @binding(2) var<storage, read> left_notes: array<u32>;
 @group(0) @binding(3) var<storage, read> right_notes: array<u32>;
-@group(0) @binding(4) var<storage, read_write> output: array<{{ "atomic<u32>" if counting else "f32" }}>;
-@group(0) @binding(5) var<uniform> params: Params;
+@group(0) @binding(4) var<storage, read> columns: array<vec2f>;
+@group(0) @binding(5) var<storage, read_write> output: array<{{ "atomic<u32>" if counting else "f32" }}>;
+@group(0) @binding(6) var<uniform> params: Params;
 
 {{ tiles.declarations() }}
 // More than the longest row can lose to products that underflow.

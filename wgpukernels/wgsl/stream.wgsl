@@ -1,7 +1,7 @@
 // Distances from a few queries to rows that are read once, where they lie. A pair's distance has the same
 // bits whatever else is in the call, so every distance that a search returns comes from here.
 //
-// A workgroup takes {{ 256 // team }} rows and {{ queries }} queries, with {{ queries + 2 }} KiB of workgroup memory. A team of {{ team }} neighbouring
+// A workgroup takes {{ 256 // team }} rows and {{ queries }} queries, with {{ queries * (metric.terms | length) + 2 }} KiB of workgroup memory. A team of {{ team }} neighbouring
 // lanes reads four rows, and holds them as the components of its vec4s. If a sum left float32's range,
 // the workgroup makes a second attempt with scaling.
 //
@@ -10,8 +10,9 @@
 //   distances  the same, with NaN for every pair that holds NaN or inf
 //   count      counts each query's rows within a radius; word 0 tells of NaN or inf
 //   groups     takes the rows of the groups that screen.wgsl ranked first, and writes entries
-{% set raw = metric.prepare in ("plain", "unit") %}
-{% set unit = metric.prepare == "unit" %}
+{% set raw = metric.reads_in_place %}
+{% set unit = raw and metric.prepare == "unit" %}
+{% set sums = range(metric.terms | length) %}
 {% set word = metric.word %}
 {% include "lib/params.wgsl" %}
 {% include "lib/float.wgsl" %}
@@ -26,8 +27,9 @@
 @group(0) @binding(3) var<storage, read> queries: array<vec4<{{ word }}>>;
 @group(0) @binding(4) var<storage, read> query_notes: array<u32>;
 @group(0) @binding(5) var<storage, read> ranked: array<vec2u>;
-@group(0) @binding(6) var<storage, read_write> output: array<{{ {"count": "atomic<u32>", "groups": "vec2u"}.get(mode, "f32") }}>;
-@group(0) @binding(7) var<uniform> params: Params;
+@group(0) @binding(6) var<storage, read> columns: array<vec2f>;
+@group(0) @binding(7) var<storage, read_write> output: array<{{ {"count": "atomic<u32>", "groups": "vec2u"}.get(mode, "f32") }}>;
+@group(0) @binding(8) var<uniform> params: Params;
 
 const THREADS = 64u;
 const TEAM = {{ team }}u;
@@ -35,10 +37,10 @@ const TEAMS = THREADS / TEAM;
 const SLOTS = 4u * TEAMS;
 const QUERIES = {{ queries }}u;
 
-// Each lane's shares: a plane for each query, and two about the rows. The gap spreads lanes over the banks.
-const PEAKS = QUERIES;
-const {{ "SQUARES" if unit else "LEASTS" }} = QUERIES + 1u;
-const LANE_WORDS = (QUERIES + 2u) * SLOTS + 4u;
+// Each lane's shares: a plane for each query and sum, and two about the rows. The gap spreads lanes over the banks.
+const PEAKS = QUERIES * {{ sums | length }}u;
+const {{ "SQUARES" if unit else "LEASTS" }} = PEAKS + 1u;
+const LANE_WORDS = (PEAKS + 2u) * SLOTS + 4u;
 var<workgroup> shares: array<u32, TEAM * LANE_WORDS>;
 var<workgroup> retry: atomic<u32>;
 
@@ -153,7 +155,7 @@ fn load(start: u32, quad: u32) -> vec4u {
 
 {# One pass over the rows. `caller` gives the statements for one feature, in terms of `bits`, `b` and `a0`... #}
 {% macro sweep(rescaled=false) %}
-    for (var quad = thread % TEAM; quad < (params.dim + 3u) / 4u; quad += TEAM) {
+    for (var quad = thread % TEAM; quad < params.quads; quad += TEAM) {
 {% for r in range(4) %}
 {% set loaded = "load(starts[%d], quad)" % r %}
         let row{{ r }} = {{ "bitcast<vec4u>(rescale(%s, row_peaks[%d]))" % (loaded, r) if rescaled else loaded }};
@@ -165,6 +167,9 @@ fn load(start: u32, quad: u32) -> vec4u {
         {
             let bits = vec4u(row0.{{ i }}, row1.{{ i }}, row2.{{ i }}, row3.{{ i }});
             let b = bitcast<vec4<{{ word }}>>(bits);
+{% if metric.weighted %}
+            w = columns[4u * quad + {{ loop.index0 }}u].y;
+{% endif %}
 {% for q in range(queries) %}
             let a{{ q }} = query{{ q }}.{{ i }};
 {% endfor %}
@@ -175,24 +180,28 @@ fn load(start: u32, quad: u32) -> vec4u {
 {% endmacro %}
 
 {% macro attempt(name, metric, first) %}
-fn {{ name }}_term(sum: f32, a: {{ word }}, b: {{ word }}, peak: f32) -> f32 {
-    return {{ metric.accumulate }};
+{% for n in sums %}
+fn {{ name }}_term{{ n }}(sum: f32, a: {{ word }}, b: {{ word }}, peak: f32) -> f32 {
+    return {{ metric.terms[n] }};
 }
 
-fn {{ name }}_terms(sum: vec4f, a: {{ word }}, b: vec4<{{ word }}>, peak: vec4f) -> vec4f {
-    return vec4f({% for i in "xyzw" %}{{ name }}_term(sum.{{ i }}, a, b.{{ i }}, peak.{{ i }}), {% endfor %});
+fn {{ name }}_terms{{ n }}(sum: vec4f, a: {{ word }}, b: vec4<{{ word }}>, peak: vec4f) -> vec4f {
+    return vec4f({% for i in "xyzw" %}{{ name }}_term{{ n }}(sum.{{ i }}, a, b.{{ i }}, peak.{{ i }}), {% endfor %});
 }
 
+{% endfor %}
 // Emits the thread's results whose bits are set in `wanted`, and gives those that it could not.
 fn {{ name }}(starts: vec4u, wanted: u32) -> u32 {
 {% for q in range(queries) %}
-    var sum{{ q }} = vec4f();
+{% for n in sums %}
+    var sum{{ q }}_{{ n }} = vec4f();
+{% endfor %}
     var peak{{ q }} = vec4u();
 {% endfor %}
 {% if metric.scaled %}
 {% call sweep() %}
 {% for q in range(queries) %}
-            peak{{ q }} = max(peak{{ q }}, bitcast<vec4u>(a{{ q }} - b) & vec4u(~SIGN_BIT));
+            peak{{ q }} = max(peak{{ q }}, bitcast<vec4u>({{ metric.difference("a%d" % q, "b") }}) & vec4u(~SIGN_BIT));
 {% endfor %}
 {% endcall %}
 {% for q in range(queries) %}
@@ -224,11 +233,15 @@ fn {{ name }}(starts: vec4u, wanted: u32) -> u32 {
             smallest = max(smallest, vec4u() - (bits & vec4u(~SIGN_BIT)));
 {% endif %}
 {% for q in range(queries) %}
-            sum{{ q }} = {{ name }}_terms(sum{{ q }}, a{{ q }}, b, bitcast<vec4f>(peak{{ q }}));
+{% for n in sums %}
+            sum{{ q }}_{{ n }} = {{ name }}_terms{{ n }}(sum{{ q }}_{{ n }}, a{{ q }}, b, bitcast<vec4f>(peak{{ q }}));
+{% endfor %}
 {% endfor %}
 {% endcall %}
 {% for q in range(queries) %}
-    share({{ q }}u, bitcast<vec4u>(sum{{ q }}));
+{% for n in sums %}
+    share({{ n * queries + q }}u, bitcast<vec4u>(sum{{ q }}_{{ n }}));
+{% endfor %}
 {% endfor %}
 {% if raw and first %}
     share(PEAKS, largest);
@@ -245,6 +258,9 @@ fn {{ name }}(starts: vec4u, wanted: u32) -> u32 {
         let number = result / SLOTS;
         let slot = result % SLOTS;
         var sum = {{ "bitcast<f32>(team_max(number, slot))" if metric.maximum else "team_sum(number, slot)" }};
+{% for n in sums[1:] %}
+        let sum{{ n }} = team_sum({{ n }}u * QUERIES + number, slot);
+{% endfor %}
         let peak = {{ "bitcast<f32>(result_peaks[result / THREADS])" if metric.scaled else "0.0" }};
         let row_note = query_notes[prepared_query(number)];
 {% if unit %}

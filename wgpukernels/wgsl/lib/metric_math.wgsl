@@ -1,5 +1,13 @@
 // The arithmetic that rows of the metric table call on.
 
+{% if metric.divides %}
+{% include "lib/quotients.wgsl" %}
+{% endif %}
+{% if metric.weighted %}
+// The weight of the feature in hand: the second of its two numbers in `columns`.
+var<private> w: f32;
+
+{% endif %}
 fn cosine_distance(similarity: f32, notes: u32) -> f32 {
     return select(clamp(1.0 - similarity, 0.0, 2.0), from_bits(NAN_BITS), (notes & NO_DIRECTION) != 0u);
 }
@@ -7,22 +15,6 @@ fn cosine_distance(similarity: f32, notes: u32) -> f32 {
 fn cosine_score(similarity: f32, notes: u32, invalid: f32) -> f32 {
     let score = select(clamp(similarity, -1.0, 1.0), invalid, (notes & NO_DIRECTION) != 0u);
     return select(score, from_bits(NAN_BITS), (notes & NOT_FINITE) != 0u);
-}
-
-// part / whole for counts with part <= whole, correctly rounded so that equal ratios are bit-equal.
-// GPU division is a few ulp off; the exact remainder, small enough to survive wrapping, says how many.
-fn ratio(part: u32, whole: u32, if_empty: f32) -> f32 {
-    let guess = f32(part) / f32(whole);
-    let digits = (bitcast<u32>(guess) & MANTISSA_MASK) | SMALLEST_NORMAL_BITS;
-    let shift = u32(23 - exponent(guess));
-    let remainder = bitcast<i32>(((part << 16u) << ((shift - 16u) & 31u)) - digits * whole);
-    let ulps = i32(round(f32(remainder) / f32(whole)));
-    let rounded = bitcast<f32>(bitcast<i32>(guess) + ulps);
-    return select(select(rounded, 0.0, part == 0u), if_empty, whole == 0u);
-}
-
-fn jaccard_distance(both: u32, counts: u32) -> f32 {
-    return ratio(counts - 2u * both, counts - both, 0.0);
 }
 
 fn overflowed(distance: f32, notes: u32) -> bool {
@@ -71,7 +63,13 @@ fn scaled_root(sum: f32, peak: f32) -> f32 {
     {% else %}
     let leading = exp2((log2(mantissa(sum)) + f32(power % P)) / f32(P));
     {% endif %}
-    return unless_degenerate(peak, times_pow2(leading, scale_exponent(peak) + i32(power / P)));
+    let distance = unless_degenerate(peak, times_pow2(leading, scale_exponent(peak) + i32(power / P)));
+    {% if metric.weighted %}
+    // A weight can be negative or not finite, whatever the peak.
+    return select(distance, from_bits(min(bitcast<u32>(sum), NAN_BITS)), bitcast<u32>(sum) >= INF_BITS);
+    {% else %}
+    return distance;
+    {% endif %}
 }
 {% else %}
 // (|difference| / peak)^p by logarithms. Exponents and mantissas go apart, so that nothing overflows.

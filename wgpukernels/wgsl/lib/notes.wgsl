@@ -3,7 +3,7 @@
 const HAS_TINY = 1u;      // a non-zero value below 2^-38: squared differences may underflow
 const HAS_HUGE = 2u;      // a value of 2^53 or more: sums of products may overflow
 const NOT_FINITE = 4u;
-const NO_DIRECTION = 8u;  // its norm is zero or not finite, so it has no cosine
+const NO_DIRECTION = 8u;  // its norm is zero or not finite, so it has no cosine; or it is no distribution
 const FLAGS = 15u;
 
 const TINY_BITS = (127u - 38u) << 23u;

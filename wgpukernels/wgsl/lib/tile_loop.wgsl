@@ -10,6 +10,7 @@
    alternate between two stages of workgroup memory, so each needs one barrier. #}
 
 {% set steps = "steps" if loads_itself is defined else "params.steps" %}
+{% set more = range(1, metric.terms | length) %}
 {% set threads = tile.down * tile.across %}
 {% set row_quads = tile.height // 4 // tile.down %}
 {% set column_quads = tile.width // 4 // tile.across %}
@@ -37,19 +38,22 @@ fn tile_of(group: u32) -> vec2u {
     return vec2u(strip * STRIP + in_strip % strip_rows, in_strip / strip_rows);
 }
 
-fn accumulate(sum: f32, a: {{ metric.word }}, b: {{ metric.word }}, peak: f32) -> f32 {
-    return {{ metric.accumulate }};
+{% for term in metric.terms %}
+{% set n = loop.index0 %}
+fn accumulate{{ n }}(sum: f32, a: {{ metric.word }}, b: {{ metric.word }}, peak: f32) -> f32 {
+    return {{ term }};
 }
 
-fn accumulate4(sum: vec4f, a: {{ metric.word }}, b: vec4<{{ metric.word }}>, peak: vec4f) -> vec4f {
+fn accumulate_four{{ n }}(sum: vec4f, a: {{ metric.word }}, b: vec4<{{ metric.word }}>, peak: vec4f) -> vec4f {
     return vec4f(
 {% for i in "xyzw" %}
-        accumulate(sum.{{ i }}, a, b.{{ i }}, peak.{{ i }}),
+        accumulate{{ n }}(sum.{{ i }}, a, b.{{ i }}, peak.{{ i }}),
 {% endfor %}
     );
 }
 
-fn finish(sum: f32, peak: f32, row_note: u32, column_note: u32) -> f32 {
+{% endfor %}
+fn finish(sum: f32, {% for n in more %}sum{{ n }}: f32, {% endfor %}peak: f32, row_note: u32, column_note: u32) -> f32 {
     return {{ metric.finish }};
 }
 {% endmacro %}
@@ -117,6 +121,9 @@ fn finish(sum: f32, peak: f32, row_note: u32, column_note: u32) -> f32 {
         let right_at = (step & 1u) * {{ tile.step * tile.width // 4 }}u + across;
 {% for k in range(tile.step) %}
         {
+{% if metric.weighted %}
+            w = columns[step * {{ tile.step }}u + {{ k }}u].y;
+{% endif %}
 {% for q in range(row_quads) %}
             let a{{ q }} = left_stages[left_at + {{ k * tile.height // 4 + q * tile.down }}u];
 {% endfor %}
@@ -145,6 +152,9 @@ fn finish(sum: f32, peak: f32, row_note: u32, column_note: u32) -> f32 {
     let down = (thread % 2u + ((thread >> 3u) & 2u) + thread / 32u / (ACROSS / 8u) * 4u) & (DOWN - 1u);
 {% call(cell, a, b) each_accumulator() %}
     var sum{{ cell }} = vec4f();
+{% for n in more %}
+    var sum{{ cell }}_{{ n }} = vec4f();
+{% endfor %}
     var peak{{ cell }} = vec4u();
 {% endcall %}
 {% if blocks > 1 %}
@@ -154,11 +164,14 @@ fn finish(sum: f32, peak: f32, row_note: u32, column_note: u32) -> f32 {
 {% endif %}
 {% if metric.scaled %}
 {% call(cell, a, b) sweep(1) %}
-peak{{ cell }} = max(peak{{ cell }}, bitcast<vec4u>({{ a }} - {{ b }}) & vec4u(~SIGN_BIT));
+peak{{ cell }} = max(peak{{ cell }}, bitcast<vec4u>({{ metric.difference(a, b) }}) & vec4u(~SIGN_BIT));
 {% endcall %}
 {% endif %}
 {% call(cell, a, b) sweep(blocks) %}
-sum{{ cell }} = accumulate4(sum{{ cell }}, {{ a }}, {{ b }}, bitcast<vec4f>(peak{{ cell }}));
+sum{{ cell }} = accumulate_four0(sum{{ cell }}, {{ a }}, {{ b }}, bitcast<vec4f>(peak{{ cell }}));
+{% for n in more %}
+            sum{{ cell }}_{{ n }} = accumulate_four{{ n }}(sum{{ cell }}_{{ n }}, {{ a }}, {{ b }}, vec4f());
+{% endfor %}
 {% endcall %}
 {% endmacro %}
 
@@ -185,7 +198,7 @@ sum{{ cell }} = accumulate4(sum{{ cell }}, {{ a }}, {{ b }}, bitcast<vec4f>(peak
 {% set results = [] %}
 {% for c in range(4 * column_quads) %}
 {% set cell = "%d.%s" % (r * column_quads + c % column_quads, "xyzw"[c // column_quads]) %}
-        let distance{{ c }} = finish(sum{{ cell }}, bitcast<f32>(peak{{ cell }}), row_note, column_note{{ c }});
+        let distance{{ c }} = finish(sum{{ cell }}, {% for n in more %}sum{{ cell | replace(".", "_%d." % n) }}, {% endfor %}bitcast<f32>(peak{{ cell }}), row_note, column_note{{ c }});
 {% set _ = results.append(("column%d" % c, "distance%d" % c, "row_note | column_note%d" % c)) %}
 {% endfor %}
 {{ caller(results) -}}
