@@ -50,7 +50,7 @@ def tolerance(a, b, metric, expected, p=2, w=None):
         sizes = np.abs(a) @ np.abs(1 - b).T + np.abs(1 - a) @ np.abs(b).T
         with np.errstate(all="ignore"):
             sums, magnitudes = (x.sum(axis=1)[:, None] + y.sum(axis=1) for x, y in ((a, b), (abs(a), abs(b))))
-            return 2 * bound * (sizes + np.abs(expected) * magnitudes) / np.abs(sums)
+            return np.nan_to_num(2 * bound * (sizes + np.abs(expected) * magnitudes) / np.abs(sums))
     if metric in COUNTING and w is None and (metric != "yule" or dim <= 4096):
         return expected * 2.0**-24
     if metric in (*COUNTING, "braycurtis", "canberra", "dice"):

@@ -45,7 +45,10 @@ def test_selftest_reports_a_wrong_kernel(defaults, monkeypatch, capsys):
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", *(f"docs/{name}.md" for name in ("distances", "scoring", "search", "hnsw", "devices"))],
+    [
+        "README.md",
+        *(f"docs/{name}.md" for name in ("distances", "scoring", "search", "hnsw", "devices", "sklearn")),
+    ],
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

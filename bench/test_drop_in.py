@@ -1,0 +1,56 @@
+"""What changing one import gains: every metric beside SciPy, and a neighbour graph beside scikit-learn."""
+
+import time
+from functools import partial
+
+import numpy as np
+import pytest
+from scipy.spatial import distance
+from sklearn import neighbors
+
+import wgpukernels as wk
+from bench.fashion_mnist import images
+from wgpukernels.integrations.sklearn import KNeighborsTransformer
+
+OURS = "wgpukernels"
+ROWS, DIM = 8192, 256
+BOOLEAN = ("dice", "hamming", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+# SciPy's time is linear in the rows of XA, so it is taken on this many and scaled up.
+SLICES = {"mahalanobis": 2, "jensenshannon": 16, "minkowski": 16}
+USUAL_SLICE = 128
+
+
+def timed(call):
+    start = time.perf_counter()
+    return call(), time.perf_counter() - start
+
+
+@pytest.mark.parametrize("metric", sorted(distance._METRICS))
+def test_every_metric(measure, report, metric):
+    """SciPy is handed V and VI, so that scaling its time does not multiply that work. Ours computes them."""
+    both = np.random.default_rng(0).random((2 * ROWS, DIM))
+    a, b = np.split(both > 0.5 if metric in BOOLEAN else both, 2)
+    options, rows = {"p": 3} if metric == "minkowski" else {}, SLICES.get(metric, USUAL_SLICE)
+    scales = {
+        "seuclidean": {"V": both.var(axis=0, ddof=1)},
+        "mahalanobis": {"VI": np.linalg.inv(np.cov(both.T))},
+    }.get(metric, {})
+    runs = [timed(partial(distance.cdist, a[:rows], b, metric, **options, **scales)) for _ in range(2)]
+    work = f"{metric}, {ROWS} x {ROWS} x {DIM}, NumPy to NumPy"
+    report(work, "SciPy", min(seconds for _, seconds in runs) * ROWS / rows, "100x")
+
+    def check(result):
+        np.testing.assert_allclose(result[:rows], runs[0][0], 2e-5, 1e-5)
+
+    measure(work, OURS, partial(wk.cdist, a, b, metric, **options), check)
+
+
+def test_neighbour_graph(measure, report):
+    x, work = images("train").astype(np.float32), "KNeighborsTransformer, k=30, Fashion-MNIST"
+    expected, seconds = timed(partial(neighbors.KNeighborsTransformer(n_neighbors=30).fit_transform, x))
+    report(work, "scikit-learn", seconds, "15x")
+
+    def check(graph):
+        np.testing.assert_allclose(graph.data, expected.data, 1e-5)
+
+    measure(work, OURS, partial(KNeighborsTransformer(n_neighbors=30).fit_transform, x), check)

@@ -1,0 +1,129 @@
+"""Two worker processes on loopback must give what one process gives."""
+
+import os
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+from distributed import Client, Event, LocalCluster
+
+import wgpukernels as wk
+from tests.support import doc_examples, gaussian, recall
+from wgpukernels.integrations import dask as wkd
+
+# Whole numbers, so that many distances tie.
+X, QUERIES = (2 * gaussian(1000, 6)).round(), (2 * gaussian(50, 6, 1)).round()
+BLOCKED = da.from_array(X, chunks=((300, 3, 0, 397, *[50] * 6), (4, 2)))
+QUICK = {"M": 8, "ef_construction": 32}
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": 0}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+def assert_same(found, expected):
+    for got, wanted in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(got, wanted, strict=True)
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+@pytest.mark.parametrize(
+    ("metric", "options"),
+    [("cosine", {}), ("minkowski", {"p": 3, "w": np.arange(6)}), ("seuclidean", {}), ("mahal", {})],
+)
+def test_cdist(client, metric, options):
+    lazy = wkd.cdist(da.from_array(QUERIES, 20), BLOCKED, metric, **options)
+    assert (lazy.shape, lazy.dtype) == ((50, 1000), np.float32)
+    np.testing.assert_allclose(
+        lazy.compute(), wk.cdist(QUERIES, X, metric, **options), 1e-6 * (metric != "cosine")
+    )
+
+
+@pytest.mark.parametrize(("metric", "k"), [("euclidean", 7), ("dot", 1), ("cityblock", 1003)])
+def test_knn(client, metric, k):
+    found = wkd.knn(da.from_array(QUERIES, 30), BLOCKED, k, metric)
+    assert_same(dask.compute(*found), wk.knn(QUERIES, X, k, metric))
+    assert_same(dask.compute(*wkd.knn(QUERIES[0], X, k, metric)), wk.knn(QUERIES[0], X, k, metric))
+
+
+def test_threads_need_no_cluster():
+    found = dask.compute(*wkd.knn(QUERIES, BLOCKED, 5), scheduler="threads")
+    assert_same(found, wk.knn(QUERIES, X, 5))
+
+
+def test_flat_shards_equal_one_index_and_stay_where_they_are(client, monkeypatch):
+    monkeypatch.setattr(wkd, "_QUERY_BYTES", 500)
+    ids = np.random.default_rng(0).permutation(1000) * 2**40
+    sharded, whole = wkd.ShardedIndex(BLOCKED, ids=ids), wk.FlatIndex(6)
+    whole.add(X, ids)
+    assert (len(sharded), sharded.dim) == (1000, 6)
+    for queries, allow in ((QUERIES, None), (QUERIES[3], set(ids[::300])), (QUERIES[:0], None)):
+        assert_same(sharded.search(queries, 9, allow=allow), whole.search(queries, 9, allow=allow))
+    holders = client.who_has(sharded._shards).values()
+    assert {len(workers) for workers in holders} == {1}
+
+
+def test_hnsw_shards(client):
+    x = gaussian(1000, 6)
+    sharded = wkd.ShardedIndex(da.from_array(x, (400, 6)), "cosine", kind="hnsw", **QUICK)
+    assert recall(sharded.search(QUERIES, 10, ef=40).ids, wk.knn(QUERIES, x, 10, "cosine").ids) > 0.99
+
+
+@pytest.mark.parametrize("kind", ["flat", "hnsw"])
+def test_a_worker_killed_mid_query_changes_nothing(client, kind):
+    client.wait_for_workers(2)
+    sharded = wkd.ShardedIndex(BLOCKED, kind=kind, **QUICK if kind == "hnsw" else {})
+    expected = sharded.search(QUERIES, 9)
+    (victim,) = client.who_has(sharded._shards)[sharded._shards[0].key]
+    pid, busy = client.run(os.getpid)[victim], Event()
+    # Keeps the worker's one thread, so that its part of the search is still to do when it dies.
+    blocker = client.submit(lambda: (busy.set(), time.sleep(60)), workers=[victim], pure=False)
+    assert busy.wait(60)
+    with ThreadPoolExecutor(1) as thread:
+        searching = thread.submit(sharded.search, QUERIES, 9)
+        until(lambda: any("search" in str(key) for key in client.processing()[victim]))
+        os.kill(pid, signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
+        assert_same(searching.result(120), expected)
+    blocker.cancel()
+    assert_same(sharded.search(QUERIES, 9), expected)
+    if kind == "flat":
+        assert_same(expected, wk.knn(QUERIES, X, 9))
+
+
+def test_bad_arguments(client):
+    spoilt, constant = X.copy(), da.from_array(np.c_[X, np.ones(1000)], 400)
+    spoilt[650, 1] = np.nan
+    spoilt, sharded = da.from_array(spoilt, 400), wkd.ShardedIndex(X)
+    for call, message in [
+        (lambda: wkd.cdist(BLOCKED, X[:, :3]), "same number of columns"),
+        (lambda: wkd.cdist(BLOCKED[BLOCKED[:, 0] > 0], X), "compute_chunk_sizes"),
+        (lambda: wkd.cdist(constant, constant, "mahalanobis").compute(), "column 6 is constant"),
+        (lambda: wkd.knn(X, X[0], 1), "vectors must be 2-D"),
+        (lambda: wkd.knn(X, X, 0), "k must be"),
+        (lambda: wkd.knn(QUERIES, spoilt, 1).ids.compute(), "row 250 .* counting from row 400 of vectors"),
+        (lambda: wkd.ShardedIndex(spoilt), "row 250 of x holds NaN or inf, counting from row 400"),
+        (lambda: wkd.ShardedIndex(X, kind="tree"), "kind must be one of"),
+        (lambda: wkd.ShardedIndex(BLOCKED, ids=np.arange(1000) % 999), "id 0 appears more than once"),
+        (lambda: sharded.search(X[:, :3], 1), "q must have shape"),
+        (lambda: sharded.search(X, 1, ef=9), "ef is for"),
+        (lambda: sharded.search(X, 0), "k must be at least 1"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
+
+
+def test_the_example_runs():
+    exec(doc_examples("docs/dask.md"), {"__name__": "__main__"})

@@ -1,0 +1,138 @@
+"""The estimators, against scikit-learn's own and its estimator checks."""
+
+import numpy as np
+import pytest
+from sklearn import neighbors
+from sklearn.cluster import DBSCAN
+from sklearn.datasets import load_digits, make_blobs
+from sklearn.manifold import TSNE, Isomap, trustworthiness
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from tests.support import gaussian, recall
+from wgpukernels.integrations import sklearn as ours
+
+X, QUERIES = gaussian(300, 7).astype(np.float64), gaussian(40, 7, 1).astype(np.float64)
+QUICK = {"M": 8, "ef_construction": 32}
+METRICS = [
+    {},
+    {"p": 1},
+    {"metric_params": {"w": np.arange(1.0, 8)}, "p": 3},
+    {"metric": "cosine"},
+    {"metric": "correlation"},
+    {"metric": "chebyshev"},
+    {"metric": "mahalanobis", "metric_params": {"VI": np.diag(np.arange(1.0, 8))}},
+]
+
+
+@parametrize_with_checks(
+    [
+        ours.NearestNeighbors(),
+        ours.KNeighborsTransformer(),
+        ours.KNeighborsTransformer(algorithm="hnsw", hnsw_params=QUICK),
+        ours.RadiusNeighborsTransformer(),
+    ]
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def assert_same_graph(got, expected):
+    assert (type(got), got.shape, got.dtype) == (type(expected), expected.shape, expected.dtype)
+    got, expected = got.sorted_indices(), expected.sorted_indices()
+    np.testing.assert_array_equal(got.indptr, expected.indptr)
+    np.testing.assert_array_equal(got.indices, expected.indices)
+    np.testing.assert_allclose(got.data, expected.data, 1e-5, 1e-6)
+
+
+@pytest.mark.parametrize("options", METRICS, ids=lambda options: options.get("metric", str(options.get("p"))))
+def test_searches_and_graphs_equal_scikit_learns(options):
+    got, peer = (module.NearestNeighbors(algorithm="brute", **options).fit(X) for module in (ours, neighbors))
+    radius = 1.001 * np.quantile(peer.kneighbors()[0], 0.71)  # clear of any pair's own distance
+    for queries in (None, QUERIES, X.copy()):
+        distances, ids = got.kneighbors(queries, 4)
+        np.testing.assert_allclose(distances, peer.kneighbors(queries, 4)[0], 1e-5, 1e-6)
+        np.testing.assert_array_equal(ids, peer.kneighbors(queries, 4, return_distance=False), strict=True)
+        found = got.radius_neighbors(queries, radius, return_distance=False)
+        expected = peer.radius_neighbors(queries, radius, sort_results=True)[1]
+        assert found.dtype == object and [*map(list, found)] == [*map(list, expected)]
+        for mode in ("distance", "connectivity"):
+            assert_same_graph(*(each.kneighbors_graph(queries, mode=mode) for each in (got, peer)))
+            assert_same_graph(*(each.radius_neighbors_graph(queries, radius, mode) for each in (got, peer)))
+
+
+@pytest.mark.parametrize("algorithm", ["brute", "hnsw"])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_distance_graph_starts_each_row_with_an_explicit_zero(algorithm, metric):
+    options = {"n_neighbors": 9, "metric": metric}
+    graph = ours.KNeighborsTransformer(algorithm=algorithm, hnsw_params=QUICK, **options).fit_transform(X)
+    expected = neighbors.KNeighborsTransformer(**options).fit_transform(X)
+    distances, ids = graph.data.reshape(300, 10), graph.indices.reshape(300, 10)
+    np.testing.assert_array_equal(ids[:, 0], range(300))
+    assert not distances[:, 0].any() and (np.diff(distances) >= 0).all()
+    assert recall(ids, expected.indices.reshape(300, 10)) >= (1 if algorithm == "brute" else 0.99)
+
+
+def test_a_walk_that_misses_the_row_itself():
+    x, poor = gaussian(500, 60), {"M": 2, "ef_construction": 2, "ef": 1}
+    graph = ours.KNeighborsTransformer(n_neighbors=2, algorithm="hnsw", hnsw_params=poor).fit_transform(x)
+    ids = graph.indices.reshape(500, 3)
+    np.testing.assert_array_equal(ids[:, 0], range(500))
+    np.testing.assert_allclose(graph.data.reshape(500, 3), np.linalg.norm(x[ids] - x[:, None], axis=2), 1e-5)
+
+
+def test_copies_are_neighbours_but_a_row_is_not_its_own():
+    search = ours.NearestNeighbors(n_neighbors=3).fit(np.repeat(X[:4], 6, axis=0))
+    distances, ids = search.kneighbors()
+    rows = np.arange(24)[:, None]
+    assert not distances.any() and (ids != rows).all() and (ids // 6 == rows // 6).all()
+    assert {len(found) for found in search.radius_neighbors(radius=0)[1]} == {5}
+
+
+def test_dice_is_boolean_and_large_offsets_are_kept():
+    x = np.maximum(X, 0)[np.any(X > 0, axis=1)]
+    expected = neighbors.NearestNeighbors(metric="dice").fit(x > 0).kneighbors()[0]
+    np.testing.assert_allclose(ours.NearestNeighbors(metric="dice").fit(x).kneighbors()[0], expected, 1e-6)
+    shifted, plain = (ours.NearestNeighbors().fit(X + by).kneighbors(QUERIES + by)[1] for by in (1e9, 0))
+    np.testing.assert_array_equal(shifted, plain)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("algorithm", ["brute", "hnsw"])
+def test_tsne_and_isomap_pipelines(algorithm):
+    digits = load_digits().data[:300]
+    graph = ours.KNeighborsTransformer(n_neighbors=31, algorithm=algorithm, hnsw_params=QUICK)
+    tsne = TSNE(metric="precomputed", init="random", perplexity=10, max_iter=400, random_state=0)
+    assert trustworthiness(digits, make_pipeline(graph, tsne).fit_transform(digits)) > 0.97
+    pipeline = make_pipeline(graph, Isomap(n_neighbors=30, metric="precomputed", eigen_solver="dense"))
+    direct = Isomap(n_neighbors=30, eigen_solver="dense")
+    np.testing.assert_allclose(pipeline.fit_transform(X), direct.fit_transform(X), atol=0.01)
+    np.testing.assert_allclose(pipeline.transform(QUERIES), direct.transform(QUERIES), atol=0.01)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("metric", "eps"), [("euclidean", 0.6), ("cosine", 0.001)])
+def test_dbscan_pipeline(metric, eps):
+    x = make_blobs(400, 3, random_state=0, cluster_std=0.5)[0]
+    pipeline = make_pipeline(
+        ours.RadiusNeighborsTransformer(radius=eps, metric=metric), DBSCAN(eps, metric="precomputed")
+    )
+    expected = DBSCAN(eps, metric=metric).fit_predict(x)
+    assert expected.max() >= 2
+    np.testing.assert_array_equal(pipeline.fit_predict(x), expected)
+
+
+def test_bad_arguments():
+    fitted = ours.NearestNeighbors().fit(X[:5])
+    for call, error, message in [
+        (lambda: ours.NearestNeighbors(algorithm="tree").fit(X), ValueError, "algorithm must be one of"),
+        (lambda: ours.NearestNeighbors(metric="precomputed").fit(X), ValueError, "unknown metric"),
+        (lambda: ours.NearestNeighbors(metric=np.dot).fit(X), TypeError, "SciPy"),
+        (lambda: ours.NearestNeighbors(metric="seuclidean").fit(X), ValueError, "needs metric_params"),
+        (lambda: ours.KNeighborsTransformer(algorithm="hnsw", p=1).fit(X), ValueError, "euclidean or cosine"),
+        (lambda: fitted.kneighbors(), ValueError, "n_neighbors < n_samples_fit"),
+        (lambda: fitted.kneighbors(X, 0), ValueError, "n_neighbors"),
+        (lambda: fitted.radius_neighbors(X, -1), ValueError, "radius"),
+    ]:
+        with pytest.raises(error, match=message):
+            call()

@@ -1,0 +1,1 @@
+"""Optional adapters to other libraries. They use only the public names of wgpukernels."""

@@ -1,0 +1,244 @@
+"""Distances and search over Dask arrays, for more GPUs or machines than one. Needs the `dask` extra."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask import delayed
+from dask.sizeof import sizeof
+from distributed import Client, get_client, wait
+from numpy.typing import ArrayLike, NDArray
+
+import wgpukernels as wk
+
+__all__ = ["ShardedIndex", "cdist", "knn"]
+
+_Array = NDArray[Any]
+_Index = wk.FlatIndex | wk.HNSWIndex
+
+_INDEX_KINDS: dict[str, type[_Index]] = {"flat": wk.FlatIndex, "hnsw": wk.HNSWIndex}
+_SCALED_BY = dict.fromkeys(["seuclidean", "se", "s"], "V") | dict.fromkeys(
+    ["mahalanobis", "mahal", "mah"], "VI"
+)
+_MERGED_AT_ONCE = 8
+# Dask warns of a task that carries 10 MB.
+_QUERY_BYTES = 8_000_000
+
+# Dask would otherwise take an index for a few bytes, and move it to any idle worker.
+for _kind in _INDEX_KINDS.values():
+    sizeof.register(_kind, lambda index: index.nbytes)
+
+
+def cdist(XA: ArrayLike, XB: ArrayLike, metric: str = "euclidean", **kwargs: Any) -> da.Array:
+    """As `wgpukernels.cdist`, but lazy: one task for each pair of row blocks."""
+    left, right = _operands(XA=XA, XB=XB)
+    options = _options(metric, kwargs, left, right)
+    meta = np.empty((0, 0), np.float32)
+    return da.blockwise(
+        _cdist, "ij", left, "ik", right, "jk", concatenate=True, meta=meta, metric=metric, options=options
+    )
+
+
+def knn(
+    queries: ArrayLike, vectors: ArrayLike, k: int, metric: str = "euclidean", **kwargs: Any
+) -> wk.Neighbors:
+    """As `wgpukernels.knn`, but lazy: `Neighbors` of two Dask arrays, best computed together."""
+    if np.ndim(queries) == 1:
+        found = knn(da.asarray(queries)[None], vectors, k, metric, **kwargs)
+        return wk.Neighbors(found.distances[0], found.ids[0])
+    left, right = _operands(queries=queries, vectors=vectors)
+    if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
+        raise ValueError(f"k must be an integer of at least 1, got {k!r}")
+    options, vector_blocks = _options(metric, kwargs, left, right), list(_blocks(right))
+    distances: list[da.Array] = []
+    ids: list[da.Array] = []
+    for asked, block in _blocks(left):
+        hits = [delayed(_knn)(block, asked, rows, held, k, metric, options) for held, rows in vector_blocks]
+        while len(hits) > 1:
+            starts = range(0, len(hits), _MERGED_AT_ONCE)
+            hits = [delayed(_merge)(hits[start : start + _MERGED_AT_ONCE]) for start in starts]
+        distances.append(da.from_delayed(hits[0][0], (len(asked), k), np.float32))
+        ids.append(da.from_delayed(hits[0][1], (len(asked), k), np.int64))
+    return wk.Neighbors(da.concatenate(distances), da.concatenate(ids))
+
+
+class ShardedIndex:
+    """One index for each row block of `x`, kept on the workers of a `distributed` cluster.
+
+    `kind` is flat or hnsw, and `options` are that index's. The ids are row numbers unless given. A shard
+    whose worker dies is built again from `x`.
+    """
+
+    def __init__(
+        self,
+        x: ArrayLike,
+        metric: str = "euclidean",
+        *,
+        kind: str = "flat",
+        ids: ArrayLike | None = None,
+        client: Client | None = None,
+        **options: Any,
+    ) -> None:
+        if kind not in _INDEX_KINDS:
+            raise ValueError(f"kind must be one of {', '.join(_INDEX_KINDS)}, got {kind!r}")
+        (rows,) = _operands(x=x)
+        given = None if ids is None else _distinct_ids(np.asarray(ids), len(rows))
+        self._client, self._shape, self._kind = client or get_client(), rows.shape, kind
+        make = partial(_INDEX_KINDS[kind], rows.shape[1], metric, **options)
+        # Futures, because Dask can recompute those. Actors and scattered data die with their worker.
+        self._shards = self._client.compute(
+            [
+                delayed(_shard)(make, block, held, held if given is None else given[held.start : held.stop])
+                for held, block in _blocks(rows)
+            ]
+        )
+        self._holders()
+
+    @property
+    def dim(self) -> int:
+        return int(self._shape[1])
+
+    def __len__(self) -> int:
+        return int(self._shape[0])
+
+    def __repr__(self) -> str:
+        return f"ShardedIndex({len(self):,} rows, dim={self.dim}, {len(self._shards)} {self._kind} shards)"
+
+    def search(
+        self, q: ArrayLike, k: int, *, ef: int | None = None, allow: ArrayLike | None = None
+    ) -> wk.Neighbors:
+        """Search every shard, and give the merged hits as NumPy arrays. `ef` is for hnsw shards."""
+        queries, client = np.asarray(q), self._client
+        if queries.ndim not in (1, 2) or queries.shape[-1] != self.dim:
+            raise ValueError(f"q must have shape ({self.dim},) or (n, {self.dim}), got {queries.shape}")
+        if ef is not None and self._kind != "hnsw":
+            raise ValueError("ef is for kind='hnsw'; flat shards are searched exactly")
+        submit, rows, holders = partial(client.submit, pure=False), np.atleast_2d(queries), self._holders()
+        options = submit(dict, allow=allow, **{} if ef is None else {"ef": ef})
+        step, merged = max(_QUERY_BYTES // (rows.itemsize * self.dim), 1), []
+        for first in range(0, max(len(rows), 1), step):
+            asked = range(len(rows))[first : first + step]
+            part = submit(np.asarray, rows[first : first + step])
+            # The query goes to the shard, and elsewhere only if that worker is lost.
+            found = [
+                submit(
+                    _search,
+                    shard,
+                    part,
+                    asked,
+                    k,
+                    options,
+                    workers=workers,
+                    allow_other_workers=bool(workers),
+                )
+                for shard, workers in zip(self._shards, holders, strict=True)
+            ]
+            merged.append(submit(_merge, found))
+        distances, ids = (np.concatenate(parts) for parts in zip(*client.gather(merged), strict=True))
+        return wk.Neighbors(distances, ids) if queries.ndim == 2 else wk.Neighbors(distances[0], ids[0])
+
+    def _holders(self) -> list[Sequence[str] | None]:
+        """Wait for the shards, and raise the error of any that could not be built."""
+        wait(self._shards)
+        for shard in self._shards:
+            if shard.status == "error":
+                shard.result()
+        held = self._client.who_has(self._shards)
+        return [held.get(shard.key) or None for shard in self._shards]
+
+
+def _operands(**values: ArrayLike) -> list[da.Array]:
+    """Give matrices whose blocks are whole rows."""
+    arrays = {name: da.asarray(value) for name, value in values.items()}
+    for name, array in arrays.items():
+        if np.isnan(array.shape).any():
+            raise ValueError(f"{name} has blocks of unknown size; call {name}.compute_chunk_sizes() first")
+        if array.ndim != 2:
+            raise ValueError(f"{name} must be 2-D, with one vector a row, got shape {array.shape}")
+    if len({array.shape[1] for array in arrays.values()}) > 1:
+        shapes = " and ".join(str(array.shape) for array in arrays.values())
+        raise ValueError(f"{' and '.join(arrays)} must have the same number of columns, got shapes {shapes}")
+    return [array.rechunk({1: -1}) for array in arrays.values()]
+
+
+def _blocks(array: da.Array) -> Iterator[tuple[range, Any]]:
+    first = 0
+    for count, block in zip(array.chunks[0], array.to_delayed()[:, 0], strict=True):
+        yield range(first, first + count), block
+        first += count
+
+
+def _options(metric: str, given: dict[str, Any], left: da.Array, right: da.Array) -> Any:
+    """V and VI must come from all the rows, not from each pair of blocks."""
+    needed = _SCALED_BY.get(str(metric).lower())
+    if needed and given.get(needed) is None:
+        rows = da.concatenate([left.astype(np.float64), right.astype(np.float64)])
+        centred = rows - rows.sum(axis=0) / len(rows)  # Dask's `var` is NaN if a block is empty
+        spread = ((centred**2).sum(axis=0) if needed == "V" else centred.T @ centred) / (len(rows) - 1)
+        given = given | {needed: delayed(_scales)(spread, needed, len(rows))}
+    return delayed(given)
+
+
+def _scales(spread: _Array, name: str, rows: int) -> _Array:
+    variances = spread if name == "V" else spread.diagonal()
+    for column in np.flatnonzero(variances == 0)[:1]:
+        raise ValueError(f"column {column} is constant, so it gives no scale; drop it or pass {name}=")
+    if name == "VI" and rows <= len(variances):
+        raise ValueError(f"{rows} rows are too few for the covariance of {len(variances)} columns; pass VI=")
+    return spread if name == "V" else np.linalg.inv(spread)
+
+
+def _distinct_ids(ids: _Array, rows: int) -> _Array:
+    if ids.shape != (rows,):
+        raise ValueError(f"ids must have one id for each of the {rows:,} rows of x, got shape {ids.shape}")
+    ordered = np.sort(ids)
+    for repeated in ordered[1:][ordered[1:] == ordered[:-1]][:1]:
+        raise ValueError(f"the id {repeated} appears more than once in ids")
+    return ids
+
+
+@contextmanager
+def _counting_from(**blocks: range) -> Iterator[None]:
+    """An error names a row of a block, so say where the blocks start."""
+    try:
+        yield
+    except ValueError as error:
+        starts = " and ".join(f"row {rows.start} of {name}" for name, rows in blocks.items() if rows.start)
+        if starts and str(error).startswith("row "):
+            raise ValueError(f"{error}, counting from {starts}") from None
+        raise
+
+
+def _cdist(left: _Array, right: _Array, metric: str, options: dict[str, Any]) -> _Array:
+    return np.asarray(wk.cdist(left, right, metric, progress=False, **options))
+
+
+def _knn(
+    queries: _Array, asked: range, vectors: _Array, held: range, k: int, metric: str, options: dict[str, Any]
+) -> wk.Neighbors:
+    with _counting_from(queries=asked, vectors=held):
+        distances, ids = map(np.asarray, wk.knn(queries, vectors, k, metric, progress=False, **options))
+    return wk.Neighbors(distances, np.where(ids < 0, ids, ids + held.start))
+
+
+def _shard(make: partial[_Index], rows: _Array, held: range, ids: ArrayLike) -> _Index:
+    index = make()
+    with _counting_from(x=held):
+        index.add(rows, ids, progress=False)
+    return index
+
+
+def _search(index: _Index, queries: _Array, asked: range, k: int, options: dict[str, Any]) -> wk.Neighbors:
+    with _counting_from(q=asked):
+        return index.search(queries, k, progress=False, **options)
+
+
+def _merge(parts: list[wk.Neighbors]) -> wk.Neighbors:
+    """`topk` is stable and ranks NaN last, so ties go to the earlier block, and padding after any hit."""
+    distances, ids = (np.hstack(arrays) for arrays in zip(*parts, strict=True))
+    k = distances.shape[1] // len(parts)
+    places = np.asarray(wk.topk(np.where(ids < 0, np.float32(np.nan), distances), k, largest=False)[1])
+    return wk.Neighbors(np.take_along_axis(distances, places, 1), np.take_along_axis(ids, places, 1))
