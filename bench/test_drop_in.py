@@ -25,18 +25,22 @@ def timed(call):
     return call(), time.perf_counter() - start
 
 
-@pytest.mark.parametrize("metric", sorted(distance._METRICS))
-def test_every_metric(measure, report, metric):
+@pytest.mark.parametrize(
+    ("metric", "dtype"),
+    [(name, "bool" if name in BOOLEAN else "float64") for name in sorted(distance._METRICS)]
+    + [("hamming", "float64"), ("dice", "float64")],
+)
+def test_every_metric(measure, report, metric, dtype):
     """SciPy is handed V and VI, so that scaling its time does not multiply that work. Ours computes them."""
     both = np.random.default_rng(0).random((2 * ROWS, DIM))
-    a, b = np.split(both > 0.5 if metric in BOOLEAN else both, 2)
+    a, b = np.split(both > 0.5 if dtype == "bool" else both, 2)
     options, rows = {"p": 3} if metric == "minkowski" else {}, SLICES.get(metric, USUAL_SLICE)
     scales = {
         "seuclidean": {"V": both.var(axis=0, ddof=1)},
         "mahalanobis": {"VI": np.linalg.inv(np.cov(both.T))},
     }.get(metric, {})
     runs = [timed(partial(distance.cdist, a[:rows], b, metric, **options, **scales)) for _ in range(2)]
-    work = f"{metric}, {ROWS} x {ROWS} x {DIM}, NumPy to NumPy"
+    work = f"{metric}, {dtype}, {ROWS} x {ROWS} x {DIM}, NumPy to NumPy"
     report(work, "SciPy", min(seconds for _, seconds in runs) * ROWS / rows, "100x")
 
     def check(result):

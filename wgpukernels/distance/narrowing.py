@@ -1,14 +1,13 @@
 """Keeping what a metric needs when float64 and large integers become float32."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from ..arguments import AnyArray
 from ..rows import Rows, Transform
 from ..runtime.array import DeviceArray
-from ..runtime.host import Array
+from ..runtime.host import Array, in_parallel
 from ..runtime.limits import split
 from .metrics import Invariance
 
@@ -26,8 +25,11 @@ def narrowed_rows(invariance: Invariance, **arrays: AnyArray) -> list[Rows]:
         hosts = [np.atleast_2d(array) for array in operands if isinstance(array, np.ndarray)]
         if invariance == "translation" and len(hosts) == len(operands):
             transform = Shift.common_to(hosts)
-        elif invariance == "relabelling":
-            transform = _relabelling(hosts, all_on_host=len(hosts) == len(operands))
+        elif invariance == "relabelling" and not all(map(fits_float32, hosts)):
+            if len(hosts) == len(operands):
+                labelled = zip(arrays.items(), _labels(hosts), strict=True)
+                return [Rows(name, labels.reshape(array.shape)) for (name, array), labels in labelled]
+            transform = _unmatched_as_nan
         else:
             transform = _ROW_TRANSFORMS.get(invariance)
     return [Rows(name, array, transform) for name, array in arrays.items()]
@@ -119,25 +121,33 @@ def fits_float32(array: AnyArray) -> bool:
     """Tell whether narrowing keeps every value."""
     if isinstance(array, DeviceArray) or not is_wide(array):
         return True
-    return all(_survives_narrowing(block).all() for block in row_blocks(np.atleast_2d(array)))
+    rows = np.atleast_2d(array)
+    if rows.dtype.kind in "iu" and rows.min(initial=0) >= -(2**24) and rows.max(initial=0) <= 2**24:
+        return True
+    return all(_survives_narrowing(block).all() for block in [rows[:_SAMPLE_ROWS], *row_blocks(rows)])
 
 
-def _relabelling(arrays: list[Array], *, all_on_host: bool) -> Transform | None:
-    """Keep unequal values unequal."""
-    if all(map(fits_float32, arrays)):
-        return None
-    if not all_on_host:  # the other operand is float32, so a value that float32 lacks equals nothing
-        return lambda rows: np.where(_survives_narrowing(rows), rows, np.nan)
-    columns = zip(*(array.T for array in arrays), strict=True)
+def _unmatched_as_nan(rows: Array) -> Array:
+    """The other operand is float32, so a value that float32 lacks equals nothing."""
+    return np.where(_survives_narrowing(rows), rows, np.nan)
+
+
+def _labels(arrays: list[Array]) -> list[Array]:
+    """Give float32 values that are equal exactly where these are: each one's rank in its column."""
     # NumPy would compare int64 with uint64 as float64.
     common = object if {array.dtype.kind for array in arrays} == {"i", "u"} else None
-    return partial(_ranks, [np.unique(np.concatenate(column, dtype=common)) for column in columns])
+    labels = np.empty((arrays[0].shape[1], sum(map(len, arrays))), np.float32)
 
+    def label(columns: slice) -> None:
+        for column in range(len(labels))[columns]:
+            values = np.concatenate([array[:, column] for array in arrays], dtype=common)
+            labels[column].view(np.uint32)[:] = (
+                np.unique(values, return_inverse=True)[1] + _SMALLEST_NORMAL_BITS
+            )
+            labels[column, values != values] = np.nan
 
-def _ranks(values_by_column: list[Array], rows: Array) -> Array:
-    ranks = np.stack([np.searchsorted(*pair) for pair in zip(values_by_column, rows.T, strict=True)], axis=1)
-    labels = (ranks + _SMALLEST_NORMAL_BITS).astype(np.uint32).view(np.float32)
-    return np.where(np.isnan(rows), np.float32(np.nan), labels)
+    in_parallel(label, len(labels), labels.nbytes)
+    return np.split(labels.T, np.cumsum([len(array) for array in arrays[:-1]], dtype=int))
 
 
 _ROW_TRANSFORMS: dict[Invariance, Transform] = {
