@@ -87,6 +87,27 @@ def test_weights_keep_near_rows_whole_numbers_and_extreme_scales(tiny):
         assert_distances(wk.cdist(x, x, "seuclidean"), x, x, "seuclidean")
 
 
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+@pytest.mark.parametrize(("large", "weight"), [(1.7e9, 0), (1e60, 0), (1e6, 1e-13)])
+def test_a_large_column_of_no_weight_sets_no_scale(metric, large, weight):
+    x, w = np.random.default_rng(0).random((6, 5)), [weight, 1, 1, 1, weight]
+    x[:, [0, -1]] *= large
+    assert_distances(wk.pdist(x, metric, w=w), x, x, metric, w=w)
+
+
+def test_weights_at_their_extremes():
+    a, b = np.random.default_rng(0).random((2, 3, 100), np.float32)
+    for p, weight in ((0.05, 0.01), (2.5, 1e-60), (2.5, 1e60), (150.5, 1e-3)):
+        options = {"p": p, "w": np.full(100, weight)}
+        assert_distances(wk.cdist(a, b, "minkowski", **options), a, b, "minkowski", **options)
+    assert wk.cdist([[2**24, 0]], [[2**24 + 1, 0]], "dice", w=[1, 1]) == np.float32(1 / 3)
+    huge = np.float32([[1e30, 0], [1e30, 1]])
+    with pytest.raises(ValueError, match="column 0 of X, once weighted, is past"):
+        wk.pdist(huge, w=[1e20, 1])
+    with pytest.raises(ValueError, match="once weighted"):
+        wk.knn(wk.to_device(huge), wk.to_device(huge), 1, w=[1e20, 1])
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("metric", NEW)
 def test_nan_inf_zero_and_empty_input(metric, dtype):

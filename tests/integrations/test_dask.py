@@ -60,7 +60,7 @@ def test_knn(client, metric, k):
 
 
 def test_threads_need_no_cluster():
-    found = dask.compute(*wkd.knn(QUERIES, BLOCKED, 5), scheduler="threads")
+    found = dask.compute(*wkd.knn(wk.to_device(QUERIES), BLOCKED, 5), scheduler="threads")
     assert_same(found, wk.knn(QUERIES, X, 5))
 
 
@@ -123,6 +123,11 @@ def test_bad_arguments(client):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_out_is_refused():
+    with pytest.raises(TypeError, match="takes no out="):
+        wkd.cdist(X, X, out=np.empty((1000, 1000)))
 
 
 def test_the_example_runs():

@@ -89,6 +89,21 @@ def test_copies_are_neighbours_but_a_row_is_not_its_own():
     assert {len(found) for found in search.radius_neighbors(radius=0)[1]} == {5}
 
 
+def test_cosine_keeps_self_and_copies_at_any_radius_and_for_a_zero_row():
+    x = np.vstack([X[:30], X[:30], np.zeros((1, 7))])
+    within = ours.RadiusNeighborsTransformer(radius=0, metric="cosine").fit_transform(x)
+    assert within.nnz == 121 and not within.data.any()
+    nearest = ours.KNeighborsTransformer(n_neighbors=2, metric="cosine").fit_transform(x)
+    np.testing.assert_array_equal(nearest.indices[::3], range(61))
+    assert not nearest.data[::3].any()
+
+
+def test_a_fitted_estimator_can_stand_for_its_rows():
+    for first, second in ((ours, neighbors), (neighbors, ours)):
+        refitted = second.NearestNeighbors().fit(first.NearestNeighbors().fit(X))
+        np.testing.assert_array_equal(refitted.kneighbors(X, 1)[1][:, 0], range(300))
+
+
 def test_dice_is_boolean_and_large_offsets_are_kept():
     x = np.maximum(X, 0)[np.any(X > 0, axis=1)]
     expected = neighbors.NearestNeighbors(metric="dice").fit(x > 0).kneighbors()[0]
@@ -126,7 +141,7 @@ def test_bad_arguments():
     fitted = ours.NearestNeighbors().fit(X[:5])
     for call, error, message in [
         (lambda: ours.NearestNeighbors(algorithm="tree").fit(X), ValueError, "algorithm must be one of"),
-        (lambda: ours.NearestNeighbors(metric="precomputed").fit(X), ValueError, "unknown metric"),
+        (lambda: ours.NearestNeighbors(metric="precomputed").fit(X), ValueError, "metric must be one of"),
         (lambda: ours.NearestNeighbors(metric=np.dot).fit(X), TypeError, "SciPy"),
         (lambda: ours.NearestNeighbors(metric="seuclidean").fit(X), ValueError, "needs metric_params"),
         (lambda: ours.KNeighborsTransformer(algorithm="hnsw", p=1).fit(X), ValueError, "euclidean or cosine"),

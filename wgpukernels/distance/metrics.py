@@ -64,10 +64,6 @@ class Metric:
         """Whether `wgsl/stream.wgsl` can take its rows unprepared."""
         return self.prepare in ("plain", "unit") and not self.weighted
 
-    def difference(self, a: str, b: str) -> str:
-        """Give the WGSL for what `peak` is the largest of."""
-        return f"w * ({a} - {b})" if self.weighted and not self.whole_power else f"{a} - {b}"
-
     def depth_for(self, dim: int) -> int:
         """Give the length of a row as packed for the tile loop."""
         return round_up(packed_words(self.prepare, dim), self.tile.step)

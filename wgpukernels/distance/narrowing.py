@@ -98,16 +98,25 @@ def _rescale_rows(rows: Array) -> Array:
         )
 
 
-def _recentre_rows(rows: Array) -> Array:
+def _recentre_rows(rows: Array, column: int = 0) -> Array:
     if not is_wide(rows):
         return rows
     if rows.dtype.kind in "iu":
-        below = rows < rows[:, :1]  # a gap between integers always fits the unsigned type
-        gap = np.where(below, rows[:, :1] - rows, rows - rows[:, :1]).astype(f"u{rows.itemsize}")
+        below = rows < rows[:, [column]]  # a gap between integers always fits the unsigned type
+        gap = np.where(below, rows[:, [column]] - rows, rows - rows[:, [column]]).astype(f"u{rows.itemsize}")
         return np.asarray(np.where(below, -1.0, 1.0) * gap)
     rows = _rescale_rows(rows)
     with np.errstate(invalid="ignore"):
-        return _rescale_rows(rows - rows[:, :1])
+        return _rescale_rows(rows - rows[:, [column]])
+
+
+def weighted_direction(importance: Array, centred: bool, rows: Array) -> Array:
+    """Narrow for a weighted cosine or correlation, where a column that does not count must set no scale."""
+    if not is_wide(rows) or not rows.size:
+        return rows
+    heaviest = int(importance.argmax())
+    rows = np.where((importance == 0) & np.isfinite(rows), rows[:, [heaviest]], rows)
+    return _recentre_rows(rows, heaviest) if centred else _rescale_rows(rows)
 
 
 def _survives_narrowing(rows: Array) -> Array:
@@ -133,7 +142,7 @@ def _unmatched_as_nan(rows: Array) -> Array:
 
 
 def _labels(arrays: list[Array]) -> list[Array]:
-    """Give float32 values that are equal exactly where these are: each one's rank in its column."""
+    """Give float32 values that are equal exactly where these are: zero, or each one's rank in its column."""
     # NumPy would compare int64 with uint64 as float64.
     common = object if {array.dtype.kind for array in arrays} == {"i", "u"} else None
     labels = np.empty((arrays[0].shape[1], sum(map(len, arrays))), np.float32)
@@ -144,6 +153,7 @@ def _labels(arrays: list[Array]) -> list[Array]:
             labels[column].view(np.uint32)[:] = (
                 np.unique(values, return_inverse=True)[1] + _SMALLEST_NORMAL_BITS
             )
+            labels[column, values == 0] = 0
             labels[column, values != values] = np.nan
 
     in_parallel(label, len(labels), labels.nbytes)

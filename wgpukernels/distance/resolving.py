@@ -1,6 +1,7 @@
 """From a metric's name, options and operands to the row of the table that computes it."""
 
 import math
+from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from ..runtime.host import Array
 from ..runtime.storage import upload_table
 from .metrics import BOOLEAN_METRICS, METRICS, Metric, metric_name, minkowski
 from .moments import Whitening, inverse_covariance, variances
-from .narrowing import narrowed_rows
+from .narrowing import narrowed_rows, row_blocks, weighted_direction
 from .weighting import weighted
 
 _OPTIONS = {
@@ -49,14 +50,33 @@ class Resolved(NamedTuple):
                 BitRows(name, array) if isinstance(array, np.ndarray) else Rows(name, array)
                 for name, array in arrays.items()
             ]
+        elif self.metric.angular and self.columns is not None:
+            transform = partial(
+                weighted_direction, self.columns.prod(axis=1), self.metric.prepare == "centred"
+            )
+            operands = [Rows(name, array, transform) for name, array in arrays.items()]
         else:
             operands = narrowed_rows(self.metric.invariance, **arrays)
         if self.columns is not None:
             padding = self.metric.depth_for(len(self.columns)) - len(self.columns)
             table = upload_table(device, np.pad(self.columns, ((0, padding), (0, 0))))
             for rows in operands:
+                _check_range(rows, self.columns[:, 0])
                 rows.columns = table
         return operands
+
+
+def _check_range(rows: Rows, factors: Array) -> None:
+    raised = np.flatnonzero(factors > 1)
+    if not len(raised) or not isinstance(rows.array, np.ndarray):
+        return
+    limits = np.finfo(np.float32).max / factors[raised]
+    for block in row_blocks(np.atleast_2d(rows.array)):
+        for column in raised[
+            np.maximum(block.max(axis=0), -block.min(axis=0).astype(float))[raised] > limits
+        ]:
+            if (np.isfinite(values := block[:, column]) & (np.abs(values) > limits[raised == column])).any():
+                raise ValueError(f"column {column} of {rows.name}, once weighted, is past float32's range")
 
 
 def resolve_metric(metric: object, options: dict[str, Any], operands: list[AnyArray]) -> Resolved:

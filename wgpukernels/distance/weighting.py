@@ -4,7 +4,6 @@ Each feature gets two float32 numbers: a factor that `wgsl/pack.wgsl` multiplies
 `w` that its terms can name. Where differences matter the factor is a power of two, so they stay exact.
 """
 
-import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from ..runtime.host import Array
 from .metrics import BOOLEAN_METRICS, HEAVY_TILE, METRICS, Metric, braycurtis, canberra, quotient
 
 _FLOAT32 = np.finfo(np.float32)
+_COMFORTABLE_EXPONENT = 60
 _POWERS = {"cityblock": 1, "euclidean": 2, "sqeuclidean": 2}
 _WEIGHTED_TERMS = {
     METRICS["cityblock"].accumulate: "fma(w, abs(a - b), sum)",
@@ -24,7 +24,9 @@ _RATIOS = {
     "braycurtis": braycurtis("w * "),
     "hamming": quotient("label", _APART, "w", "relabelling"),
     # With weights, SciPy's dice counts the places where values differ, and those where neither is zero.
-    "dice": quotient("label", _APART, "w * f32(min(a, b) != 0u)", finish="quotient(sum, sum + 2.0 * sum1)"),
+    "dice": quotient(
+        "label", _APART, "w * f32(min(a, b) != 0u)", "relabelling", "quotient(sum, sum + 2.0 * sum1)"
+    ),
 }
 
 
@@ -51,7 +53,7 @@ def weighted(name: str, metric: Metric, p: float, weights: Array, argument: str)
             metric, weights = _RATIOS.get(name) or _boolean(name), relative
         else:
             metric, p = _minkowski(metric), _POWERS.get(name, p)
-            factors, weights = _split(weights, p, rooted=metric.scaled and not metric.whole_power)
+            factors, weights = _split(weights, p, whole=bool(metric.whole_power) or not metric.scaled)
         table = np.column_stack([factors, weights])
         for column in np.flatnonzero((np.isfinite(table) & (np.abs(table) > _FLOAT32.max)).any(axis=1))[:1]:
             raise ValueError(f"{argument} scales column {column} past float32's range; rescale it")
@@ -66,21 +68,19 @@ def _boolean(name: str) -> Metric:
 
 
 def _minkowski(metric: Metric) -> Metric:
-    if not metric.scaled:
-        term = _WEIGHTED_TERMS[metric.accumulate]
-    elif metric.whole_power:
-        term = "fma(w, scaled_power(a - b, peak), sum)"
-    else:
-        term = "sum + scaled_power(w * (a - b), peak)"
+    term = "fma(w, scaled_power(a - b, peak), sum)" if metric.scaled else _WEIGHTED_TERMS[metric.accumulate]
     rescue = metric.rescue and _minkowski(metric.rescue)
     return replace(metric, accumulate=term, cost=metric.cost + 1, rescue=rescue)
 
 
-def _split(weights: Array, p: float, *, rooted: bool) -> tuple[Array, Array]:
-    """Write each weight as factor**p times a rest from 1 up to 2**p. `rooted` gives the rest's p-th root."""
+def _split(weights: Array, p: float, *, whole: bool) -> tuple[Array, Array]:
+    """Write each weight as factor**p times a rest, which for a `whole` p must be from 1 up to 2**p."""
     ordinary = np.isfinite(weights) & (weights != 0)
-    mantissas, exponents = np.frexp(weights)
-    octaves = np.where(ordinary, np.log2(np.abs(weights)) / p if rooted else (exponents - 1) // p, 0)
-    whole = np.floor(np.clip(octaves, -1000, 1000)).astype(int)
-    rest = np.exp2(octaves % 1) if rooted else np.ldexp(mantissas, exponents - whole * math.floor(p))
-    return np.ldexp(1.0, whole) * (weights != 0), np.where(ordinary, rest, np.where(weights == 0, 1, weights))
+    exponents = np.where(ordinary, np.frexp(weights)[1] - 1, 0)
+    octaves = (
+        exponents // p if whole else np.trunc(exponents / p) * (np.abs(exponents) > _COMFORTABLE_EXPONENT)
+    )
+    octaves = np.clip(octaves, -1000, 1000)
+    rest = np.frexp(weights)[0] * 2 * np.exp2(exponents - octaves * p)
+    rest = np.select([ordinary, weights == 0, weights > 0], [rest, 1, np.inf], np.nan)
+    return np.exp2(octaves) * (weights != 0), rest

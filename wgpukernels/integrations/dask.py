@@ -47,7 +47,7 @@ def knn(
 ) -> wk.Neighbors:
     """As `wgpukernels.knn`, but lazy: `Neighbors` of two Dask arrays, best computed together."""
     if np.ndim(queries) == 1:
-        found = knn(da.asarray(queries)[None], vectors, k, metric, **kwargs)
+        found = knn(_lazy(queries)[None], vectors, k, metric, **kwargs)
         return wk.Neighbors(found.distances[0], found.ids[0])
     left, right = _operands(queries=queries, vectors=vectors)
     if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
@@ -117,6 +117,7 @@ class ShardedIndex:
         if ef is not None and self._kind != "hnsw":
             raise ValueError("ef is for kind='hnsw'; flat shards are searched exactly")
         submit, rows, holders = partial(client.submit, pure=False), np.atleast_2d(queries), self._holders()
+        allow = np.asarray(allow) if isinstance(allow, wk.DeviceArray) else allow
         options = submit(dict, allow=allow, **{} if ef is None else {"ef": ef})
         step, merged = max(_QUERY_BYTES // (rows.itemsize * self.dim), 1), []
         for first in range(0, max(len(rows), 1), step):
@@ -150,9 +151,13 @@ class ShardedIndex:
         return [held.get(shard.key) or None for shard in self._shards]
 
 
+def _lazy(value: ArrayLike) -> da.Array:
+    return da.asarray(np.asarray(value) if isinstance(value, wk.DeviceArray) else value)
+
+
 def _operands(**values: ArrayLike) -> list[da.Array]:
     """Give matrices whose blocks are whole rows."""
-    arrays = {name: da.asarray(value) for name, value in values.items()}
+    arrays = {name: _lazy(value) for name, value in values.items()}
     for name, array in arrays.items():
         if np.isnan(array.shape).any():
             raise ValueError(f"{name} has blocks of unknown size; call {name}.compute_chunk_sizes() first")
@@ -173,6 +178,8 @@ def _blocks(array: da.Array) -> Iterator[tuple[range, Any]]:
 
 def _options(metric: str, given: dict[str, Any], left: da.Array, right: da.Array) -> Any:
     """V and VI must come from all the rows, not from each pair of blocks."""
+    for name in given.keys() & {"out", "progress"}:
+        raise TypeError(f"a lazy call takes no {name}=; use Dask's own `store` and progress bars")
     needed = _SCALED_BY.get(str(metric).lower())
     if needed and given.get(needed) is None:
         rows = da.concatenate([left.astype(np.float64), right.astype(np.float64)])

@@ -16,11 +16,23 @@ __all__ = ["KNeighborsTransformer", "NearestNeighbors", "RadiusNeighborsTransfor
 _Array = NDArray[Any]
 
 _ALGORITHMS = ("auto", "brute", "ball_tree", "kd_tree", "hnsw")
-_METRIC_NAMES = {"l2": "euclidean", "p": "minkowski", "infinity": "chebyshev"}
+_METRIC_NAMES = {
+    "l2": "euclidean",
+    "p": "minkowski",
+    "infinity": "chebyshev",
+    "sokalmichener": "rogerstanimoto",
+}
+_METRICS_BY_POWER = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
+_METRICS = {*neighbors.VALID_METRICS["brute"], "dot", "jensenshannon"} - {
+    "precomputed",
+    "haversine",
+    "nan_euclidean",
+}
 _NEEDED_PARAMS = {"seuclidean": "V", "mahalanobis": "VI"}
 _INDEXED_METRICS = ("euclidean", "cosine")
-# A row's distance to itself is rounding error under these, and exact under the others.
+# Under these, a row's distance to itself is rounding error, or 1 if it has no direction.
 _ANGULAR_METRICS = ("cosine", "correlation")
+_ANGULAR_ROUNDING = 1e-5
 
 
 class _Fitted:
@@ -36,18 +48,22 @@ class _Fitted:
         if self.algorithm not in _ALGORITHMS:
             raise ValueError(f"algorithm must be one of {', '.join(_ALGORITHMS)}, got {self.algorithm!r}")
         metric, options = self._effective_metric()
-        rows = self._rows(X, reset=True)
+        rows = self._rows(getattr(X, "_fit_X", X), reset=True)  # X may be a fitted estimator
         knn(rows[:1], rows[:1], 1, metric, **options)  # a bad metric should fail here, not in a search
         self._index = self._indexed(rows, metric, options)
         self._fit_X, self.effective_metric_, self.effective_metric_params_ = rows, metric, options
+        self._tree, self._fit_method = None, "brute"  # read when scikit-learn refits from this estimator
         self.n_samples_fit_ = self._n_features_out = len(rows)
         return self
 
     def _effective_metric(self) -> tuple[str, dict[str, Any]]:
         metric, options = _METRIC_NAMES.get(self.metric, self.metric), dict(self.metric_params or {})
-        if metric == "minkowski" and options.setdefault("p", self.p) == 2:
-            metric = "euclidean"
-            del options["p"]
+        if isinstance(metric, str) and metric not in _METRICS:
+            raise ValueError(f"metric must be one of {', '.join(sorted(_METRICS))}, got {metric!r}")
+        if metric == "minkowski" and options.setdefault("p", self.p) in _METRICS_BY_POWER:
+            metric = _METRICS_BY_POWER[options.pop("p")]
+        if metric == "mahalanobis" and "V" in options:
+            options["VI"] = np.linalg.inv(options.pop("V"))
         if (needed := _NEEDED_PARAMS.get(metric)) and options.get(needed) is None:
             raise ValueError(f"metric={metric!r} needs metric_params={{{needed!r}: ...}}")
         return metric, {name: value for name, value in options.items() if value is not None}
@@ -70,12 +86,11 @@ class _Fitted:
         narrow = queries.dtype == self._fit_X.dtype == np.float32
         return np.asarray(found, np.float32 if narrow else np.float64)
 
-    def _settle_self_distances(self, distances: _Array, ids: _Array, owners: _Array) -> None:
-        """Make a row's distance to itself zero, and so too any that rounding put before it."""
-        if self.effective_metric_ in _ANGULAR_METRICS:
-            own, rounding = (ids == owners) & (distances < 0.5), np.zeros(self.n_samples_fit_)
-            rounding[ids[own]] = distances[own]
-            distances[distances <= rounding[owners]] = 0
+    def _zero_rounding(self, distances: _Array, ids: _Array, owners: _Array) -> None:
+        """Whatever is as near to a fitted row as it seems to itself is at distance zero."""
+        own, rounding = (ids == owners) & (distances < 0.5), np.zeros(self.n_samples_fit_)
+        rounding[ids[own]] = distances[own]
+        distances[distances <= rounding[owners]] = 0
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()  # type: ignore[misc]
@@ -118,14 +133,16 @@ class _Nearest(_Fitted):
             found = self._index.search(queries, wanted)
         distances, ids = self._distances(found.distances, queries), np.asarray(found.ids)
         owners = np.arange(len(ids))[:, None]
-        if fitted:
-            if isinstance(self._index, HNSWIndex):
-                _include_self(distances, ids)
-            self._settle_self_distances(distances, ids, owners)
-        if X is None:
+        # A walk can miss the row itself, which users of a neighbour graph count on.
+        unsure = fitted and (self.effective_metric_ in _ANGULAR_METRICS or isinstance(self._index, HNSWIndex))
+        if unsure:
+            self._zero_rounding(distances, ids, owners)
+        if unsure or X is None:
             others = ids != owners
-            others[others.all(axis=1), -1] = False  # copies of the row came before it
-            distances, ids = distances[others].reshape(-1, k), ids[others].reshape(-1, k)
+            others[others.all(axis=1), -1] = False
+            distances, ids = (array[others].reshape(len(array), wanted - 1) for array in (distances, ids))
+        if unsure and X is not None:
+            distances, ids = np.insert(distances, 0, 0, axis=1), np.hstack([owners, ids])
         return (distances, ids) if return_distance else ids
 
 
@@ -142,30 +159,25 @@ class _Within(_Fitted):
         """Find the fitted rows within `radius` of each row. This is always exact, and always sorted."""
         queries, fitted = self._queries(X)
         radius = check_scalar(self.radius if radius is None else radius, "radius", Real, min_val=0)
+        unsure = fitted and self.effective_metric_ in _ANGULAR_METRICS
+        reach = max(radius, _ANGULAR_ROUNDING) if unsure else radius
         found = radius_search(
-            queries, self._fit_X, radius, self.effective_metric_, **self.effective_metric_params_
+            queries, self._fit_X, reach, self.effective_metric_, **self.effective_metric_params_
         )
-        offsets, distances, ids = (
-            np.asarray(found[0]),
-            self._distances(found[1], queries),
-            np.asarray(found[2]),
-        )
-        if fitted:
-            owners = np.repeat(np.arange(len(queries)), np.diff(offsets))
-            self._settle_self_distances(distances, ids, owners)
-            if X is None:
-                others = np.flatnonzero(ids != owners)
-                offsets, distances, ids = np.searchsorted(others, offsets), distances[others], ids[others]
+        offsets, ids, rows = np.asarray(found[0]), np.asarray(found[2]), np.arange(len(queries))
+        distances = self._distances(found[1], queries)
+        if unsure or X is None:
+            owners = np.repeat(rows, np.diff(offsets))
+            if unsure:
+                self._zero_rounding(distances, ids, owners)
+            others = np.flatnonzero((ids != owners) & ((reach == radius) | (distances <= radius)))
+            offsets, distances, ids = np.searchsorted(others, offsets), distances[others], ids[others]
+        if unsure and X is not None:
+            distances, ids = np.insert(distances, offsets[:-1], 0), np.insert(ids, offsets[:-1], rows)
+            offsets = offsets + np.arange(len(offsets))
         return (
             (_ragged(distances, offsets), _ragged(ids, offsets)) if return_distance else _ragged(ids, offsets)
         )
-
-
-def _include_self(distances: _Array, ids: _Array) -> None:
-    """A walk can miss the row itself, which users of a neighbour graph count on."""
-    missed = np.flatnonzero((ids != np.arange(len(ids))[:, None]).all(axis=1))
-    for array, own in ((distances, np.zeros(len(missed))), (ids, missed)):
-        array[missed] = np.column_stack([own, array[missed, :-1]])
 
 
 def _ragged(values: _Array, offsets: _Array) -> _Array:

@@ -26,6 +26,7 @@ Deliver = Callable[[Lists, Array | None], Array]
 
 # With fewer rows for each ranked group, rescoring the groups costs as much as scoring every row.
 _ROWS_PER_RANKED = 48
+_NOT_FINITE = "a value is NaN or inf, or is past float32's range once weighted"
 
 
 class NotFiniteError(ValueError):
@@ -58,7 +59,7 @@ class ExactSearch:
             if statuses.max() < DOUBTFUL:
                 break
             if statuses.max() >= NOT_FINITE:
-                raise NotFiniteError
+                raise NotFiniteError(_NOT_FINITE)
             chosen = (np.arange(queries.rows) if chosen is None else chosen)[statuses >= DOUBTFUL]
             self._advance(-len(chosen) * self._vectors.count)
         return lists
@@ -152,7 +153,7 @@ class ExactSearch:
             self._advance(-queries.rows * self._vectors.count)
         words = self._count(queries, radius, None)
         if words[0]:
-            raise NotFiniteError
+            raise NotFiniteError(_NOT_FINITE)
         return words[1:]
 
     def _widened(self, radius: float) -> float:

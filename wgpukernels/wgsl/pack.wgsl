@@ -162,12 +162,14 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
     {% if form == "centred" %}
     // Measuring from one of its values keeps a large offset out of the mean, and makes a constant row zero.
     {% if weighted %}
-    var weighty = vec4u();
+    // A weight's leading bits, above its feature's number.
+    const FEATURE_BITS = 0x1ffffu;
+    var heaviest = vec4u();
     for (var k = lane; k < params.dim; k += 4u * LANES) {
-        weighty = select(weighty, features(k), weights(k) > vec4f());
+        heaviest = max(heaviest, (bitcast<vec4u>(weights(k)) & vec4u(~FEATURE_BITS)) | features(k));
     }
     {% endif %}
-    let origin = rescale(load({{ "row_max(weighty)" if weighted else "0u" }}), peak).x;
+    let origin = rescale(load({{ "row_max(heaviest) & FEATURE_BITS" if weighted else "0u" }}), peak).x;
     var total = vec4f();
     for (var k = lane; k < params.dim; k += 4u * LANES) {
         total += deviation(k, peak, origin, 0.0){{ " * weights(k)" if weighted }};

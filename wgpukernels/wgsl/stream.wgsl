@@ -201,7 +201,7 @@ fn {{ name }}(starts: vec4u, wanted: u32) -> u32 {
 {% if metric.scaled %}
 {% call sweep() %}
 {% for q in range(queries) %}
-            peak{{ q }} = max(peak{{ q }}, bitcast<vec4u>({{ metric.difference("a%d" % q, "b") }}) & vec4u(~SIGN_BIT));
+            peak{{ q }} = max(peak{{ q }}, bitcast<vec4u>(a{{ q }} - b) & vec4u(~SIGN_BIT));
 {% endfor %}
 {% endcall %}
 {% for q in range(queries) %}

@@ -39,6 +39,15 @@ fn unless_degenerate(peak: f32, distance: f32) -> f32 {
     return select(peak, distance, is_normal(peak));
 }
 
+// A weight can be negative or not finite, whatever the peak.
+fn weighed(sum: f32, distance: f32) -> f32 {
+{% if metric.weighted %}
+    return select(distance, from_bits(min(bitcast<u32>(sum), NAN_BITS)), bitcast<u32>(sum) >= INF_BITS);
+{% else %}
+    return distance;
+{% endif %}
+}
+
 {% if metric.whole_power %}
 // Scaling by a power of two is exact, so sums of integers stay exact.
 fn scale_exponent(peak: f32) -> i32 {
@@ -63,13 +72,7 @@ fn scaled_root(sum: f32, peak: f32) -> f32 {
     {% else %}
     let leading = exp2((log2(mantissa(sum)) + f32(power % P)) / f32(P));
     {% endif %}
-    let distance = unless_degenerate(peak, times_pow2(leading, scale_exponent(peak) + i32(power / P)));
-    {% if metric.weighted %}
-    // A weight can be negative or not finite, whatever the peak.
-    return select(distance, from_bits(min(bitcast<u32>(sum), NAN_BITS)), bitcast<u32>(sum) >= INF_BITS);
-    {% else %}
-    return distance;
-    {% endif %}
+    return weighed(sum, unless_degenerate(peak, times_pow2(leading, scale_exponent(peak) + i32(power / P))));
 }
 {% else %}
 // (|difference| / peak)^p by logarithms. Exponents and mantissas go apart, so that nothing overflows.
@@ -80,9 +83,9 @@ fn scaled_power(difference: f32, peak: f32) -> f32 {
 }
 
 fn scaled_root(sum: f32, peak: f32) -> f32 {
-    let octaves = clamp(log2(max(sum, 1.0)) / params.p, 0.0, 300.0);
-    let distance = times_pow2(mantissa(peak) * exp2(fract(octaves)), exponent(peak) + i32(octaves));
-    return unless_degenerate(peak, distance);
+    let octaves = clamp(log2(max(sum, {{ "0x1p-126f" if metric.weighted else "1.0" }})) / params.p, -300.0, 300.0);
+    let distance = times_pow2(mantissa(peak) * exp2(fract(octaves)), exponent(peak) + i32(floor(octaves)));
+    return weighed(sum, unless_degenerate(peak, distance));
 }
 {% endif %}
 {% endif %}

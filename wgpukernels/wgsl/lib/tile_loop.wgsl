@@ -164,7 +164,7 @@ fn finish(sum: f32, {% for n in more %}sum{{ n }}: f32, {% endfor %}peak: f32, r
 {% endif %}
 {% if metric.scaled %}
 {% call(cell, a, b) sweep(1) %}
-peak{{ cell }} = max(peak{{ cell }}, bitcast<vec4u>({{ metric.difference(a, b) }}) & vec4u(~SIGN_BIT));
+peak{{ cell }} = max(peak{{ cell }}, bitcast<vec4u>({{ a }} - {{ b }}) & vec4u(~SIGN_BIT));
 {% endcall %}
 {% endif %}
 {% call(cell, a, b) sweep(blocks) %}
