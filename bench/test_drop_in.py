@@ -1,6 +1,7 @@
 """What changing one import gains: every metric beside SciPy, and a neighbour graph beside scikit-learn."""
 
-import time
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn import neighbors
 
 import wgpukernels as wk
 from bench.fashion_mnist import images
+from bench.timing import timed
 from wgpukernels.integrations.sklearn import KNeighborsTransformer
 
 OURS = "wgpukernels"
@@ -18,11 +20,7 @@ BOOLEAN = ("dice", "hamming", "jaccard", "rogerstanimoto", "russellrao", "sokals
 # SciPy's time is linear in the rows of XA, so it is taken on this many and scaled up.
 SLICES = {"mahalanobis": 2, "jensenshannon": 16, "minkowski": 16}
 USUAL_SLICE = 128
-
-
-def timed(call):
-    start = time.perf_counter()
-    return call(), time.perf_counter() - start
+GRAPH_SLICE = 20_000
 
 
 @pytest.mark.parametrize(
@@ -51,10 +49,13 @@ def test_every_metric(measure, report, metric, dtype):
 
 def test_neighbour_graph(measure, report):
     x, work = images("train").astype(np.float32), "KNeighborsTransformer, k=30, Fashion-MNIST"
-    expected, seconds = timed(partial(neighbors.KNeighborsTransformer(n_neighbors=30).fit_transform, x))
-    report(work, "scikit-learn", seconds, "15x")
+    peer = neighbors.KNeighborsTransformer(n_neighbors=30).fit(x)
+    # In a process of its own: beside Faiss's copy of OpenMP, scikit-learn's search is far slower.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        expected, seconds = process.submit(timed, partial(peer.transform, x[:GRAPH_SLICE])).result()
+    report(work, "scikit-learn", seconds * len(x) / GRAPH_SLICE, "15x")
 
     def check(graph):
-        np.testing.assert_allclose(graph.data, expected.data, 1e-5)
+        np.testing.assert_allclose(graph.data[: expected.nnz], expected.data, 1e-5)
 
     measure(work, OURS, partial(KNeighborsTransformer(n_neighbors=30).fit_transform, x), check)

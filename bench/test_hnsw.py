@@ -15,6 +15,7 @@ import torch
 import wgpukernels as wk
 from bench.fashion_mnist import images
 from bench.plot import CURVES
+from bench.timing import timed
 from bench.vectors import manifold
 from wgpukernels.runtime.device import current_device
 
@@ -50,16 +51,6 @@ def true_neighbours(queries, x):
     rows = torch.from_numpy(x).cuda().double()
     parts = torch.from_numpy(queries).cuda().double().split(500_000_000 // len(x))
     return torch.cat([torch.cdist(part, rows).topk(K, largest=False).indices for part in parts]).cpu().numpy()
-
-
-def timed(call, repeats=1):
-    """Give the last result and the median time."""
-    seconds = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        result = call()
-        seconds.append(time.perf_counter() - start)
-    return result, np.median(seconds)
 
 
 @pytest.fixture(scope="module", params=DATA)
