@@ -134,14 +134,16 @@ class _Nearest(_Fitted):
         distances, ids = self._distances(found.distances, queries), np.asarray(found.ids)
         owners = np.arange(len(ids))[:, None]
         # A walk can miss the row itself, which users of a neighbour graph count on.
-        unsure = fitted and (self.effective_metric_ in _ANGULAR_METRICS or isinstance(self._index, HNSWIndex))
-        if unsure:
+        placing_self = fitted and (
+            self.effective_metric_ in _ANGULAR_METRICS or isinstance(self._index, HNSWIndex)
+        )
+        if placing_self:
             self._zero_rounding(distances, ids, owners)
-        if unsure or X is None:
+        if placing_self or X is None:
             others = ids != owners
             others[others.all(axis=1), -1] = False
             distances, ids = (array[others].reshape(len(array), wanted - 1) for array in (distances, ids))
-        if unsure and X is not None:
+        if placing_self and X is not None:
             distances, ids = np.insert(distances, 0, 0, axis=1), np.hstack([owners, ids])
         return (distances, ids) if return_distance else ids
 
@@ -159,20 +161,20 @@ class _Within(_Fitted):
         """Find the fitted rows within `radius` of each row. This is always exact, and always sorted."""
         queries, fitted = self._queries(X)
         radius = check_scalar(self.radius if radius is None else radius, "radius", Real, min_val=0)
-        unsure = fitted and self.effective_metric_ in _ANGULAR_METRICS
-        reach = max(radius, _ANGULAR_ROUNDING) if unsure else radius
+        placing_self = fitted and self.effective_metric_ in _ANGULAR_METRICS
+        reach = max(radius, _ANGULAR_ROUNDING) if placing_self else radius
         found = radius_search(
             queries, self._fit_X, reach, self.effective_metric_, **self.effective_metric_params_
         )
         offsets, ids, rows = np.asarray(found[0]), np.asarray(found[2]), np.arange(len(queries))
         distances = self._distances(found[1], queries)
-        if unsure or X is None:
+        if placing_self or X is None:
             owners = np.repeat(rows, np.diff(offsets))
-            if unsure:
+            if placing_self:
                 self._zero_rounding(distances, ids, owners)
             others = np.flatnonzero((ids != owners) & ((reach == radius) | (distances <= radius)))
             offsets, distances, ids = np.searchsorted(others, offsets), distances[others], ids[others]
-        if unsure and X is not None:
+        if placing_self and X is not None:
             distances, ids = np.insert(distances, offsets[:-1], 0), np.insert(ids, offsets[:-1], rows)
             offsets = offsets + np.arange(len(offsets))
         return (
