@@ -13,8 +13,11 @@ import numpy as np
 from scipy.sparse import csgraph, csr_array
 from scipy.spatial import distance
 
+import wgpukernels as wk
+
 ROOT = Path(__file__).parent.parent
 SPACES = {"euclidean": "l2", "cosine": "cosine", "dot": "ip"}
+QUICK = {"M": 8, "ef_construction": 32}
 COUNTING = ("hamming", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 
 
@@ -131,6 +134,31 @@ def assert_nearest(found, queries, x, metric="euclidean", ids=None, **options):
     left_out = expected + allowed
     np.put_along_axis(left_out, rows, np.inf, 1)
     assert (left_out.min(axis=1) >= np.take_along_axis(expected - allowed, rows, 1).max(axis=1)).all()
+
+
+def assert_follows_a_dictionary(index, steps, odds, octaves, id_range, **search_options):
+    """Add, replace, remove and compact at these odds, with up to 2**octaves rows at a time."""
+    rng, model = np.random.default_rng(0), {}
+    for step in range(steps):
+        action = rng.choice(["add", "replace", "remove", "compact"], p=odds)
+        rows = gaussian(int(2 ** rng.uniform(0, octaves)), index.dim, step).round()
+        if action == "remove":
+            gone = rng.permutation(list(model))[: len(model) // 3]
+            index.remove(gone)
+            model = {key: row for key, row in model.items() if key not in set(gone)}
+        elif action == "compact":
+            index.compact()
+        else:
+            ids = rng.integers(0, id_range, len(rows)) if action == "replace" else None
+            given = wk.to_device(rows) if step % 2 else rows
+            for key, row in zip(index.add(given, ids, replace=action == "replace"), rows, strict=True):
+                model.pop(key, None)
+                model[key] = row
+        assert len(index) == len(model)
+        stored = np.reshape(list(model.values()), (-1, index.dim))
+        found = index.search(rows[:3], 7, **search_options)
+        assert_nearest(found, rows[:3], stored, index.metric, np.array(list(model)))
+    np.testing.assert_array_equal(index.get(list(model)), stored)
 
 
 def recall(ids, truth):

@@ -10,6 +10,7 @@ import pytest
 import wgpukernels as wk
 from bench.vectors import manifold
 from tests.support import (
+    QUICK,
     SPACES,
     assert_connected,
     assert_nearest,
@@ -25,7 +26,6 @@ from wgpukernels.runtime.device import current_device
 
 pytestmark = pytest.mark.usefixtures("walk_only")
 
-QUICK = {"M": 8, "ef_construction": 32}
 EFS = (10, 40)
 
 

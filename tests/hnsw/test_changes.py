@@ -10,7 +10,9 @@ import pytest
 import wgpukernels as wk
 from bench.vectors import manifold
 from tests.support import (
+    QUICK,
     assert_connected,
+    assert_follows_a_dictionary,
     assert_nearest,
     assert_same_index,
     faiss_index,
@@ -22,33 +24,12 @@ from tests.support import (
 from wgpukernels.hnsw import search
 from wgpukernels.runtime.launcher import Batch
 
-QUICK = {"M": 8, "ef_construction": 32}
-
 
 @pytest.mark.parametrize(("metric", "storage"), [("euclidean", "float16"), ("dot", "float32")])
 def test_random_changes_match_a_dictionary(profile, metric, storage):
-    rng, model = np.random.default_rng(0), {}
     index = wk.HNSWIndex(5, metric, M=3, ef_construction=16, storage=storage)
-    for step in range(30):
-        action = rng.choice(["add", "replace", "remove", "compact"], p=[0.4, 0.3, 0.15, 0.15])
-        rows = gaussian(int(2 ** rng.uniform(0, 7)), 5, step).round()
-        if action == "remove":
-            gone = rng.permutation(list(model))[: len(model) // 3]
-            index.remove(gone)
-            model = {key: row for key, row in model.items() if key not in set(gone)}
-        elif action == "compact":
-            index.compact()
-        else:
-            ids = rng.integers(0, 300, len(rows)) if action == "replace" else None
-            given = wk.to_device(rows) if step % 2 else rows
-            for key, row in zip(index.add(given, ids, replace=action == "replace"), rows, strict=True):
-                model.pop(key, None)
-                model[key] = row
-        assert len(index) == len(model)
-        stored = np.reshape(list(model.values()), (-1, 5))
-        assert_nearest(index.search(rows[:3], 7, ef=700), rows[:3], stored, metric, np.array(list(model)))
+    assert_follows_a_dictionary(index, steps=30, odds=[0.4, 0.3, 0.15, 0.15], octaves=7, id_range=300, ef=700)
     assert_connected(index)
-    np.testing.assert_array_equal(index.get(list(model)), stored)
 
 
 @pytest.mark.parametrize("compacting", [False, True])

@@ -12,13 +12,12 @@ import pytest
 from distributed import Client, Event, LocalCluster
 
 import wgpukernels as wk
-from tests.support import doc_examples, gaussian, recall
+from tests.support import QUICK, doc_examples, gaussian, recall
 from wgpukernels.integrations import dask as wkd
 
 # Whole numbers, so that many distances tie.
 X, QUERIES = (2 * gaussian(1000, 6)).round(), (2 * gaussian(50, 6, 1)).round()
 BLOCKED = da.from_array(X, chunks=((300, 3, 0, 397, *[50] * 6), (4, 2)))
-QUICK = {"M": 8, "ef_construction": 32}
 
 
 @pytest.fixture(scope="module")

@@ -9,11 +9,10 @@ from sklearn.manifold import TSNE, Isomap, trustworthiness
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from tests.support import gaussian, recall
+from tests.support import QUICK, gaussian, recall
 from wgpukernels.integrations import sklearn as ours
 
 X, QUERIES = gaussian(300, 7).astype(np.float64), gaussian(40, 7, 1).astype(np.float64)
-QUICK = {"M": 8, "ef_construction": 32}
 METRICS = [
     {},
     {"p": 1},

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import wgpukernels as wk
-from tests.support import assert_nearest, gaussian, nearest
+from tests.support import assert_follows_a_dictionary, assert_nearest, gaussian, nearest
 
 STORAGES = ["float32", "float16"]
 
@@ -53,26 +53,8 @@ def test_agrees_with_faiss():
 
 @pytest.mark.parametrize("storage", STORAGES)
 def test_random_changes_match_a_dictionary(profile, storage):
-    rng, index, model = np.random.default_rng(0), wk.FlatIndex(10, storage=storage), {}
-    for step in range(40):
-        action = rng.choice(["add", "replace", "remove", "compact"], p=[0.4, 0.3, 0.2, 0.1])
-        rows = gaussian(int(2 ** rng.uniform(0, 11)), 10, step).round()
-        if action == "remove":
-            gone = rng.permutation(list(model))[: len(model) // 3]
-            index.remove(gone)
-            model = {key: row for key, row in model.items() if key not in set(gone)}
-        elif action == "compact":
-            index.compact()
-        else:
-            ids = rng.integers(0, 3000, len(rows)) if action == "replace" else None
-            given = wk.to_device(rows) if step % 2 else rows
-            for key, row in zip(index.add(given, ids, replace=action == "replace"), rows, strict=True):
-                model.pop(key, None)
-                model[key] = row
-        assert len(index) == len(model)
-        stored = np.reshape(list(model.values()), (-1, 10))
-        assert_nearest(index.search(rows[:3], 7), rows[:3], stored, ids=np.array(list(model)))
-    np.testing.assert_array_equal(index.get(list(model)), stored)
+    index = wk.FlatIndex(10, storage=storage)
+    assert_follows_a_dictionary(index, steps=40, odds=[0.4, 0.3, 0.2, 0.1], octaves=11, id_range=3000)
 
 
 def test_default_ids_continue_from_the_largest_ever_used():

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..arguments import AnyArray
 from ..runtime.host import Array
 from .narrowing import row_blocks
 
@@ -71,9 +72,9 @@ class Whitening:
     signs: Array
 
     @classmethod
-    def of(cls, inverse: Array, rows: Array) -> "Whitening":
+    def of(cls, inverse: Array, rows: AnyArray) -> "Whitening":
         """Centring on some of `rows` keeps the results small, so that float32 keeps their differences."""
-        dim, sample = len(inverse), rows[:_CENTRE_ROWS].astype(np.float64)
+        dim, sample = len(inverse), np.asarray(rows[:_CENTRE_ROWS]).astype(np.float64)
         centre = np.median(np.where(np.isfinite(sample), sample, 0), axis=0) if len(sample) else np.zeros(dim)
         if not np.isfinite(inverse).all():
             return cls(centre, np.full((dim, dim), np.nan), np.full(dim, np.nan))

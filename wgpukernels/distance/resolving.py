@@ -67,15 +67,15 @@ class Resolved(NamedTuple):
 
 
 def _check_range(rows: Rows, factors: Array) -> None:
-    raised = np.flatnonzero(factors > 1)
-    if not len(raised) or not isinstance(rows.array, np.ndarray):
+    raised = factors > 1
+    if not raised.any() or not isinstance(rows.array, np.ndarray):
         return
-    limits = np.finfo(np.float32).max / factors[raised]
+    limits = np.finfo(np.float32).max / np.where(raised, factors, 1)
     for block in row_blocks(np.atleast_2d(rows.array)):
-        for column in raised[
-            np.maximum(block.max(axis=0), -block.min(axis=0).astype(float))[raised] > limits
-        ]:
-            if (np.isfinite(values := block[:, column]) & (np.abs(values) > limits[raised == column])).any():
+        peaks = np.maximum(block.max(axis=0), -block.min(axis=0).astype(float))
+        for column in np.flatnonzero(raised & (peaks > limits)):
+            values = block[:, column]  # the peak may be an inf, which is no overflow
+            if (np.isfinite(values) & (np.abs(values) > limits[column])).any():
                 raise ValueError(f"column {column} of {rows.name}, once weighted, is past float32's range")
 
 
@@ -90,7 +90,7 @@ def resolve_metric(metric: object, options: dict[str, Any], operands: list[AnyAr
             weights = 1 / (variances(_on_host(operands)) if given is None else given)
         return _weighted("euclidean", Resolved(METRICS[name]), weights, "V")
     if name == "mahalanobis":
-        return _mahalanobis(_table(options, "VI", (dim, dim)), _on_host(operands))
+        return _mahalanobis(_table(options, "VI", (dim, dim)), operands)
 
     plain = Resolved(METRICS[name])
     if name == "minkowski":
@@ -122,8 +122,10 @@ def _weighted(name: str, plain: Resolved, weights: Array, argument: str) -> Reso
     return plain._replace(metric=metric, columns=columns)
 
 
-def _mahalanobis(inverse: Array | None, arrays: list[Array]) -> Resolved:
-    whitening = Whitening.of(inverse_covariance(arrays) if inverse is None else inverse, arrays[-1])
+def _mahalanobis(inverse: Array | None, operands: list[AnyArray]) -> Resolved:
+    if inverse is None:
+        inverse = inverse_covariance(_on_host(operands))
+    whitening = Whitening.of(inverse, operands[-1])
     plain = Resolved(METRICS["mahalanobis"], whitening=whitening)
     return plain if (whitening.signs > 0).all() else _weighted("euclidean", plain, whitening.signs, "VI")
 

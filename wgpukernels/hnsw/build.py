@@ -36,17 +36,18 @@ class Growth:
     def run(self, progress: bool | None) -> ResidentGraph:
         graph, old = self._graph, self._start.links
         nodes = np.arange(old.nodes, graph.rows.count)
-        if len(nodes) and not 2 <= old.upper_width <= old.base_width >= 4:
+        if not len(nodes):  # the rows were copied to give up their spare room, which drops their norms
+            describe(graph.rows, graph.metric, range(old.nodes))
+            return replace(graph, links=old.extended(nodes, in_place=False))
+        if not 2 <= old.upper_width <= old.base_width >= 4:
             raise ValueError(
                 f"linking rows needs M of at least 2, with 4 or more base links and no fewer than M; "
                 f"this index has M={old.upper_width} and {old.base_width}"
             )
-        fingerprints, rewritten = graph.fingerprints, not len(nodes) or graph.shift is not self._start.shift
-        if rewritten:
-            fingerprints = fingerprints.rekeyed(describe(graph.rows, graph.metric, range(old.nodes)))
-        if not len(nodes):  # the rows were copied to give up their spare room
-            return replace(graph, links=old.extended(nodes, in_place=False))
 
+        fingerprints, reshifted = graph.fingerprints, graph.shift is not self._start.shift
+        if reshifted:
+            fingerprints = fingerprints.rekeyed(describe(graph.rows, graph.metric, range(old.nodes)))
         found = describe(graph.rows, graph.metric, range(old.nodes, graph.rows.count))
         fingerprints, earlier = fingerprints.extended(found, nodes)
         twins = earlier >= 0
@@ -56,10 +57,8 @@ class Growth:
         small = bool(
             old.nodes and len(nodes) + levels.sum() <= one_submission and levels.max() <= old.top_level
         )
-        links, has_twins = (
-            old.extended(levels, in_place=small and not rewritten),
-            graph.has_twins or bool(twins.any()),
-        )
+        links = old.extended(levels, in_place=small and not reshifted)
+        has_twins = graph.has_twins or bool(twins.any())
         self._graph = replace(graph, links=links, fingerprints=fingerprints, has_twins=has_twins)
 
         order = self._random.permutation(np.flatnonzero(~twins))

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..arguments import positive_int, real_matrix, whole_number
-from ..distance.narrowing import Shift
 from ..neighbors.admission import storage_name
 from ..neighbors.files import Path, Saved, Snapshot, write_whole
 from ..neighbors.index import Contents, Index
 from ..neighbors.metrics import MIN_PEAK, search_metric_name
+from ..neighbors.offsets import origin_of, shift_of
 from ..neighbors.results import Neighbors
 from ..rows import Rows
 from ..runtime.array import device_for
@@ -200,16 +200,15 @@ class HNSWIndex(Index[ResidentGraph]):
             "next_id": resident.table.next_id,
             "entry": int(graph.layers.entry),
         }
-        shift = resident.shift.origin if resident.shift else np.zeros(self.dim)
+        shift = origin_of(resident.shift, self.dim)
         return self._snapshot(settings, {**graph_arrays(graph), "shift": shift})
 
     def __setstate__(self, state: Snapshot) -> None:
         saved = Saved(state)
         graph, metric = saved_graph(saved), search_metric_name(saved.setting("metric", str))
         graph.check(metric, imported=False)
-        origin = saved.array("shift", np.number, graph.vectors.shape[1:])
-        shift, next_id = Shift(origin) if origin.any() else None, saved.setting("next_id", int)
-        resident = ResidentGraph.of(current_device(), graph, metric, shift, next_id)
+        shift = shift_of(saved.array("shift", np.number, graph.vectors.shape[1:]))
+        resident = ResidentGraph.of(current_device(), graph, metric, shift, saved.setting("next_id", int))
         self._adopt(resident, *(saved.setting(name, int) for name in ("ef_construction", "ef", "seed")))
 
 

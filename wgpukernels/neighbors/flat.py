@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ..arguments import positive_int
 from ..distance.metrics import METRICS, Metric
-from ..distance.narrowing import Shift
 from ..distance.tiling import max_dim
 from ..rows import Rows
 from ..runtime.device import current_device
@@ -20,6 +19,7 @@ from .ids import IdTable, id_array
 from .index import Contents, Index
 from .metrics import search_metric_name
 from .nearest import nearest
+from .offsets import origin_of, shift_of
 from .results import Neighbors
 from .single import SingleSearch
 from .vectors import gathered, no_vectors
@@ -89,7 +89,7 @@ class FlatIndex(Index[_FlatContents]):
         arrays = {
             "vectors": gathered(contents.rows, np.flatnonzero(table.live), dtype),
             "ids": table.ids[table.live],
-            "shift": contents.shift.origin if contents.shift else np.zeros(self.dim),
+            "shift": origin_of(contents.shift, self.dim),
         }
         settings = {"dim": self.dim, "metric": self.metric, "storage": self.storage, "next_id": table.next_id}
         return self._snapshot(settings, arrays)
@@ -103,4 +103,4 @@ class FlatIndex(Index[_FlatContents]):
         origin = saved.array("shift", np.number, (dim,))
         table = IdTable(next_id=max(saved.setting("next_id", int), 0)).extended(ids, replacing=False)
         rows = self._appended(self._contents.rows, Rows("vectors", vectors), ids, False)
-        self._contents = _FlatContents(rows, table, Shift(origin) if origin.any() else None)
+        self._contents = _FlatContents(rows, table, shift_of(origin))

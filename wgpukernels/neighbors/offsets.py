@@ -19,6 +19,14 @@ _TOLERATED_SHARE = 1 / 16
 _DISTINCT_SHARE = 0.99
 
 
+def shift_of(origin: Array) -> Shift | None:
+    return Shift(origin) if origin.any() else None
+
+
+def origin_of(shift: Shift | None, dim: int) -> Array:
+    return shift.origin if shift else np.zeros(dim)
+
+
 def first_shift(vectors: AnyArray, storage: str) -> Shift | None:
     if not is_wide(vectors) or not vectors.size:
         return None
@@ -62,7 +70,7 @@ def unshift(
             f"index's rows lie close to that; {storage} cannot keep both apart, so use another index for it"
         )
     origin[columns] = 0
-    return Shift(origin) if origin.any() else None
+    return shift_of(origin)
 
 
 def restored(stored: Array, shift: Shift) -> Array:
