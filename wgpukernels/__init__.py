@@ -23,6 +23,7 @@ from .runtime.array import DeviceArray
 from .runtime.device import cache_info, devices, synchronize, use_device
 from .runtime.errors import DeviceError
 from .runtime.pipelines import LayoutKey
+from .runtime.profiling import profile
 from .scoring import cosine_similarity, dot_product, euclidean_distance
 from .selection.filtering import filter_by_similarity
 from .selection.topk import topk
@@ -54,6 +55,7 @@ __all__ = [
     "nmf",
     "normalize",
     "pdist",
+    "profile",
     "radius_search",
     "reconstruction_error",
     "similarity_scores",

@@ -14,15 +14,19 @@ from .errors import DeviceError, device_errors
 from .limits import Limits
 from .pipelines import CacheInfo, PipelineCache
 
+TIMESTAMPS = "timestamp-query"
 _POLL_SECONDS = 0.02
 
 
 class Device:
-    """An open adapter with its caches. `required_limits` holds it below what the adapter offers."""
+    """An open adapter with its caches. `required_limits` holds it to those, and to no optional feature."""
 
     def __init__(self, adapter: Adapter, required_limits: Mapping[str, int] | None = None) -> None:
+        features = [] if required_limits else list({TIMESTAMPS} & adapter.handle.features)
         with device_errors(f"be opened ({adapter.info.name})"):
-            self.handle = adapter.handle.request_device_sync(required_limits=dict(required_limits or {}))
+            self.handle = adapter.handle.request_device_sync(
+                required_features=features, required_limits=dict(required_limits or {})
+            )
         self.info = adapter.info
         self.limits = Limits.of(self.handle.limits, adapter.info.kind)
         self.pipelines = PipelineCache(self.handle)

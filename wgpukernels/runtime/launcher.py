@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import wgpu
@@ -11,6 +12,7 @@ from .device import Device, check_process
 from .errors import device_errors
 from .limits import WORD, ceil_div
 from .pipelines import LayoutKey
+from .profiling import MOST_TIMED, Stopwatch, stopwatch_for
 from .shaders import Kernel, Params, encode_params
 
 MAX_GRID_SIDE = 65_535
@@ -19,15 +21,34 @@ _HELD_UNIFORMS = 8
 
 
 class _Dispatch(NamedTuple):
+    name: str
     pipeline: wgpu.GPUComputePipeline
     bind_group: wgpu.GPUBindGroup
     grid: tuple[int, int]
     buffers: Sequence[Buffer]
 
+    def encode(self, compute: wgpu.GPUComputePassEncoder) -> None:
+        compute.set_pipeline(self.pipeline)
+        compute.set_bind_group(0, self.bind_group)
+        compute.dispatch_workgroups(*self.grid)
+
 
 class _Copy(NamedTuple):
     source: Span | None  # zeros
     target: Span
+
+    def encode(self, encoder: wgpu.GPUCommandEncoder) -> None:
+        source, target = self
+        if source is None:
+            encoder.clear_buffer(target.buffer.handle, target.offset * WORD, target.words * WORD)
+            return
+        encoder.copy_buffer_to_buffer(
+            source.buffer.handle,
+            source.offset * WORD,
+            target.buffer.handle,
+            target.offset * WORD,
+            source.words * WORD,
+        )
 
 
 class Batch:
@@ -71,7 +92,7 @@ class Batch:
                 self.device.handle.queue.write_buffer(uniform.handle, 0, encoded)
                 uniform.allocation.params = encoded
             bind_group = self.device.buffers.bind_group(pipeline.group_layout, buffers)
-        self._commands.append(_Dispatch(pipeline.handle, bind_group, (width, height), buffers))
+        self._commands.append(_Dispatch(kernel.name, pipeline.handle, bind_group, (width, height), buffers))
 
     def copy(self, source: Span, target: Span) -> None:
         """Copy all of `source` to the start of `target`, which is in another buffer."""
@@ -92,32 +113,35 @@ class Batch:
         """Start the recorded work, without waiting for it."""
         commands, self._commands = self._commands, []
         with device_errors("run its commands"):
+            if stopwatch := stopwatch_for(self.device):
+                for first in range(0, len(commands) or 1, MOST_TIMED):
+                    self._submit_timed(commands[first : first + MOST_TIMED], stopwatch)
+                return
             encoder = self.device.handle.create_command_encoder()
-            compute = None
-            for command in commands:
-                if isinstance(command, _Dispatch):
-                    compute = compute or encoder.begin_compute_pass()
-                    compute.set_pipeline(command.pipeline)
-                    compute.set_bind_group(0, command.bind_group)
-                    compute.dispatch_workgroups(*command.grid)
-                    continue
-                if compute:
-                    compute.end()
-                    compute = None
-                source, target = command
-                if source is None:
-                    encoder.clear_buffer(target.buffer.handle, target.offset * WORD, target.words * WORD)
-                    continue
-                encoder.copy_buffer_to_buffer(
-                    source.buffer.handle,
-                    source.offset * WORD,
-                    target.buffer.handle,
-                    target.offset * WORD,
-                    source.words * WORD,
-                )
-            if compute:
-                compute.end()
+            for kind, run in groupby(commands, type):
+                target = encoder.begin_compute_pass() if kind is _Dispatch else encoder
+                for command in run:
+                    command.encode(target)
+                if kind is _Dispatch:
+                    target.end()
             self.device.handle.queue.submit([encoder.finish()])
+
+    def _submit_timed(self, commands: list[_Dispatch | _Copy], stopwatch: Stopwatch) -> None:
+        """WebGPU stamps only the ends of a pass, so each dispatch gets its own."""
+        encoder = self.device.handle.create_command_encoder()
+        names: list[str] = []
+        for command in commands:
+            if isinstance(command, _Dispatch):
+                compute = stopwatch.begin_pass(encoder, len(names))
+                command.encode(compute)
+                compute.end()
+                names.append(command.name)
+            else:
+                command.encode(encoder)
+        ticks = stopwatch.resolve(encoder, len(names)) if names else None
+        self.device.handle.queue.submit([encoder.finish()])
+        if ticks:
+            stopwatch.submitted(names, ticks)
 
 
 class Recording(Batch):
