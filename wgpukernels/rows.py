@@ -43,6 +43,11 @@ class Chunk(NamedTuple):
             return self._replace(rows=len(rows), picks=picks)
         return self._replace(rows=len(rows), offset=self.offset + rows.start * self.stride)
 
+    def sample(self, most: int) -> "Chunk":
+        """Give evenly spaced rows of a chunk that has no picks."""
+        rows = min(most, self.rows)
+        return self._replace(rows=rows, stride=self.stride * (self.rows // rows))
+
     def pick(self, batch: Batch, rows: Array) -> "Chunk":
         picks = upload_table(batch.device, rows.astype(np.uint32))
         return self._replace(rows=len(rows), picks=Span(picks, 0, len(rows)))

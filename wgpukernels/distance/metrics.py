@@ -21,12 +21,12 @@ class Tile(NamedTuple):
 LIGHT_TILE = Tile(64, 64, down=8, across=8)
 HEAVY_TILE = Tile(64, 64, down=16, across=16)
 
-Form = Literal["plain", "normed", "unit", "centred", "shares", "truth", "bits", "label"]
+Form = Literal["plain", "normed", "unit", "centred", "shares", "truth", "bits", "label", "bytes"]
 Invariance = Literal["translation", "row scale", "row scale and offset", "relabelling", "truth", "none"]
 
 
 def packed_words(form: Form, dim: int) -> int:
-    return max(ceil_div(dim, 32) if form == "bits" else dim, 1)
+    return max(ceil_div(dim, {"bits": 32, "bytes": 4}.get(form, 1)), 1)
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Metric:
     cost: int = 2  # time of a term, in multiply-adds, for sizing submissions
     tile: Tile = LIGHT_TILE
     word: str = "f32"
+    total: str = "f32"  # the type of `sum`
     blocks: int = 1  # parts that a long row is summed in, to keep within the error bound
     scaled: bool = False  # sweep first for each pair's largest difference, `peak`
     whole_power: int = 0

@@ -6,7 +6,7 @@ from ..rows import Chunk
 from ..runtime.buffers import Buffer
 from ..runtime.launcher import Batch
 from ..runtime.limits import ceil_div, round_up
-from ..runtime.shaders import kernel
+from ..runtime.shaders import Kernel, Params, kernel
 from .metrics import Form, packed_words
 
 # Keeps two sweeps of the tile loop, eight features a step, inside lavapipe's loop budget.
@@ -22,14 +22,22 @@ class Packed(NamedTuple):
 
 def pack(batch: Batch, chunk: Chunk, form: Form, *, panel: int, depth: int, side: int = 0) -> Packed:
     """`side` tells the two operands of a metric apart."""
+    packer = kernel("pack", form=form, half=chunk.half, from_bits=chunk.bits, weighted=bool(chunk.columns))
+    return pack_with(batch, packer, chunk, panel=panel, depth=depth, params={"side": side})
+
+
+def pack_with(
+    batch: Batch, packer: Kernel, chunk: Chunk, *, panel: int, depth: int, params: Params, note_words: int = 1
+) -> Packed:
+    """Run a kernel that is built on `wgsl/lib/row_team.wgsl`."""
     padded_rows = round_up(chunk.rows, panel)
-    values, notes = batch.scratch(padded_rows * depth).buffer, batch.scratch(padded_rows).buffer
+    values, notes = batch.scratch(padded_rows * depth).buffer, batch.scratch(padded_rows * note_words).buffer
     batch.launch(
-        kernel("pack", form=form, half=chunk.half, from_bits=chunk.bits, weighted=bool(chunk.columns)),
+        packer,
         reads=[*chunk.buffers, chunk.columns or chunk.buffer],
         writes=[values, notes],
         groups=ceil_div(padded_rows, _ROWS_PER_GROUP),
-        params={**chunk.params, "padded_rows": padded_rows, "depth": depth, "panel": panel, "side": side},
+        params={**chunk.params, "padded_rows": padded_rows, "depth": depth, "panel": panel, **params},
     )
     return Packed(values, notes, chunk.columns or notes)
 

@@ -16,16 +16,19 @@ from ..runtime.launcher import Batch
 from ..runtime.limits import split
 from ..runtime.transfer import download
 from ..selection.delivery import DOUBTFUL, NOT_FINITE
-from ..selection.keys import key_of
+from ..selection.keys import LEFT_OUT, key_of
 from ..selection.lists import Lists, Wanted, concatenate, merge, most_scores, select, select_entries
 from .metrics import SEARCH_METRICS
 from .screens import SPARE_GROUPS, Screen, screens_for
+from .sieve import sieve_for
 
 # Takes the lists of the queries with these numbers (None is all), submits, and gives their statuses.
 Deliver = Callable[[Lists, Array | None], Array]
 
 # With fewer rows for each ranked group, rescoring the groups costs as much as scoring every row.
 _ROWS_PER_RANKED = 48
+# A sieve takes half the time of the next screen, which the queries that it leaves in doubt pay as well.
+_MOST_DOUBT = 1 / 3
 _NOT_FINITE = "a value is NaN or inf, or is past float32's range once weighted"
 
 
@@ -52,7 +55,7 @@ class ExactSearch:
 
     def nearest(self, queries: Chunk, wanted: Wanted, deliver: Deliver, chosen: Array | None = None) -> Lists:
         """Deliver lists until no query, or none of those `chosen`, is in doubt. Gives the last ones."""
-        for screen in self._screens(wanted):
+        for screen in self._screens(queries if chosen is None else None, wanted):
             chunk = queries if chosen is None else queries.pick(self._batch, chosen)
             lists = self.select(chunk, wanted, screen if chunk.rows > FEW_QUERIES else None)
             statuses = deliver(lists, chosen)
@@ -64,13 +67,25 @@ class ExactSearch:
             self._advance(-len(chosen) * self._vectors.count)
         return lists
 
-    def _screens(self, wanted: Wanted) -> Iterator[Screen | None]:
+    def _screens(self, queries: Chunk | None, wanted: Wanted) -> Iterator[Screen | None]:
+        """Give the screens to try in turn, with `queries` if all of them take part."""
         dim = self._vectors.dim
+        if queries and wanted.floor == (0, 0):
+            sieve = sieve_for(self._limits, self._stream.metric, queries, self._vectors, wanted.k)
+            if sieve and self._settles_most(sieve, queries, wanted):
+                yield sieve
         for screen in screens_for(self._stream.metric, dim):
             rows = min(screen.most_rows(self._limits, dim), self._vectors.count)
             if rows >= _ROWS_PER_RANKED * screen.ranked_for(wanted.k) and wanted.floor == (0, 0):
                 yield screen
         yield None
+
+    def _settles_most(self, screen: Screen, queries: Chunk, wanted: Wanted) -> bool:
+        """Try a tile of the queries: how loose a bound is depends on the data."""
+        sample = queries.sample(screen.metric.tile.height)
+        self._advance(-sample.rows * self._vectors.count)
+        indices = download(self._batch, self.select(sample, wanted, screen).span)[1::2]
+        return bool(np.count_nonzero(indices == LEFT_OUT) <= _MOST_DOUBT * sample.rows)
 
     def _stage(self, part: range) -> Chunk:
         """Rows that go up in one piece stay for the call's later passes."""

@@ -1,7 +1,6 @@
 """Cheap passes that narrow a search to a few groups of rows: the host side of `wgsl/screen.wgsl`."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from ..distance.metrics import METRICS, Metric
 from ..distance.packing import Packed, pack
@@ -10,7 +9,7 @@ from ..rows import Chunk
 from ..runtime.buffers import Buffer
 from ..runtime.launcher import Batch
 from ..runtime.limits import Limits, ceil_div, round_up
-from ..runtime.shaders import Params, kernel
+from ..runtime.shaders import Kernel, Params, kernel
 
 # Ranked groups that may be suspect, or misplaced by rounding, before a query is in doubt.
 SPARE_GROUPS = 3
@@ -19,7 +18,8 @@ SPARE_GROUPS = 3
 _SHORTEST_EXPANDED = 24
 
 
-class Screen(NamedTuple):
+@dataclass(frozen=True)
+class Screen:
     """`metric.finish` is taken for each pair, and the WGSL `conclude` of their `least` for each group."""
 
     metric: Metric
@@ -51,6 +51,17 @@ class Screen(NamedTuple):
             batch, chunk, self.metric.prepare, panel=panel, depth=self.metric.depth_for(chunk.dim), side=side
         )
 
+    def _kernel(self, dim: int, *, counting: bool) -> Kernel:
+        metric, blocks = self.metric, self.metric.blocks_for(dim)
+        return kernel(
+            "screen",
+            metric=metric,
+            tile=metric.tile,
+            blocks=blocks,
+            conclude=self.conclude,
+            counting=counting,
+        )
+
     def launch(
         self,
         batch: Batch,
@@ -62,19 +73,11 @@ class Screen(NamedTuple):
         count: Params | None = None,
     ) -> None:
         """Screen `rows` packed rows, or count them if `count` says how."""
-        metric, tile, dim = self.metric, self.metric.tile, queries.dim
+        tile, dim = self.metric.tile, queries.dim
         left = self.pack(batch, queries, side=0)
         tile_rows, tile_columns = ceil_div(queries.rows, tile.height), ceil_div(rows, tile.width)
-        blocks = metric.blocks_for(dim)
         batch.launch(
-            kernel(
-                "screen",
-                metric=metric,
-                tile=tile,
-                blocks=blocks,
-                conclude=self.conclude,
-                counting=bool(count),
-            ),
+            self._kernel(dim, counting=bool(count)),
             reads=[left.values, right.values, left.notes, right.notes, right.columns],
             writes=[output],
             groups=tile_rows * tile_columns,
@@ -87,13 +90,13 @@ class Screen(NamedTuple):
                 "dim": dim,
                 "p": p,
                 "zero": 0,
-                "slack": _slack(dim),
+                "slack": slack(dim),
                 **(count or {}),
             },
         )
 
 
-def _slack(dim: int) -> float:
+def slack(dim: int) -> float:
     """Bound the error of a.b as a share of |a||b|, and of |a|² + |b|² - 2a.b as a share of |a|² + |b|².
 
     A sum of d products is off by at most d * 2^-24 of the sum of their magnitudes. The norms and the

@@ -28,7 +28,7 @@ class Device:
                 required_features=features, required_limits=dict(required_limits or {})
             )
         self.info = adapter.info
-        self.limits = Limits.of(self.handle.limits, adapter.info.kind)
+        self.limits = Limits.of(self.handle.limits, adapter.info.kind, adapter.info.backend)
         self.pipelines = PipelineCache(self.handle)
         self.buffers = BufferPool(self.handle, self.limits)
 

@@ -23,9 +23,10 @@ class Limits:
     submission_terms: int
     idle_bytes: int
     shares_host_memory: bool
+    multiplies_bytes: bool  # `dot4I8Packed` is one instruction. WebGPU does not say, and Apple GPUs lack it.
 
     @classmethod
-    def of(cls, granted: Mapping[str, int], adapter_type: str) -> "Limits":
+    def of(cls, granted: Mapping[str, int], adapter_type: str, backend: str) -> "Limits":
         """Derive the budgets from the limits that WebGPU granted."""
         binding = min(granted["max-storage-buffer-binding-size"], granted["max-buffer-size"], 2048 * MIB)
         discrete = adapter_type == "DiscreteGPU"
@@ -36,6 +37,7 @@ class Limits:
             submission_terms=_SUBMISSION_TERMS.get(adapter_type, _INTEGRATED_SUBMISSION_TERMS),
             idle_bytes=2048 * MIB if discrete else 512 * MIB,
             shares_host_memory=not discrete,
+            multiplies_bytes=discrete and backend == "Vulkan",
         )
 
     @property

@@ -3,6 +3,7 @@
 import struct
 
 NONE = 0xFFFFFFFF
+LEFT_OUT = NONE - 1
 
 _SIGN_BIT = 1 << 31
 

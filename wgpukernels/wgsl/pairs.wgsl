@@ -56,6 +56,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 {% endif %}
 
 {{ tiles.run() }}
+{{ tiles.own_columns() }}
 {% call(results) tiles.each_row() %}
         let places = row_places(row);
         let start = params.offset + places.start;

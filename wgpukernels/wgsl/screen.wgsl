@@ -18,8 +18,6 @@
 @group(0) @binding(6) var<uniform> params: Params;
 
 {{ tiles.declarations() }}
-// More than the longest row can lose to products that underflow.
-const UNDERFLOW = 0x1p-100f;
 const UNTRUSTED = NOT_FINITE{{ " | HAS_HUGE" if metric.rescue }};
 
 fn conclude(least: f32, row_note: u32) -> f32 {
@@ -36,6 +34,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let tile_column = tile_of(group).y;
 
 {{ tiles.run() }}
+{{ tiles.own_columns() }}
 {% call(results) tiles.each_row() %}
         let notes = row_note | ({% for c in range(results | length) %}{{ " | " if c }}column_note{{ c }}{% endfor %});
 {% if counting %}

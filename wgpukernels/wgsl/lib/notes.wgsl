@@ -8,6 +8,8 @@ const FLAGS = 15u;
 
 const TINY_BITS = (127u - 38u) << 23u;
 const HUGE_EXPONENT = 53;
+// More than the longest row can lose to products that underflow.
+const UNDERFLOW = 0x1p-100f;
 
 // From the bits of a row's largest magnitude, and the largest of their negations, among which zero wraps
 // out of the way.

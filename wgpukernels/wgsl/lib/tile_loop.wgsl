@@ -1,7 +1,7 @@
 {# The register-tiled loop over two packed operands, `left` and `right`.
 
    A kernel places `declarations()` at module scope and `run()` in its entry point, where `thread`,
-   `tile_row` and `tile_column` must be defined. Afterwards `each_row()` visits the thread's results.
+   `tile_row` and `tile_column` must be defined. Afterwards `own_columns()` and `each_row()` visit the thread's results.
 
    The operands are panels from pack.wgsl. A kernel with another layout sets `loads_itself`, defines
    `steps`, `load_left` and `load_right`, and visits its results with `each_quad()`.
@@ -18,6 +18,7 @@
 
 {% macro declarations() %}
 {% include "lib/metric_math.wgsl" %}
+alias Sum = {{ metric.total }};
 const DOWN = {{ tile.down }}u;
 const ACROSS = {{ tile.across }}u;
 const HEIGHT = {{ tile.height }}u;
@@ -40,12 +41,12 @@ fn tile_of(group: u32) -> vec2u {
 
 {% for term in metric.terms %}
 {% set n = loop.index0 %}
-fn accumulate{{ n }}(sum: f32, a: {{ metric.word }}, b: {{ metric.word }}, peak: f32) -> f32 {
+fn accumulate{{ n }}(sum: Sum, a: {{ metric.word }}, b: {{ metric.word }}, peak: f32) -> Sum {
     return {{ term }};
 }
 
-fn accumulate_four{{ n }}(sum: vec4f, a: {{ metric.word }}, b: vec4<{{ metric.word }}>, peak: vec4f) -> vec4f {
-    return vec4f(
+fn accumulate_four{{ n }}(sum: vec4<Sum>, a: {{ metric.word }}, b: vec4<{{ metric.word }}>, peak: vec4f) -> vec4<Sum> {
+    return vec4(
 {% for i in "xyzw" %}
         accumulate{{ n }}(sum.{{ i }}, a, b.{{ i }}, peak.{{ i }}),
 {% endfor %}
@@ -53,7 +54,8 @@ fn accumulate_four{{ n }}(sum: vec4f, a: {{ metric.word }}, b: vec4<{{ metric.wo
 }
 
 {% endfor %}
-fn finish(sum: f32, {% for n in more %}sum{{ n }}: f32, {% endfor %}peak: f32, row_note: u32, column_note: u32) -> f32 {
+{% set note = note_type | default("u32") %}
+fn finish(sum: Sum, {% for n in more %}sum{{ n }}: f32, {% endfor %}peak: f32, row_note: {{ note }}, column_note: {{ note }}) -> f32 {
     return {{ metric.finish }};
 }
 {% endmacro %}
@@ -151,7 +153,7 @@ fn finish(sum: f32, {% for n in more %}sum{{ n }}: f32, {% endfor %}peak: f32, r
     let across = ((thread >> 1u) % 8u + thread / 32u % (ACROSS / 8u) * 8u) & (ACROSS - 1u);
     let down = (thread % 2u + ((thread >> 3u) & 2u) + thread / 32u / (ACROSS / 8u) * 4u) & (DOWN - 1u);
 {% call(cell, a, b) each_accumulator() %}
-    var sum{{ cell }} = vec4f();
+    var sum{{ cell }} = vec4<Sum>();
 {% for n in more %}
     var sum{{ cell }}_{{ n }} = vec4f();
 {% endfor %}
@@ -184,13 +186,17 @@ sum{{ cell }} = accumulate_four0(sum{{ cell }}, {{ a }}, {{ b }}, bitcast<vec4f>
 {% endfor %}
 {% endmacro %}
 
-{# Calls back for each of the thread's rows, with a list of the names (column, distance, notes) for
-   each result in it. Columns ascend, and the row is `row`. #}
-{% macro each_row() %}
+{# Defines `column0`, `column_note0` and so on, for the thread's columns in ascending order. #}
+{% macro own_columns() %}
 {% for c in range(4 * column_quads) %}
     let column{{ c }} = tile_column * WIDTH + {{ c // column_quads * tile.width // 4 + c % column_quads * tile.across }}u + across;
     let column_note{{ c }} = right_notes[column{{ c }}];
 {% endfor %}
+{% endmacro %}
+
+{# After `own_columns()`, calls back for each of the thread's rows, with a list of the names (column, distance,
+   notes) for each result in it. The row is `row`. #}
+{% macro each_row() %}
 {% for r in range(4 * row_quads) %}
     {
         let row = tile_row * HEIGHT + {{ r % 4 * tile.height // 4 + r // 4 * tile.down }}u + down;
