@@ -40,7 +40,9 @@ def beam_shape(graph: ResidentGraph, beam: int) -> BeamShape:
     team = 8 if graph.records.quads > 32 and fan <= 64 else 4
     threads = max(fan, capacity // _ENTRIES_PER_THREAD, 64)
     spare_words = _WORKGROUP_WORDS - 2 * capacity - fan * (team + 3)
-    visited = min(1024, _power_of_two(spare_words) // 2)
+    # A smaller table lets more walks run at once, which short rows and narrow beams repay.
+    most_visited = 512 if graph.records.loads <= 32 and capacity <= 256 else 1024
+    visited = min(most_visited, _power_of_two(spare_words) // 2)
     return BeamShape(threads, fan, team, 8, capacity, visited)
 
 
