@@ -74,7 +74,7 @@ def _scores(
     operands = narrowed_rows(metric.invariance, queries=queries, vectors=vectors)
     left, right = (rows.first_columns(dim) for rows in operands)
     layout = Dense(left.count, right.count)
-    destination = destination_for(batch, layout, out)
+    destination = destination_for(batch, layout, out, fresh=True)
     if widths is not None:
         destination = Masked(batch, destination, widths, queries.shape[-1], invalid)
     if left.count <= FEW_QUERIES and dim:

@@ -6,9 +6,8 @@ import pytest
 import wgpukernels as wk
 from wgpukernels.distance.layout import Block, Condensed, Dense, Placement, extent
 from wgpukernels.distance.metrics import METRICS
-from wgpukernels.distance.packing import pack
 from wgpukernels.distance.squareform import _Conversion
-from wgpukernels.distance.tiling import AllPairs
+from wgpukernels.distance.tiling import AllPairs, _Operand
 from wgpukernels.rows import Rows
 from wgpukernels.runtime.device import current_device
 from wgpukernels.runtime.launcher import Batch
@@ -37,17 +36,13 @@ def test_sampled_tiles_of_a_huge_pdist(points):
     x = np.random.default_rng(0).integers(0, 1 << 24, (points, 1)).astype(np.float32)
     rows, layout, metric = Rows("X", x), Condensed(points), METRICS["cityblock"]
     job = AllPairs(Batch(current_device()), metric, 0.0, rows, rows, layout)
-    right = pack(
-        job.batch, rows.stage(job.batch, range(points)), "plain", panel=metric.tile.width, depth=job.depth
-    )
+    right = _Operand(job, rows.stage(job.batch, range(points)), 1)
     for band in sampled_bands(points):
         block = Block(band, range(points))
         window = extent(layout, block)[17:-5]  # as a page would, it starts and ends inside rows
         output = job.batch.scratch(len(window))
-        left = pack(
-            job.batch, rows.stage(job.batch, band), "plain", panel=metric.tile.height, depth=job.depth
-        )
-        job._launch(left, right, output.buffer, Placement.of(layout, block, window, 0))
+        left = _Operand(job, rows.stage(job.batch, band), 0)
+        job._launch(left, right, None, output.buffer, Placement.of(layout, block, window, 0))
         expected = np.concatenate([np.abs(x[i + 1 :, 0] - x[i]) for i in band])[17:-5]
         np.testing.assert_array_equal(download(job.batch, output).view(np.float32), expected)
 

@@ -11,7 +11,7 @@ from ..runtime.buffers import Buffer
 from ..runtime.host import Array, copy_in_parallel
 from ..runtime.launcher import Batch
 from ..runtime.limits import WORD
-from ..runtime.transfer import Downloads
+from ..runtime.transfer import Downloads, downloads_into
 from .layout import Block, Condensed, Dense, Layout, Placement, extent
 
 # Records the kernel that writes a block's pairs into one buffer.
@@ -48,13 +48,15 @@ class DeviceDestination:
 class HostDestination:
     """`array` may have a last axis beyond the layout's, for the words of an item. They are read as `word`."""
 
-    def __init__(self, batch: Batch, layout: Layout, array: Array, word: type[np.number[Any]]) -> None:
+    def __init__(
+        self, batch: Batch, layout: Layout, array: Array, word: type[np.number[Any]], *, fresh: bool = False
+    ) -> None:
         self._batch = batch
         self._layout = layout
         self._item_words = array.shape[-1] if array.ndim > len(layout.shape) else 1
         self._array = np.asarray(array) if array.ndim > len(layout.shape) else np.asarray(array)[..., None]
         self._word = word
-        self._downloads = Downloads(batch)
+        self._downloads = downloads_into(batch, array) if fresh else Downloads(batch)
         self.block_items = batch.device.limits.staging_words // self._item_words
 
     def write(self, block: Block, writer: Writer) -> None:
@@ -91,8 +93,15 @@ class HostDestination:
                 items = items[len(run) :]
 
 
-def destination_for(batch: Batch, layout: Layout, out: Array | DeviceArray) -> Destination:
-    """Give the destination of float32 distances. `out` may lack the axis of a single row."""
+def destination_for(
+    batch: Batch, layout: Layout, out: Array | DeviceArray, *, fresh: bool = False
+) -> Destination:
+    """Give the destination of float32 distances. `out` may lack the axis of a single row.
+
+    It is `fresh` if the call has just allocated it.
+    """
     if isinstance(out, DeviceArray):
         return DeviceDestination(batch, layout, out)
-    return HostDestination(batch, layout, out if out.ndim == len(layout.shape) else out[None], np.float32)
+    return HostDestination(
+        batch, layout, out if out.ndim == len(layout.shape) else out[None], np.float32, fresh=fresh
+    )

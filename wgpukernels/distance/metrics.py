@@ -1,6 +1,7 @@
 """The metric table. A row says how rows are prepared, how terms accumulate and how a sum is finished."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from ..runtime.limits import ceil_div, round_up
@@ -14,6 +15,7 @@ class Tile(NamedTuple):
     down: int
     across: int
     step: int = 8
+    unroll: int = 1  # steps in one turn of the loop; with 2, the stages have fixed addresses
 
 
 # 8 x 8 pairs a thread where a term is an instruction or two; 4 x 4 where it is many. A rescue shares its
@@ -67,10 +69,24 @@ class Metric:
 
     def depth_for(self, dim: int) -> int:
         """Give the length of a row as packed for the tile loop."""
-        return round_up(packed_words(self.prepare, dim), self.tile.step)
+        return round_up(packed_words(self.prepare, dim), self.tile.step * self.tile.unroll)
+
+    def unrolled_for(self, dim: int) -> "Metric":
+        """Long products repay a loop that takes twice as long to compile."""
+        return _unrolled(self) if self.cost == 1 and dim >= _SHORTEST_UNROLLED else self
 
     def blocks_for(self, dim: int) -> int:
         return self.blocks if dim * self.blocks > _SHORT_ROW else 1
+
+
+@lru_cache
+def _unrolled(metric: Metric) -> Metric:
+    return replace(metric, tile=metric.tile._replace(unroll=2))
+
+
+def relative_error(dim: int) -> float:
+    """Give the error bound of the Minkowski family, which is also cosine's absolute one."""
+    return max(1e-5, dim * 2.0**-25)
 
 
 # A running sum can lose half an ulp on every term: d * 2^-24 of its value, or d * 2^-25 of a cosine, which
@@ -78,6 +94,7 @@ class Metric:
 _RELATIVE_BLOCKS = 3
 _COSINE_BLOCKS = 2
 _SHORT_ROW = 384
+_SHORTEST_UNROLLED = 256
 
 
 def minkowski(whole_power: int) -> Metric:

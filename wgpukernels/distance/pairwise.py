@@ -10,6 +10,7 @@ from ..runtime.array import DeviceArray, device_for
 from ..runtime.launcher import Batch
 from .destination import destination_for
 from .layout import Condensed, Dense, Layout
+from .repeating import is_small, run_small
 from .resolving import resolve_metric
 from .tiling import AllPairs, check_width
 
@@ -64,6 +65,7 @@ def _distances(
 ) -> AnyArray:
     device = device_for(*inputs.values(), out)
     check_width(device.limits, **inputs)
+    fresh = out is None
     if out is not None:
         check_out(out, layout.shape, np.dtype(np.float32), **inputs)
     else:
@@ -72,8 +74,11 @@ def _distances(
     resolved = resolve_metric(metric_argument, options, list(inputs.values()))
     if out.size == 0:
         return out
-    batch = Batch(device)
-    destination = destination_for(batch, layout, out)
     operands = resolved.rows(device, **inputs)
+    if isinstance(out, np.ndarray) and not progress and is_small(device, resolved.metric, operands, out):
+        run_small(device, resolved.metric, resolved.p, layout, operands, out)
+        return out
+    batch = Batch(device)
+    destination = destination_for(batch, layout, out, fresh=fresh)
     AllPairs(batch, resolved.metric, resolved.p, operands[0], operands[-1], layout).run(destination, progress)
     return out

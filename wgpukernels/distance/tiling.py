@@ -1,19 +1,19 @@
 """Cutting an all-pairs job into blocks that fit a binding, a transfer and a submission."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 from ..arguments import AnyArray
-from ..rows import Rows
+from ..rows import Chunk, Rows
 from ..runtime.buffers import Buffer
 from ..runtime.launcher import Batch
 from ..runtime.limits import Limits, ceil_div, round_up, split
 from ..runtime.progress import progress_bar
 from ..runtime.shaders import Kernel, kernel
-from .destination import Destination
+from .destination import Destination, DeviceDestination
+from .expansion import Expansion
 from .layout import MAX_CONDENSED_BLOCK_ROWS, Block, Layout, Placement
-from .metrics import LIGHT_TILE, Metric
+from .metrics import LIGHT_TILE, METRICS, Metric
 from .packing import MAX_DIM, Packed, pack
 
 # Storing a result costs about as much as this many terms.
@@ -24,8 +24,8 @@ BAND_TILES = 4
 
 def max_dim(limits: Limits) -> int:
     """Give the longest row: one panel must fit a binding."""
-    tile = LIGHT_TILE
-    return min(MAX_DIM, limits.page_words // max(tile.height, tile.width) // tile.step * tile.step)
+    tile, unit = LIGHT_TILE, 2 * LIGHT_TILE.step
+    return min(MAX_DIM, limits.page_words // max(tile.height, tile.width) // unit * unit)
 
 
 def submission_pairs(limits: Limits, metric: Metric, dim: int) -> int:
@@ -39,35 +39,62 @@ def check_width(limits: Limits, **arrays: AnyArray) -> None:
             raise ValueError(f"{name} has {array.shape[-1]:,} columns, and the limit is {max_dim(limits):,}")
 
 
-@dataclass(frozen=True)
-class AllPairs:
-    batch: Batch
-    metric: Metric
-    p: float  # Minkowski's exponent, or the score of a zero vector
-    left: Rows
-    right: Rows
-    layout: Layout
+class _Operand:
+    """A chunk of rows. It is packed on first use, so that an expansion can start before that."""
 
-    @property
-    def depth(self) -> int:
-        return self.metric.depth_for(self.left.dim)
+    def __init__(self, job: "AllPairs", chunk: Chunk, side: int, expansion: Expansion | None = None) -> None:
+        self._job = job
+        self._chunk = chunk
+        self._side = side
+        self.moved = expansion.move(chunk) if expansion else None
+
+    @cached_property
+    def packed(self) -> Packed:
+        job, tile = self._job, self._job.metric.tile
+        panel = tile.width if self._side else tile.height
+        return pack(job.batch, self._chunk, job.metric.prepare, panel=panel, depth=job.depth, side=self._side)
+
+
+class AllPairs:
+    """`p` is Minkowski's exponent, or the score of a zero vector."""
+
+    def __init__(
+        self, batch: Batch, metric: Metric, p: float, left: Rows, right: Rows, layout: Layout
+    ) -> None:
+        self.batch = batch
+        self.metric = metric.unrolled_for(left.dim)
+        self.p = p
+        self.left = left
+        self.right = right
+        self.layout = layout
+        self.depth = self.metric.depth_for(left.dim)
 
     def run(self, destination: Destination, progress: bool | None) -> None:
-        tile = self.metric.tile
-        plan = list(self._plan(destination.block_items))
+        # A result that crosses the bus gains nothing by it, and keeps bits that depend on the pair alone.
+        expands = isinstance(destination, DeviceDestination) and Expansion.suits(
+            self.metric, self.left, self.right
+        )
+        expansion = Expansion(self.batch, self.metric, self.left, self.right) if expands else None
+        plan = list(self._plan(destination.block_items, METRICS["dot"] if expands else self.metric))
         sizes = [self._pairs(Block(rows, columns)) for columns, bands in plan for rows in bands]
         with progress_bar(progress, "pairs", sum(sizes), brief=len(sizes) == 1) as advance:
             for columns, bands in plan:
-                right = self._pack(self.right, columns, tile.width, side=1)
-                for rows in bands:
-                    left = self._pack(self.left, rows, tile.height, side=0)
-                    destination.write(Block(rows, columns), partial(self._launch, left, right))
+                right = _Operand(self, self.right.stage(self.batch, columns), 1, expansion)
+                for rows, chunk in self._staged(bands):
+                    left = _Operand(self, chunk, 0, expansion)
+                    destination.write(Block(rows, columns), partial(self._launch, left, right, expansion))
                     advance(self._pairs(Block(rows, columns)))
             destination.finish()
 
-    def _pack(self, source: Rows, rows: range, panel: int, side: int) -> Packed:
-        chunk = source.stage(self.batch, rows)
-        return pack(self.batch, chunk, self.metric.prepare, panel=panel, depth=self.depth, side=side)
+    def _staged(self, bands: list[range]) -> Iterator[tuple[range, Chunk]]:
+        """Upload several bands together, because an upload waits for the work before it."""
+        most = self.batch.device.limits.staging_words // max(self.left.stride, 1)
+        held, chunk = range(0), None
+        for rows in bands:
+            if chunk is None or rows.stop > held.stop:
+                held = range(rows.start, max(rows.stop, min(rows.start + most, bands[-1].stop)))
+                chunk = self.left.stage(self.batch, held)
+            yield rows, chunk.part(range(rows.start - held.start, rows.stop - held.start))
 
     def _pairs(self, block: Block) -> int:
         rows, columns = block
@@ -75,10 +102,10 @@ class AllPairs:
             return len(rows) * (2 * columns.stop - rows.start - rows.stop - 1) // 2
         return len(rows) * len(columns)
 
-    def _plan(self, block_items: int) -> Iterator[tuple[range, list[range]]]:
+    def _plan(self, block_items: int, paced_by: Metric) -> Iterator[tuple[range, list[range]]]:
         """Give each chunk of columns with the bands of rows to run against it."""
         limits, tile = self.batch.device.limits, self.metric.tile
-        pairs = min(submission_pairs(limits, self.metric, self.left.dim), block_items)
+        pairs = min(submission_pairs(limits, paced_by, self.left.dim), block_items)
         chunk_rows = limits.chunk_words // max(self.depth, self.left.stride, self.right.stride)
         widest = min(chunk_rows, pairs // (BAND_TILES * tile.height))
         for columns in split(range(self.right.count), widest, tile.width):
@@ -91,11 +118,18 @@ class AllPairs:
             above = split(range(columns.start), tallest, tile.height)
             yield columns, above + split(columns[:-1], tallest, tile.height)
 
-    def _kernel(self, metric: Metric, *, rescuing: bool) -> Kernel:
+    def _kernel(self, metric: Metric, *, rescuing: bool = False, gated: bool = False) -> Kernel:
         blocks = metric.blocks_for(self.left.dim)
-        return kernel("pairs", metric=metric, tile=metric.tile, blocks=blocks, rescuing=rescuing)
+        return kernel("pairs", metric=metric, tile=metric.tile, blocks=blocks, rescuing=rescuing, gated=gated)
 
-    def _launch(self, left: Packed, right: Packed, output: Buffer, placement: Placement) -> None:
+    def _launch(
+        self,
+        left: _Operand,
+        right: _Operand,
+        expansion: Expansion | None,
+        output: Buffer,
+        placement: Placement,
+    ) -> None:
         tile = self.metric.tile
         tile_rows = ceil_div(placement.end_row, tile.height) - placement.first_row // tile.height
         first_column = placement.condensed * max(placement.first_row + placement.diagonal, 0)
@@ -111,11 +145,15 @@ class AllPairs:
             "p": self.p,
             "zero": 0,
         }
-        operands = [left.values, right.values, left.notes, right.notes, right.columns]
-        rescue = self.metric.rescue
+        gate = []
+        if expansion and left.moved and right.moved:
+            gate = [expansion.launch(left.moved, right.moved, output, groups, params)]
+            self.batch.submit()
+        a, b, rescue = left.packed, right.packed, self.metric.rescue
+        operands = [a.values, b.values, a.notes, b.notes, b.columns]
         marks = self.batch.scratch(groups if rescue else 1).buffer
-        first = self._kernel(self.metric, rescuing=False)
-        self.batch.launch(first, reads=operands, writes=[marks, output], groups=groups, params=params)
+        first = self._kernel(self.metric, gated=bool(gate))
+        self.batch.launch(first, reads=operands + gate, writes=[marks, output], groups=groups, params=params)
         if rescue:
             second = self._kernel(rescue, rescuing=True)
             self.batch.launch(second, reads=[*operands, marks], writes=[output], groups=groups, params=params)

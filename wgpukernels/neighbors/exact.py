@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..distance.layout import Block, Dense, Placement
-from ..distance.metrics import Metric
+from ..distance.metrics import Metric, relative_error
 from ..distance.streaming import FEW_QUERIES, Stream
 from ..distance.tiling import submission_pairs
 from ..rows import Chunk, RowSource
@@ -174,7 +174,7 @@ class ExactSearch:
     def _widened(self, radius: float) -> float:
         """Allow for the screen and the rescoring both being off by the error bound."""
         stream = self._stream
-        error = max(1e-5, stream.dim * 2.0**-25) / (min(stream.p, 1) if stream.metric.scaled else 1)
+        error = relative_error(stream.dim) / (min(stream.p, 1) if stream.metric.scaled else 1)
         scale = 1 if stream.metric.angular else max(radius, 0)
         with np.errstate(over="ignore"):
             return float(np.float32(radius + 2 * error * scale))

@@ -4,7 +4,8 @@ import math
 import os
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,8 @@ Array = NDArray[Any]
 # Copies into fresh arrays are bound by page faults, which scale up to about eight cores.
 _THREADS = min(os.cpu_count() or 1, 8)
 _BYTES_PER_JOB = 2 * MIB
-_workers = ThreadPoolExecutor(_THREADS, thread_name_prefix="wgpukernels-copy")
+_workers = ThreadPoolExecutor(2 * _THREADS, thread_name_prefix="wgpukernels-copy")
+_foremen = ThreadPoolExecutor(_THREADS, thread_name_prefix="wgpukernels-download")
 
 
 def exceeds_host_memory(size: int) -> bool:
@@ -40,20 +42,26 @@ def empty_on_host(shape: tuple[int, ...], dtype: DTypeLike, advice: str) -> Arra
         ) from None
 
 
+def in_background(job: Callable[[], object], *, waits: bool = False) -> Future[object]:
+    """A job that `waits` for other jobs runs apart from them, so that they cannot run out of threads."""
+    try:
+        return (_foremen if waits else _workers).submit(job)
+    except RuntimeError:  # executors close when the main thread returns, but other threads go on
+        done: Future[object] = Future()
+        done.set_result(job())
+        return done
+
+
 def in_parallel(job: Callable[[slice], object], rows: int, size: int) -> None:
     """Run `job` over slices that cover `rows` rows of `size` bytes in all."""
     jobs = min(size // _BYTES_PER_JOB, _THREADS, rows)
     if jobs <= 1:
         job(slice(0, rows))
         return
-    parts = split(range(rows), ceil_div(rows, jobs))
     futures = []
     try:
-        for part in parts:
-            try:
-                futures.append(_workers.submit(job, slice(part.start, part.stop)))
-            except RuntimeError:  # executors close when the main thread returns, but other threads go on
-                job(slice(part.start, part.stop))
+        for part in split(range(rows), ceil_div(rows, jobs)):
+            futures.append(in_background(partial(job, slice(part.start, part.stop))))
         wait(futures)
     finally:
         wait(futures)  # after Ctrl-C too: the jobs use mapped memory that the caller is about to unmap

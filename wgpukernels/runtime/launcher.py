@@ -17,7 +17,7 @@ from .shaders import Kernel, Params, encode_params
 
 MAX_GRID_SIDE = 65_535
 _SUBMISSIONS_AHEAD = 4
-_HELD_UNIFORMS = 8
+_HELD_UNIFORMS = 16
 
 
 class _Dispatch(NamedTuple):
@@ -154,6 +154,11 @@ class Recording(Batch):
     def submit(self) -> None:
         self._submissions.append(self._commands)
         self._commands = []
+
+    def append_to(self, batch: Batch) -> None:
+        """Leave all the commands in `batch`, for work that fits one submission."""
+        for commands in (*self._submissions, self._commands):
+            batch._commands += commands
 
     def replay(self, batch: Batch) -> None:
         """Submit where the recording did, and leave the last commands in `batch`."""

@@ -10,6 +10,7 @@ import wgpu
 
 from .device import TIMESTAMPS, Device
 from .errors import DeviceError, device_errors
+from .native import tick_seconds
 
 # WebGPU's largest query set has two timestamps for this many dispatches.
 MOST_TIMED = 2048
@@ -53,14 +54,11 @@ class Stopwatch:
     """One device's timestamps for a profile."""
 
     def __init__(self, device: Device, result: Profile) -> None:
-        # Importing the back end loads the driver, and wgpu has no public name for a tick's length.
-        from wgpu.backends.wgpu_native._api import libf
-
         if TIMESTAMPS not in device.handle.features:
             raise DeviceError(f"{device.info.name} has no timestamp queries, which `profile` needs")
         self._device = device
         self._result = result
-        self._tick_seconds = libf.wgpuQueueGetTimestampPeriod(device.handle.queue._internal) * 1e-9
+        self._tick_seconds = tick_seconds(device.handle)
         self._queries = device.handle.create_query_set(type="timestamp", count=2 * MOST_TIMED)
         self._unread: list[tuple[list[str], wgpu.GPUBuffer]] = []
 

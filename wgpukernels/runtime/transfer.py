@@ -1,15 +1,19 @@
 """Moving words between host and device through kept staging buffers."""
 
-import math
+import ctypes
+from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
 
 import numpy as np
 
 from .buffers import DOWNLOAD, UPLOAD, Buffer, Span
 from .errors import device_errors
-from .host import Array, in_parallel
+from .host import Array, in_background, in_parallel
 from .launcher import Batch
 from .limits import MIB, WORD, split
+from .native import mapped_address
 
 # Gives the words to upload for a slice of rows. Several threads may call it at once.
 RowReader = Callable[[slice], Array]
@@ -19,6 +23,7 @@ Consumer = Callable[[Array], object]
 # Below this, the round trip that maps a staging buffer costs more than `write_buffer`'s slow copy.
 _DIRECT_UPLOAD_BYTES = MIB
 _HOST_PAGE_WORDS = 1024
+_CONSUMERS_AHEAD = 2
 
 
 def _map(batch: Batch, buffer: Buffer, mode: str, words: int) -> None:
@@ -43,24 +48,33 @@ def upload(batch: Batch, read: RowReader, rows: range, row_words: int, target: S
 def _stage(batch: Batch, read: RowReader, rows: range, row_words: int) -> Span:
     words = len(rows) * row_words
     staging = batch.device.buffers.take(words, UPLOAD)
-    unit = 2 // math.gcd(row_words, 2)  # a mapped range starts at a multiple of 8 bytes
 
-    def fill(units: slice) -> None:
-        part = rows[units.start * unit : units.stop * unit]
+    def fill(some: slice) -> None:
+        part = rows[some]
         converted = np.ascontiguousarray(read(slice(part.start, part.stop)))
-        staging.handle.write_mapped(converted, units.start * unit * row_words * WORD)
+        assert converted.nbytes == len(part) * row_words * WORD
+        ctypes.memmove(address + some.start * row_words * WORD, converted.ctypes.data, converted.nbytes)
 
-    # The copy itself holds the GIL, so threads help only if rows must be converted first.
-    sample = read(slice(rows.start, min(rows.start + 2, rows.stop))).flags
-    converted_bytes = words * WORD if sample.owndata or not sample.c_contiguous else 0
     _map(batch, staging, "WRITE", words)
     try:
         # A map waits for everything submitted, so only now can the device work while the host copies.
         batch.submit()
-        in_parallel(fill, len(rows[::unit]), converted_bytes)
+        address = mapped_address(staging.handle, words * WORD)
+        in_parallel(fill, len(rows), words * WORD)
     finally:
         staging.handle.unmap()
     return Span(staging, 0, words)
+
+
+def _consume(staging: Span, consume: Consumer) -> None:
+    handle = staging.buffer.handle
+    try:
+        consume(np.frombuffer(handle.read_mapped(copy=False), np.uint32))
+    except BaseException as error:
+        # Its traceback refers to the view, which a debugger may read: leave that mapped.
+        error.__dict__["_mapped_buffer"] = staging
+        raise
+    handle.unmap()
 
 
 class Downloads:
@@ -74,29 +88,49 @@ class Downloads:
         """Submit the batch and read `source` after it; `consume` runs in the next `push` or `finish`."""
         staging = Span(self._batch.device.buffers.take(source.words, DOWNLOAD), 0, source.words)
         self._batch.copy(source, staging)
-        self._consume_pending(meanwhile=self._batch.submit)
+        arrived = self._map_pending()  # a map waits for everything submitted, so it comes first
+        self._batch.submit()
+        if arrived:
+            self._hand_over(*arrived)
         self._pending = staging, consume
 
     def finish(self) -> None:
-        self._consume_pending(meanwhile=lambda: None)
+        if arrived := self._map_pending():
+            self._hand_over(*arrived)
 
-    def _consume_pending(self, meanwhile: Callable[[], None]) -> None:
+    def _map_pending(self) -> tuple[Span, Consumer] | None:
         pending, self._pending = self._pending, None
-        if pending is None:
-            meanwhile()
-            return
-        (staging, _, words), consume = pending
-        # A map waits for everything submitted, so it comes before the next submission. Plain "READ"
-        # would make a hidden submission of its own, which holds Ctrl-C until the kernel ends.
-        _map(self._batch, staging, "READ_NOSYNC", words)
-        try:
-            meanwhile()
-            consume(np.frombuffer(staging.handle.read_mapped(copy=False), np.uint32))
-        except BaseException as error:
-            # Its traceback refers to the view, which a debugger may read: leave that mapped.
-            error.__dict__["_mapped_buffer"] = staging
-            raise
-        staging.handle.unmap()
+        if pending:
+            # Plain "READ" would make a hidden submission, which holds Ctrl-C until the kernel ends.
+            _map(self._batch, pending[0].buffer, "READ_NOSYNC", pending[0].words)
+        return pending
+
+    def _hand_over(self, staging: Span, consume: Consumer) -> None:
+        _consume(staging, consume)
+
+
+class _OverlappedDownloads(Downloads):
+    """Consumers run in the background, a few at a time, and may outlive a call that fails."""
+
+    def __init__(self, batch: Batch) -> None:
+        super().__init__(batch)
+        self._running: deque[Future[object]] = deque()
+
+    def finish(self) -> None:
+        super().finish()
+        while self._running:
+            self._running.popleft().result()
+
+    def _hand_over(self, staging: Span, consume: Consumer) -> None:
+        self._running.append(in_background(partial(_consume, staging, consume), waits=True))
+        if len(self._running) > _CONSUMERS_AHEAD:
+            self._running.popleft().result()
+
+
+def downloads_into(batch: Batch, fresh: Array) -> Downloads:
+    """For consumers that each fill their own part of a new array, which no one sees if the call fails."""
+    large = fresh.nbytes > batch.device.limits.staging_words * WORD
+    return _OverlappedDownloads(batch) if large else Downloads(batch)
 
 
 def download_into(batch: Batch, source: Span, *targets: Array) -> None:

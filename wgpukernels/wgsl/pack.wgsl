@@ -1,11 +1,12 @@
 // Prepares rows for a metric, and lays them out for the kernel that reads them.
 //
 // A workgroup takes 32 rows, with 8 lanes on each, and 1 KiB of workgroup memory. It sweeps them once
-// for each statistic that the form needs, and once more to write panels, which zeros pad.
+// for each statistic that the written values need, and once more to write panels, which zeros pad.
 //
 // Forms:
 //   plain    the values as they are
 //   normed   the same; the note holds the squared norm
+//   moved    less the origin from survey.wgsl; the note is the squared norm alone, or UNSUITED
 //   unit     scaled to norm 1; a zero row stays zero, and one that is not finite becomes NaN
 //   centred  the same, after subtracting the row's mean
 //   shares   scaled to sum 1, unless it has a negative value or no other
@@ -14,6 +15,7 @@
 //   label    words that are equal exactly where the floats are
 //
 // If `weighted`, each feature has a factor and a weight in `columns`: see `distance/weighting.py`.
+{% set one_sweep = form in ("plain", "normed", "moved") %}
 {% include "lib/params.wgsl" %}
 {% include "lib/float.wgsl" %}
 {% include "lib/notes.wgsl" %}
@@ -22,11 +24,13 @@
 @group(0) @binding(4) var<storage, read_write> notes: array<u32>;
 @group(0) @binding(5) var<uniform> params: Params;
 
+{% if weighted %}
 fn weights(first: u32) -> vec4f {
     let at = select(vec4u(), features(first), in_row(first));
     return select(vec4f(), vec4f({% for i in "xyzw" %}columns[at.{{ i }}].y, {% endfor %}), in_row(first));
 }
 
+{% endif %}
 fn is_true(first: u32) -> vec4<bool> {
     return (load(first) << vec4u(1u)) != vec4u();
 }
@@ -57,19 +61,21 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
     var largest = vec4u();
     var smallest = vec4u();
     var squares = vec4f();
+{% if form == "moved" %}
+    if columns[0] > params.most_cancelled {
+        if seat.is_written && lane == 0u {
+            notes[seat.row] = UNSUITED;
+        }
+        return;
+    }
+{% elif not one_sweep %}
     for (var k = lane; k < params.dim; k += 4u * LANES) {
-        let size = load(k) & vec4u(~SIGN_BIT);
-        largest = max(largest, size);
-        smallest = max(smallest, vec4u() - size);
-{% if form == "normed" %}
-        squares = fma(bitcast<vec4f>(size), bitcast<vec4f>(size), squares);
-{% endif %}
+        largest = max(largest, load(k) & vec4u(~SIGN_BIT));
     }
     let peak = row_max(largest);
-    var note = range_note(peak, {{ "row_max(smallest)" if form == "plain" else "0u" }});
-{% if form == "normed" %}
-    note |= bitcast<u32>(row_sum(squares)) & ~FLAGS;
-{% elif form == "bits" %}
+    var note = range_note(peak, 0u);
+{% endif %}
+{% if form == "bits" %}
     var count = vec4f();
     for (var k = lane; k < params.dim; k += 4u * LANES) {
         count += vec4f(is_true(k));
@@ -115,15 +121,19 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
     note = (note & NOT_FINITE) | select(NO_DIRECTION, 0u, directed);
 {% endif %}
 
-    if !seat.is_written {
-        return;
-    }
-    if lane == 0u {
-        notes[seat.row] = note;
-    }
-    for (var k = lane; k < params.depth; k += 4u * LANES) {
-{% if form in ("plain", "normed") %}
+    for (var k = lane; k < params.depth && seat.is_written; k += 4u * LANES) {
+{% if one_sweep %}
+    {% if form == "moved" %}
+        let at = 1u + select(vec4u(), features(k), in_row(k));
+        let origin = bitcast<vec4f>(vec4u({% for i in "xyzw" %}columns[at.{{ i }}], {% endfor %}));
+        let words = select(vec4u(), bitcast<vec4u>(bitcast<vec4f>(load(k)) - origin), in_row(k));
+    {% else %}
         let words = load(k);
+    {% endif %}
+        let size = words & vec4u(~SIGN_BIT);
+        largest = max(largest, size);
+        smallest = max(smallest, vec4u() - size);
+        squares = fma(bitcast<vec4f>(size), bitcast<vec4f>(size), squares);
 {% elif form == "truth" %}
         let words = select(vec4u(), vec4u(ONE_BITS), is_true(k));
 {% elif form == "bits" %}
@@ -146,5 +156,15 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
             packed[seat.first_word + features(k)[{{ i }}] * params.panel] = words[{{ i }}];
         }
 {% endfor %}
+    }
+{% if form == "plain" %}
+    let note = range_note(row_max(largest), row_max(smallest));
+{% elif form == "normed" %}
+    let note = range_note(row_max(largest), 0u) | (bitcast<u32>(row_sum(squares)) & ~FLAGS);
+{% elif form == "moved" %}
+    let note = magnitude(row_sum(squares));
+{% endif %}
+    if seat.is_written && lane == 0u {
+        notes[seat.row] = note;
     }
 }

@@ -5,7 +5,10 @@
 //
 // A metric whose products may leave float32's range marks the tiles where they did. Its `rescue`
 // metric then runs on the same grid, computes those tiles with scaling, and replaces the spoilt pairs.
+//
+// If `gated`, it takes only the tiles that expand.wgsl declined.
 {% import "lib/tile_loop.wgsl" as tiles with context %}
+{% import "lib/matrix_tile.wgsl" as matrix %}
 {% include "lib/params.wgsl" %}
 {% include "lib/float.wgsl" %}
 {% include "lib/notes.wgsl" %}
@@ -15,9 +18,12 @@
 @group(0) @binding(2) var<storage, read> left_notes: array<u32>;
 @group(0) @binding(3) var<storage, read> right_notes: array<u32>;
 @group(0) @binding(4) var<storage, read> columns: array<vec2f>;
-@group(0) @binding(5) var<storage, {{ "read" if rescuing else "read_write" }}> marks: array<u32>;
-@group(0) @binding(6) var<storage, read_write> output: array<f32>;
-@group(0) @binding(7) var<uniform> params: Params;
+{% if gated %}
+@group(0) @binding(5) var<storage, read> declined: array<u32>;
+{% endif %}
+@group(0) @binding({{ 5 + gated }}) var<storage, {{ "read" if rescuing else "read_write" }}> marks: array<u32>;
+@group(0) @binding({{ 6 + gated }}) var<storage, read_write> output: array<f32>;
+@group(0) @binding({{ 7 + gated }}) var<uniform> params: Params;
 
 {{ tiles.declarations() }}
 {% if metric.rescue %}
@@ -32,23 +38,24 @@ fn needs_rescue(distance: f32, notes: u32) -> bool {
 }
 
 {% endif %}
-@compute @workgroup_size({{ tile.down * tile.across }})
-fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let group = group_number(id);
-    if group >= params.groups {
+{% call matrix.entry_point(tile.down * tile.across) %}
+{% if gated %}
+    if declined[group] == 0u {
+        if thread == 0u {
+            marks[group] = 0u;
+        }
         return;
     }
-    let tile_row = params.first_row / HEIGHT + tile_of(group).x;
-    let tile_column = params.first_tile_column + tile_of(group).y;
-    let diagonal = i32(tile_row * HEIGHT) + bitcast<i32>(params.diagonal);
-    if params.condensed == 1u && i32((tile_column + 1u) * WIDTH) <= diagonal {
-        return;
-    }
+{% endif %}
 {% if rescuing %}
     if marks[group] == 0u {
         return;
     }
-{% elif metric.rescue %}
+{% endif %}
+{% endcall %}
+
+fn fill_tile(group: u32, tile_row: u32, tile_column: u32, thread: u32) {
+{% if metric.rescue %}
     if thread == 0u {
         atomicStore(&marked, 0u);
     }
@@ -58,24 +65,16 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 {{ tiles.run() }}
 {{ tiles.own_columns() }}
 {% call(results) tiles.each_row() %}
+{% if rescuing %}
         let places = row_places(row);
         let start = params.offset + places.start;
-{% if rescuing %}
 {% for column, distance, notes in results %}
         if is_stored(places, {{ column }}) && needs_rescue(output[start + {{ column }}], {{ notes }}) {
             output[start + {{ column }}] = {{ distance }};
         }
 {% endfor %}
 {% else %}
-        if is_stored(places, {{ results[0][0] }}) && is_stored(places, {{ results[-1][0] }}) {
-{% for column, distance, _ in results %}
-            output[start + {{ column }}] = {{ distance }};
-{% endfor %}
-        } else {
-{% for column, distance, _ in results %}
-            if is_stored(places, {{ column }}) { output[start + {{ column }}] = {{ distance }}; }
-{% endfor %}
-        }
+{{ matrix.store(results) }}
 {% endif %}
 {% for _, distance, notes in results if metric.rescue %}
         out_of_range |= needs_rescue({{ distance }}, {{ notes }});

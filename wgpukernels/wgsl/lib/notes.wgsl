@@ -5,6 +5,7 @@ const HAS_HUGE = 2u;      // a value of 2^53 or more: sums of products may overf
 const NOT_FINITE = 4u;
 const NO_DIRECTION = 8u;  // its norm is zero or not finite, so it has no cosine; or it is no distribution
 const FLAGS = 15u;
+const UNSUITED = 0xffffffffu;  // in place of a moved row's norm: too many pairs would cancel
 
 const TINY_BITS = (127u - 38u) << 23u;
 const HUGE_EXPONENT = 53;

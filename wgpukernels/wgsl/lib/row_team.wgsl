@@ -5,7 +5,7 @@
 // tile loop own neighbouring columns of the result. A panel of one row is plain row-major order.
 {% include "lib/chunk.wgsl" %}
 @group(0) @binding(0) var<storage, read> source: array<u32>;
-@group(0) @binding(2) var<storage, read> columns: array<vec2f>;
+@group(0) @binding(2) var<storage, read> columns: array<{{ "vec2f" if weighted else "u32" }}>;
 
 const LANES = 8u;
 const ROWS = 32u;

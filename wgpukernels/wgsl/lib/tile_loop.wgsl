@@ -7,13 +7,15 @@
    `steps`, `load_left` and `load_right`, and visits its results with `each_quad()`.
 
    Everything within a step is unrolled here, because wgpu adds a counter to every loop. Steps
-   alternate between two stages of workgroup memory, so each needs one barrier. #}
+   alternate between two stages of workgroup memory, so each needs one barrier. A feature's operands are read
+   while the feature before it is summed, which hides that barrier too. #}
 
 {% set steps = "steps" if loads_itself is defined else "params.steps" %}
 {% set more = range(1, metric.terms | length) %}
 {% set threads = tile.down * tile.across %}
 {% set row_quads = tile.height // 4 // tile.down %}
 {% set column_quads = tile.width // 4 // tile.across %}
+{% set cells = range(4 * row_quads * column_quads) %}
 {% set operands = (("left", tile.height // 4, "tile_row"), ("right", tile.width // 4, "tile_column")) %}
 
 {% macro declarations() %}
@@ -60,12 +62,22 @@ fn finish(sum: Sum, {% for n in more %}sum{{ n }}: f32, {% endfor %}peak: f32, r
 }
 {% endmacro %}
 
-{# Calls back with the number of each vec4 accumulator and the operands that feed it. #}
-{% macro each_accumulator() %}
+{# Calls back with the number of each vec4 accumulator, the operands from set `held` that feed it, and the order
+   of its components. Rows alternate in direction, so that each term shares an operand with the last. #}
+{% macro each_accumulator(held) %}
 {% for r in range(4 * row_quads) %}
-{% for c in range(column_quads) %}
-{{ caller(r * column_quads + c, "a%d.%s" % (r // 4, "xyzw"[r % 4]), "b%d" % c) -}}
+{% for c in range(column_quads)[::-1 if r % 2 else 1] %}
+{{ caller(r * column_quads + c, "a%s%d.%s" % (held, r // 4, "xyzw"[r % 4]), "b%s%d" % (held, c), ".wzyx" if r % 2 else "") -}}
 {% endfor %}
+{% endfor %}
+{% endmacro %}
+
+{% macro read_operands(held, stage, feature, declare="") %}
+{% for q in range(row_quads) %}
+        {{ declare }}a{{ held }}{{ q }} = left_stages[{{ stage }} * {{ tile.step * tile.height // 4 }}u + down + {{ feature * tile.height // 4 + q * tile.down }}u];
+{% endfor %}
+{% for q in range(column_quads) %}
+        {{ declare }}b{{ held }}{{ q }} = right_stages[{{ stage }} * {{ tile.step * tile.width // 4 }}u + across + {{ feature * tile.width // 4 + q * tile.across }}u];
 {% endfor %}
 {% endmacro %}
 
@@ -102,49 +114,50 @@ fn finish(sum: Sum, {% for n in more %}sum{{ n }}: f32, {% endfor %}peak: f32, r
 {% macro sweep(blocks) %}
 {% set statement = caller %}
     {
+    {
 {{ fetch("0u") }}{{ stash("0u") }}
     }
+{{ read_operands("_even", "0u", 0, "var ") }}{{ read_operands("_odd", "0u", 1, "var ") }}
 {% if blocks > 1 %}
-    let block_steps = (params.steps + {{ blocks - 1 }}u) / {{ blocks }}u;
+    let block_steps = (params.steps + {{ blocks * tile.unroll - 1 }}u) / {{ blocks * tile.unroll }}u * {{ tile.unroll }}u;
     for (var block = 0u; block < params.steps; block += block_steps) {
     if block > 0u {
-{% call(cell, a, b) each_accumulator() %}
-        banked[bank + {{ cell }}u] {{ "=" if blocks == 2 else "+=" }} sum{{ cell }};
+        // Multiplying by one frees the sums from the aligned registers that a vector store needs.
+{% for cell in cells %}
+        banked[bank + {{ cell }}u] {{ "=" if blocks == 2 else "+=" }} sum{{ cell }} * f32(params.zero + 1u);
         sum{{ cell }} = vec4f();
-{% endcall %}
+{% endfor %}
     }
     let end = min(block + block_steps, params.steps);
-    for (var step = block; step < end; step++) {
+    for (var first = block; first < end; first += {{ tile.unroll }}u) {
 {% else %}
-    for (var step = 0u; step < {{ steps }}; step++) {
+    for (var first = 0u; first < {{ steps }}; first += {{ tile.unroll }}u) {
 {% endif %}
+{% for turn in range(tile.unroll) %}
+{% set stage, other = ("(step & 1u)", "(~step & 1u)") if tile.unroll == 1 else ("%du" % turn, "%du" % (1 - turn)) %}
+    {
+        let step = first + {{ turn }}u;
 {{ fetch("min(step + 1u, %s - 1u)" % steps) }}
-        let left_at = (step & 1u) * {{ tile.step * tile.height // 4 }}u + down;
-        let right_at = (step & 1u) * {{ tile.step * tile.width // 4 }}u + across;
 {% for k in range(tile.step) %}
-        {
+{% set held, coming = ("_odd", "_even") if k % 2 else ("_even", "_odd") %}
+{{ stash(other) ~ read_operands(coming, other, 0) if loop.last else read_operands(coming, stage, k + 1) -}}
 {% if metric.weighted %}
-            w = columns[step * {{ tile.step }}u + {{ k }}u].y;
+        w = columns[step * {{ tile.step }}u + {{ k }}u].y;
 {% endif %}
-{% for q in range(row_quads) %}
-            let a{{ q }} = left_stages[left_at + {{ k * tile.height // 4 + q * tile.down }}u];
-{% endfor %}
-{% for q in range(column_quads) %}
-            let b{{ q }} = right_stages[right_at + {{ k * tile.width // 4 + q * tile.across }}u];
-{% endfor %}
-{% call(cell, a, b) each_accumulator() %}
-            {{ statement(cell, a, b) | trim }}
+{% call(cell, a, b, order) each_accumulator(held) %}
+        {{ statement(cell, a, b, order) | trim }}
 {% endcall %}
-        }
 {% endfor %}
-{{ stash("(~step & 1u)") }}
+    }
+{% endfor %}
     }
 {% if blocks > 1 %}
     }
-{% call(cell, a, b) each_accumulator() %}
+{% for cell in cells %}
     sum{{ cell }} += banked[bank + {{ cell }}u];
-{% endcall %}
+{% endfor %}
 {% endif %}
+    }
 {% endmacro %}
 
 {% macro run() %}
@@ -152,25 +165,26 @@ fn finish(sum: Sum, {% for n in more %}sum{{ n }}: f32, {% endfor %}peak: f32, r
     // The final masks change nothing, but let the compiler drop its bounds checks.
     let across = ((thread >> 1u) % 8u + thread / 32u % (ACROSS / 8u) * 8u) & (ACROSS - 1u);
     let down = (thread % 2u + ((thread >> 3u) & 2u) + thread / 32u / (ACROSS / 8u) * 4u) & (DOWN - 1u);
-{% call(cell, a, b) each_accumulator() %}
+{% for cell in cells %}
     var sum{{ cell }} = vec4<Sum>();
 {% for n in more %}
     var sum{{ cell }}_{{ n }} = vec4f();
 {% endfor %}
     var peak{{ cell }} = vec4u();
-{% endcall %}
+{% endfor %}
 {% if blocks > 1 %}
     // Sums of finished blocks. An index that the compiler cannot know keeps them out of the registers.
     var banked = array<vec4f, {{ 4 * row_quads * column_quads + 1 }}>();
     let bank = params.zero % 2u;
 {% endif %}
 {% if metric.scaled %}
-{% call(cell, a, b) sweep(1) %}
+{% call(cell, a, b, _) sweep(1) %}
 peak{{ cell }} = max(peak{{ cell }}, bitcast<vec4u>({{ a }} - {{ b }}) & vec4u(~SIGN_BIT));
 {% endcall %}
+    workgroupBarrier();
 {% endif %}
-{% call(cell, a, b) sweep(blocks) %}
-sum{{ cell }} = accumulate_four0(sum{{ cell }}, {{ a }}, {{ b }}, bitcast<vec4f>(peak{{ cell }}));
+{% call(cell, a, b, order) sweep(blocks) %}
+sum{{ cell }} = accumulate_four0(sum{{ cell }}{{ order }}, {{ a }}, {{ b }}{{ order }}, bitcast<vec4f>(peak{{ cell }}){{ order }}){{ order }};
 {% for n in more %}
             sum{{ cell }}_{{ n }} = accumulate_four{{ n }}(sum{{ cell }}_{{ n }}, {{ a }}, {{ b }}, vec4f());
 {% endfor %}
