@@ -22,8 +22,12 @@ _HOST_PAGE_WORDS = 1024
 
 
 def _map(batch: Batch, buffer: Buffer, mode: str, words: int) -> None:
-    with device_errors("map a buffer"):
-        batch.device.wait_for(buffer.handle.map_async(mode, 0, words * WORD))
+    batch.device.map(buffer.handle, mode, words * WORD)
+
+
+def _unmap(buffer: Buffer) -> None:
+    with device_errors("unmap a buffer"):
+        buffer.handle.unmap()
 
 
 def upload(batch: Batch, read: RowReader, rows: range, row_words: int, target: Span) -> None:
@@ -59,7 +63,7 @@ def _stage(batch: Batch, read: RowReader, rows: range, row_words: int) -> Span:
         batch.submit()
         in_parallel(fill, len(rows[::unit]), converted_bytes)
     finally:
-        staging.handle.unmap()
+        _unmap(staging)
     return Span(staging, 0, words)
 
 
@@ -96,7 +100,7 @@ class Downloads:
             # Its traceback refers to the view, which a debugger may read: leave that mapped.
             error.__dict__["_mapped_buffer"] = staging
             raise
-        staging.handle.unmap()
+        _unmap(staging)
 
 
 def download_into(batch: Batch, source: Span, *targets: Array) -> None:
