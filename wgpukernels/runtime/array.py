@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .device import Device, current_device
-from .errors import DeviceError
+from .errors import DeviceError, DeviceLostError
 from .host import Array, empty_on_host
 from .limits import WORD, format_bytes
 from .storage import Storage
@@ -88,6 +88,8 @@ def empty_on_device(device: Device, shape: tuple[int, ...], dtype: DTypeLike, ad
     words = math.prod(shape) * item_words
     try:
         storage = Storage(device, words, math.prod(shape[1:]) * item_words)
+    except DeviceLostError:
+        raise
     except DeviceError as error:
         raise DeviceError(
             f"an array of shape {shape} needs {format_bytes(words * WORD)} on the device; {advice} ({error})"
@@ -101,6 +103,8 @@ def device_for(*arguments: object, default: Device | None = None) -> Device:
     if default:
         found.add(default)
     if len(found) > 1:
+        if any(device.lost for device in found):
+            raise DeviceLostError
         names = " and ".join(sorted(f"{device.info.index} ({device.info.name})" for device in found))
         raise ValueError(f"the arguments are on devices {names}; move one with to_device")
     return found.pop() if found else current_device()

@@ -101,6 +101,14 @@ class BufferPool:
             self._idle_bytes += allocation.size
             self._trim(self._limits.idle_bytes)
 
+    def destroy(self) -> None:
+        """Free a lost device's memory, which arrays and indexes would hold while its successor needs it."""
+        with self._lock:
+            self._trim(0)
+        for allocation in self._lent.copy().values():
+            if allocation.usage == STORAGE:  # another thread may have the others mapped
+                allocation.handle.destroy()
+
     def _claim(self, serial: int) -> Allocation | None:
         allocation = self._idle.pop(serial, None)
         if allocation:

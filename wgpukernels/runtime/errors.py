@@ -1,5 +1,6 @@
-"""The library's own exceptions."""
+"""The library's own exceptions, and telling a lost device from other failures."""
 
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,8 +11,51 @@ class DeviceError(RuntimeError):
     """There is no usable GPU, or the GPU could not do what was asked."""
 
 
+class DeviceLostError(DeviceError):
+    """The device is gone, with everything in its memory."""
+
+    def __init__(self, outcome: str = "calls on host data and on indexes will open it again") -> None:
+        super().__init__(outcome)
+
+    def __str__(self) -> str:
+        return f"the device was lost, and every DeviceArray on it; {self.args[0]}"
+
+
 class ResultTooLargeError(ValueError, MemoryError):
     """The arguments ask for a result that host memory cannot hold."""
+
+
+class Losable:
+    """A device that can be asked whether it is lost, since wgpu only logs that."""
+
+    def __init__(self, handle: wgpu.GPUDevice) -> None:
+        self.handle = handle
+        self.lost = False
+        _losable.add(weakref.ref(self, _losable.discard))
+
+    def probe(self) -> bool:
+        """Bring `lost` up to date, with a request that takes no device memory."""
+        try:
+            self.handle.create_bind_group_layout(entries=[])
+        except wgpu.GPUError as error:
+            self.lost |= _tells_of_loss(error)
+        return self.lost
+
+
+_losable: set[weakref.ref[Losable]] = set()
+
+
+def _tells_of_loss(error: Exception) -> bool:
+    # wgpu has no type for it. Only a lost device's buffers are ever destroyed.
+    return "device is lost" in str(error) or "has been destroyed" in str(error)
+
+
+def raise_if_lost(error: Exception) -> None:
+    if _tells_of_loss(error):
+        for reference in _losable.copy():  # the error does not say which one
+            if device := reference():
+                device.probe()
+        raise DeviceLostError from error
 
 
 @contextmanager
@@ -20,4 +64,5 @@ def device_errors(action: str) -> Iterator[None]:
     try:
         yield
     except wgpu.GPUError as error:
+        raise_if_lost(error)
         raise DeviceError(f"the GPU could not {action}: {error}") from error

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import wgpu
 
 from . import shaders
-from .errors import DeviceError
+from .errors import DeviceError, raise_if_lost
 from .shaders import Kernel, ParamFields
 
 MAX_PIPELINES = 256
@@ -86,6 +86,7 @@ class PipelineCache:
                 compute={"module": self._device.create_shader_module(code=source), "entry_point": "main"},
             )
         except wgpu.GPUError as error:
+            raise_if_lost(error)
             raise DeviceError(
                 f"the GPU could not compile {kernel.name}.wgsl: {error}\n{shaders.numbered(source)}"
             ) from error
