@@ -52,8 +52,8 @@ class Insertion:
         by_minima = limits.chunk_words // self._screen.groups_in(self.most_tasks)
         self.slice_tasks = min(self._walk.most_at_once, by_minima, self.most_tasks)
 
-    def record(self, graph: ResidentGraph, nodes: Array, levels: Array) -> None:
-        """Leave the last commands unsubmitted: all of them, for up to `slice_tasks` tasks."""
+    def record(self, graph: ResidentGraph, nodes: Array, levels: Array) -> Lists:
+        """Give the edges. The last commands stay unsubmitted: all of them, for up to `slice_tasks` tasks."""
         batch, tasks = self._batch, _tasks(nodes, levels)
         queries, states = self._start(graph, tasks)
         edges = Lists.empty(batch, 1, len(tasks) * graph.links.base_width)
@@ -72,6 +72,7 @@ class Insertion:
             if len(slices) > 1:
                 batch.submit_paced()
         self._link(graph, states, edges, len(tasks), len(slices))
+        return edges
 
     def _start(self, graph: ResidentGraph, tasks: Array) -> tuple[Buffer, Buffer]:
         batch, count = self._batch, len(tasks)
