@@ -118,9 +118,9 @@ class Rows:
         return Chunk(span.buffer, span.offset, self.stride, len(rows), self.dim, columns=self.columns)
 
     def upload(self, batch: Batch, rows: range, target: Span) -> None:
-        upload(batch, self._read, rows, self.stride, target)
+        upload(batch, self.read, rows, self.stride, target)
 
-    def _read(self, rows: slice) -> Array:
+    def read(self, rows: slice) -> Array:
         values = np.atleast_2d(self.array)[rows, : self.dim]
         return narrow(self.name, self._transform(values) if self._transform else values)
 
@@ -135,7 +135,7 @@ class BitRows(Rows):
     def stage(self, batch: Batch, rows: range) -> Chunk:
         return super().stage(batch, rows)._replace(bits=True)
 
-    def _read(self, rows: slice) -> Array:
+    def read(self, rows: slice) -> Array:
         packed = np.packbits(np.atleast_2d(self.array)[rows] != 0, axis=1, bitorder="little")
         words = np.zeros((len(packed), self.stride), np.uint32)
         words.view(np.uint8)[:, : packed.shape[1]] = packed
