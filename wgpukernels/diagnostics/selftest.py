@@ -134,6 +134,17 @@ def _check_search(metric: str, allow: Array | None = None) -> float:
     return missed if missed > 0.02 else _error(distances, np.take_along_axis(exact, ids, axis=1))
 
 
+def _check_small_addition() -> float:
+    """Count the links that a saved graph would lose."""
+    vectors = sample_vectors(320, 36, seed=2)
+    index = hnsw_build(vectors[:300], M=8, ef_construction=40)
+    for part in np.split(vectors[300:], 4):
+        index.add(part)
+    graph = index._contents
+    pairs = zip(graph.on_host().layers, graph.links.download(), strict=True)
+    return int(sum(np.count_nonzero(kept != resident) for kept, resident in pairs))
+
+
 def _check_scores() -> float:
     d = _points(20, 4).astype(np.float64)
     expected = {"cosine": 1 - d, "euclidean": 1 / (1 + d), "dot": (1 - d) / 2}
@@ -227,6 +238,7 @@ def _checks() -> Iterator[_Check]:
     for metric in ("cosine", "euclidean", "dot"):
         yield _Check(f"hnsw build, search {metric}", partial(_check_search, metric))
     yield _Check("hnsw_search, few allowed", partial(_check_search, "euclidean", np.arange(0, 1000, 50)))
+    yield _Check("hnsw add, copy on the host", _check_small_addition, 0)
     yield _Check("similarity_scores", _check_scores)
     yield _Check("cosine_similarity with dims", _check_cosine_similarity)
     yield _Check("normalize", _check_normalize)

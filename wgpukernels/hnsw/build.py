@@ -6,9 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from ..neighbors.index import Contents
+from ..runtime.buffers import DOWNLOAD
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
 from ..runtime.progress import progress_bar
+from ..runtime.transfer import download
+from ..selection.lists import Lists
+from .host_links import most_changed_tasks, record_changes
 from .insertion import Insertion
 from .records import describe
 from .resident import ResidentGraph
@@ -22,7 +26,8 @@ class Growth:
     """The linking of the rows that `new` has after those of `start`.
 
     A large addition works on a copy of the links, so searches and failures see nothing of it. For a small
-    one that copy would be most of the cost, so it changes them in place, in one submission.
+    one that copy would be most of the cost, so it changes them in place, in one submission, and the host
+    copies only the lists that it touched.
     """
 
     def __init__(self, start: ResidentGraph, new: Contents, ef_construction: int, seed: int) -> None:
@@ -54,6 +59,8 @@ class Growth:
         levels = np.minimum(self._random.geometric(1 - 1 / old.upper_width, len(nodes)) - 1, _HIGHEST_LEVEL)
         levels[twins] = 0
         one_submission = min(self._insertion.slice_tasks, _largest_batch(old.nodes))
+        if graph.host_links:
+            one_submission = min(one_submission, most_changed_tasks(old))
         small = bool(
             old.nodes and len(nodes) + levels.sum() <= one_submission and levels.max() <= old.top_level
         )
@@ -62,36 +69,54 @@ class Growth:
         self._graph = replace(graph, links=links, fingerprints=fingerprints, has_twins=has_twins)
 
         order = self._random.permutation(np.flatnonzero(~twins))
-        self._insert(nodes[order], levels[order], progress, small=small)
+        edges = self._insert(nodes[order], levels[order], progress, small=small)
         self._insertion.record_twins(self._graph.links, earlier[twins], nodes[twins])
-        self._changed_in_place = links.base is old.base
+        if small:
+            return self._submit_small(levels, edges, earlier[twins])
         self._batch.submit()
-        if not small:
-            graph.device.wait()
-        return self._graph
+        graph.device.wait()
+        return self._graph.backed_up()
+
+    def _submit_small(self, levels: Array, edges: Lists | None, twinned: Array) -> ResidentGraph:
+        batch, graph = self._batch, self._graph
+        in_place = graph.links.base is self._start.links.base
+        if not graph.host_links:
+            self._changed_in_place = in_place
+            batch.submit()
+            return graph
+        changes = record_changes(batch, graph.links, levels, edges, twinned)
+        # Left in the pool for the download, so that a full device refuses before the links change.
+        batch.device.buffers.take(changes.words, DOWNLOAD)
+        self._changed_in_place = in_place
+        return replace(graph, host_links=graph.host_links.changed(levels, download(batch, changes)))
 
     def abandoned(self) -> ResidentGraph:
-        """Give the graph to keep after a failure. New nodes that lists may link to stay, as removed rows."""
+        """Give the graph to keep after a failure."""
         start, rows = self._start, self._graph.rows
         if not self._changed_in_place:
             return start
+        if start.host_links:
+            return replace(start, spoilt=True)
+        # With no copy to go back to, the new nodes that lists may link to stay, as removed rows.
         table = start.table.padded(rows.count - start.rows.count)
         return replace(start, rows=rows, table=table, links=self._graph.links)
 
-    def _insert(self, nodes: Array, levels: Array, progress: bool | None, *, small: bool) -> None:
-        linked = self._start.links.nodes
+    def _insert(self, nodes: Array, levels: Array, progress: bool | None, *, small: bool) -> Lists | None:
+        """Give the last batch's edges."""
+        linked, edges = self._start.links.nodes, None
         if not linked:
             self._enter_at(nodes[0], levels[0])
             nodes, levels = nodes[1:], levels[1:]
         with progress_bar(progress, "links", len(nodes), brief=small) as advance:
             for part in _batches(levels, linked, self._insertion.most_tasks):
-                self._insertion.record(self._graph, nodes[part], levels[part])
+                edges = self._insertion.record(self._graph, nodes[part], levels[part])
                 highest = part.start + levels[part].argmax()
                 if levels[highest] > self._graph.links.top_level:
                     self._enter_at(nodes[highest], levels[highest])
                 if not small:
                     self._batch.submit_paced()
                 advance(part.stop - part.start)
+        return edges
 
     def _enter_at(self, node: int, level: int) -> None:
         links = replace(self._graph.links, entry=int(node), top_level=int(level))

@@ -109,8 +109,8 @@ class HNSWIndex(Index[ResidentGraph]):
 
     def _export(self) -> Foreign:
         with self._changing:  # a small `add` changes the links in place
-            old = self._contents
-            graph = old.exported() if old.live.everything else None
+            graph = self._contents.exported() if self._contents.live.everything else None
+            old = self._contents if graph else self._on_device()
         if graph is None:
             growth = Growth(old.emptied(), self._compacted(old, None), self.ef_construction, self.seed)
             graph = growth.run(None).exported()
@@ -180,7 +180,8 @@ class HNSWIndex(Index[ResidentGraph]):
         The beam is `max(ef, k)` wide; past 1,024 the search is exact.
         `allow` limits the hits to an array of ids.
         """
-        graph, given = self._contents, self._checked("q", q)
+        graph = self._on_device()
+        given = self._checked(graph, "q", q)
         k, ef = positive_int("k", k), self.ef if ef is None else positive_int("ef", ef)
         queries, resident = self._queries(graph, given), not isinstance(given, np.ndarray)
         return search(
@@ -190,7 +191,7 @@ class HNSWIndex(Index[ResidentGraph]):
     def __getstate__(self) -> Snapshot:
         with self._changing:  # a small `add` changes the links in place
             resident = self._contents
-            graph = resident.download()
+            graph = resident.on_host()
         settings = {
             "metric": self.metric,
             "storage": self.storage,

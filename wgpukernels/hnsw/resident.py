@@ -1,7 +1,8 @@
 """An HNSW graph on the device."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from ..rows import Rows
 from ..runtime.buffers import Buffer
 from ..runtime.device import Device
 from ..runtime.limits import split
-from .graph import Graph, row_norms
+from .graph import Graph, Layers, row_norms
+from .host_links import HostLinks
 from .links import Links
 from .records import RecordLayout, describe, no_records
 
@@ -30,6 +32,8 @@ class ResidentGraph(Contents):
     links: Links
     fingerprints: Lookup  # the last node with each vector
     has_twins: bool
+    host_links: HostLinks | None = None
+    spoilt: bool = False  # the device's lists hold an addition that was given up
 
     @classmethod
     def empty(
@@ -51,7 +55,25 @@ class ResidentGraph(Contents):
         pinned = np.flatnonzero(layers.pinned())
         fingerprints, _ = Lookup().extended(describe(rows, metric, range(nodes))[pinned], pinned)
         table, has_twins = IdTable.of(graph.ids, graph.live, next_id), layers.has_twins()
-        return cls(rows, table, shift, metric, Links.of(device, layers), fingerprints, has_twins)
+        return cls(rows, table, shift, metric, Links.of(device, layers), fingerprints, has_twins).backed_up()
+
+    def backed_up(self) -> Self:
+        """Copy all the links to the host, if it keeps the rows."""
+        return replace(self, host_links=HostLinks(self.links.download()) if self.rows.host else None)
+
+    @property
+    def intact(self) -> bool:
+        return not (self.spoilt or self.rows.storage.device.lost)
+
+    def recovered(self) -> Self:
+        graph = self
+        if self.device.lost:
+            graph = super().recovered()
+            describe(graph.rows, self.metric, range(graph.rows.count))
+        return replace(graph, links=Links.of(graph.device, self._layers()), spoilt=False)
+
+    def _layers(self) -> Layers:
+        return self.host_links.layers() if self.host_links else self.links.download()
 
     def emptied(self, device: Device | None = None) -> "ResidentGraph":
         widths = self.links.base_width, self.links.upper_width
@@ -85,10 +107,10 @@ class ResidentGraph(Contents):
         parts = split(range(self.rows.count), _SAMPLED_VALUES // self.rows.dim)
         return any(np.abs(gathered(self.rows, np.asarray(part))).max() >= magnitude for part in parts)
 
-    def download(self) -> Graph:
+    def on_host(self) -> Graph:
         dtype = np.float16 if self.rows.half else np.float32
         vectors = gathered(self.rows, np.arange(self.rows.count), dtype)
-        return Graph(vectors, self.table.ids, self.table.live, self.links.download())
+        return Graph(vectors, self.table.ids, self.table.live, self._layers())
 
     def exported(self) -> Graph:
         """Give the graph as other libraries hold it: float32, plain links, and unit rows for cosine."""
@@ -98,4 +120,4 @@ class ResidentGraph(Contents):
         if self.metric == "cosine":
             norms = row_norms(vectors)[:, None]
             np.divide(vectors, norms, out=vectors, where=norms > 0)
-        return Graph(vectors, self.table.ids, self.table.live, self.links.download().without_flags())
+        return Graph(vectors, self.table.ids, self.table.live, self._layers().without_flags())

@@ -75,7 +75,8 @@ class FlatIndex(Index[_FlatContents]):
         self, q: ArrayLike, k: int, *, allow: ArrayLike | None = None, progress: bool | None = None
     ) -> Neighbors:
         """Find the `k` nearest rows to one query (dim,) or to many (n, dim), among the ids in `allow`."""
-        contents, given, k = self._contents, self._checked("q", q), positive_int("k", k)
+        contents = self._on_device()
+        given, k = self._checked(contents, "q", q), positive_int("k", k)
         metric, rows = METRICS[self.metric], contents.eligible(allow).rows
         queries, resident = self._queries(contents, given), not isinstance(given, np.ndarray)
         if allow is None and not progress and SingleSearch.suits(queries, rows, k):

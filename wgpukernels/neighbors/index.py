@@ -3,7 +3,7 @@
 import threading
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +21,7 @@ from .filters import Eligible
 from .ids import IdTable, id_array
 from .offsets import first_shift, strays, unshift
 from .stored import StoredRows
-from .vectors import appended, emptied, gathered
+from .vectors import appended, emptied, gathered, uploaded_again
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,15 @@ class Contents:
     def eligible(self, allow: ArrayLike | None) -> Eligible:
         return self.live if allow is None else Eligible(self.rows, self.table, allow)
 
+    @property
+    def intact(self) -> bool:
+        """Tell whether the device has all of it."""
+        return not self.rows.storage.device.lost
+
+    def recovered(self) -> Self:
+        """Upload the host's copy of what is not intact."""
+        return replace(self, rows=uploaded_again(self.rows, self.table.ids))
+
 
 Held = TypeVar("Held", bound=Contents)
 
@@ -46,8 +55,17 @@ Held = TypeVar("Held", bound=Contents)
 class Index(Saveable, Generic[Held]):
     def __init__(self, metric: str, contents: Held) -> None:
         self._metric = metric
-        self._changing = threading.Lock()
+        self._changing = threading.RLock()
         self._contents = contents
+
+    def _on_device(self) -> Held:
+        """Give the contents for a call that needs the GPU."""
+        if (contents := self._contents).intact:
+            return contents
+        with self._changing:
+            if not self._contents.intact:
+                self._contents = self._contents.recovered()
+            return self._contents
 
     def _check_capacity(self, rows: int) -> None:
         """Raise `ValueError` unless the index can hold this many rows."""
@@ -87,7 +105,7 @@ class Index(Saveable, Generic[Held]):
 
         An id that is in use is an error, unless `replace` is set.
         """
-        vectors = self._checked("x", x)
+        vectors = self._checked(self._on_device(), "x", x)
         count = len(vectors) if vectors.ndim == 2 else 1
         given = None if ids is None else id_array("ids", ids).reshape(-1)
         if given is not None and len(given) != count:
@@ -95,7 +113,7 @@ class Index(Saveable, Generic[Held]):
         if not count:
             return np.empty(0, np.int64)
         with self._changing:
-            old = self._contents
+            old = self._on_device()
             self._check_capacity(old.table.count + count)
             new_ids = old.table.fresh_ids(count) if given is None else given
             table = old.table.extended(new_ids, replacing=replace)
@@ -143,7 +161,7 @@ class Index(Saveable, Generic[Held]):
     def compact(self, *, progress: bool | None = None) -> None:
         """Free the memory of removed rows, and the room kept for growth. Ids stay the same."""
         with self._changing:
-            old = self._contents
+            old = self._on_device()
             self._publish(self._compacted(old, progress), old if old.live.everything else None, progress)
 
     def _compacted(self, old: Contents, progress: bool | None) -> Contents:
@@ -151,9 +169,9 @@ class Index(Saveable, Generic[Held]):
         rows = self._appended(emptied(old.rows), old.live.rows, ids, progress)
         return Contents(rows, IdTable(next_id=old.table.next_id).extended(ids, replacing=False), old.shift)
 
-    def _checked(self, name: str, value: ArrayLike) -> AnyArray:
+    def _checked(self, contents: Contents, name: str, value: ArrayLike) -> AnyArray:
         array = real_rows(name, value, self.dim)
-        device_for(array, default=self._contents.rows.storage.device)
+        device_for(array, default=contents.rows.storage.device)
         return array
 
     def _queries(self, contents: Contents, given: AnyArray) -> Rows:

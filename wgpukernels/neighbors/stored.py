@@ -11,6 +11,7 @@ from ..runtime.host import Array
 from ..runtime.launcher import Batch
 from ..runtime.limits import Limits
 from ..runtime.storage import Storage, upload_table
+from .host_rows import HostRows
 
 
 @dataclass
@@ -23,6 +24,7 @@ class StoredRows:
     count: int
     ids: Storage | None
     half: bool = False
+    host: HostRows | None = None  # every record's vector, whatever the picks
     picks: Array | None = None  # ascending record numbers, if only some take part
     _uploaded_picks: dict[int, Span] = field(default_factory=dict, init=False)
 

@@ -1,13 +1,15 @@
 """A growing run of vectors on the device, in float32 or float16: the host side of `wgsl/store.wgsl`."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..distance.packing import prepare
-from ..rows import RowSource
+from ..rows import Rows, RowSource
+from ..runtime.array import DeviceArray
 from ..runtime.buffers import Span
 from ..runtime.device import Device
 from ..runtime.host import Array
@@ -16,17 +18,28 @@ from ..runtime.limits import ceil_div, round_up
 from ..runtime.shaders import kernel
 from ..runtime.storage import Storage
 from ..runtime.transfer import download, upload
+from .host_rows import HostRows, lost_for_good
 from .stored import StoredRows
 
 _ROWS_PER_GROUP = 32
 
 
 def no_vectors(device: Device, dim: int, stride: int, *, half: bool) -> StoredRows:
-    return StoredRows(Storage(device, 0, stride), stride, dim, 0, Storage(device, 0, 2), half)
+    host = HostRows.if_wanted(dim, half=half)
+    return StoredRows(Storage(device, 0, stride), stride, dim, 0, Storage(device, 0, 2), half, host)
 
 
 def emptied(stored: StoredRows) -> StoredRows:
-    return no_vectors(stored.storage.device, stored.dim, stored.stride, half=stored.half)
+    empty = no_vectors(stored.storage.device.working(), stored.dim, stored.stride, half=stored.half)
+    return replace(empty, host=stored.host and stored.host.emptied())
+
+
+def uploaded_again(stored: StoredRows, ids: Array) -> StoredRows:
+    """Bring a lost device's rows to its successor."""
+    if not stored.host:
+        raise lost_for_good()
+    uploaded = appended(replace(emptied(stored), host=None), stored.host, ids, lambda *_: None)
+    return replace(uploaded, host=stored.host)
 
 
 def appended(
@@ -41,9 +54,11 @@ def appended(
     storage = _with_room(batch, stored.storage, stored.count * stride, count * stride)
     id_storage = _with_room(batch, stored.ids, 2 * stored.count, 2 * count)
     batch.submit()
-    limits = batch.device.limits
+    limits, host = batch.device.limits, stored.host and stored.host.extended(source.count)
     for part in source.parts(limits, min(limits.chunk_words // stored.dim, limits.staging_words // 2)):
-        chunk, first = source.stage(batch, part), stored.count + part.start
+        first = stored.count + part.start
+        with _copying(host, first, source, part):
+            chunk = source.stage(batch, part)
         peaks = batch.scratch(len(part))
         batch.clear(peaks)
         for distance, span in storage.spans(range(first * stride, (first + len(part)) * stride)):
@@ -64,7 +79,23 @@ def appended(
         upload(batch, ids.__getitem__, part, 2, id_words)
         id_storage.copy_from(batch, id_words, 2 * first)
         check(part, download(batch, peaks).view(np.float32))
-    return replace(stored, storage=storage, ids=id_storage, count=count)
+        if host and isinstance(source, Rows) and isinstance(source.array, DeviceArray):
+            host.download(first, source.array, part)
+    return replace(stored, storage=storage, ids=id_storage, count=count, host=host)
+
+
+def _copying(
+    host: HostRows | None, first: int, source: RowSource, part: range
+) -> AbstractContextManager[None]:
+    """Copy rows that the host has already, while they go to the device."""
+    if host and isinstance(source, StoredRows):
+        rows = (
+            np.arange(part.start, part.stop) if source.picks is None else source.picks[part.start : part.stop]
+        )
+        return host.filling(first, lambda some: gathered(source, rows[some], host.dtype), range(len(part)))
+    if host and isinstance(source, Rows) and not source.resident:
+        return host.filling(first, source.read, part)
+    return nullcontext()
 
 
 def _with_room(batch: Batch, storage: Storage, used: int, words: int) -> Storage:
@@ -76,7 +107,11 @@ def _with_room(batch: Batch, storage: Storage, used: int, words: int) -> Storage
 
 
 def gathered(stored: StoredRows, rows: Array, dtype: type[np.floating[Any]] = np.float32) -> Array:
-    """Download the rows with these ascending numbers."""
+    """Give the rows with these ascending numbers: from the host's copy, if there is one."""
+    if stored.host:
+        return stored.host.take(rows, dtype)
+    if stored.storage.device.lost:
+        raise lost_for_good()
     batch, picked = Batch(stored.storage.device), replace(stored, count=len(rows), picks=rows)
     vectors, limits = np.empty((len(rows), stored.dim), dtype), batch.device.limits
     for part in picked.parts(limits, limits.staging_words // stored.dim):
