@@ -51,10 +51,10 @@ def _tells_of_loss(error: Exception) -> bool:
 
 
 def raise_if_lost(error: Exception) -> None:
-    if _tells_of_loss(error):
-        for reference in _losable.copy():  # the error does not say which one
-            if device := reference():
-                device.probe()
+    """Ask every device, since an error names none, and a write that lacks memory also loses one."""
+    devices = [reference() for reference in _losable.copy()]
+    newly_lost = [device for device in devices if device and not device.lost and device.probe()]
+    if newly_lost or _tells_of_loss(error):
         raise DeviceLostError from error
 
 
