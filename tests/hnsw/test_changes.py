@@ -169,13 +169,14 @@ def test_a_refused_call_changes_nothing():
     assert_same_index(index, before)
 
 
-@pytest.mark.parametrize("change", ["few rows", "many rows", "compact"])
+@pytest.mark.parametrize("change", ["few rows", "few rows, no host copy", "many rows", "compact"])
 @pytest.mark.parametrize("submitted", [False, True])
 def test_ctrl_c_at_any_submission_leaves_the_rows_as_they_were(walk_only, change, submitted, monkeypatch):
+    monkeypatch.setenv("WGPUKERNELS_HOST_COPY", "0" if "no host copy" in change else "1")
     x, submit = gaussian(330, 6), Batch.submit
     start = wk.hnsw_build(x[:150], **QUICK)
     start.remove(0)
-    ids = np.arange(148, 154 if change == "few rows" else 300)
+    ids = np.arange(148, 154 if "few rows" in change else 300)
 
     for stop in itertools.count():
         index, calls = pickle.loads(pickle.dumps(start)), itertools.count()

@@ -91,7 +91,9 @@ def test_size():
     assert index.nbytes < 0.3 * x.nbytes
 
 
-def test_float16_rounds_as_numpy_does():
+@pytest.mark.parametrize("host_copy", ["1", "0"])
+def test_float16_rounds_as_numpy_does(host_copy, monkeypatch):
+    monkeypatch.setenv("WGPUKERNELS_HOST_COPY", host_copy)  # without it, `get` shows the device's rows
     halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float32)
     between = (halves[1:] + halves[:-1]) / 2
     x = np.stack([halves[1:], between, -np.nextafter(between, 0), np.nextafter(between, np.inf), -between], 1)
