@@ -27,8 +27,12 @@ _CONSUMERS_AHEAD = 2
 
 
 def _map(batch: Batch, buffer: Buffer, mode: str, words: int) -> None:
-    with device_errors("map a buffer"):
-        batch.device.wait_for(buffer.handle.map_async(mode, 0, words * WORD))
+    batch.device.map(buffer.handle, mode, words * WORD)
+
+
+def _unmap(buffer: Buffer) -> None:
+    with device_errors("unmap a buffer"):
+        buffer.handle.unmap()
 
 
 def upload(batch: Batch, read: RowReader, rows: range, row_words: int, target: Span) -> None:
@@ -62,7 +66,7 @@ def _stage(batch: Batch, read: RowReader, rows: range, row_words: int) -> Span:
         address = mapped_address(staging.handle, words * WORD)
         in_parallel(fill, len(rows), words * WORD)
     finally:
-        staging.handle.unmap()
+        _unmap(staging)
     return Span(staging, 0, words)
 
 
@@ -74,7 +78,7 @@ def _consume(staging: Span, consume: Consumer) -> None:
         # Its traceback refers to the view, which a debugger may read: leave that mapped.
         error.__dict__["_mapped_buffer"] = staging
         raise
-    handle.unmap()
+    _unmap(staging.buffer)
 
 
 class Downloads:
