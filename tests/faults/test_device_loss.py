@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import pickle
-import threading
 import weakref
 from contextlib import contextmanager
 from functools import partial
@@ -385,10 +384,7 @@ def test_losses_that_wgpu_does_not_name(_):
         wk.to_device(X)
     np.testing.assert_array_equal(wk.to_device(X), X)
 
-    class Unresolved:
-        _thread_event = threading.Event()
-
-    device = current_device()
-    device.handle.queue.on_submitted_work_done_async = lambda: lose() or Unresolved
+    fence = device_module.Request.fence
+    device_module.Request.fence = lambda handle: (fence(handle), lose())[0]
     with meets_the_loss():
         wk.synchronize()

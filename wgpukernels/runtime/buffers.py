@@ -28,6 +28,7 @@ class Allocation:
     serial: int
     size: int
     usage: int
+    mapped: bool = False  # or about to be
     params: bytes = b""  # what a uniform buffer holds, so that equal values are not written again
 
 
@@ -93,7 +94,7 @@ class BufferPool:
     def recycle(self, allocation: Allocation) -> None:
         self._lent.pop(allocation.serial, None)
         # Ctrl-C can leave a map pending, and submitting with a mapped buffer aborts the process.
-        if allocation.handle.map_state != "unmapped":
+        if allocation.mapped:
             return
         with self._lock:
             self._idle[allocation.serial] = allocation

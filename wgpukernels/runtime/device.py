@@ -11,13 +11,15 @@ import wgpu
 
 from .adapters import Adapter, DeviceInfo, choose_adapter, find_adapters
 from .buffers import BufferPool
-from .errors import DeviceError, DeviceLostError, Losable
+from .errors import DeviceError, DeviceLostError, Losable, device_errors
 from .limits import Limits
+from .native import Request, poll
 from .pipelines import CacheInfo, PipelineCache
 
 TIMESTAMPS = "timestamp-query"
-_POLL_SECONDS = 0.02
-_PROBE_SECONDS = 0.25
+_SPIN_SECONDS = 0.02
+_NAP_SHARE = 1 / 64  # of the wait so far
+_LONGEST_NAP_SECONDS = 0.005
 
 
 class Device(Losable):
@@ -54,31 +56,27 @@ class Device(Losable):
 
     def wait(self) -> None:
         """Block until all submitted work is done."""
-        self._wait_for(self.handle.queue.on_submitted_work_done_async)
+        self._wait_for(partial(Request.fence, self.handle))
         self._refuse_if_lost()  # a lost device's fences resolve as if the work were done
 
-    def map(self, buffer: wgpu.GPUBuffer, mode: str, size: int) -> None:
+    def map(self, buffer: wgpu.GPUBuffer, mode: int, size: int) -> None:
         """Block until the first `size` bytes of `buffer` are mapped."""
-        self._wait_for(partial(buffer.map_async, mode, 0, size))
+        self._wait_for(partial(Request.map, buffer, mode, size))
 
-    def _wait_for(self, start: Callable[[], wgpu.GPUPromise]) -> None:
-        # wgpu's own wait puts two threads to sleep, and waking them costs a fifth of a short call. So poll
-        # first, as CUDA does, unless the adapter needs the cores. Both names are private in wgpu.
-        deadline = time.perf_counter() + (0 if self.info.kind == "CPU" else _POLL_SECONDS)
-        try:
-            promise = start()
-            while not promise._thread_event.is_set() and time.perf_counter() < deadline:
-                self.handle._poll()
-            while not promise._thread_event.is_set():
-                promise._thread_event.wait(_PROBE_SECONDS)
-                # A destroyed device resolves nothing, and reading what a lost one mapped aborts the process.
-                self._refuse_if_lost()
-            promise.sync_wait()
-        except DeviceLostError:
-            raise
-        except (wgpu.GPUError, RuntimeError, AttributeError) as error:  # the last from a destroyed device
+    def _wait_for(self, start: Callable[[], Request]) -> None:
+        # Waking from sleep would cost much of a short call. So spin, unless the adapter needs the cores.
+        began, spin = time.perf_counter(), 0 if self.info.kind == "CPU" else _SPIN_SECONDS
+        with device_errors("finish its work"):
+            request = start()
+            poll(self.handle)
+            while not request.ended:
+                if (waited := time.perf_counter() - began) > spin:
+                    time.sleep(min(waited * _NAP_SHARE, _LONGEST_NAP_SECONDS))
+                    self._refuse_if_lost()  # reading what a lost device mapped aborts the process
+                poll(self.handle)
+        if not request.succeeded():
             self._refuse_if_lost()
-            raise DeviceError(f"the GPU did not finish its work: {error}") from error
+            raise DeviceError("the GPU did not finish its work")
 
     def _refuse_if_lost(self) -> None:
         if self.probe():

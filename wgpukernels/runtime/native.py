@@ -1,10 +1,18 @@
-"""What wgpu's C library offers and its Python interface does not. These names are private in wgpu."""
+"""Calls on wgpu's C library, where its Python interface lacks something. These names are private in wgpu.
 
+wgpu's own waits wake a polling thread, which costs a third of a short call. They also end in a callback
+written in Python, which swallows a Ctrl-C and then never resolves. Its copies hold the GIL.
+"""
+
+from functools import cache
 from typing import Any
 
 import wgpu
 
+_SUCCESS = 1  # of a map, and of a fence
 
+
+@cache
 def _api() -> Any:
     # Importing it loads the drivers, which importing this package must not do.
     from wgpu.backends.wgpu_native import _api
@@ -12,12 +20,58 @@ def _api() -> Any:
     return _api
 
 
+class Request:
+    """A map or a fence. It ends during some thread's `poll` or submission."""
+
+    def __init__(self, kind: str) -> None:
+        ffi = _api().ffi
+        self._statuses: list[int] = []
+        # A built-in runs no bytecode, so no signal handler can raise in it. It ignores the later arguments.
+        self._callback = ffi.callback("void(int)", self._statuses.append)
+        self._info = ffi.new(f"WGPU{kind}CallbackInfo *")
+        self._info.mode = _api().lib.WGPUCallbackMode_AllowProcessEvents
+        self._info.callback = ffi.cast(f"WGPU{kind}Callback", self._callback)
+        _unanswered.add(self)
+
+    @classmethod
+    def fence(cls, device: wgpu.GPUDevice) -> "Request":
+        request = cls("QueueWorkDone")
+        _api().libf.wgpuQueueOnSubmittedWorkDone(device.queue._internal, request._info[0])
+        return request
+
+    @classmethod
+    def map(cls, buffer: wgpu.GPUBuffer, mode: int, size: int) -> "Request":
+        request = cls("BufferMap")
+        _api().libf.wgpuBufferMapAsync(buffer._internal, mode, 0, size, request._info[0])
+        return request
+
+    @property
+    def ended(self) -> bool:
+        return bool(self._statuses)
+
+    def succeeded(self) -> bool:
+        _unanswered.discard(self)
+        return self._statuses == [_SUCCESS]
+
+
+# The library calls back even after a wait is given up, so the callback must outlive that.
+_unanswered: set[Request] = set()
+
+
+def poll(device: wgpu.GPUDevice) -> None:
+    device._poll()
+
+
+def mapped_memory(buffer: wgpu.GPUBuffer, size: int) -> Any:
+    """Give the start of a mapped buffer, as an object with the buffer protocol that dangles after `unmap`."""
+    api = _api()
+    return api.ffi.buffer(api.libf.wgpuBufferGetMappedRange(buffer._internal, 0, size), size)
+
+
+def unmap(buffer: wgpu.GPUBuffer) -> None:
+    _api().libf.wgpuBufferUnmap(buffer._internal)
+
+
 def tick_seconds(device: wgpu.GPUDevice) -> float:
     """Give the unit of the device's timestamps."""
     return float(_api().libf.wgpuQueueGetTimestampPeriod(device.queue._internal)) * 1e-9
-
-
-def mapped_address(buffer: wgpu.GPUBuffer, size: int) -> int:
-    """Give the start of a mapped buffer. wgpu's own `write_mapped` holds the GIL while it copies."""
-    api = _api()
-    return int(api.ffi.cast("intptr_t", api.libf.wgpuBufferGetMappedRange(buffer._internal, 0, size)))

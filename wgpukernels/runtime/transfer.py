@@ -1,19 +1,19 @@
 """Moving words between host and device through kept staging buffers."""
 
-import ctypes
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 
 import numpy as np
+import wgpu
 
-from .buffers import DOWNLOAD, UPLOAD, Buffer, Span
+from .buffers import DOWNLOAD, UPLOAD, Span
 from .errors import device_errors
 from .host import Array, in_background, in_parallel
 from .launcher import Batch
 from .limits import MIB, WORD, split
-from .native import mapped_address
+from .native import mapped_memory, unmap
 
 # Gives the words to upload for a slice of rows. Several threads may call it at once.
 RowReader = Callable[[slice], Array]
@@ -26,13 +26,15 @@ _HOST_PAGE_WORDS = 1024
 _CONSUMERS_AHEAD = 2
 
 
-def _map(batch: Batch, buffer: Buffer, mode: str, words: int) -> None:
-    batch.device.map(buffer.handle, mode, words * WORD)
+def _map(batch: Batch, staging: Span, mode: int) -> None:
+    staging.buffer.allocation.mapped = True
+    batch.device.map(staging.buffer.handle, mode, staging.words * WORD)
 
 
-def _unmap(buffer: Buffer) -> None:
+def _unmap(staging: Span) -> None:
     with device_errors("unmap a buffer"):
-        buffer.handle.unmap()
+        unmap(staging.buffer.handle)
+    staging.buffer.allocation.mapped = False
 
 
 def upload(batch: Batch, read: RowReader, rows: range, row_words: int, target: Span) -> None:
@@ -51,34 +53,28 @@ def upload(batch: Batch, read: RowReader, rows: range, row_words: int, target: S
 
 def _stage(batch: Batch, read: RowReader, rows: range, row_words: int) -> Span:
     words = len(rows) * row_words
-    staging = batch.device.buffers.take(words, UPLOAD)
+    staging = Span(batch.device.buffers.take(words, UPLOAD), 0, words)
 
-    def fill(some: slice) -> None:
+    def fill(mapped: Array, some: slice) -> None:
         part = rows[some]
-        converted = np.ascontiguousarray(read(slice(part.start, part.stop)))
-        assert converted.nbytes == len(part) * row_words * WORD
-        ctypes.memmove(address + some.start * row_words * WORD, converted.ctypes.data, converted.nbytes)
+        converted = read(slice(part.start, part.stop))
+        target = mapped[some.start * row_words :][: len(part) * row_words]
+        target.view(converted.dtype).reshape(converted.shape)[...] = converted
 
-    _map(batch, staging, "WRITE", words)
-    try:
-        # A map waits for everything submitted, so only now can the device work while the host copies.
-        batch.submit()
-        address = mapped_address(staging.handle, words * WORD)
-        in_parallel(fill, len(rows), words * WORD)
-    finally:
-        _unmap(staging)
-    return Span(staging, 0, words)
+    _map(batch, staging, wgpu.MapMode.WRITE)
+    batch.submit()  # only now, or the map could wait for it; the device works while the host copies
+    _consume(staging, lambda mapped: in_parallel(partial(fill, mapped), len(rows), words * WORD))
+    return staging
 
 
 def _consume(staging: Span, consume: Consumer) -> None:
-    handle = staging.buffer.handle
     try:
-        consume(np.frombuffer(handle.read_mapped(copy=False), np.uint32))
+        consume(np.frombuffer(mapped_memory(staging.buffer.handle, staging.words * WORD), np.uint32))
     except BaseException as error:
         # Its traceback refers to the view, which a debugger may read: leave that mapped.
         error.__dict__["_mapped_buffer"] = staging
         raise
-    _unmap(staging.buffer)
+    _unmap(staging)
 
 
 class Downloads:
@@ -92,7 +88,7 @@ class Downloads:
         """Submit the batch and read `source` after it; `consume` runs in the next `push` or `finish`."""
         staging = Span(self._batch.device.buffers.take(source.words, DOWNLOAD), 0, source.words)
         self._batch.copy(source, staging)
-        arrived = self._map_pending()  # a map waits for everything submitted, so it comes first
+        arrived = self._map_pending()  # before the submission, which it could otherwise wait for
         self._batch.submit()
         if arrived:
             self._hand_over(*arrived)
@@ -105,8 +101,7 @@ class Downloads:
     def _map_pending(self) -> tuple[Span, Consumer] | None:
         pending, self._pending = self._pending, None
         if pending:
-            # Plain "READ" would make a hidden submission, which holds Ctrl-C until the kernel ends.
-            _map(self._batch, pending[0].buffer, "READ_NOSYNC", pending[0].words)
+            _map(self._batch, pending[0], wgpu.MapMode.READ)
         return pending
 
     def _hand_over(self, staging: Span, consume: Consumer) -> None:
