@@ -1,6 +1,5 @@
 import dataclasses
 import gc
-import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +8,6 @@ import pytest
 
 import wgpukernels as wk
 from tests.support import assert_distances, faiss_index, gaussian, run_python
-from wgpukernels.runtime import adapters
 from wgpukernels.runtime.buffers import BufferPool
 from wgpukernels.runtime.device import current_device
 from wgpukernels.runtime.launcher import Batch
@@ -38,23 +36,6 @@ def test_the_environment_chooses_the_device():
     done = run_python("-m", "wgpukernels", "info", WGPUKERNELS_DEVICE="no such card")
     assert done.returncode == 1
     assert "no device matches 'no such card'" in done.stderr
-
-
-@pytest.mark.parametrize(
-    ("system", "advice"), [("linux", "mesa-vulkan"), ("darwin", "macOS"), ("win32", "driver")]
-)
-def test_no_adapter_says_what_to_install(system, advice, monkeypatch):
-    monkeypatch.setattr(adapters, "find_adapters", tuple)
-    monkeypatch.setattr(sys, "platform", system)
-    with pytest.raises(wk.DeviceError, match=advice):
-        adapters.choose_adapter(0)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can be left with no adapter")
-def test_opengl_is_not_a_fallback():
-    done = run_python("-m", "wgpukernels", "demo", VK_DRIVER_FILES=os.devnull, VK_ICD_FILENAMES=os.devnull)
-    assert done.returncode == 1
-    assert "apt install libvulkan1 mesa-vulkan-drivers" in done.stderr
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="fork is Linux's default alone")

@@ -41,11 +41,15 @@ class Adapter(NamedTuple):
 
 
 @cache
-def find_adapters() -> tuple[Adapter, ...]:
-    """List the usable adapters, best first."""
+def _all_adapters() -> list[wgpu.GPUAdapter]:
     # Mesa's layer for ordering adapters is of no use here, and prints an error without a display.
     os.environ.setdefault("NODEVICE_SELECT", "1")
-    usable = [each for each in wgpu.gpu.enumerate_adapters_sync() if each.info["backend_type"] in _BACKENDS]
+    return list(wgpu.gpu.enumerate_adapters_sync())
+
+
+def find_adapters() -> tuple[Adapter, ...]:
+    """List the usable adapters, best first."""
+    usable = [each for each in _all_adapters() if each.info["backend_type"] in _BACKENDS]
     usable.sort(
         key=lambda each: (
             _KIND_RANKS.get(each.info["adapter_type"], _OTHER_KIND_RANK),
@@ -61,11 +65,16 @@ def find_adapters() -> tuple[Adapter, ...]:
 
 def choose_adapter(wanted: int | str) -> Adapter:
     """Find an adapter by its index, or by a part of its name or back end in any letter case."""
-    adapters = find_adapters()
+    adapters, text = find_adapters(), str(wanted).strip().lower()
+    known = "; ".join(f"{info.index}: {info.name} ({info.backend})" for _, info in adapters)
+    advice = _INSTALL_ADVICE.get(sys.platform, _LINUX_INSTALL_ADVICE)
+    if request := _opengl_request(wanted):
+        way_out = f"Set WGPUKERNELS_DEVICE to one of {known}. If your GPU is not there: " if adapters else ""
+        raise DeviceError(f"{request} asks for OpenGL, which is not supported. {way_out}{advice}")
     if not adapters:
-        advice = _INSTALL_ADVICE.get(sys.platform, _LINUX_INSTALL_ADVICE)
-        raise DeviceError(f"found no Metal, Vulkan or DirectX 12 adapter. {advice}")
-    text = str(wanted).strip().lower()
+        names = [each.info["device"] for each in _all_adapters() if _is_opengl(each.info["backend_type"])]
+        only = f", only OpenGL ({', '.join(names)}), which is not supported" if names else ""
+        raise DeviceError(f"found no Metal, Vulkan or DirectX 12 adapter{only}. {advice}")
     for adapter in adapters:
         if text == str(adapter.info.index):
             return adapter
@@ -74,5 +83,16 @@ def choose_adapter(wanted: int | str) -> Adapter:
         for adapter in adapters:
             if text in f"{adapter.info.name} {adapter.info.backend}".lower():
                 return adapter
-    known = "; ".join(f"{info.index}: {info.name} ({info.backend})" for _, info in adapters)
     raise DeviceError(f"no device matches {wanted!r} (from use_device or WGPUKERNELS_DEVICE). Found {known}")
+
+
+def _is_opengl(backend: str) -> bool:
+    return backend.strip().lower() in ("opengl", "opengles", "gl", "gles")
+
+
+def _opengl_request(wanted: int | str) -> str | None:
+    """Name the setting that asks for OpenGL. wgpu's own may be meant for another library, so a name wins."""
+    if isinstance(wanted, str):
+        return f"{wanted!r} (from use_device or WGPUKERNELS_DEVICE)" if _is_opengl(wanted) else None
+    backend = os.environ.get("WGPU_BACKEND_TYPE", "")
+    return f"WGPU_BACKEND_TYPE={backend}" if _is_opengl(backend) else None
