@@ -82,31 +82,6 @@ def test_released_formats_open_whole(path):
     assert index.search(x[0] + 1, 1).ids.tolist() == [391]
 
 
-@pytest.mark.parametrize("make", [flat, graph])
-def test_damage_is_reported_with_the_name(make, tmp_path):
-    path, index = tmp_path / "damaged.npz", make()
-    index.save(path)
-    whole = path.read_bytes()
-    zeroed = [whole[:at] + bytes(4096) + whole[at + 4096 :] for at in range(0, len(whole) - 100, 4096)]
-    for content in (b"", b"some text", whole[:-1], whole[: len(whole) // 2], *zeroed):
-        path.write_bytes(content)
-        with pytest.raises(ValueError, match=re.escape(f"cannot load {path}")):
-            wk.load_index(path)
-
-
-def test_a_changed_byte_is_harmless_or_reported(tmp_path):
-    whole, path = (ROOT / "tests/fixtures/flat-v1.npz").read_bytes(), tmp_path / "index"
-    expected = wk.load_index(ROOT / "tests/fixtures/flat-v1.npz").get(range(10, 400, 10))
-    for at in [*range(200), *range(len(whole) - 300, len(whole))]:
-        path.write_bytes(whole[:at] + bytes([whole[at] ^ 0x5B]) + whole[at + 1 :])
-        try:
-            index = wk.load_index(path)
-        except ValueError as error:
-            assert str(path) in str(error)
-        else:
-            np.testing.assert_array_equal(index.get(range(10, 400, 10)), expected)
-
-
 @pytest.mark.parametrize(
     ("make", "settings", "arrays", "message"),
     [

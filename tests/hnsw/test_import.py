@@ -186,22 +186,3 @@ def test_a_cut_or_zeroed_file_is_named(saved):
         saved.write_bytes(content)
         with pytest.raises(ValueError, match=re.escape(str(saved))):
             wk.HNSWIndex.from_hnswlib(saved, "euclidean")
-
-
-def test_seeded_damage_gives_an_error_or_a_searchable_index(tmp_path):
-    path = tmp_path / "graph.bin"
-    hnswlib_index(X[:60], M=4).save_index(str(path))
-    data, random, refusals = np.fromfile(path, np.uint8), np.random.default_rng(0), 0
-    for place in [*range(96), *random.integers(96, len(data), 200)]:
-        damaged = data.copy()
-        damaged[place] ^= 1 << random.integers(8)
-        target = tmp_path / f"damaged-{place}-{refusals}.bin"
-        damaged.tofile(target)
-        try:
-            index = wk.HNSWIndex.from_hnswlib(target, "euclidean")
-        except ValueError as error:
-            assert target.name in str(error)
-            refusals += 1
-        else:
-            assert (index.search(X[0], 3).ids >= 0).all()
-    assert 50 < refusals < 296

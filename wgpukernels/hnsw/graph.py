@@ -48,6 +48,9 @@ class Layers(NamedTuple):
             return
         if not 0 <= self.entry < nodes or self.levels[self.entry] != self.levels.max():
             raise ValueError(f"its entry node, {self.entry}, is not a node of the top layer")
+        # Levels whose sum wraps round would make np.repeat write out of bounds.
+        if self.levels.max() > len(self.upper_links):
+            raise ValueError(f"a node has level {self.levels.max()}, and too few link lists for that")
         owners, layers = upper_rows(self.levels)
         for links, sources in ((self.base_links, np.arange(nodes)), (self.upper_links, owners)):
             for row, slot in np.argwhere((links >= nodes) & (links != NO_LINK))[:1]:

@@ -1,6 +1,7 @@
 """Index files and pickles, which hold the same snapshot. `docs/files.md` describes the format."""
 
 import json
+import math
 import os
 import secrets
 import shutil
@@ -8,13 +9,14 @@ import zipfile
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from tokenize import TokenError
 from typing import Any, BinaryIO, ClassVar, TypeVar
 
 import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import DTypeLike
 
 from ..runtime.host import Array
+from ..runtime.limits import MIB
 
 FORMAT_VERSION = 2
 
@@ -24,7 +26,19 @@ Path = str | os.PathLike[str]
 
 _Setting = TypeVar("_Setting", int, str)
 # What zipfile and NumPy raise for bytes that are not what they should be.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, TokenError, ValueError)
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    OverflowError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
+_HEADER_READERS = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_header_2_0}
+# `save` does not compress, but a user may. Indexes shrink a few times, and a zip bomb a thousand.
+_MOST_EXPANSION = 100
 
 
 class Saveable:
@@ -68,20 +82,51 @@ def write_whole(path: Path, write: Callable[[BinaryIO], object]) -> None:
 
 
 def read_snapshot(path: Path) -> Snapshot:
+    """The memory that this takes is bounded by the file's size, whatever its headers claim."""
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                # NumPy believes a header before the checksum has been seen.
+                members = [archive.getinfo(name) for name in archive.namelist()]
+                _check_expansion(members, os.fstat(file.fileno()).st_size)
                 if damaged := archive.testzip():
                     raise ValueError(f"{damaged} fails its checksum")
-                return {
-                    name.removesuffix(".npy"): np.lib.format.read_array(
-                        archive.open(name), allow_pickle=False
-                    )
-                    for name in archive.namelist()
-                }
+                return {each.filename.removesuffix(".npy"): _read_array(archive, each) for each in members}
         except _DAMAGE as error:
-            raise ValueError(f"it is damaged, or is not an index file ({error})") from None
+            raise ValueError(f"it is damaged, or is not an index file ({error!s:.200})") from None
+
+
+def _check_expansion(members: list[zipfile.ZipInfo], file_size: int) -> None:
+    # zipfile expands the other methods without regard to the size that a member declares.
+    if any(each.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for each in members):
+        raise ValueError("it is compressed by a method other than deflate")
+    expanded = sum(each.file_size for each in members)
+    if expanded > _MOST_EXPANSION * file_size + MIB:
+        raise ValueError(f"its {file_size:,} bytes would expand to {expanded:,}; store it uncompressed")
+
+
+def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
+    with archive.open(member) as file:
+        try:
+            shape, _, dtype = _HEADER_READERS[npy.read_magic(file)](file)
+        except Exception:  # a header is parsed as Python, which can raise almost anything
+            raise ValueError(f"{member.filename} has no valid .npy header") from None
+        if dtype.hasobject:
+            raise ValueError(f"{member.filename} holds a pickle")
+        # NumPy allocates what the header claims before it reads.
+        if not dtype.itemsize or math.prod(shape) * dtype.itemsize != member.file_size - file.tell():
+            raise ValueError(f"{member.filename} is not the size that its header claims")
+        file.seek(0)
+        return npy.read_array(file, allow_pickle=False)
+
+
+def _parse_settings(array: Array | None) -> dict[str, Any]:
+    if array is not None and array.dtype.kind == "U" and not array.ndim:
+        # Decoded by hand, because NumPy does not check code points.
+        text = array.astype(array.dtype.newbyteorder("<")).tobytes().decode("utf-32-le").rstrip("\0")
+        with suppress(json.JSONDecodeError, RecursionError):
+            if isinstance(settings := json.loads(text), dict):
+                return settings
+    raise ValueError("it has no readable settings, so it is not an index that `save` wrote")
 
 
 class Saved:
@@ -89,9 +134,7 @@ class Saved:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._arrays = snapshot
-        self._settings = json.loads(str(snapshot.get("settings", "null")))
-        if not isinstance(self._settings, dict):
-            raise ValueError("it has no settings, so it is not an index that `save` wrote")
+        self._settings = _parse_settings(snapshot.get("settings"))
         self.version = version = self.setting("format_version", int)
         if not 1 <= version <= FORMAT_VERSION:
             raise ValueError(
@@ -105,8 +148,8 @@ class Saved:
 
     def setting(self, name: str, kind: type[_Setting]) -> _Setting:
         value = self._settings.get(name)
-        if not isinstance(value, kind):
-            raise ValueError(f"its setting {name!r} is {value!r}, and must be of type {kind.__name__}")
+        if not isinstance(value, kind) or isinstance(value, bool):
+            raise ValueError(f"its setting {name!r} is {value!r:.80}, and must be of type {kind.__name__}")
         return value
 
     def array(self, name: str, dtype: DTypeLike, shape: tuple[int | None, ...]) -> Array:
