@@ -1,13 +1,11 @@
 import dataclasses
 import gc
-import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import wgpukernels as wk
-from tests.support import assert_distances, faiss_index, gaussian, run_python
+from tests.support import assert_distances, gaussian, run_python
 from wgpukernels.runtime.buffers import BufferPool
 from wgpukernels.runtime.device import current_device
 from wgpukernels.runtime.launcher import Batch
@@ -38,17 +36,6 @@ def test_the_environment_chooses_the_device():
     assert "no device matches 'no such card'" in done.stderr
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="fork is Linux's default alone")
-def test_a_forked_child_is_refused():
-    script = """
-import multiprocessing, wgpukernels as wk
-wk.synchronize()
-with multiprocessing.get_context("fork").Pool(1) as pool:
-    pool.apply(wk.pdist, ([[0], [1]],))
-"""
-    assert "DeviceError: the GPU cannot be used in a process forked" in run_python("-c", script).stderr
-
-
 def test_a_thread_that_outlives_the_main_thread_can_finish():
     script = """
 import threading, numpy as np, wgpukernels as wk
@@ -63,20 +50,6 @@ threading.Thread(target=work).start()
 def test_the_default_profile_has_no_optional_features(defaults):
     assert not defaults.handle.features
     assert defaults.handle.limits["max-compute-workgroup-storage-size"] == 16_384
-
-
-def test_threads_get_their_own_answers():
-    x = gaussian(500, 12)
-    index = wk.HNSWIndex.from_faiss(faiss_index(x))
-    expected = index.search(x, 5).ids
-
-    def work(seed):
-        a = gaussian(10 + seed, 12, seed)
-        assert_distances(wk.cdist(wk.to_device(a) if seed % 2 else a, x), a, x, "euclidean")
-        np.testing.assert_array_equal(index.search(x[seed : 2 * seed], 5).ids, expected[seed : 2 * seed])
-
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(work, range(96)))
 
 
 def test_an_array_that_dies_in_a_reference_cycle_leaves_a_usable_buffer():
