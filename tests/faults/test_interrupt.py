@@ -1,0 +1,113 @@
+"""Ctrl-C ends a long call, and the next call works."""
+
+import multiprocessing
+import os
+import signal
+import time
+
+import numpy as np
+import pytest
+
+import wgpukernels as wk
+from tests.support import QUICK, assert_distances, assert_nearest, assert_same_index, gaussian
+from wgpukernels.runtime.launcher import Batch
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="Windows cannot send SIGINT to one process")
+
+DIM, ATTEMPTS, PATIENCE = 32, 3, 300
+# The kernel that does most of each call's work.
+KERNELS = {
+    "cdist": "pairs",
+    "knn": "screen",
+    "radius_search": "screen",
+    "hnsw_build": "walk",
+    "add": "walk",
+    "hnsw_search": "walk",
+    "nmf": "product",
+}
+
+
+def until_interrupted(call, kernel, pipe):
+    """A call takes lavapipe minutes. It is repeated, so that no GPU can finish before the signal."""
+    launch, launched = Batch.launch, []
+
+    def launch_and_tell(batch, which, **arguments):
+        launch(batch, which, **arguments)
+        if which.name == kernel and not launched:
+            launched.append(which)
+            pipe.send("compiled")
+
+    Batch.launch = launch_and_tell
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        while True:
+            call()
+    except KeyboardInterrupt:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        pipe.send("interrupted")
+    Batch.launch = launch
+
+
+def serve(pipe):
+    x = gaussian(400_000, DIM)
+    wide, small = x.reshape(-1, 2000), x[:60]
+    graph, untouched = (wk.hnsw_build(rows, **QUICK) for rows in (x[:1000], small))
+    calls = {
+        "cdist": lambda: wk.cdist(wide, wide, "minkowski", p=1.5),
+        "knn": lambda: wk.knn(x, x, 5),
+        "radius_search": lambda: wk.radius_search(x, x, 1),
+        "hnsw_build": lambda: wk.hnsw_build(x, **QUICK),
+        "add": lambda: growing.add(x),
+        "hnsw_search": lambda: graph.search(x, 5),
+        "nmf": lambda: wk.nmf(np.abs(wide[:1000]), 32, max_iter=10**9, tol=0),
+    }
+    while True:
+        name, growing = pipe.recv(), wk.hnsw_build(small, **QUICK)
+        until_interrupted(calls[name], KERNELS[name], pipe)
+        assert_distances(wk.cdist(small, small), small, small, "euclidean")
+        if name == "add":
+            # A fast GPU may have finished some additions, but none is left half done.
+            assert len(growing) % len(x) == len(small)
+            if len(growing) == len(small):
+                assert_same_index(growing, untouched)
+                growing.add(x[60:63])
+                assert_nearest(growing.search(small, 3), small, x[:63])
+        pipe.send("working")
+
+
+class Child:
+    def __init__(self):
+        context = multiprocessing.get_context("spawn")
+        self.pipe, theirs = context.Pipe()
+        self.process = context.Process(target=serve, args=(theirs,), daemon=True)
+        self.process.start()
+        theirs.close()
+
+    def expect(self, message):
+        assert self.pipe.poll(PATIENCE) and self.pipe.recv() == message
+
+    def stops_within_a_second(self, name):
+        self.pipe.send(name)
+        self.expect("compiled")
+        time.sleep(0.3)
+        os.kill(self.process.pid, signal.SIGINT)
+        prompt = self.pipe.poll(1)
+        if not self.pipe.poll(30):  # Python drops a KeyboardInterrupt that lands in a finaliser
+            os.kill(self.process.pid, signal.SIGINT)
+        self.expect("interrupted")
+        self.expect("working")
+        return prompt
+
+
+@pytest.fixture(scope="module")
+def child():
+    child = Child()
+    yield child
+    child.process.kill()
+    child.process.join()
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_a_long_call_stops_and_the_next_works(child, name):
+    """A busy machine or a compile may delay one attempt. A call that holds the signal fails them all."""
+    assert any(child.stops_within_a_second(name) for _ in range(ATTEMPTS))
