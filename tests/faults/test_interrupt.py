@@ -15,25 +15,25 @@ from wgpukernels.runtime.launcher import Batch
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="Windows cannot send SIGINT to one process")
 
 DIM, ATTEMPTS, PATIENCE = 32, 3, 300
-# The kernel that does most of each call's work.
+# The kernels that may do most of each call's work.
 KERNELS = {
-    "cdist": "pairs",
-    "knn": "screen",
-    "radius_search": "screen",
-    "hnsw_build": "walk",
-    "add": "walk",
-    "hnsw_search": "walk",
-    "nmf": "product",
+    "cdist": ["pairs"],
+    "knn": ["screen", "sieve"],
+    "radius_search": ["screen", "sieve"],
+    "hnsw_build": ["walk"],
+    "add": ["walk"],
+    "hnsw_search": ["walk"],
+    "nmf": ["product"],
 }
 
 
-def until_interrupted(call, kernel, pipe):
-    """A call takes lavapipe minutes. It is repeated, so that no GPU can finish before the signal."""
+def until_interrupted(call, kernels, pipe):
+    """A call is long on lavapipe. It is repeated, so that no GPU can finish before the signal."""
     launch, launched = Batch.launch, []
 
     def launch_and_tell(batch, which, **arguments):
         launch(batch, which, **arguments)
-        if which.name == kernel and not launched:
+        if which.name in kernels and not launched:
             launched.append(which)
             pipe.send("compiled")
 
