@@ -10,6 +10,7 @@ from sklearn.metrics import pairwise_distances
 
 import wgpukernels as wk
 from bench.fashion_mnist import images
+from bench.vectors import manifold
 
 OURS = "wgpukernels"
 ROWS = 16_384
@@ -56,7 +57,7 @@ def resident_race(measure, work, contender, x, y, metric, peer, target="", out=N
     ("metric", "dim", "peer", "target"),
     [
         ("cosine", 128, torch_cosine, "1.0x"),
-        ("cosine", 768, torch_cosine, "0.8x"),
+        ("cosine", 768, torch_cosine, "0.9x"),
         ("euclidean", 768, partial(torch.cdist, compute_mode="donot_use_mm_for_euclid_dist"), "25x"),
         ("cityblock", 768, partial(torch.cdist, p=1), "25x"),
     ],
@@ -65,6 +66,22 @@ def resident_race(measure, work, contender, x, y, metric, peer, target="", out=N
 def test_cdist(measure, metric, dim, peer, target, contender):
     work = f"cdist {metric}, {ROWS} x {ROWS} x {dim}"
     resident_race(measure, work, contender, *operands(ROWS, dim), metric, peer, target)
+
+
+@pytest.mark.parametrize("contender", [OURS, "PyTorch"])
+@pytest.mark.parametrize(
+    ("name", "rows", "target"),
+    [
+        ("normal", lambda: operands(ROWS, 768), "0.85x"),
+        ("clustered", lambda: np.split(manifold(2 * ROWS, 768, 0), 2), ""),
+        ("Fashion-MNIST", lambda: np.split(images("train")[: 2 * ROWS].astype(np.float32), 2), ""),
+    ],
+    ids=["normal", "clustered", "Fashion-MNIST"],
+)
+def test_euclidean_beside_the_inexact_default(measure, name, rows, target, contender):
+    """Our time depends on how many pairs cancel."""
+    work = f"cdist euclidean beside a matmul, {ROWS} x {ROWS}, {name}"
+    resident_race(measure, work, contender, *rows(), "euclidean", torch.cdist, target)
 
 
 @pytest.mark.parametrize("contender", [OURS, "PyTorch"])
@@ -103,7 +120,7 @@ def test_pdist(measure, contender):
     ("contender", "cosine", "target"),
     [
         (OURS, partial(wk.cdist, metric="cosine"), ""),
-        ("PyTorch", lambda x, y: on_host(torch_cosine(on_cuda(x), on_cuda(y))), "4x"),
+        ("PyTorch", lambda x, y: on_host(torch_cosine(on_cuda(x), on_cuda(y))), "7x"),
         ("scikit-learn", partial(pairwise_distances, metric="cosine"), "8x"),
     ],
     ids=[OURS, "PyTorch", "scikit-learn"],
@@ -112,3 +129,18 @@ def test_numpy_to_numpy(measure, contender, cosine, target):
     x, y = operands(8192, 768)
     work = "cdist cosine, 8192 x 8192 x 768, NumPy to NumPy"
     measure(work, contender, partial(cosine, x, y), partial(check_rows, x, y, "cosine"), target=target)
+
+
+@pytest.mark.parametrize(
+    ("contender", "cdist", "target"),
+    [
+        (OURS, wk.cdist, ""),
+        ("PyTorch", lambda x, y: on_host(torch.cdist(on_cuda(x), on_cuda(y))), "0.5 ms"),
+        ("SciPy", distance.cdist, ""),
+    ],
+    ids=[OURS, "PyTorch", "SciPy"],
+)
+def test_a_small_call(measure, contender, cdist, target):
+    x, y = operands(100, 32)
+    work = "cdist euclidean, 100 x 100 x 32, NumPy to NumPy"
+    measure(work, contender, partial(cdist, x, y), partial(check_rows, x, y, "euclidean"), target=target)

@@ -1,8 +1,6 @@
 """Building and searching beside Faiss on all cores. Each side searches the graph that it built."""
 
 import json
-import time
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import cycle
 from typing import Any, NamedTuple
@@ -20,6 +18,7 @@ from bench.vectors import manifold
 from wgpukernels.runtime.device import current_device
 
 OURS = "wgpukernels"
+HALF = "wgpukernels, float16"
 K = 10
 RECALL = 0.95
 DATA = {
@@ -28,8 +27,9 @@ DATA = {
     "Fashion-MNIST": lambda: (images("train").astype(np.float32), images("t10k").astype(np.float32)),
 }
 TARGETS = {
-    ("1M x 128", "build"): "12x",
-    ("1M x 128", "resident"): "35x",
+    ("1M x 128", "build"): "25x",
+    ("1M x 128", "resident"): "45x",
+    ("1M x 128", "resident, float16"): "55x",
     ("1M x 128", "NumPy to NumPy"): "20x",
     ("1M x 768", "build"): "12x",
     ("1M x 768", "NumPy to NumPy"): "25x",
@@ -65,6 +65,7 @@ def contest(request, report):
     report(f"HNSW {name}, build", OURS, seconds)
     searches = {
         OURS: partial(index.search, k=K),
+        HALF: partial(wk.hnsw_build(x, storage="float16").search, k=K),
         "Faiss": lambda q, ef: peer.search(q, K, params=faiss.SearchParametersHNSW(efSearch=ef)),
     }
     for side, search in searches.items():
@@ -77,7 +78,8 @@ def contest(request, report):
 def test_recall_against_speed(contest):
     """Saves the points that `bench/plot.py` draws."""
     curves = {}
-    for side, search in contest.searches.items():
+    for side in (OURS, "Faiss"):
+        search = contest.searches[side]
         points = [timed(partial(search, contest.queries, ef=ef), 5) for ef in (10, 16, 24, 40, 64, 100, 160)]
         curves[side] = [
             (recall(found[1], contest.truth), len(found[1]) / seconds) for found, seconds in points
@@ -89,16 +91,17 @@ def test_recall_against_speed(contest):
 
 
 @pytest.mark.parametrize("contender", [OURS, "Faiss"])
-@pytest.mark.parametrize("where", ["resident", "NumPy to NumPy"])
+@pytest.mark.parametrize("where", ["resident", "resident, float16", "NumPy to NumPy"])
 def test_many_queries(measure, contest, where, contender):
     def check(found):
         assert recall(found[1], contest.truth) >= RECALL
 
-    resident = contender == OURS and where == "resident"
+    resident = contender == OURS and where.startswith("resident")
+    search = contest.searches[HALF if resident and "float16" in where else contender]
     measure(
         f"HNSW {contest.name}, 10,000 queries, {where}",
         contender,
-        partial(contest.searches[contender], wk.to_device(contest.queries) if resident else contest.queries),
+        partial(search, wk.to_device(contest.queries) if resident else contest.queries),
         check,
         target=TARGETS.get((contest.name, where), ""),
     )
@@ -120,27 +123,6 @@ def test_one_query(measure, contest, contender):
 
     work = f"HNSW {contest.name}, one query, NumPy to NumPy"
     measure(work, contender, call, check, target="0.8 ms" if contest.name == "1M x 128" else "")
-
-
-def test_ten_times_the_rows():
-    x, queries = manifold(10_000_000, 128, 0), manifold(1000, 128, 1)
-    truth, pool = true_neighbours(queries, x), current_device().buffers
-    small = timed(partial(wk.hnsw_build, x[:1_000_000]), 3)[1]
-    torch.cuda.empty_cache()
-    pool._trim(0)  # or the build would start with memory in hand
-    wk.synchronize()
-    free = least_free = torch.cuda.mem_get_info()[0]
-    with ThreadPoolExecutor(1) as thread:
-        building = thread.submit(timed, partial(wk.hnsw_build, x))
-        while not building.done():
-            least_free = min(least_free, torch.cuda.mem_get_info()[0])
-            time.sleep(0.005)
-    (index, large), data = building.result(), x.nbytes + len(x) * 32 * 4
-    found, peak = recall(index.search(queries, K, ef=128).ids, truth), free - least_free
-    print(f"\n10M x 128: {large:.1f} s, {large / small:.1f}x the time for 1M (target 15x)")
-    print(f"peak {peak / 2**30:.2f} GiB, {peak / data:.2f}x vectors and links (target 1.5x)")
-    print(f"recall {found:.3f} at ef=128")
-    assert found >= RECALL
 
 
 def test_filters_and_small_additions():

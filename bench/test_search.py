@@ -30,7 +30,7 @@ def torch_knn(queries, x, norms, k):
 
 
 @pytest.mark.parametrize("contender", CONTENDERS)
-@pytest.mark.parametrize(("k", "target"), [(10, "1.5x"), (100, "1.3x")])
+@pytest.mark.parametrize(("k", "target"), [(10, "3.5x"), (100, "1.3x")])
 def test_many_queries(measure, contender, k, target):
     x, queries = vectors(1_000_000, 128, 0), vectors(10_000, 128, 1)
     rows, asked = torch.from_numpy(x).cuda(), torch.from_numpy(queries).cuda()
@@ -46,6 +46,18 @@ def test_many_queries(measure, contender, k, target):
         assert (on_host(found[1])[:CHECKED_QUERIES] == truth).mean() > 0.99
 
     measure(f"knn 10,000 x 1M x 128, k={k}", contender, call, check, target=target, wait=WAIT[contender])
+
+
+def test_many_queries_in_inexact_float16(measure):
+    x, queries = (torch.from_numpy(vectors(*size)).cuda() for size in ((1_000_000, 128, 0), (10_000, 128, 1)))
+    truth = torch.cdist(queries[:CHECKED_QUERIES].double(), x.double()).argmin(dim=1, keepdim=True)
+    call = partial(torch_knn, queries.half(), x.half(), (x * x).sum(1).half(), 10)
+
+    def check(found):
+        assert (found[1][:CHECKED_QUERIES] == truth).any(dim=1).all()
+
+    work = "knn 10,000 x 1M x 128, k=10"
+    measure(work, "PyTorch float16", call, check, target="1x", wait=torch.cuda.synchronize)
 
 
 @pytest.mark.parametrize("k", [10, 100])

@@ -5,6 +5,15 @@ import time
 import numpy as np
 
 
+def steady(call, warm_up=0.1, repeats=7):
+    """Give the median time of a short call, once it has compiled and the card is busy."""
+    call()
+    start = time.perf_counter()
+    while time.perf_counter() - start < warm_up:
+        call()
+    return timed(call, repeats)[1]
+
+
 def timed(call, repeats=1):
     """Give the last result and the median time."""
     seconds = []

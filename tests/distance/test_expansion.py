@@ -45,7 +45,7 @@ def with_near_copies(dim):
 
 
 def changed(rows, change):
-    x = gaussian(ROWS, 131)
+    x = gaussian(ROWS, 259)
     x[rows] = change(x[rows])
     return x
 
@@ -59,11 +59,11 @@ HARD = {
     "all huge": changed(slice(None), lambda x: x * 1e18),
     "inf": changed([5], lambda x: np.where(x > 2, np.inf, x)),
     "nan": changed([0, 131], lambda x: np.where(x > 1, np.nan, x)),
-    "zeros": np.zeros((ROWS, 131), np.float32),
+    "zeros": np.zeros((ROWS, 259), np.float32),
 }
 
 
-@pytest.mark.parametrize("dim", [128, 131, 768])
+@pytest.mark.parametrize("dim", [256, 259, 768])
 @pytest.mark.parametrize("offset", [0, 1000])
 def test_pairs_that_cancel_are_redone_one_by_one(dim, offset, declined):
     x = with_near_copies(dim) + offset
@@ -76,7 +76,7 @@ def test_pairs_that_cancel_are_redone_one_by_one(dim, offset, declined):
 
 @pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean"])
 def test_blocks_pages_and_views(profile, trusting, metric):
-    x = with_near_copies(130)
+    x = with_near_copies(256)
     whole = wk.to_device(x)
     assert_distances(wk.cdist(whole[3:], whole[:131], metric), x[3:], x[:131], metric)
     assert_distances(wk.pdist(whole[1:], metric), x[1:], x[1:], metric)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import wgpukernels as wk
-from tests.support import QUICK, assert_distances, assert_nearest, assert_same_index, gaussian
+from tests.support import QUICK, assert_distances, assert_nearest, assert_same_index, gaussian, run_python
 from wgpukernels.runtime.launcher import Batch
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="Windows cannot send SIGINT to one process")
@@ -111,3 +111,29 @@ def child():
 def test_a_long_call_stops_and_the_next_works(child, name):
     """A busy machine or a compile may delay one attempt. A call that holds the signal fails them all."""
     assert any(child.stops_within_a_second(name) for _ in range(ATTEMPTS))
+
+
+def test_a_signal_at_any_point_of_a_short_call_neither_hangs_nor_spoils_the_next():
+    script = """
+import faulthandler, random, signal, numpy as np, wgpukernels as wk
+faulthandler.dump_traceback_later(200, exit=True)
+x = np.arange(40.0)[:, None]
+calls = [lambda: wk.cdist(x, x), lambda: np.asarray(wk.pdist(wk.to_device(x))), lambda: wk.knn(x, x, 2).ids]
+expected, random = [call() for call in calls], random.Random(0)
+def interrupt(*_):
+    global fired
+    fired = True
+    raise KeyboardInterrupt
+signal.signal(signal.SIGALRM, interrupt)
+for turn in range(600):
+    fired = False
+    try:
+        signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 3e-3))
+        while not fired:
+            calls[turn % 3]()
+    except KeyboardInterrupt:
+        pass
+    assert (calls[turn % 3]() == expected[turn % 3]).all()
+"""
+    done = run_python("-c", script)
+    assert done.returncode == 0, done.stderr[-2000:]

@@ -1,11 +1,12 @@
 """A forked child is told to use spawn, and workers that are spawned work."""
 
+import gc
 import multiprocessing
 import os
 import pickle
 import sys
 import warnings
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import joblib
 import numpy as np
@@ -13,6 +14,7 @@ import pytest
 
 import wgpukernels as wk
 from tests.support import QUICK, assert_distances, assert_nearest, gaussian, run_python
+from wgpukernels.runtime.device import current_device
 
 X = gaussian(60, 12)
 PATIENCE = 120
@@ -113,6 +115,21 @@ def test_a_forked_child_cannot_use_an_inherited_index(indexes, tmp_path):
         assert_nearest(index.search(X, 3), X, X)
     assert_refused({"save_hnswlib": lambda: indexes[1].save_hnswlib(tmp_path / "index")})
     assert not os.listdir(tmp_path)
+
+
+@linux_only
+def test_locks_that_another_thread_held_do_not_hang_the_child(indexes, tmp_path):
+    arrays, graph = [wk.to_device(X) for _ in range(200)], indexes[1]
+    lock = current_device().buffers._lock
+    with graph._changing, ThreadPoolExecutor(1) as other:
+        other.submit(lock.acquire).result()
+        gc.disable()  # a finaliser in this thread would wait for that lock
+        try:
+            assert_refused(index_calls(graph, tmp_path / "index") | {"remove": lambda: graph.remove(0)})
+            assert in_a_fork(arrays.clear) == "returned None"
+        finally:
+            other.submit(lock.release).result()
+            gc.enable()
 
 
 @linux_only

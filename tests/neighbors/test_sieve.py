@@ -60,7 +60,7 @@ def sieving(monkeypatch):
 @pytest.mark.parametrize("metric", SIEVED)
 def test_no_row_is_nearer_than_its_bound(metric, name):
     x, queries = DATA[name], DATA[name][:70]
-    batch, screen = Batch(current_device()), sieve._sieve_of(METRICS[metric])
+    batch, screen = Batch(current_device()), sieve.sieve_of(METRICS[metric])
     left, right = (Rows("x", each).stage(batch, range(len(each))) for each in (queries, x))
     minima = batch.scratch(len(queries) * screen.groups_in(ROWS))
     screen.launch(batch, 0.0, left, screen.pack(batch, right, side=1), ROWS, minima.buffer)

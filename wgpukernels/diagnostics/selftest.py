@@ -27,6 +27,7 @@ from .. import (
 )
 from ..reduction import functions as reductions
 from ..runtime.host import Array
+from .fast_paths import expanded_distances, sieved_ids
 from .info import info
 from .samples import recall, sample_vectors
 
@@ -99,6 +100,12 @@ def _check_weights() -> float:
 def _check_pdist() -> float:
     x = _points(150, 2)
     return _error(pdist(x), _all_pairs(_FORMULAS["euclidean"], x, x)[np.triu_indices(len(x), 1)])
+
+
+def _check_expansion() -> float:
+    x = np.random.default_rng(21).standard_normal((150, 259), np.float32) + 100
+    x[100:] = x[:50] + np.float32(0.01)
+    return _error(expanded_distances(x), _all_pairs(_FORMULAS["euclidean"], x, x), 1e-3)
 
 
 def _check_special_values() -> float:
@@ -183,6 +190,12 @@ def _check_knn(metric: str) -> float:
     return _neighbor_error(knn(queries, vectors, 10, metric), _all_pairs(_FORMULAS[metric], queries, vectors))
 
 
+def _check_sieve(metric: str) -> float:
+    queries, vectors = _points(40, 22)[:, :36], _points(3000, 23)[:, :36]
+    exact, ids = _all_pairs(_FORMULAS[metric], queries, vectors), sieved_ids(queries, vectors, 3, metric)
+    return _error(np.take_along_axis(exact, ids, axis=1), np.sort(exact)[:, :3])
+
+
 def _check_radius_search() -> float:
     queries, vectors = _points(40, 12)[:, :9].round(), _points(3000, 13)[:, :9].round()
     counts = (_all_pairs(_FORMULAS["sqeuclidean"], queries, vectors) <= 4).sum(axis=1)
@@ -232,6 +245,7 @@ def _checks() -> Iterator[_Check]:
     yield _Check("cdist euclidean, huge values", partial(_check_cdist, "euclidean", 1e25))
     yield _Check("cdist sqeuclidean, tiny values", partial(_check_cdist, "sqeuclidean", 1e-19))
     yield _Check("cdist euclidean, weighted", _check_weights)
+    yield _Check("cdist euclidean, by products", _check_expansion)
     yield _Check("cdist NaN, inf and zero rows", _check_special_values, 0)
     yield _Check("pdist euclidean", _check_pdist)
     yield _Check("squareform, both ways", _check_squareform, 0)
@@ -247,6 +261,7 @@ def _checks() -> Iterator[_Check]:
     yield _Check("filter_by_similarity", _check_filter, 0)
     for metric in ("cosine", "euclidean", "dot"):
         yield _Check(f"knn {metric}", partial(_check_knn, metric))
+        yield _Check(f"knn {metric}, by bytes", partial(_check_sieve, metric))
     yield _Check("radius_search", _check_radius_search, 0)
     yield _Check("FlatIndex, float16", _check_flat_index)
     yield _Check("reductions", _check_reductions)

@@ -11,7 +11,7 @@ from ..runtime.buffers import Buffer
 from ..runtime.host import Array, copy_in_parallel
 from ..runtime.launcher import Batch
 from ..runtime.limits import WORD
-from ..runtime.transfer import Downloads, downloads_into
+from ..runtime.transfer import downloads_into
 from .layout import Block, Condensed, Dense, Layout, Placement, extent
 
 # Records the kernel that writes a block's pairs into one buffer.
@@ -56,7 +56,7 @@ class HostDestination:
         self._item_words = array.shape[-1] if array.ndim > len(layout.shape) else 1
         self._array = np.asarray(array) if array.ndim > len(layout.shape) else np.asarray(array)[..., None]
         self._word = word
-        self._downloads = downloads_into(batch, array) if fresh else Downloads(batch)
+        self._downloads = downloads_into(batch, array, fresh=fresh)
         self.block_items = batch.device.limits.staging_words // self._item_words
 
     def write(self, block: Block, writer: Writer) -> None:

@@ -18,7 +18,7 @@ from .packing import Packed, pack_with
 # Smaller jobs and shorter rows do not repay the survey and a second packing of both operands.
 _FEWEST_TERMS = 1 << 35
 _FEWEST_ROWS = 1024
-_SHORTEST_ROW = 128
+_SHORTEST_ROW = 256
 _LONGEST_ROW = 16_384  # redoing pairs stays inside lavapipe's loop budget
 _SAMPLED_ROWS = 32
 # Redoing a pair takes about 30 times what expanding it saves.
@@ -28,7 +28,7 @@ _TEAM = 16
 
 _PRODUCTS = replace(
     METRICS["dot"], finish="fma(-2.0, sum, both_norms(row_note, column_note))", blocks=3, rescue=None
-)
+).unrolled_for(_SHORTEST_ROW)
 
 
 class Moved(NamedTuple):
@@ -38,14 +38,14 @@ class Moved(NamedTuple):
     packed: Packed
 
 
-def _least_share(products: Metric, dim: int, *, squared: bool) -> float:
+def _least_share(dim: int, *, squared: bool) -> float:
     """Give the share of |a|² + |b|² that a square must reach to be within the error bound.
 
     In units of 2^-24 of those norms, the product is off by at most the length of a block, the norms by
     d / 32, and the move, the partial sums and the root by under 32 together.
     """
-    depth, turn = products.depth_for(dim), products.tile.step * products.tile.unroll
-    block = round_up(ceil_div(depth, products.blocks_for(dim)), turn)
+    tile = _PRODUCTS.tile
+    block = round_up(ceil_div(_PRODUCTS.depth_for(dim), _PRODUCTS.blocks), tile.step * tile.unroll)
     allowed = relative_error(dim) * (1 if squared else 2)
     return (block + dim / 32 + 32) * 2.0**-24 / allowed
 
@@ -77,9 +77,8 @@ class Expansion:
     def __init__(self, batch: Batch, metric: Metric, left: Rows, right: Rows) -> None:
         self._batch = batch
         self._squared = metric == METRICS["sqeuclidean"]
-        self._products = _PRODUCTS.unrolled_for(left.dim)
-        self._depth = self._products.depth_for(left.dim)
-        self._least_share = _least_share(self._products, left.dim, squared=self._squared)
+        self._depth = _PRODUCTS.depth_for(left.dim)
+        self._least_share = _least_share(left.dim, squared=self._squared)
         self._survey = batch.scratch(1 + left.dim).buffer
         first, second = self._sample(left, 0), self._sample(right, 1)
         params = {**_places(first, second), "dim": left.dim, "least_share": self._least_share}
@@ -113,13 +112,13 @@ class Expansion:
 
     def launch(self, left: Moved, right: Moved, output: Buffer, groups: int, params: Params) -> Buffer:
         """Write the tiles that suit, and give a word for each tile that tells whether it was declined."""
-        declined, blocks = self._batch.scratch(groups).buffer, _PRODUCTS.blocks_for(left.chunk.dim)
+        declined = self._batch.scratch(groups).buffer
         self._batch.launch(
             kernel(
                 "expand",
-                metric=self._products,
-                tile=self._products.tile,
-                blocks=blocks,
+                metric=_PRODUCTS,
+                tile=_PRODUCTS.tile,
+                blocks=_PRODUCTS.blocks,
                 squared=self._squared,
                 team=_TEAM,
             ),

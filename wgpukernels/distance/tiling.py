@@ -68,12 +68,11 @@ class AllPairs:
         self.right = right
         self.layout = layout
         self.depth = self.metric.depth_for(left.dim)
+        self.may_expand = Expansion.suits(metric, left, right)
 
     def run(self, destination: Destination, progress: bool | None) -> None:
         # A result that crosses the bus gains nothing by it, and keeps bits that depend on the pair alone.
-        expands = isinstance(destination, DeviceDestination) and Expansion.suits(
-            self.metric, self.left, self.right
-        )
+        expands = self.may_expand and isinstance(destination, DeviceDestination)
         expansion = Expansion(self.batch, self.metric, self.left, self.right) if expands else None
         plan = list(self._plan(destination.block_items, METRICS["dot"] if expands else self.metric))
         sizes = [self._pairs(Block(rows, columns)) for columns, bands in plan for rows in bands]

@@ -121,7 +121,7 @@ class Links:
         base = np.empty((self.nodes, self.base_width), np.uint32)
         upper = np.empty((self.upper_lists, self.upper_width), np.uint32)
         self.upper.read(0, starts)
-        self.base.read(0, base.reshape(-1))
+        self.base.read(0, base.reshape(-1), fresh=True)
         self.upper.read(self.node_room, upper.reshape(-1))
         levels = np.diff(starts.astype(np.int64), append=self.upper_lists)
         return Layers(levels, np.invert(base, out=base), np.invert(upper, out=upper), self.entry)

@@ -18,6 +18,7 @@ from ..rows import Chunk, Rows
 from ..runtime.buffers import Buffer
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
+from ..runtime.limits import ceil_div
 from ..runtime.progress import progress_bar
 from ..runtime.shaders import kernel
 from ..selection.delivery import Parcel, Results
@@ -61,7 +62,7 @@ def search(
     Exact search answers where that would take far more than the largest beam, and for a filter that leaves
     so few rows that scanning them is faster.
     """
-    widened = math.ceil(ef * graph.links.nodes / eligible.total) if eligible.total else math.inf
+    widened = ceil_div(ef * graph.links.nodes, eligible.total) if eligible.total else math.inf
     few = eligible.total < graph.table.total and eligible.total <= _SCANNED_ROWS_PER_PLACE * widened
     if ef <= MAX_BEAM and widened <= 2 * MAX_BEAM and not few:
         return _Walks(graph, eligible, queries, k, int(min(widened, MAX_BEAM)), resident).run(progress)

@@ -13,6 +13,7 @@ from ..distance.metrics import METRICS
 from ..distance.narrowing import Shift, narrowed_rows
 from ..rows import Rows, RowSource
 from ..runtime.array import device_for
+from ..runtime.device import check_process
 from ..runtime.host import Array
 from ..runtime.progress import progress_bar
 from .admission import check_rows
@@ -55,8 +56,13 @@ Held = TypeVar("Held", bound=Contents)
 class Index(Saveable, Generic[Held]):
     def __init__(self, metric: str, contents: Held) -> None:
         self._metric = metric
-        self._changing = threading.RLock()
+        self._lock = threading.RLock()
         self._contents = contents
+
+    @property
+    def _changing(self) -> "threading.RLock":
+        check_process()  # a forked child may have inherited the lock from a thread that it lacks
+        return self._lock
 
     def _on_device(self) -> Held:
         """Give the contents for a call that needs the GPU."""

@@ -57,7 +57,7 @@ class Sieve(Screen):
         return kernel("sieve", metric=self.metric, tile=self.metric.tile, blocks=1, conclude=self.conclude)
 
 
-def _sieve_of(metric: Metric) -> Sieve | None:
+def sieve_of(metric: Metric) -> Sieve | None:
     if metric.prepare == "unit":  # between unit rows, the cosine distance is half the squared one
         return Sieve(_EXPANSION, "0.5 * apart * apart - params.slack", unit=True)
     return {
@@ -73,7 +73,7 @@ def sieve_for(limits: Limits, metric: Metric, queries: Chunk, vectors: RowSource
     large = queries.rows >= _FEWEST_QUERIES and queries.rows * vectors.count * dim >= _FEWEST_TERMS
     if not (limits.multiplies_bytes and large and dim >= _SHORTEST_ROW) or queries.columns:
         return None
-    if not (sieve := _sieve_of(metric)):
+    if not (sieve := sieve_of(metric)):
         return None
     parts = vectors.parts(limits, sieve.most_rows(limits, dim))
     if len(parts) > 1 and isinstance(vectors, Rows) and not vectors.resident:

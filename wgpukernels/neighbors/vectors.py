@@ -11,7 +11,7 @@ from ..distance.packing import prepare
 from ..rows import Rows, RowSource
 from ..runtime.array import DeviceArray
 from ..runtime.buffers import Span
-from ..runtime.device import Device
+from ..runtime.device import Device, check_process
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
 from ..runtime.limits import ceil_div, round_up
@@ -108,6 +108,7 @@ def _with_room(batch: Batch, storage: Storage, used: int, words: int) -> Storage
 
 def gathered(stored: StoredRows, rows: Array, dtype: type[np.floating[Any]] = np.float32) -> Array:
     """Give the rows with these ascending numbers: from the host's copy, if there is one."""
+    check_process()  # a forked child has the host's copy, but not the threads that read it
     if stored.host:
         return stored.host.take(rows, dtype)
     if stored.storage.device.lost:

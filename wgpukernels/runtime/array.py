@@ -71,7 +71,7 @@ class DeviceArray:
         if copy is False:
             raise ValueError("a DeviceArray cannot reach the host without a copy")
         result = empty_on_host(self._shape, self._dtype, "download slices of its rows")
-        self._storage.read(self._words.start, result.reshape(-1).view(np.uint32))
+        self._storage.read(self._words.start, result.reshape(-1).view(np.uint32), fresh=True)
         return result if dtype is None else result.astype(dtype, copy=False)
 
     def __repr__(self) -> str:

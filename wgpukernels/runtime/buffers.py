@@ -1,6 +1,7 @@
 """Device buffers and their bind groups, recycled because making one costs more than most kernels."""
 
 import itertools
+import os
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
@@ -68,6 +69,7 @@ class BufferPool:
     def __init__(self, device: wgpu.GPUDevice, limits: Limits) -> None:
         self._device = device
         self._limits = limits
+        self._pid = os.getpid()
         self._lock = threading.RLock()
         self._serials = itertools.count()
         # Were a buffer's only owner in a reference cycle, the collector would free it as it is recycled.
@@ -92,6 +94,8 @@ class BufferPool:
         return buffer
 
     def recycle(self, allocation: Allocation) -> None:
+        if os.getpid() != self._pid:  # a forked child could wait for ever on this lock, or on the driver's
+            return
         self._lent.pop(allocation.serial, None)
         # Ctrl-C can leave a map pending, and submitting with a mapped buffer aborts the process.
         if allocation.mapped:

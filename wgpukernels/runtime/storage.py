@@ -12,7 +12,7 @@ from .errors import DeviceError
 from .host import Array, copy_in_parallel, exceeds_host_memory
 from .launcher import Batch
 from .limits import WORD, format_bytes, split
-from .transfer import Downloads, RowReader, upload
+from .transfer import RowReader, downloads_into, upload
 
 # More than any card holds: refused without first filling the card.
 _LARGEST_BYTES = 1 << 39
@@ -86,9 +86,9 @@ class Storage:
             upload(batch, read, page_rows, row_words, span)
             batch.submit()
 
-    def read(self, start: int, target: Array) -> None:
+    def read(self, start: int, target: Array, *, fresh: bool = False) -> None:
         """Download the words from `start` into a flat uint32 array."""
-        downloads = Downloads(Batch(self.device))
+        downloads = downloads_into(Batch(self.device), target, fresh=fresh)
         for piece in split(range(len(target)), self.device.limits.staging_words):
             for distance, span in self.spans(range(start + piece.start, start + piece.stop)):
                 part = target[piece.start + distance :][: span.words]

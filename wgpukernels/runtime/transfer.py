@@ -126,10 +126,10 @@ class _OverlappedDownloads(Downloads):
             self._running.popleft().result()
 
 
-def downloads_into(batch: Batch, fresh: Array) -> Downloads:
-    """For consumers that each fill their own part of a new array, which no one sees if the call fails."""
-    large = fresh.nbytes > batch.device.limits.staging_words * WORD
-    return _OverlappedDownloads(batch) if large else Downloads(batch)
+def downloads_into(batch: Batch, target: Array, *, fresh: bool) -> Downloads:
+    """For consumers that each fill a part of `target`. No one sees a `fresh` one if the call fails."""
+    overlaps = fresh and target.nbytes > batch.device.limits.staging_words * WORD
+    return _OverlappedDownloads(batch) if overlaps else Downloads(batch)
 
 
 def download_into(batch: Batch, source: Span, *targets: Array) -> None:

@@ -62,12 +62,11 @@ fn finish(sum: Sum, {% for n in more %}sum{{ n }}: f32, {% endfor %}peak: f32, r
 }
 {% endmacro %}
 
-{# Calls back with the number of each vec4 accumulator, the operands from set `held` that feed it, and the order
-   of its components. Rows alternate in direction, so that each term shares an operand with the last. #}
+{# Calls back with the number of each vec4 accumulator, and the operands from set `held` that feed it. #}
 {% macro each_accumulator(held) %}
 {% for r in range(4 * row_quads) %}
-{% for c in range(column_quads)[::-1 if r % 2 else 1] %}
-{{ caller(r * column_quads + c, "a%s%d.%s" % (held, r // 4, "xyzw"[r % 4]), "b%s%d" % (held, c), ".wzyx" if r % 2 else "") -}}
+{% for c in range(column_quads) %}
+{{ caller(r * column_quads + c, "a%s%d.%s" % (held, r // 4, "xyzw"[r % 4]), "b%s%d" % (held, c)) -}}
 {% endfor %}
 {% endfor %}
 {% endmacro %}
@@ -144,8 +143,8 @@ fn finish(sum: Sum, {% for n in more %}sum{{ n }}: f32, {% endfor %}peak: f32, r
 {% if metric.weighted %}
         w = columns[step * {{ tile.step }}u + {{ k }}u].y;
 {% endif %}
-{% call(cell, a, b, order) each_accumulator(held) %}
-        {{ statement(cell, a, b, order) | trim }}
+{% call(cell, a, b) each_accumulator(held) %}
+        {{ statement(cell, a, b) | trim }}
 {% endcall %}
 {% endfor %}
     }
@@ -178,13 +177,13 @@ fn finish(sum: Sum, {% for n in more %}sum{{ n }}: f32, {% endfor %}peak: f32, r
     let bank = params.zero % 2u;
 {% endif %}
 {% if metric.scaled %}
-{% call(cell, a, b, _) sweep(1) %}
+{% call(cell, a, b) sweep(1) %}
 peak{{ cell }} = max(peak{{ cell }}, bitcast<vec4u>({{ a }} - {{ b }}) & vec4u(~SIGN_BIT));
 {% endcall %}
     workgroupBarrier();
 {% endif %}
-{% call(cell, a, b, order) sweep(blocks) %}
-sum{{ cell }} = accumulate_four0(sum{{ cell }}{{ order }}, {{ a }}, {{ b }}{{ order }}, bitcast<vec4f>(peak{{ cell }}){{ order }}){{ order }};
+{% call(cell, a, b) sweep(blocks) %}
+sum{{ cell }} = accumulate_four0(sum{{ cell }}, {{ a }}, {{ b }}, bitcast<vec4f>(peak{{ cell }}));
 {% for n in more %}
             sum{{ cell }}_{{ n }} = accumulate_four{{ n }}(sum{{ cell }}_{{ n }}, {{ a }}, {{ b }}, vec4f());
 {% endfor %}
