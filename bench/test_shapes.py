@@ -41,10 +41,11 @@ def test_few_queries(dim):
     }
     print(f"\n{len(x):,} x {dim}; our ms / PyTorch's, for {QUERIES} queries")
     for name, (call, peer) in calls.items():
-        pairs = [
-            (partial(call, ours[0][:n], ours[1]), partial(peer, theirs[0][:n], theirs[1])) for n in QUERIES
+        times = [
+            race(partial(call, ours[0][:n], ours[1]), partial(peer, theirs[0][:n], theirs[1]))
+            for n in QUERIES
         ]
-        print(f"{name:>18}", *[race(*pair) for pair in pairs])
+        print(f"{name:>18}", *times)
 
 
 @pytest.mark.parametrize(("rows", "dim"), [(8192, 128), (8193, 128), (8192, 129), (8192, 768), (8193, 769)])

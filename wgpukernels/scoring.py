@@ -11,7 +11,7 @@ from .distance.layout import Dense
 from .distance.masking import Masked, row_widths
 from .distance.metrics import METRICS, Metric
 from .distance.narrowing import narrowed_rows
-from .distance.streaming import FEW_QUERIES, Stream
+from .distance.streaming import Stream, is_few
 from .distance.tiling import AllPairs, check_width
 from .runtime.array import DeviceArray, device_for
 from .runtime.launcher import Batch
@@ -77,7 +77,7 @@ def _scores(
     destination = destination_for(batch, layout, out, fresh=True)
     if widths is not None:
         destination = Masked(batch, destination, widths, queries.shape[-1], invalid)
-    if left.count <= FEW_QUERIES and dim:
+    if is_few(left.count, dim) and dim:
         Stream(batch, metric, invalid, dim).score(left, right, destination, None)
     else:
         AllPairs(batch, metric, invalid, left, right, layout).run(destination, None)

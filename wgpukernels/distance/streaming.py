@@ -16,15 +16,17 @@ from .metrics import Metric, packed_words
 from .packing import prepare
 from .tiling import TERMS_PER_RESULT
 
-# With more, it pays to pack the rows for the tile loop.
-FEW_QUERIES = 32
-
 Mode = Literal["scores", "distances", "count", "groups"]
 
 _QUERY_TILE = 8
 _SLOTS_BY_LANES = 256
 # A term takes about this many times as long as in the tile loop.
 _SLOWDOWN = 4
+
+
+def is_few(queries: int, dim: int) -> bool:
+    """With more, it pays to pack the rows for the tile loop. Long rows are slower to pack."""
+    return queries <= (32 if dim <= 512 else 64)
 
 
 def _team(dim: int) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..distance.layout import Block, Dense, Placement
 from ..distance.metrics import Metric, relative_error
-from ..distance.streaming import FEW_QUERIES, Stream
+from ..distance.streaming import Stream, is_few
 from ..distance.tiling import submission_pairs
 from ..rows import Chunk, RowSource
 from ..runtime.buffers import Span
@@ -57,7 +57,7 @@ class ExactSearch:
         """Deliver lists until no query, or none of those `chosen`, is in doubt. Gives the last ones."""
         for screen in self._screens(queries if chosen is None else None, wanted):
             chunk = queries if chosen is None else queries.pick(self._batch, chosen)
-            lists = self.select(chunk, wanted, screen if chunk.rows > FEW_QUERIES else None)
+            lists = self.select(chunk, wanted, None if is_few(chunk.rows, chunk.dim) else screen)
             statuses = deliver(lists, chosen)
             if statuses.max() < DOUBTFUL:
                 break
@@ -161,7 +161,7 @@ class ExactSearch:
     def count(self, queries: Chunk, radius: float) -> Array:
         """Give at least the number of rows within `radius` of each query, and not many more."""
         screen = screens_for(self._stream.metric, self._vectors.dim)[-1]
-        if queries.rows > FEW_QUERIES:
+        if not is_few(queries.rows, queries.dim):
             words = self._count(queries, self._widened(radius), screen)
             if not words[0]:
                 return words[1:]

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from .buffers import UNIFORM, Buffer, Span
 from .device import Device, check_process
 from .errors import device_errors
 from .limits import WORD, ceil_div
+from .native import dispatch
 from .pipelines import LayoutKey
 from .profiling import MOST_TIMED, Stopwatch, stopwatch_for
 from .shaders import Kernel, Params, encode_params
@@ -18,6 +20,8 @@ from .shaders import Kernel, Params, encode_params
 MAX_GRID_SIDE = 65_535
 _SUBMISSIONS_AHEAD = 4
 _HELD_UNIFORMS = 16
+
+_layout_key = cache(LayoutKey)
 
 
 class _Dispatch(NamedTuple):
@@ -28,9 +32,7 @@ class _Dispatch(NamedTuple):
     buffers: Sequence[Buffer]
 
     def encode(self, compute: wgpu.GPUComputePassEncoder) -> None:
-        compute.set_pipeline(self.pipeline)
-        compute.set_bind_group(0, self.bind_group)
-        compute.dispatch_workgroups(*self.grid)
+        dispatch(compute, self.pipeline, self.bind_group, self.grid)
 
 
 class _Copy(NamedTuple):
@@ -81,7 +83,7 @@ class Batch:
         height = ceil_div(groups, MAX_GRID_SIDE)
         width = ceil_div(groups, height)
         fields, encoded = encode_params({"groups": groups, "grid_width": width, **params})
-        layout = LayoutKey(len(reads) + len(writes), 1, len(reads))
+        layout = _layout_key(len(reads) + len(writes), 1, len(reads))
         pipeline = self.device.pipelines.get(kernel, fields, layout)
         uniform = self.device.buffers.take(len(fields), UNIFORM)
         self._uniforms.append(uniform)

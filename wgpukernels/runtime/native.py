@@ -58,6 +58,19 @@ class Request:
 _unanswered: set[Request] = set()
 
 
+def dispatch(
+    compute: wgpu.GPUComputePassEncoder,
+    pipeline: wgpu.GPUComputePipeline,
+    bind_group: wgpu.GPUBindGroup,
+    grid: tuple[int, int],
+) -> None:
+    """A pass reports its errors when it is finished, so this skips wgpu's slow check of each call."""
+    api, target = _api(), compute._internal
+    api.lib.wgpuComputePassEncoderSetPipeline(target, pipeline._internal)
+    api.lib.wgpuComputePassEncoderSetBindGroup(target, 0, bind_group._internal, 0, api.ffi.NULL)
+    api.lib.wgpuComputePassEncoderDispatchWorkgroups(target, *grid, 1)
+
+
 def poll(device: wgpu.GPUDevice) -> None:
     device._poll()
 

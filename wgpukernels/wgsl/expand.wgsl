@@ -31,10 +31,6 @@ var<workgroup> cancelled_count: atomic<u32>;
 var<workgroup> shares: array<f32, THREADS>;
 var<workgroup> out_of_range: atomic<u32>;
 
-fn conclude(square: f32) -> f32 {
-    return {{ "square" if squared else "root(square)" }};
-}
-
 fn lane_share(row: u32, column: u32, lane: u32) -> f32 {
     let a = params.left_offset + row * params.left_stride;
     let b = params.right_offset + column * params.right_stride;
@@ -77,7 +73,7 @@ fn fill_tile(group: u32, tile_row: u32, tile_column: u32, thread: u32) {
     widest = max(widest, column_note{{ c }});
 {% endfor %}
 {% call(results) tiles.each_row() %}
-{{ matrix.store(results, "conclude") }}
+{{ matrix.store(results, "" if squared else "normal_root") }}
         var least = {{ results[0][1] }};
 {% for _, distance, _ in results[1:] %}
         least = min(least, {{ distance }});
@@ -110,7 +106,7 @@ fn fill_tile(group: u32, tile_row: u32, tile_column: u32, thread: u32) {
 {% for lane in range(team) %}
             square += shares[(thread + {{ lane }}u) % THREADS];
 {% endfor %}
-            output[params.offset + places.start + column] = conclude(square);
+            output[params.offset + places.start + column] = {{ "square" if squared else "root(square)" }};
         }
         workgroupBarrier();
     }

@@ -50,10 +50,13 @@ fn rescale(bits: vec4u, peak: u32) -> vec4f {
 // A GPU's sqrt can be two ulp off, giving 3.0000002 for 9. Rounding the guess to 20 bits makes the root of
 // a perfect square exact, and keeps NVIDIA's compiler from cancelling the Newton step that restores the
 // other roots. Without a fused multiply-add, the very largest squares overflow.
-fn root(square: f32) -> f32 {
+fn normal_root(square: f32) -> f32 {
     let inverse = inverseSqrt(square);
     let guess = bitcast<f32>((bitcast<u32>(square * inverse) + 8u) & ~15u);
-    let polished = fma(fma(-guess, guess, square), 0.5 * inverse, guess);
-    return select(square, polished, is_normal(square));
+    return fma(fma(-guess, guess, square), 0.5 * inverse, guess);
+}
+
+fn root(square: f32) -> f32 {
+    return select(square, normal_root(square), is_normal(square));
 }
 

@@ -24,13 +24,16 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 {% macro store(results, function="") %}
         let places = row_places(row);
         let start = params.offset + places.start;
+{% for _, distance, _ in results %}
+        let stored_{{ distance }} = {{ function }}({{ distance }});
+{% endfor %}
         if is_stored(places, {{ results[0][0] }}) && is_stored(places, {{ results[-1][0] }}) {
 {% for column, distance, _ in results %}
-            output[start + {{ column }}] = {{ function }}({{ distance }});
+            output[start + {{ column }}] = stored_{{ distance }};
 {% endfor %}
         } else {
 {% for column, distance, _ in results %}
-            if is_stored(places, {{ column }}) { output[start + {{ column }}] = {{ function }}({{ distance }}); }
+            if is_stored(places, {{ column }}) { output[start + {{ column }}] = stored_{{ distance }}; }
 {% endfor %}
         }
 {% endmacro %}
