@@ -1,7 +1,5 @@
 """What changing one import gains: every metric beside SciPy, and a neighbour graph beside scikit-learn."""
 
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -11,7 +9,7 @@ from sklearn import neighbors
 
 import wgpukernels as wk
 from bench.fashion_mnist import images
-from bench.timing import timed
+from bench.timing import timed, timed_apart
 from wgpukernels.integrations.sklearn import KNeighborsTransformer
 
 OURS = "wgpukernels"
@@ -50,9 +48,7 @@ def test_every_metric(measure, report, metric, dtype):
 def test_neighbour_graph(measure, report):
     x, work = images("train").astype(np.float32), "KNeighborsTransformer, k=30, Fashion-MNIST"
     peer = neighbors.KNeighborsTransformer(n_neighbors=30).fit(x)
-    # In a process of its own: beside Faiss's copy of OpenMP, scikit-learn's search is far slower.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        expected, seconds = process.submit(timed, partial(peer.transform, x[:GRAPH_SLICE])).result()
+    expected, seconds = timed_apart(partial(peer.transform, x[:GRAPH_SLICE]))
     report(work, "scikit-learn", seconds * len(x) / GRAPH_SLICE, "15x")
 
     def check(graph):

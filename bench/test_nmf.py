@@ -11,6 +11,7 @@ from sklearn.decomposition import non_negative_factorization
 
 import wgpukernels as wk
 from bench.fashion_mnist import images
+from bench.timing import timed_apart
 from wgpukernels.runtime.launcher import Batch
 
 OURS = "wgpukernels"
@@ -102,11 +103,6 @@ def torch_nmf(v, w, h, loss):
     return w.cpu().numpy(), h.cpu().numpy()
 
 
-def sklearn_nmf(v, w, h, loss):
-    options = {"init": "custom", "solver": "mu", "beta_loss": loss, "max_iter": ITERATIONS, "tol": 0}
-    return non_negative_factorization(v, w.copy(), h.copy(), RANK, **options)[:2]
-
-
 def our_nmf(v, w, h, loss):
     fit = wk.nmf(v, RANK, loss=loss, max_iter=ITERATIONS, tol=0, init=(w, h))
     return fit.w, fit.h
@@ -117,12 +113,11 @@ def our_nmf(v, w, h, loss):
     [
         ("frobenius", OURS, our_nmf, ""),
         ("frobenius", "PyTorch", torch_nmf, "0.7x"),
-        ("frobenius", "scikit-learn", sklearn_nmf, "20x"),
         ("kl", OURS, our_nmf, ""),
         ("kl", "PyTorch", torch_nmf, ""),
     ],
 )
-def test_nmf(measure, loss, contender, fit, target):
+def test_nmf(measure, report, loss, contender, fit, target):
     v, rng = images("train").astype(np.float32) / 255, np.random.default_rng(0)
     start = [rng.random(shape, np.float32) / 8 for shape in ((len(v), RANK), (RANK, v.shape[1]))]
     measured = wk.kl_divergence if loss == "kl" else wk.reconstruction_error
@@ -133,3 +128,8 @@ def test_nmf(measure, loss, contender, fit, target):
 
     work = f"nmf {loss}, Fashion-MNIST, rank {RANK}, NumPy to NumPy"
     measure(work, contender, partial(fit, v, *start, loss), check, target=target)
+    if (loss, contender) == ("frobenius", OURS):
+        options = {"init": "custom", "solver": "mu", "max_iter": ITERATIONS, "tol": 0}
+        factors, seconds = timed_apart(partial(non_negative_factorization, v, *start, RANK, **options))
+        check(factors[:2])
+        report(work, "scikit-learn", seconds, "20x")

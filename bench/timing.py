@@ -1,6 +1,8 @@
 """Timing work that is too long for pytest-benchmark to repeat."""
 
+import multiprocessing
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
@@ -12,6 +14,12 @@ def steady(call, warm_up=0.1, repeats=7):
     while time.perf_counter() - start < warm_up:
         call()
     return timed(call, repeats)[1]
+
+
+def timed_apart(call):
+    """Time a call in a process of its own: beside Faiss's copy of OpenMP, scikit-learn can be far slower."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(timed, call).result()
 
 
 def timed(call, repeats=1):
