@@ -112,3 +112,15 @@ def test_integer_sums_stay_exact(trusting, span):
     small = expected < 2**24
     np.testing.assert_array_equal(resident(x, x, "sqeuclidean")[small], expected[small])
     np.testing.assert_array_equal(resident(x, x)[small], wk.cdist(x, x)[small])
+
+
+def test_rows_that_are_padded_further_than_for_differences_fit_a_binding(tiny, monkeypatch):
+    monkeypatch.setattr(expansion, "_SHORTEST_ROW", 0)
+    x = gaussian(384, 40)
+    assert_distances(resident(x[:70], x), x[:70], x, "euclidean")
+
+
+def test_unit_weights_keep_the_bits_of_any_other_batch():
+    x = with_near_copies(259)
+    weighted = wk.cdist(wk.to_device(x), wk.to_device(x), w=np.ones(259))
+    np.testing.assert_array_equal(weighted[:9], wk.cdist(x[:9], x, w=np.ones(259)))

@@ -384,6 +384,12 @@ def test_losses_that_wgpu_does_not_name(_):
         wk.to_device(X)
     np.testing.assert_array_equal(wk.to_device(X), X)
 
+    poll = device_module.poll
+    device_module.poll = lambda handle: (lose(), poll(handle))
+    with meets_the_loss():
+        wk.sum(X)
+    device_module.poll = poll
+
     fence = device_module.Request.fence
     device_module.Request.fence = lambda handle: (fence(handle), lose())[0]
     with meets_the_loss():

@@ -137,3 +137,36 @@ for turn in range(600):
 """
     done = run_python("-c", script)
     assert done.returncode == 0, done.stderr[-2000:]
+
+
+def test_threads_that_outlive_an_interrupted_call_harm_nothing():
+    """They are still copying to a staging buffer, and to an index's spare room on the host."""
+    script = """
+import gc, threading, numpy as np, wgpukernels as wk
+from wgpukernels.rows import Rows
+from wgpukernels.runtime import host
+index, read, wait, go, held = wk.FlatIndex(64), Rows.read, host.wait, threading.Event(), []
+index.add(np.zeros((200_000, 64), np.float32))
+index.add(np.zeros(64))
+def late_read(self, rows):
+    if self.count > 1 and threading.current_thread() is not threading.main_thread():
+        go.wait()
+    return read(self, rows)
+def interrupted(futures):
+    held.extend(futures)
+    if threading.current_thread() is threading.main_thread():
+        raise KeyboardInterrupt
+    wait(futures)
+Rows.read, host.wait, host._THREADS = late_read, interrupted, 2
+try:
+    index.add(np.ones((40_000, 64), np.float32))
+except KeyboardInterrupt:
+    gc.collect()
+(added,) = index.add(np.full(64, 2))
+go.set()
+host._foremen.shutdown()
+wait(held)
+print(index.get(added)[0])
+"""
+    done = run_python("-c", script)
+    assert (done.returncode, done.stdout) == (0, "2.0\n"), done.stderr

@@ -26,7 +26,7 @@ _MOST_CANCELLED = _SAMPLED_ROWS**2 // 64
 _SURVEY_THREADS = 256
 _TEAM = 16
 
-_PRODUCTS = replace(
+PRODUCTS = replace(
     METRICS["dot"], finish="fma(-2.0, sum, both_norms(row_note, column_note))", blocks=3, rescue=None
 ).unrolled_for(_SHORTEST_ROW)
 
@@ -44,8 +44,9 @@ def _least_share(dim: int, *, squared: bool) -> float:
     In units of 2^-24 of those norms, the product is off by at most the length of a block, the norms by
     d / 32, and the move, the partial sums and the root by under 32 together.
     """
-    tile = _PRODUCTS.tile
-    block = round_up(ceil_div(_PRODUCTS.depth_for(dim), _PRODUCTS.blocks), tile.step * tile.unroll)
+    tile = PRODUCTS.tile
+    # As `sweep` in wgsl/lib/tile_loop.wgsl cuts them.
+    block = round_up(ceil_div(PRODUCTS.depth_for(dim), PRODUCTS.blocks), tile.step * tile.unroll)
     allowed = relative_error(dim) * (1 if squared else 2)
     return (block + dim / 32 + 32) * 2.0**-24 / allowed
 
@@ -77,7 +78,7 @@ class Expansion:
     def __init__(self, batch: Batch, metric: Metric, left: Rows, right: Rows) -> None:
         self._batch = batch
         self._squared = metric == METRICS["sqeuclidean"]
-        self._depth = _PRODUCTS.depth_for(left.dim)
+        self._depth = PRODUCTS.depth_for(left.dim)
         self._least_share = _least_share(left.dim, squared=self._squared)
         self._survey = batch.scratch(1 + left.dim).buffer
         first, second = self._sample(left, 0), self._sample(right, 1)
@@ -104,7 +105,7 @@ class Expansion:
             self._batch,
             kernel("pack", form="moved", half=False, from_bits=False, weighted=False),
             chunk._replace(columns=self._survey),
-            panel=_PRODUCTS.tile.width,
+            panel=PRODUCTS.tile.width,
             depth=self._depth,
             params={"most_cancelled": _MOST_CANCELLED},
         )
@@ -116,9 +117,9 @@ class Expansion:
         self._batch.launch(
             kernel(
                 "expand",
-                metric=_PRODUCTS,
-                tile=_PRODUCTS.tile,
-                blocks=_PRODUCTS.blocks,
+                metric=PRODUCTS,
+                tile=PRODUCTS.tile,
+                blocks=PRODUCTS.blocks,
                 squared=self._squared,
                 team=_TEAM,
             ),
@@ -136,7 +137,7 @@ class Expansion:
                 **params,
                 **_places(left.chunk, right.chunk),
                 "rows": left.chunk.rows,
-                "steps": self._depth // _PRODUCTS.tile.step,
+                "steps": self._depth // PRODUCTS.tile.step,
                 "least_share": self._least_share,
             },
         )

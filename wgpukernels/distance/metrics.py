@@ -35,7 +35,7 @@ def packed_words(form: Form, dim: int) -> int:
 class Metric:
     """`accumulate` and `finish` are WGSL expressions; `wgsl/lib/tile_loop.wgsl` shows what they can name."""
 
-    prepare: Form  # see wgsl/pack.wgsl
+    prepare: Form  # see wgsl/pack.wgsl, and wgsl/round.wgsl for "bytes"
     accumulate: str
     finish: str
     invariance: Invariance  # what the host may do to wide input before narrowing it

@@ -11,9 +11,9 @@ from ..runtime.limits import Limits, ceil_div, round_up, split
 from ..runtime.progress import progress_bar
 from ..runtime.shaders import Kernel, kernel
 from .destination import Destination, DeviceDestination
-from .expansion import Expansion
+from .expansion import PRODUCTS, Expansion
 from .layout import MAX_CONDENSED_BLOCK_ROWS, Block, Layout, Placement
-from .metrics import LIGHT_TILE, METRICS, Metric
+from .metrics import LIGHT_TILE, Metric
 from .packing import MAX_DIM, Packed, pack
 
 # Storing a result costs about as much as this many terms.
@@ -74,7 +74,7 @@ class AllPairs:
         # A result that crosses the bus gains nothing by it, and keeps bits that depend on the pair alone.
         expands = self.may_expand and isinstance(destination, DeviceDestination)
         expansion = Expansion(self.batch, self.metric, self.left, self.right) if expands else None
-        plan = list(self._plan(destination.block_items, METRICS["dot"] if expands else self.metric))
+        plan = list(self._plan(destination.block_items, PRODUCTS if expands else self.metric))
         sizes = [self._pairs(Block(rows, columns)) for columns, bands in plan for rows in bands]
         with progress_bar(progress, "pairs", sum(sizes), brief=len(sizes) == 1) as advance:
             for columns, bands in plan:
@@ -101,11 +101,12 @@ class AllPairs:
             return len(rows) * (2 * columns.stop - rows.start - rows.stop - 1) // 2
         return len(rows) * len(columns)
 
-    def _plan(self, block_items: int, paced_by: Metric) -> Iterator[tuple[range, list[range]]]:
-        """Give each chunk of columns with the bands of rows to run against it."""
+    def _plan(self, block_items: int, first: Metric) -> Iterator[tuple[range, list[range]]]:
+        """Give each chunk of columns with its bands of rows, sized for the metric that is tried `first`."""
         limits, tile = self.batch.device.limits, self.metric.tile
-        pairs = min(submission_pairs(limits, paced_by, self.left.dim), block_items)
-        chunk_rows = limits.chunk_words // max(self.depth, self.left.stride, self.right.stride)
+        pairs = min(submission_pairs(limits, first, self.left.dim), block_items)
+        depth = max(self.depth, first.depth_for(self.left.dim))
+        chunk_rows = limits.chunk_words // max(depth, self.left.stride, self.right.stride)
         widest = min(chunk_rows, pairs // (BAND_TILES * tile.height))
         for columns in split(range(self.right.count), widest, tile.width):
             tallest = min(chunk_rows, pairs // round_up(len(columns), tile.width))

@@ -1,11 +1,9 @@
 """The copy of an index's rows in host memory, which outlives the device."""
 
 import os
-import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
@@ -15,7 +13,7 @@ import numpy as np
 from ..rows import Chunk, Rows, split_at
 from ..runtime.array import DeviceArray, location
 from ..runtime.errors import DeviceLostError
-from ..runtime.host import Array, copy_in_parallel, empty_on_host, in_parallel
+from ..runtime.host import Array, copy_in_parallel, empty_on_host, in_background, in_parallel
 from ..runtime.launcher import Batch
 from ..runtime.limits import MIB, Limits, split
 
@@ -40,6 +38,8 @@ class HostRows:
     dtype: type[np.floating[Any]]
     count: int = 0
     _blocks: tuple[Array, ...] = ()
+    # Threads got the spare room. If this is still the latest version their call failed, but they may run on.
+    _room_given: bool = field(default=False, init=False)
 
     ids = None
 
@@ -57,6 +57,9 @@ class HostRows:
     def extended(self, rows: int) -> "HostRows":
         """Add rows for `filling` to write. Blocks grow with the count, so there are few."""
         blocks, missing = self._blocks, self.count + rows - self._starts[-1]
+        if self._room_given:
+            blocks, missing = tuple(view for _, view in self._views(range(self.count))), rows
+        self._room_given |= 4 * self.dim * rows > _PIECE_BYTES // 2
         if missing > 0:
             shape = max(missing, self.count // _SPARE_SHARE), self.dim
             blocks += (empty_on_host(shape, self.dtype, f"{_SWITCH}=0 keeps an index on the device alone"),)
@@ -84,8 +87,9 @@ class HostRows:
             yield
             fill(slice(None))
             return
-        with _meanwhile(lambda: in_parallel(fill, len(part), len(part) * row_bytes)):
-            yield
+        copying = in_background(lambda: in_parallel(fill, len(part), len(part) * row_bytes), waits=True)
+        yield
+        copying.result()
 
     def download(self, first: int, array: DeviceArray, part: range) -> None:
         """Write a `part` of resident rows, from row `first`."""
@@ -111,25 +115,3 @@ class HostRows:
     def stage(self, batch: Batch, rows: range) -> Chunk:
         ((_, view),) = self._views(rows)
         return Rows("the index", view).stage(batch, range(len(rows)))
-
-
-@contextmanager
-def _meanwhile(job: Callable[[], object]) -> Iterator[None]:
-    """Run `job` on a thread during the block. The block's own error comes first."""
-    outcome = Future[object]()
-
-    def run() -> None:
-        try:
-            outcome.set_result(job())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    try:
-        threading.Thread(target=run, name="wgpukernels-host-copy").start()
-    except RuntimeError:  # some Pythons start no thread once the main one has returned
-        run()
-    try:
-        yield
-        outcome.result()
-    finally:
-        outcome.exception()  # after a failure or Ctrl-C too: the next addition writes to the same room

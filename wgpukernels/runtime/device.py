@@ -57,7 +57,6 @@ class Device(Losable):
     def wait(self) -> None:
         """Block until all submitted work is done."""
         self._wait_for(partial(Request.fence, self.handle))
-        self._refuse_if_lost()  # a lost device's fences resolve as if the work were done
 
     def map(self, buffer: wgpu.GPUBuffer, mode: int, size: int) -> None:
         """Block until the first `size` bytes of `buffer` are mapped."""
@@ -72,10 +71,11 @@ class Device(Losable):
             while not request.ended:
                 if (waited := time.perf_counter() - began) > spin:
                     time.sleep(min(waited * _NAP_SHARE, _LONGEST_NAP_SECONDS))
-                    self._refuse_if_lost()  # reading what a lost device mapped aborts the process
+                    self._refuse_if_lost()
                 poll(self.handle)
+        # A lost device's requests may end as if they had worked, and reading such a map aborts the process.
+        self._refuse_if_lost()
         if not request.succeeded():
-            self._refuse_if_lost()
             raise DeviceError("the GPU did not finish its work")
 
     def _refuse_if_lost(self) -> None:

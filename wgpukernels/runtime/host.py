@@ -64,7 +64,7 @@ def in_parallel(job: Callable[[slice], object], rows: int, size: int) -> None:
             futures.append(in_background(partial(job, slice(part.start, part.stop))))
         wait(futures)
     finally:
-        wait(futures)  # after Ctrl-C too: the jobs use mapped memory that the caller is about to let go of
+        wait(futures)  # after Ctrl-C too: the jobs may be writing to the caller's `out`
     for future in futures:
         future.result()
 

@@ -75,10 +75,9 @@ def poll(device: wgpu.GPUDevice) -> None:
     device._poll()
 
 
-def mapped_memory(buffer: wgpu.GPUBuffer, size: int) -> Any:
-    """Give the start of a mapped buffer, as an object with the buffer protocol that dangles after `unmap`."""
+def mapped_address(buffer: wgpu.GPUBuffer, size: int) -> int:
     api = _api()
-    return api.ffi.buffer(api.libf.wgpuBufferGetMappedRange(buffer._internal, 0, size), size)
+    return int(api.ffi.cast("uintptr_t", api.libf.wgpuBufferGetMappedRange(buffer._internal, 0, size)))
 
 
 def unmap(buffer: wgpu.GPUBuffer) -> None:

@@ -13,7 +13,7 @@ from .errors import device_errors
 from .host import Array, in_background, in_parallel
 from .launcher import Batch
 from .limits import MIB, WORD, split
-from .native import mapped_memory, unmap
+from .native import mapped_address, unmap
 
 # Gives the words to upload for a slice of rows. Several threads may call it at once.
 RowReader = Callable[[slice], Array]
@@ -29,12 +29,6 @@ _CONSUMERS_AHEAD = 2
 def _map(batch: Batch, staging: Span, mode: int) -> None:
     staging.buffer.allocation.mapped = True
     batch.device.map(staging.buffer.handle, mode, staging.words * WORD)
-
-
-def _unmap(staging: Span) -> None:
-    with device_errors("unmap a buffer"):
-        unmap(staging.buffer.handle)
-    staging.buffer.allocation.mapped = False
 
 
 def upload(batch: Batch, read: RowReader, rows: range, row_words: int, target: Span) -> None:
@@ -67,14 +61,21 @@ def _stage(batch: Batch, read: RowReader, rows: range, row_words: int) -> Span:
     return staging
 
 
+class _MappedWords:
+    """The base of arrays over mapped memory. They keep the buffer, for threads that outlive a failed call."""
+
+    def __init__(self, staging: Span) -> None:
+        self._staging = staging
+        data = mapped_address(staging.buffer.handle, staging.words * WORD), False
+        self.__array_interface__ = {"version": 3, "shape": (staging.words,), "typestr": "<u4", "data": data}
+
+
 def _consume(staging: Span, consume: Consumer) -> None:
-    try:
-        consume(np.frombuffer(mapped_memory(staging.buffer.handle, staging.words * WORD), np.uint32))
-    except BaseException as error:
-        # Its traceback refers to the view, which a debugger may read: leave that mapped.
-        error.__dict__["_mapped_buffer"] = staging
-        raise
-    _unmap(staging)
+    """A failure leaves the buffer mapped, because its traceback or another thread may still hold the view."""
+    consume(np.asarray(_MappedWords(staging)))
+    with device_errors("unmap a buffer"):
+        unmap(staging.buffer.handle)
+    staging.buffer.allocation.mapped = False
 
 
 class Downloads:
