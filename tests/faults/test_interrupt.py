@@ -113,9 +113,13 @@ def test_a_long_call_stops_and_the_next_works(child, name):
     assert any(child.stops_within_a_second(name) for _ in range(ATTEMPTS))
 
 
-def test_a_signal_at_any_point_of_a_short_call_neither_hangs_nor_spoils_the_next():
+@pytest.mark.parametrize("copies", ["direct", "threaded"])
+def test_a_signal_at_any_point_of_a_short_call_neither_hangs_nor_spoils_the_next(copies):
     script = """
-import faulthandler, random, signal, numpy as np, wgpukernels as wk
+import faulthandler, random, signal, sys, numpy as np, wgpukernels as wk
+from wgpukernels.runtime import host, transfer
+if sys.argv[1] == "threaded":
+    host._BYTES_PER_JOB, host._THREADS, transfer._DIRECT_UPLOAD_BYTES = 16, 8, 0
 faulthandler.dump_traceback_later(200, exit=True)
 x = np.arange(40.0)[:, None]
 calls = [lambda: wk.cdist(x, x), lambda: np.asarray(wk.pdist(wk.to_device(x))), lambda: wk.knn(x, x, 2).ids]
@@ -135,37 +139,41 @@ for turn in range(600):
         pass
     assert (calls[turn % 3]() == expected[turn % 3]).all()
 """
-    done = run_python("-c", script)
+    done = run_python("-c", script, copies)
     assert done.returncode == 0, done.stderr[-2000:]
 
 
 def test_threads_that_outlive_an_interrupted_call_harm_nothing():
     """They are still copying to a staging buffer, and to an index's spare room on the host."""
     script = """
-import gc, threading, numpy as np, wgpukernels as wk
+import faulthandler, gc, threading, time, numpy as np, wgpukernels as wk
 from wgpukernels.rows import Rows
 from wgpukernels.runtime import host
-index, read, wait, go, held = wk.FlatIndex(64), Rows.read, host.wait, threading.Event(), []
+from wgpukernels.runtime.background import Job
+faulthandler.dump_traceback_later(200, exit=True)
+index, read, wait, make, go, jobs = wk.FlatIndex(64), Rows.read, Job.wait, Job.__init__, threading.Event(), []
 index.add(np.zeros((200_000, 64), np.float32))
 index.add(np.zeros(64))
 def late_read(self, rows):
     if self.count > 1 and threading.current_thread() is not threading.main_thread():
         go.wait()
     return read(self, rows)
-def interrupted(futures):
-    held.extend(futures)
+def interrupted(job):
     if threading.current_thread() is threading.main_thread():
         raise KeyboardInterrupt
-    wait(futures)
-Rows.read, host.wait, host._THREADS = late_read, interrupted, 2
+    wait(job)
+def listed(job, work):
+    make(job, work)
+    jobs.append(job)
+Rows.read, Job.wait, Job.__init__, host._THREADS = late_read, interrupted, listed, 2
 try:
     index.add(np.ones((40_000, 64), np.float32))
 except KeyboardInterrupt:
     gc.collect()
 (added,) = index.add(np.full(64, 2))
 go.set()
-host._foremen.shutdown()
-wait(held)
+while any(job._work for job in jobs):
+    time.sleep(0.01)
 print(index.get(added)[0])
 """
     done = run_python("-c", script)

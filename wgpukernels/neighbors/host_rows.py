@@ -87,9 +87,9 @@ class HostRows:
             yield
             fill(slice(None))
             return
-        copying = in_background(lambda: in_parallel(fill, len(part), len(part) * row_bytes), waits=True)
+        copying = in_background(lambda: in_parallel(fill, len(part), len(part) * row_bytes))
         yield
-        copying.result()
+        copying.finish()
 
     def download(self, first: int, array: DeviceArray, part: range) -> None:
         """Write a `part` of resident rows, from row `first`."""

@@ -4,13 +4,13 @@ import math
 import os
 import sys
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from .background import Crew, Job
 from .errors import ResultTooLargeError
 from .limits import MIB, ceil_div, format_bytes, split
 
@@ -19,8 +19,9 @@ Array = NDArray[Any]
 # Copies into fresh arrays are bound by page faults, which scale up to about eight cores.
 _THREADS = min(os.cpu_count() or 1, 8)
 _BYTES_PER_JOB = 2 * MIB
-_workers = ThreadPoolExecutor(2 * _THREADS, thread_name_prefix="wgpukernels-copy")
-_foremen = ThreadPoolExecutor(_THREADS, thread_name_prefix="wgpukernels-download")
+_copiers = Crew(2 * _THREADS, "wgpukernels-copy")
+# Their jobs wait for the copiers', which could otherwise run out of threads.
+_foremen = Crew(_THREADS, "wgpukernels-background")
 
 
 def exceeds_host_memory(size: int) -> bool:
@@ -42,14 +43,8 @@ def empty_on_host(shape: tuple[int, ...], dtype: DTypeLike, advice: str) -> Arra
         ) from None
 
 
-def in_background(job: Callable[[], object], *, waits: bool = False) -> Future[object]:
-    """A job that `waits` for other jobs runs apart from them, so that they cannot run out of threads."""
-    try:
-        return (_foremen if waits else _workers).submit(job)
-    except RuntimeError:  # executors close when the main thread returns, but other threads go on
-        done: Future[object] = Future()
-        done.set_result(job())
-        return done
+def in_background(job: Callable[[], object]) -> Job:
+    return _foremen.start(job)
 
 
 def in_parallel(job: Callable[[slice], object], rows: int, size: int) -> None:
@@ -58,15 +53,15 @@ def in_parallel(job: Callable[[slice], object], rows: int, size: int) -> None:
     if jobs <= 1:
         job(slice(0, rows))
         return
-    futures = []
+    started = []
     try:
         for part in split(range(rows), ceil_div(rows, jobs)):
-            futures.append(in_background(partial(job, slice(part.start, part.stop))))
-        wait(futures)
+            started.append(_copiers.start(partial(job, slice(part.start, part.stop))))
+        for each in started:
+            each.finish()
     finally:
-        wait(futures)  # after Ctrl-C too: the jobs may be writing to the caller's `out`
-    for future in futures:
-        future.result()
+        for each in started:  # after Ctrl-C too: they may be writing to the caller's `out`
+            each.wait()
 
 
 def copy_in_parallel(target: Array, source: Array) -> None:

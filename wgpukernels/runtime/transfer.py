@@ -2,12 +2,12 @@
 
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
 from functools import partial
 
 import numpy as np
 import wgpu
 
+from .background import Job
 from .buffers import DOWNLOAD, UPLOAD, Span
 from .errors import device_errors
 from .host import Array, in_background, in_parallel
@@ -114,17 +114,17 @@ class _OverlappedDownloads(Downloads):
 
     def __init__(self, batch: Batch) -> None:
         super().__init__(batch)
-        self._running: deque[Future[object]] = deque()
+        self._running: deque[Job] = deque()
 
     def finish(self) -> None:
         super().finish()
         while self._running:
-            self._running.popleft().result()
+            self._running.popleft().finish()
 
     def _hand_over(self, staging: Span, consume: Consumer) -> None:
-        self._running.append(in_background(partial(_consume, staging, consume), waits=True))
+        self._running.append(in_background(partial(_consume, staging, consume)))
         if len(self._running) > _CONSUMERS_AHEAD:
-            self._running.popleft().result()
+            self._running.popleft().finish()
 
 
 def downloads_into(batch: Batch, target: Array, *, fresh: bool) -> Downloads:

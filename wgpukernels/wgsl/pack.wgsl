@@ -69,8 +69,14 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
         return;
     }
 {% elif not one_sweep %}
-    for (var k = lane; k < params.dim; k += 4u * LANES) {
-        largest = max(largest, load(k) & vec4u(~SIGN_BIT));
+    for (var k = lane; k < params.dim; k += 8u * LANES) {
+    {% for step in range(2) %}
+        let size{{ step }} = load(k + {{ 4 * step }}u * LANES) & vec4u(~SIGN_BIT);
+    {% endfor %}
+        largest = max(largest, max(size0, size1));
+    {% for step in range(2) if form == "unit" %}
+        squares = fma(bitcast<vec4f>(size{{ step }}), bitcast<vec4f>(size{{ step }}), squares);
+    {% endfor %}
     }
     let peak = row_max(largest);
     var note = range_note(peak, 0u);
@@ -111,7 +117,11 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
     {% else %}
     {% set value = "rescale(load(k), peak)" %}
     {% endif %}
-    for (var k = lane; k < params.dim; k += 4u * LANES) {
+    // A row of ordinary size has its squares already, but for their scale.
+    let power = exponent(from_bits(peak));
+    let summed = {{ "abs(power) <= 30" if form == "unit" else "false" }};
+    squares = select(vec4f(), vec4f({% for i in "xyzw" %}times_pow2(squares.{{ i }}, -2 * power), {% endfor %}), summed);
+    for (var k = lane; k < params.dim && !summed; k += 4u * LANES) {
         let value = {{ value }};
         squares = fma(value, value, squares);
     }
