@@ -63,7 +63,7 @@ class ResidentGraph(Contents):
 
     @property
     def intact(self) -> bool:
-        return not (self.spoilt or self.rows.storage.device.lost)
+        return super().intact and not self.spoilt
 
     def recovered(self) -> Self:
         graph = self

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from ..distance.metrics import METRICS, Metric, Tile
+from ..distance.metrics import METRICS, Metric
 from ..distance.packing import Packed, pack_with
 from ..rows import Chunk, Rows, RowSource
 from ..runtime.launcher import Batch
 from ..runtime.limits import Limits
 from ..runtime.shaders import Kernel, kernel
+from ..selection.lists import MOST_HELD
 from .screens import Screen, slack
 
 _NOTE_WORDS = 4
@@ -17,7 +18,6 @@ _FEWEST_QUERIES = 256
 _SHORTEST_ROW = 24
 # Rescoring a ranked group takes about half as long as sieving this many rows.
 _ROWS_PER_RANKED = 1500
-_MOST_RANKED = 640  # a longer list is sorted whole
 
 _PRODUCTS = Metric(
     "bytes",
@@ -26,7 +26,6 @@ _PRODUCTS = Metric(
     "none",
     word="u32",
     total="i32",
-    tile=Tile(64, 64, down=8, across=8),
 )
 _EXPANSION = replace(
     _PRODUCTS, finish="fma(f32(sum) * column_note.step, -2.0 * row_note.step, column_note.square)"
@@ -79,6 +78,6 @@ def sieve_for(limits: Limits, metric: Metric, queries: Chunk, vectors: RowSource
     if len(parts) > 1 and isinstance(vectors, Rows) and not vectors.resident:
         return None  # every pass would upload them again
     # The longer the rows, the more alike their distances, and the more of them fall within the bound.
-    affordable = min(max(map(len, parts)) // _ROWS_PER_RANKED, _MOST_RANKED)
+    affordable = min(max(map(len, parts)) // _ROWS_PER_RANKED, MOST_HELD)
     ranked = min(k * (2 + dim // 128) + 16, affordable)
     return replace(sieve, ranked=ranked) if affordable >= sieve.ranked_for(k + k // 2) else None

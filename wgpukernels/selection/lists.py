@@ -32,6 +32,8 @@ class _Shape(NamedTuple):
 
 
 _SHAPES = (_Shape(16, 32, 64), _Shape(48, 128, 256), _Shape(192, 256, 512), _Shape(640, 256, 1024))
+# The largest k that one workgroup holds. A longer list is sorted whole.
+MOST_HELD = _SHAPES[-1].largest_k
 
 
 class Lists(NamedTuple):
@@ -73,7 +75,7 @@ def floor_after(batch: Batch, lists: Lists) -> tuple[int, int]:
 
 def most_scores(limits: Limits, k: int, length: int) -> int:
     """Give how many scores, in lists of this length, one `select` can take."""
-    return limits.page_words if 16 * k <= length and k <= _SHAPES[-1].largest_k else limits.chunk_words // 2
+    return limits.page_words if 16 * k <= length and k <= MOST_HELD else limits.chunk_words // 2
 
 
 def select(batch: Batch, scores: Span, lists: int, wanted: Wanted, first_index: int = 0) -> Lists:

@@ -5,6 +5,7 @@
 // distance, or NaN where that cannot be trusted. When counting, it adds up each query's rows within a
 // radius instead, and word 0 tells that some count cannot be trusted.
 {% import "lib/tile_loop.wgsl" as tiles with context %}
+{% import "lib/screen_tile.wgsl" as groups %}
 {% include "lib/params.wgsl" %}
 {% include "lib/float.wgsl" %}
 {% include "lib/notes.wgsl" %}
@@ -26,13 +27,7 @@ fn conclude(least: f32, row_note: u32) -> f32 {
 
 @compute @workgroup_size({{ tile.down * tile.across }})
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let group = group_number(id);
-    if group >= params.groups {
-        return;
-    }
-    let tile_row = tile_of(group).x;
-    let tile_column = tile_of(group).y;
-
+{{ groups.enter() }}
 {{ tiles.run() }}
 {{ tiles.own_columns() }}
 {% call(results) tiles.each_row() %}
@@ -56,10 +51,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         least = conclude(least, row_note);
         let suspect = (notes & UNTRUSTED) != 0u{{ " || may_have_underflowed(least, notes)" if metric.rescue }};
         least = select(least, from_bits(NAN_BITS), suspect);
-        if row < params.rows {
-            let at = (row * params.tile_columns + tile_column) * ACROSS + across;
-            output[at] = select(from_bits(INF_BITS), least, {{ first_column }} < params.columns);
-        }
+{{ groups.store("least", first_column) -}}
 {% endif %}
 {% endcall %}
 }

@@ -8,6 +8,7 @@
 //   q.x <= Q.X + (|Q| + e) f + e |X|, by Cauchy and Schwarz
 {% set note_type = "Rounded" %}
 {% import "lib/tile_loop.wgsl" as tiles with context %}
+{% import "lib/screen_tile.wgsl" as groups %}
 {% include "lib/params.wgsl" %}
 {% include "lib/float.wgsl" %}
 {% include "lib/notes.wgsl" %}
@@ -37,13 +38,7 @@ fn conclude(least: f32, query: Rounded, worst: Rounded) -> f32 {
 
 @compute @workgroup_size({{ tile.down * tile.across }})
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let group = group_number(id);
-    if group >= params.groups {
-        return;
-    }
-    let tile_row = tile_of(group).x;
-    let tile_column = tile_of(group).y;
-
+{{ groups.enter() }}
 {{ tiles.run() }}
 {{ tiles.own_columns() }}
     var worst = Rounded();
@@ -65,9 +60,6 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 {% endfor %}
         }
         let bound = select(from_bits(NAN_BITS), conclude(least, row_note, worst), (row_note.flags | worst.flags) == 0u);
-        if row < params.rows {
-            let at = (row * params.tile_columns + tile_column) * ACROSS + across;
-            output[at] = select(from_bits(INF_BITS), bound, {{ first_column }} < params.columns);
-        }
+{{ groups.store("bound", first_column) -}}
 {% endcall %}
 }
