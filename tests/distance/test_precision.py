@@ -79,6 +79,15 @@ def test_hamming_compares_the_original_values(a, b, dtype):
     np.testing.assert_array_equal(wk.cdist(x[:1], x, "hamming"), [[0, 0.5, 1]])
 
 
+@pytest.mark.parametrize(("rows", "dim"), [(3000, 401), (140_000, 3)])
+def test_hamming_of_many_values_that_float32_would_merge(rows, dim):
+    values = [0.0, -0.0, np.nan, np.inf, -np.inf, 1e-300, *(0.1 + 1e-16 * np.arange(4))]
+    x = np.random.default_rng(0).choice(values, (rows, dim))
+    queries = x[-3:]
+    expected = (queries[:, None] != x).mean(axis=2).astype(np.float32)
+    np.testing.assert_array_equal(wk.cdist(queries, x, "hamming"), expected)
+
+
 def test_equality_metrics_on_mixed_and_special_values():
     np.testing.assert_array_equal(
         wk.cdist(wk.to_device([[2**24]]), [[2**24], [2**24 + 1]], "hamming"), [[0, 1]]

@@ -108,6 +108,13 @@ def test_weights_at_their_extremes():
         wk.knn(wk.to_device(huge), wk.to_device(huge), 1, w=[1e20, 1])
 
 
+@pytest.mark.parametrize("beside", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("huge", [1e30, -1e30])
+def test_a_non_finite_value_does_not_hide_a_weighted_overflow(huge, beside):
+    with pytest.raises(ValueError, match="column 1 of X, once weighted, is past"):
+        wk.pdist(np.float32([[0, huge], [1, huge], [2, beside]]), w=[1, 1e20])
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("metric", NEW)
 def test_nan_inf_zero_and_empty_input(metric, dtype):

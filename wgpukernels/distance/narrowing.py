@@ -12,6 +12,7 @@ from ..runtime.limits import split
 from .metrics import Invariance
 
 _BLOCK_VALUES = 1 << 22
+_RANKED_VALUES = 1 << 17
 _SAMPLE_ROWS = 32
 _COMFORTABLE_EXPONENT = 60
 _SMALLEST_NORMAL_BITS = 0x00800000
@@ -148,16 +149,25 @@ def _labels(arrays: list[Array]) -> list[Array]:
     labels = np.empty((arrays[0].shape[1], sum(map(len, arrays))), np.float32)
 
     def label(columns: slice) -> None:
-        for column in range(len(labels))[columns]:
-            values = np.concatenate([array[:, column] for array in arrays], dtype=common)
-            labels[column].view(np.uint32)[:] = (
-                np.unique(values, return_inverse=True)[1] + _SMALLEST_NORMAL_BITS
-            )
-            labels[column, values == 0] = 0
-            labels[column, values != values] = np.nan
+        # Many columns a step: threads that make many short NumPy calls only queue for the GIL.
+        for part in split(range(len(labels))[columns], _RANKED_VALUES // labels.shape[1]):
+            some = slice(part.start, part.stop)
+            values = np.concatenate([array[:, some] for array in arrays], dtype=common)
+            _rank_rows(np.ascontiguousarray(values.T), labels[some])
 
     in_parallel(label, len(labels), labels.nbytes)
     return np.split(labels.T, np.cumsum([len(array) for array in arrays[:-1]], dtype=int))
+
+
+def _rank_rows(values: Array, labels: Array) -> None:
+    order = values.argsort(axis=1)
+    order += np.arange(0, values.size, values.shape[1])[:, None]
+    ascending = values.take(order)
+    ranks = np.full(values.shape, _SMALLEST_NORMAL_BITS, np.uint32)
+    ranks[:, 1:] += np.cumsum(ascending[:, 1:] != ascending[:, :-1], axis=1, dtype=np.uint32)
+    labels.view(np.uint32).put(order, ranks)
+    labels[values == 0] = 0
+    labels[values != values] = np.nan
 
 
 _ROW_TRANSFORMS: dict[Invariance, Transform] = {

@@ -72,7 +72,7 @@ def _check_range(rows: Rows, factors: Array) -> None:
         return
     limits = np.finfo(np.float32).max / np.where(raised, factors, 1)
     for block in row_blocks(np.atleast_2d(rows.array)):
-        peaks = np.maximum(block.max(axis=0), -block.min(axis=0).astype(float))
+        peaks = np.fmax(np.fmax.reduce(block), -np.fmin.reduce(block).astype(float))
         for column in np.flatnonzero(raised & (peaks > limits)):
             values = block[:, column]  # the peak may be an inf, which is no overflow
             if (np.isfinite(values) & (np.abs(values) > limits[column])).any():
