@@ -30,13 +30,13 @@ fn place_of(edge: vec2u) -> u32 {
 }
 
 fn pinned_by(guest: vec2u) -> u32 {
-    let host = task_entry(guest, HOST);
+    let host = states[state_start(task_of(guest)) + HOST];
     let place = place_of(guest);
     if place - place_of(vec2u(guest.x, 0u)) + 1u < host.x {
         return guest.x;
     }
     if place + 1u < params.tasks * BASE_WIDTH && sorted[place + 1u].x == guest.x && is_guest(sorted[place + 1u]) {
-        return task_entry(sorted[place + 1u], TASK).x;
+        return states[state_start(task_of(sorted[place + 1u])) + TASK].x;
     }
     return select(host.y & NODE_BITS, guest.x, host.x > 0u);
 }

@@ -7,6 +7,7 @@
 {% include "lib/float.wgsl" %}
 {% include "lib/entries.wgsl" %}
 {% include "lib/links.wgsl" %}
+{% include "lib/edges.wgsl" %}
 @group(0) @binding(0) var<storage, read> edges: array<vec2u>;
 @group(0) @binding(1) var<storage, read> named: array<vec2u>;
 @group(0) @binding({{ rest }}) var<storage, read_write> changes: array<u32>;
@@ -18,7 +19,7 @@ fn list_of(row: u32) -> vec2u {
     if row >= params.edges {
         return named[row - params.edges];
     }
-    return vec2u(edges[row].x, max(edges[row].y >> 24u, 1u) - 1u);  // as in lib/edges.wgsl
+    return vec2u(edges[row].x, layer_of(edges[row]));
 }
 
 fn word_of(node: u32, layer: u32, column: u32) -> u32 {

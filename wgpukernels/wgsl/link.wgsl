@@ -30,7 +30,7 @@ fn joins(at: u32, head: vec2u) -> bool {
 
 fn source(at: u32, head: vec2u) -> u32 {
     if thread < FAN && joins(at, head) {
-        return task_entry(sorted[at], TASK).x;
+        return states[state_start(task_of(sorted[at])) + TASK].x;
     }
     return NONE;
 }
@@ -80,9 +80,9 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
     let twin = is_twin(held);
     held = select(held, NONE, twin);
     if is_guest(head) {
-        let host = task_entry(head, HOST);
+        let host = states[state_start(task_of(head)) + HOST];
         if host.x == 0u {
-            held = select(held, task_entry(head, TASK).x | PINNED, held == host.y);
+            held = select(held, states[state_start(task_of(head)) + TASK].x | PINNED, held == host.y);
             arriving = select(arriving, host.y & NODE_BITS, thread == 0u);
         } else if thread < host.x && arriving != NONE && is_guest(sorted[at + thread]) {
             arriving |= PINNED;

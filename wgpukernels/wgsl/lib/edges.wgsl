@@ -14,7 +14,7 @@ fn layer_of(edge: vec2u) -> u32 {
     return max(edge.y >> 24u, 1u) - 1u;
 }
 
-fn task_entry(edge: vec2u, entry: u32) -> vec2u {
-    return states[state_start(edge.y & 0xffffffu) + entry];
+fn task_of(edge: vec2u) -> u32 {
+    return edge.y & 0xffffffu;
 }
 
