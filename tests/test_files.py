@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import wgpukernels as wk
-from tests.support import ROOT, assert_same_index, gaussian, hnswlib_index, nearest
+from tests.support import assert_same_index, gaussian, hnswlib_index
 
 QUERIES = gaussian(20, 9, 1)
 
@@ -62,24 +62,6 @@ def test_a_copy_is_the_same_index(profile, name, tmp_path):
         if len(index):
             np.testing.assert_array_equal(copy.get(2**33), index.get(2**33))
             assert copy.add(queries[0]).tolist() == [{2498: 2499, 599: 599, 298: 299}[len(index)] * 2**33 + 1]
-
-
-@pytest.mark.parametrize("path", sorted((ROOT / "tests" / "fixtures").iterdir()), ids=lambda path: path.name)
-def test_released_formats_open_whole(path):
-    """Each file holds these rows under the ids 0, 10, 20 and so on, and then lost the id 0."""
-    x = np.arange(40 * 5).reshape(40, 5) ** 2 % 101 + 10**9 * ("shifted" in path.name)
-    if "twins" in path.name:
-        x[30:] = x[1]
-    index = wk.load_index(path)
-    assert (len(index), index.dim, index.metric) == (39, 5, "euclidean")
-    assert index.storage == ("float16" if "float16" in path.name else "float32")
-    np.testing.assert_array_equal(index.search(x, 3).ids, 10 * (nearest(x, x[1:], 3) + 1))
-    np.testing.assert_array_equal(index.get(range(10, 400, 10)), x[1:])
-    if "hnsw" in path.name:
-        assert (index.M, index.ef_construction, index.ef) == (4, 60, 50)
-        assert index.seed == (0 if "v1" in path.name else 7)
-    assert index.add(x[0] + 1).tolist() == [391]
-    assert index.search(x[0] + 1, 1).ids.tolist() == [391]
 
 
 @pytest.mark.parametrize(

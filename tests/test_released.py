@@ -1,0 +1,108 @@
+"""What released versions wrote still opens, and programs written for them still run.
+
+Each folder of `tests/fixtures/` is named for the commit that wrote it. Never regenerate a fixture.
+"""
+
+import inspect
+import pickle
+import pkgutil
+
+import numpy as np
+import pytest
+from sklearn import neighbors
+
+import wgpukernels as wk
+from tests.support import ROOT, nearest
+
+FIXTURES = ROOT / "tests/fixtures"
+INDEXES = sorted([*FIXTURES.rglob("flat-*"), *FIXTURES.rglob("hnsw-*")])
+SIGNATURES = [line for path in FIXTURES.rglob("signatures.txt") for line in path.read_text().splitlines()]
+ROWS = np.arange(40 * 5).reshape(40, 5) ** 2 % 101
+
+# scikit-learn warns of any pickle from another of its versions.
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
+
+def unpickled(name):
+    return pickle.loads((FIXTURES / "9ca45a2" / f"{name}.pickle").read_bytes())
+
+
+@pytest.mark.parametrize("path", INDEXES, ids=lambda path: path.relative_to(FIXTURES).as_posix())
+def test_indexes_open_whole(path):
+    """Each index held `ROWS` under the ids 0, 10, 20 and so on, and then lost the id 0."""
+    x = ROWS + 10**9 * ("shifted" in path.name)
+    if "twins" in path.name:
+        x[30:] = x[1]
+    metric = next((name for name in ("cosine", "dot") if name in path.name), "euclidean")
+    index = pickle.loads(path.read_bytes()) if path.suffix == ".pickle" else wk.load_index(path)
+    assert type(index) is (wk.HNSWIndex if "hnsw" in path.name else wk.FlatIndex)
+    assert (len(index), index.dim, index.metric) == (39, 5, metric)
+    assert index.storage == ("float16" if "float16" in path.name else "float32")
+    np.testing.assert_array_equal(index.search(x, 3).ids, 10 * (nearest(x, x[1:], 3, metric) + 1))
+    np.testing.assert_array_equal(index.get(range(10, 400, 10)), x[1:])
+    if "hnsw" in path.name:
+        assert (index.M, index.ef_construction, index.ef) == (4, 60, 50)
+        assert index.seed == (0 if "v1" in path.name else 7)
+    new = x[0] + (1000 if metric == "dot" else 1)
+    assert index.add(new).tolist() == [391]
+    assert index.search(new, 1).ids.tolist() == [391]
+
+
+def test_pickled_results():
+    values = unpickled("results")
+    assert type(values["Neighbors"]) is wk.Neighbors
+    np.testing.assert_array_equal(values["Neighbors"].ids, nearest(ROWS[:2], ROWS, 3))
+    assert values["LayoutKey"] == wk.LayoutKey(3, 1, 2)
+    assert (values["DeviceInfo"].name, values["DeviceInfo"].backend) == ("GPU", "Vulkan")
+    assert (values["CacheInfo"].hits, values["CacheInfo"].layouts) == (4, 1)
+    assert values["Profile"].kernels["reduce"].calls == 1
+    fit = values["Factorization"]
+    assert fit.n_iter == 3 and fit.error == pytest.approx(((ROWS - fit.w @ fit.h) ** 2).sum(), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "text"),
+    [
+        ("DeviceError", wk.DeviceError, "no adapter"),
+        ("DeviceLostError", wk.DeviceError, "the device was lost"),
+        ("ResultTooLargeError", MemoryError, "more than memory holds"),
+        ("NotFiniteError", ValueError, "NaN or inf"),
+    ],
+)
+def test_pickled_errors(name, kind, text):
+    error = unpickled("results")[name]
+    assert isinstance(error, kind) and text in str(error)
+
+
+def test_pickled_estimators():
+    x = ROWS.astype(float)
+    exact, approximate, nearest_graph, radius_graph = unpickled("estimators")
+    for estimator in (exact, approximate):
+        np.testing.assert_array_equal(estimator.kneighbors(x)[1], nearest(x, x, 3))
+    for ours, theirs in (
+        (nearest_graph, neighbors.KNeighborsTransformer(n_neighbors=3)),
+        (radius_graph, neighbors.RadiusNeighborsTransformer(radius=50)),
+    ):
+        np.testing.assert_allclose(ours.transform(x).toarray(), theirs.fit_transform(x).toarray(), rtol=1e-6)
+
+
+def test_pickled_functions_and_classes():
+    """A pipeline that holds `wk.normalize` pickles it by the module that defined it."""
+    for name, value in unpickled("names").items():
+        assert value is pkgutil.resolve_name(name)
+
+
+@pytest.mark.parametrize("line", SIGNATURES, ids=lambda line: line.partition("(")[0])
+def test_signatures_only_gain_optional_parameters(line):
+    name, _, parameters = line.partition("(")
+    value = pkgutil.resolve_name(name)
+    if not parameters:
+        return
+    released = inspect.signature(eval(f"lambda {parameters[:-1]}: None")).parameters
+    current = inspect.signature(value).parameters
+    for place, old in enumerate(released.values()):
+        assert current[old.name].kind == old.kind
+        assert old.default is old.empty or current[old.name].default == old.default
+        assert old.kind != old.POSITIONAL_OR_KEYWORD or list(current)[place] == old.name
+    for new in current.values():
+        assert new.name in released or new.default is not new.empty or new.kind == new.VAR_KEYWORD
