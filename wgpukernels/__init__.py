@@ -1,15 +1,18 @@
 """SciPy's distances, vector search and NMF on any GPU. Only the names in `__all__` are public."""
 
-from .arguments import to_device
+from . import released_paths
+from .distance.normalization import normalize
 from .distance.pairwise import cdist, pdist
+from .distance.scoring import cosine_similarity, dot_product, euclidean_distance
 from .distance.squareform import squareform
 from .factorization.nmf import nmf
 from .hnsw.index import HNSWIndex, hnsw_build, hnsw_search
+from .index.flat import FlatIndex
+from .inputs.arguments import to_device
 from .loading import load_index
-from .neighbors.flat import FlatIndex
 from .neighbors.knn import knn, radius_search
 from .neighbors.results import Neighbors
-from .normalization import normalize
+from .neighbors.similarity import similarity_scores
 from .reduction.functions import (
     frobenius_norm,
     kl_divergence,
@@ -24,10 +27,10 @@ from .runtime.device import cache_info, devices, synchronize, use_device
 from .runtime.errors import DeviceError
 from .runtime.pipelines import LayoutKey
 from .runtime.profiling import profile
-from .scoring import cosine_similarity, dot_product, euclidean_distance
 from .selection.filtering import filter_by_similarity
 from .selection.topk import topk
-from .similarity import similarity_scores
+
+__version__ = "0.1.0"
 
 __all__ = [
     "DeviceArray",
@@ -66,3 +69,5 @@ __all__ = [
     "topk",
     "use_device",
 ]
+
+released_paths.register()

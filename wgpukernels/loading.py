@@ -5,8 +5,8 @@ import os
 import numpy as np
 
 from .hnsw.index import HNSWIndex
-from .neighbors.files import Path, Saved, read_snapshot
-from .neighbors.flat import FlatIndex
+from .index.files import Path, Saved, read_snapshot
+from .index.flat import FlatIndex
 from .neighbors.metrics import search_metric_name
 
 _CLASSES: dict[str, type[FlatIndex | HNSWIndex]] = {each._KIND: each for each in (FlatIndex, HNSWIndex)}

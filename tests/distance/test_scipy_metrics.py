@@ -10,7 +10,7 @@ from sklearn.datasets import load_digits
 
 import wgpukernels as wk
 from tests.support import assert_distances, assert_nearest, exact, gaussian
-from wgpukernels.distance.metrics import METRICS
+from wgpukernels.metrics.table import METRICS
 
 NAMES = sorted(set(METRICS) - {"dot"})
 BOOLEAN = ["dice", "hamming", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule"]

@@ -13,7 +13,7 @@ import wgpu
 
 import wgpukernels as wk
 from tests.support import QUICK, assert_distances, assert_same_index, gaussian, run_python
-from wgpukernels.neighbors.vectors import gathered
+from wgpukernels.index.vectors import gathered
 from wgpukernels.runtime import device as device_module
 from wgpukernels.runtime.adapters import find_adapters
 from wgpukernels.runtime.buffers import BufferPool

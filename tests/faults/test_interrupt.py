@@ -147,7 +147,7 @@ def test_threads_that_outlive_an_interrupted_call_harm_nothing():
     """They are still copying to a staging buffer, and to an index's spare room on the host."""
     script = """
 import faulthandler, gc, threading, time, numpy as np, wgpukernels as wk
-from wgpukernels.rows import Rows
+from wgpukernels.inputs.rows import Rows
 from wgpukernels.runtime import host
 from wgpukernels.runtime.background import Job
 faulthandler.dump_traceback_later(200, exit=True)

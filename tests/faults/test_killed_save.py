@@ -9,7 +9,7 @@ import pytest
 
 import wgpukernels as wk
 from tests.support import QUICK, gaussian
-from wgpukernels.neighbors import files
+from wgpukernels.index import files
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="SIGKILL is POSIX's")
 

@@ -21,7 +21,8 @@ from tests.support import (
     peer_recalls,
     recall,
 )
-from wgpukernels.hnsw import beam, insertion
+from wgpukernels.hnsw import beam
+from wgpukernels.hnsw.build import insertion
 from wgpukernels.runtime.device import current_device
 
 pytestmark = pytest.mark.usefixtures("walk_only")

@@ -3,7 +3,7 @@ import pytest
 
 import wgpukernels as wk
 from tests.support import assert_nearest, exact, gaussian, nearest
-from wgpukernels.distance.metrics import METRICS
+from wgpukernels.metrics.table import METRICS
 
 CASES = [(name, {}) for name in METRICS] + [("minkowski", {"p": p}) for p in (0.5, 3, 200)]
 # Which side of the switch from scoring every row to screening.

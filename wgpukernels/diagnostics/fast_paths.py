@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from ..arguments import to_device
-from ..distance.destination import DeviceDestination
-from ..distance.layout import Dense
-from ..distance.metrics import METRICS
-from ..distance.tiling import AllPairs
+from ..inputs.arguments import to_device
+from ..inputs.rows import Rows
+from ..metrics.table import METRICS
 from ..neighbors.exact import ExactSearch
-from ..neighbors.sieve import sieve_of
-from ..rows import Rows
+from ..neighbors.int8_prefilter import sieve_of
 from ..runtime.device import current_device
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
 from ..runtime.transfer import download
 from ..selection.lists import Wanted
+from ..tiles.destination import DeviceDestination
+from ..tiles.layout import Dense
+from ..tiles.tiling import AllPairs
 
 
 def expanded_distances(x: Array) -> Array:

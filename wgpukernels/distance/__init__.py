@@ -1,1 +1,1 @@
-"""SciPy's `cdist`, `pdist` and `squareform`."""
+"""Distance matrices and scores."""

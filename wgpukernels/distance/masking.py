@@ -3,14 +3,14 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arguments import AnyArray, real_array
-from ..rows import stage_values
+from ..inputs.arguments import AnyArray, real_array
+from ..inputs.rows import stage_values
 from ..runtime.buffers import Buffer
 from ..runtime.launcher import Batch
 from ..runtime.limits import ceil_div
 from ..runtime.shaders import kernel
-from .destination import Destination, Writer
-from .layout import Block, Placement
+from ..tiles.destination import Destination, Writer
+from ..tiles.layout import Block, Placement
 
 _THREADS = 256
 

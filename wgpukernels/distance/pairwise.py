@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arguments import AnyArray, check_out, empty_result, real_matrix
+from ..inputs.arguments import AnyArray, check_out, empty_result, real_matrix
+from ..metrics.resolution import resolve_metric
 from ..runtime.array import DeviceArray, device_for
 from ..runtime.launcher import Batch
-from .destination import destination_for
-from .layout import Condensed, Dense, Layout
-from .repeating import is_small, run_small
-from .resolving import resolve_metric
-from .tiling import AllPairs, check_width
+from ..tiles.destination import destination_for
+from ..tiles.layout import Condensed, Dense, Layout
+from ..tiles.tiling import AllPairs, check_width
+from .recorded_pairs import is_small, run_small
 
 _SIZE_ADVICE = "pass a np.memmap as out=, work on slices of the rows, or use knn if the nearest will do"
 

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arguments import AnyArray, any_array, check_out
+from ..inputs.arguments import AnyArray, any_array, check_out
 from ..runtime.array import DeviceArray, device_for, empty_on_device, location
 from ..runtime.buffers import Buffer, Span
 from ..runtime.host import Array, empty_on_host
@@ -15,8 +15,8 @@ from ..runtime.launcher import Batch
 from ..runtime.limits import WORD, ceil_div, split
 from ..runtime.shaders import kernel
 from ..runtime.transfer import download, upload
-from .destination import Destination, DeviceDestination, HostDestination
-from .layout import MAX_CONDENSED_BLOCK_ROWS, Block, Condensed, Dense, Layout, Placement
+from ..tiles.destination import Destination, DeviceDestination, HostDestination
+from ..tiles.layout import MAX_CONDENSED_BLOCK_ROWS, Block, Condensed, Dense, Layout, Placement
 
 _SIZE_ADVICE = "pass a np.memmap as out="
 _GROUP_SIDE = 16

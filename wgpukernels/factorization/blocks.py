@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import product
 
-from ..arguments import AnyArray
-from ..distance.destination import destination_for
-from ..distance.layout import Block, Dense, Placement
+from ..inputs.arguments import AnyArray
+from ..inputs.rows import Rows
 from ..reduction.fold import BLOCK, Feed
-from ..rows import Rows
 from ..runtime.buffers import Buffer
 from ..runtime.launcher import Batch
 from ..runtime.limits import ceil_div, round_up, split
 from ..runtime.shaders import kernel
 from ..runtime.storage import check_size
+from ..tiles.destination import destination_for
+from ..tiles.layout import Block, Dense, Placement
 from .products import PADDING, Matrix
 
 _TILE_SIDE = 32

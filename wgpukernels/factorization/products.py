@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..distance.metrics import METRICS
-from ..distance.tiling import TERMS_PER_RESULT
+from ..metrics.table import METRICS
 from ..runtime.buffers import Buffer, Span
 from ..runtime.launcher import Batch
 from ..runtime.limits import ceil_div
 from ..runtime.shaders import kernel
+from ..tiles.tiling import TERMS_PER_RESULT
 
 _PRODUCT = replace(METRICS["dot"], finish="sum", rescue=None)
 _TILE = _PRODUCT.tile

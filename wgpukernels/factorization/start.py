@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arguments import AnyArray
+from ..inputs.arguments import AnyArray
+from ..inputs.rows import Rows
 from ..reduction.feeding import refuse_first
 from ..reduction.fold import MAX, MIN, SUM, reduce
-from ..rows import Rows
 from ..runtime.launcher import Batch
 from ..runtime.limits import Limits, round_up, split
 from .blocks import Blocks

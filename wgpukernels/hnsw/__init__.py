@@ -1,1 +1,1 @@
-"""HNSW graphs: their layout, their search and their import."""
+"""HNSW graphs: their layout and their search."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..runtime.host import Array
-from .admission import check_peaks
+from .row_checks import check_peaks
 
 NO_LINK = 0xFFFFFFFF
 # Flags on the base links of a graph built here, shared with wgsl/lib/links.wgsl.

@@ -7,23 +7,23 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..arguments import positive_int, real_matrix, whole_number
-from ..neighbors.admission import storage_name
-from ..neighbors.files import Path, Saved, Snapshot, write_whole
-from ..neighbors.index import Contents, Index
+from ..index.base import Contents, Index
+from ..index.files import Path, Saved, Snapshot, write_whole
+from ..index.row_checks import storage_name
+from ..index.shift import origin_of, shift_of
+from ..inputs.arguments import positive_int, real_matrix, whole_number
+from ..inputs.rows import Rows
 from ..neighbors.metrics import MIN_PEAK, search_metric_name
-from ..neighbors.offsets import origin_of, shift_of
 from ..neighbors.results import Neighbors
-from ..rows import Rows
 from ..runtime.array import device_for
 from ..runtime.device import current_device
 from ..runtime.host import Array
-from .admission import check_peaks
-from .build import Growth
-from .faiss_format import make_faiss, read_faiss
+from .build.growth import Growth
 from .graph import DEFAULT_EF, Foreign, check_widths
-from .hnswlib_format import read_hnswlib, write_hnswlib
+from .interchange.faiss_format import make_faiss, read_faiss
+from .interchange.hnswlib_format import read_hnswlib, write_hnswlib
 from .resident import ResidentGraph
+from .row_checks import check_peaks
 from .search import search
 from .snapshot import graph_arrays, saved_graph
 

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..distance.packing import MAX_DIM
-from ..neighbors.stored import StoredRows
-from ..neighbors.vectors import no_vectors
+from ..index.stored import StoredRows
+from ..index.vectors import no_vectors
 from ..runtime.device import Device
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
@@ -14,6 +13,7 @@ from ..runtime.limits import ceil_div, round_up, split
 from ..runtime.shaders import kernel
 from ..runtime.storage import Storage
 from ..runtime.transfer import download_into
+from ..tiles.packing import MAX_DIM
 
 _LOAD_WORDS = 4
 _SECTOR_WORDS = 8

@@ -6,13 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from ..distance.narrowing import Shift
-from ..neighbors.ids import IdTable
-from ..neighbors.index import Contents
-from ..neighbors.lookup import Lookup
-from ..neighbors.offsets import restored
-from ..neighbors.vectors import appended, gathered
-from ..rows import Rows
+from ..index.base import Contents
+from ..index.ids import IdTable
+from ..index.lookup import Lookup
+from ..index.shift import restored
+from ..index.vectors import appended, gathered
+from ..inputs.float32_conversion import Shift
+from ..inputs.rows import Rows
 from ..runtime.buffers import Buffer
 from ..runtime.device import Device
 from ..runtime.limits import split

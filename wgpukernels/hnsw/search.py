@@ -7,22 +7,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..distance.metrics import METRICS
-from ..distance.packing import Packed, pack
+from ..index.filters import Eligible
+from ..inputs.rows import Chunk, Rows
+from ..metrics.table import METRICS
 from ..neighbors.exact import ExactSearch
-from ..neighbors.filters import Eligible
 from ..neighbors.metrics import MAX_MAGNITUDE, SEARCH_METRICS
 from ..neighbors.nearest import SIZE_ADVICE, deliver_in_place, nearest
 from ..neighbors.results import Neighbors
-from ..rows import Chunk, Rows
 from ..runtime.buffers import Buffer
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
 from ..runtime.limits import ceil_div
 from ..runtime.progress import progress_bar
 from ..runtime.shaders import kernel
-from ..selection.delivery import Parcel, Results
 from ..selection.lists import Wanted
+from ..selection.results import Parcel, Results
+from ..tiles.packing import Packed, pack
 from .beam import MAX_BEAM, Walk, state_words
 from .resident import ResidentGraph
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..neighbors.admission import storage_name
-from ..neighbors.files import Saved, Snapshot
+from ..index.files import Saved, Snapshot
+from ..index.row_checks import storage_name
 from .graph import Graph, Layers
 
 

@@ -1,1 +1,1 @@
-"""What every search shares."""
+"""Exact search."""

@@ -5,22 +5,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..distance.layout import Block, Dense, Placement
-from ..distance.metrics import Metric, relative_error
-from ..distance.streaming import Stream, is_few
-from ..distance.tiling import submission_pairs
-from ..rows import Chunk, RowSource
+from ..inputs.rows import Chunk, RowSource
+from ..metrics.table import Metric, relative_error
 from ..runtime.buffers import Span
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
 from ..runtime.limits import split
 from ..runtime.transfer import download
-from ..selection.delivery import DOUBTFUL, NOT_FINITE
 from ..selection.keys import LEFT_OUT, key_of
 from ..selection.lists import Lists, Wanted, concatenate, merge, most_scores, select, select_entries
+from ..selection.results import DOUBTFUL, NOT_FINITE
+from ..tiles.layout import Block, Dense, Placement
+from ..tiles.streaming import Stream, is_few
+from ..tiles.tiling import submission_pairs
+from .int8_prefilter import sieve_for
 from .metrics import SEARCH_METRICS
-from .screens import SPARE_GROUPS, Screen, screens_for
-from .sieve import sieve_for
+from .prefilter import SPARE_GROUPS, Screen, screens_for
 
 # Takes the lists of the queries with these numbers (None is all), submits, and gives their statuses.
 Deliver = Callable[[Lists, Array | None], Array]

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arguments import AnyArray, positive_int, real_matrix, real_rows, threshold
-from ..distance.metrics import Metric
-from ..distance.narrowing import fits_float32
-from ..distance.resolving import resolve_metric
-from ..distance.tiling import check_width
-from ..rows import Rows, refuse_non_finite
+from ..inputs.arguments import AnyArray, positive_int, real_matrix, real_rows, threshold
+from ..inputs.float32_conversion import fits_float32
+from ..inputs.rows import Rows, refuse_non_finite
+from ..metrics.resolution import resolve_metric
+from ..metrics.table import Metric
 from ..runtime.array import DeviceArray, device_for
 from ..runtime.launcher import Batch
 from ..selection.lists import MAX_ITEMS
+from ..tiles.tiling import check_width
 from .exact import NotFiniteError
 from .nearest import nearest
 from .radius import within

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..distance.metrics import Form, metric_name
+from ..metrics.table import Form, metric_name
 from ..selection.keys import key_of
 
 # Below this, no sum of products over the longest row overflows float32. Shared with wgsl/lib/notes.wgsl.

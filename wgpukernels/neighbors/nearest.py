@@ -4,15 +4,15 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
 
-from ..distance.metrics import Metric
-from ..rows import Rows, RowSource, refuse_non_finite
+from ..inputs.rows import Rows, RowSource, refuse_non_finite
+from ..metrics.table import Metric
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
 from ..runtime.limits import Limits, round_up, split
 from ..runtime.progress import progress_bar
 from ..runtime.storage import Storage
-from ..selection.delivery import Parcel, Results, most_lists
 from ..selection.lists import Lists, Wanted, floor_after, longest_list
+from ..selection.results import Parcel, Results, most_lists
 from .exact import ExactSearch, NotFiniteError
 from .results import Neighbors
 

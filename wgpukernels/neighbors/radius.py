@@ -4,18 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..arguments import AnyArray
-from ..distance.metrics import Metric
-from ..rows import Chunk, Rows, refuse_non_finite
+from ..inputs.arguments import AnyArray
+from ..inputs.rows import Chunk, Rows, refuse_non_finite
+from ..metrics.table import Metric
 from ..runtime.array import DeviceArray
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
 from ..runtime.limits import Limits, split
 from ..runtime.storage import Storage
 from ..runtime.transfer import download
-from ..selection.delivery import DOUBTFUL, Parcel, Results, most_lists
 from ..selection.keys import key_of
 from ..selection.lists import Lists, Wanted, floor_after, longest_list
+from ..selection.results import DOUBTFUL, Parcel, Results, most_lists
 from .exact import ExactSearch
 from .nearest import query_parts, search_progress
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..arguments import AnyArray
+from ..inputs.arguments import AnyArray
 
 
 class Neighbors(NamedTuple):

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..arguments import AnyArray, narrow
-from ..distance.narrowing import Shift, is_wide
+from ..inputs.arguments import AnyArray, narrow
+from ..inputs.float32_conversion import Shift, is_wide
 from ..runtime.array import DeviceArray, location
 from ..runtime.buffers import Span
 from ..runtime.host import Array

@@ -4,7 +4,7 @@ import math
 
 from numpy.typing import ArrayLike
 
-from ..arguments import AnyArray, non_negative, real_array
+from ..inputs.arguments import AnyArray, non_negative, real_array
 from ..runtime.array import device_for
 from ..runtime.launcher import Batch
 from . import fold

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arguments import AnyArray, real_array, threshold
-from ..rows import stage_values
+from ..inputs.arguments import AnyArray, real_array, threshold
+from ..inputs.rows import stage_values
 from ..runtime.array import DeviceArray, device_for, empty_on_device, location
 from ..runtime.buffers import Span
 from ..runtime.launcher import Batch

@@ -4,12 +4,11 @@ import math
 
 from numpy.typing import ArrayLike
 
-from ..arguments import AnyArray, positive_int, real_array
-from ..rows import stage_values
+from ..inputs.arguments import AnyArray, positive_int, real_array
+from ..inputs.rows import stage_values
 from ..runtime.array import DeviceArray, device_for
 from ..runtime.launcher import Batch
 from ..runtime.limits import split
-from .delivery import Parcel, Results, most_lists
 from .keys import NONE
 from .lists import (
     MAX_ITEMS,
@@ -22,6 +21,7 @@ from .lists import (
     most_scores,
     select,
 )
+from .results import Parcel, Results, most_lists
 
 
 def topk(scores: ArrayLike, k: int, *, largest: bool = True) -> tuple[AnyArray, AnyArray]:

@@ -1,0 +1,58 @@
+"""`normalize`."""
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..inputs.arguments import AnyArray, check_out, empty_result, real_rows
+from ..inputs.float32_conversion import narrowed_rows
+from ..runtime.array import DeviceArray, device_for, location
+from ..runtime.buffers import Span
+from ..runtime.host import Array, copy_in_parallel
+from ..runtime.launcher import Batch
+from ..runtime.transfer import Downloads
+from ..tiles.packing import prepare
+from ..tiles.tiling import check_width
+
+
+def normalize(x: ArrayLike, *, out: AnyArray | None = None) -> AnyArray:
+    """Scale one vector (d,) or each row of (n, d) to norm 1.
+
+    A zero row stays zero. `out=x` works in place.
+    """
+    array = real_rows("x", x)
+    device = device_for(array, out)
+    check_width(device.limits, x=array)
+    if out is None:
+        resident = isinstance(array, DeviceArray)
+        out = empty_result(device if resident else None, array.shape, np.float32, "pass out=x")
+    else:
+        check_out(out, array.shape, np.dtype(np.float32), **({} if _is_same(array, out) else {"x": array}))
+    if not out.size:
+        return out
+    (rows,) = narrowed_rows("row scale", x=array)
+    batch, limits = Batch(device), device.limits
+    downloads = Downloads(batch)
+    most_words = limits.chunk_words if isinstance(out, DeviceArray) else limits.staging_words
+    for part in rows.parts(limits, most_words // rows.dim):
+        unit = prepare(batch, rows.stage(batch, part), "unit", padded=False)
+        span = Span(unit.buffer, 0, len(part) * rows.dim)
+        if isinstance(out, DeviceArray):
+            storage, words = location(out)
+            storage.copy_from(batch, span, words.start + part.start * rows.dim)
+            batch.submit_paced()
+        else:
+            downloads.push(span, partial(_store, np.atleast_2d(out)[part.start : part.stop]))
+    downloads.finish()
+    return out
+
+
+def _store(target: Array, words: Array) -> None:
+    copy_in_parallel(target, words.view(np.float32).reshape(target.shape))
+
+
+def _is_same(x: AnyArray, out: object) -> bool:
+    if isinstance(x, DeviceArray):
+        return isinstance(out, DeviceArray) and location(x) == location(out)
+    return isinstance(out, np.ndarray) and x.__array_interface__ == out.__array_interface__

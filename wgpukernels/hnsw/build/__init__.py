@@ -1,0 +1,1 @@
+"""Linking rows into a graph."""

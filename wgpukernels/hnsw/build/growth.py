@@ -1,0 +1,138 @@
+"""Growing a graph: levels, the order of insertion, and batches."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ...index.base import Contents
+from ...runtime.buffers import DOWNLOAD
+from ...runtime.host import Array
+from ...runtime.launcher import Batch
+from ...runtime.progress import progress_bar
+from ...runtime.transfer import download
+from ...selection.lists import Lists
+from ..host_links import most_changed_tasks, record_changes
+from ..records import describe
+from ..resident import ResidentGraph
+from .insertion import Insertion
+
+_FIRST_BATCH = 64
+# Reached once in 2^30 nodes at M=2. An edge has one byte for its layer.
+_HIGHEST_LEVEL = 30
+
+
+class Growth:
+    """The linking of the rows that `new` has after those of `start`.
+
+    A large addition works on a copy of the links, so searches and failures see nothing of it. For a small
+    one that copy would be most of the cost, so it changes them in place, in one submission, and the host
+    copies only the lists that it touched.
+    """
+
+    def __init__(self, start: ResidentGraph, new: Contents, ef_construction: int, seed: int) -> None:
+        self._start = start
+        self._graph = replace(start, rows=new.rows, table=new.table, shift=new.shift)
+        self._batch = Batch(start.device)
+        self._insertion = Insertion(self._batch, self._graph, ef_construction)
+        self._random = np.random.default_rng([seed, start.links.nodes])
+        self._changed_in_place = False
+
+    def run(self, progress: bool | None) -> ResidentGraph:
+        graph, old = self._graph, self._start.links
+        nodes = np.arange(old.nodes, graph.rows.count)
+        if not len(nodes):  # the rows were copied to give up their spare room, which drops their norms
+            describe(graph.rows, graph.metric, range(old.nodes))
+            return replace(graph, links=old.extended(nodes, in_place=False))
+        if not 2 <= old.upper_width <= old.base_width >= 4:
+            raise ValueError(
+                f"linking rows needs M of at least 2, with 4 or more base links and no fewer than M; "
+                f"this index has M={old.upper_width} and {old.base_width}"
+            )
+
+        fingerprints, reshifted = graph.fingerprints, graph.shift is not self._start.shift
+        if reshifted:
+            fingerprints = fingerprints.rekeyed(describe(graph.rows, graph.metric, range(old.nodes)))
+        found = describe(graph.rows, graph.metric, range(old.nodes, graph.rows.count))
+        fingerprints, earlier = fingerprints.extended(found, nodes)
+        twins = earlier >= 0
+        levels = np.minimum(self._random.geometric(1 - 1 / old.upper_width, len(nodes)) - 1, _HIGHEST_LEVEL)
+        levels[twins] = 0
+        one_submission = min(self._insertion.slice_tasks, _largest_batch(old.nodes))
+        if graph.host_links:
+            one_submission = min(one_submission, most_changed_tasks(old))
+        small = bool(
+            old.nodes and len(nodes) + levels.sum() <= one_submission and levels.max() <= old.top_level
+        )
+        links = old.extended(levels, in_place=small and not reshifted)
+        has_twins = graph.has_twins or bool(twins.any())
+        self._graph = replace(graph, links=links, fingerprints=fingerprints, has_twins=has_twins)
+
+        order = self._random.permutation(np.flatnonzero(~twins))
+        edges = self._insert(nodes[order], levels[order], progress, small=small)
+        self._insertion.record_twins(self._graph.links, earlier[twins], nodes[twins])
+        if small:
+            return self._submit_small(levels, edges, earlier[twins])
+        self._batch.submit()
+        graph.device.wait()
+        return self._graph.backed_up()
+
+    def _submit_small(self, levels: Array, edges: Lists | None, twinned: Array) -> ResidentGraph:
+        batch, graph = self._batch, self._graph
+        in_place = graph.links.base is self._start.links.base
+        if not graph.host_links:
+            self._changed_in_place = in_place
+            batch.submit()
+            return graph
+        changes = record_changes(batch, graph.links, levels, edges, twinned)
+        # Left in the pool for the download, so that a full device refuses before the links change.
+        batch.device.buffers.take(changes.words, DOWNLOAD)
+        self._changed_in_place = in_place
+        return replace(graph, host_links=graph.host_links.changed(levels, download(batch, changes)))
+
+    def abandoned(self) -> ResidentGraph:
+        """Give the graph to keep after a failure."""
+        start, rows = self._start, self._graph.rows
+        if not self._changed_in_place:
+            return start
+        if start.host_links:
+            return replace(start, spoilt=True)
+        # With no copy to go back to, the new nodes that lists may link to stay, as removed rows.
+        table = start.table.padded(rows.count - start.rows.count)
+        return replace(start, rows=rows, table=table, links=self._graph.links)
+
+    def _insert(self, nodes: Array, levels: Array, progress: bool | None, *, small: bool) -> Lists | None:
+        """Give the last batch's edges."""
+        linked, edges = self._start.links.nodes, None
+        if not linked:
+            self._enter_at(nodes[0], levels[0])
+            nodes, levels = nodes[1:], levels[1:]
+        with progress_bar(progress, "links", len(nodes), brief=small) as advance:
+            for part in _batches(levels, linked, self._insertion.most_tasks):
+                edges = self._insertion.record(self._graph, nodes[part], levels[part])
+                highest = part.start + levels[part].argmax()
+                if levels[highest] > self._graph.links.top_level:
+                    self._enter_at(nodes[highest], levels[highest])
+                if not small:
+                    self._batch.submit_paced()
+                advance(part.stop - part.start)
+        return edges
+
+    def _enter_at(self, node: int, level: int) -> None:
+        links = replace(self._graph.links, entry=int(node), top_level=int(level))
+        self._graph = replace(self._graph, links=links)
+
+
+def _largest_batch(linked: int) -> int:
+    """A batch's nodes see each other exactly, so it can be as large as the graph."""
+    return max(linked, _FIRST_BATCH)
+
+
+def _batches(levels: Array, linked: int, most_tasks: int) -> Iterator[slice]:
+    ends, first = np.cumsum(levels + 1), 0
+    while first < len(levels):
+        done = ends[first] - levels[first] - 1
+        tasks = min(_largest_batch(linked + first), most_tasks)
+        stop = max(int(np.searchsorted(ends, done + tasks, "right")), first + 1)
+        yield slice(first, stop)
+        first = stop

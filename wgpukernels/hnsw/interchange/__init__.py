@@ -1,0 +1,1 @@
+"""Graphs from and for Faiss and hnswlib."""

@@ -1,0 +1,1 @@
+"""What indexes share, and `FlatIndex`."""

@@ -1,0 +1,186 @@
+"""What every index does with its rows and ids."""
+
+import threading
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Generic, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..inputs.arguments import AnyArray, real_rows
+from ..inputs.float32_conversion import Shift, narrowed_rows
+from ..inputs.rows import Rows, RowSource
+from ..metrics.table import METRICS
+from ..runtime.array import device_for
+from ..runtime.device import check_process
+from ..runtime.host import Array
+from ..runtime.progress import progress_bar
+from .files import Saveable
+from .filters import Eligible
+from .ids import IdTable, id_array
+from .row_checks import check_rows
+from .shift import first_shift, strays, unshift
+from .stored import StoredRows
+from .vectors import appended, emptied, gathered, uploaded_again
+
+
+@dataclass(frozen=True)
+class Contents:
+    """An index at one moment. A change replaces it whole, so a search needs no lock."""
+
+    rows: StoredRows
+    table: IdTable
+    shift: Shift | None
+
+    @cached_property
+    def live(self) -> Eligible:
+        return Eligible(self.rows, self.table, None)
+
+    def eligible(self, allow: ArrayLike | None) -> Eligible:
+        return self.live if allow is None else Eligible(self.rows, self.table, allow)
+
+    @property
+    def intact(self) -> bool:
+        """Tell whether the device has all of it."""
+        return not self.rows.storage.device.lost
+
+    def recovered(self) -> Self:
+        """Upload the host's copy of what is not intact."""
+        return replace(self, rows=uploaded_again(self.rows, self.table.ids))
+
+
+Held = TypeVar("Held", bound=Contents)
+
+
+class Index(Saveable, Generic[Held]):
+    def __init__(self, metric: str, contents: Held) -> None:
+        self._metric = metric
+        self._lock = threading.RLock()
+        self._contents = contents
+
+    @property
+    def _changing(self) -> "threading.RLock":
+        check_process()  # a forked child may have inherited the lock from a thread that it lacks
+        return self._lock
+
+    def _on_device(self) -> Held:
+        """Give the contents for a call that needs the GPU."""
+        if (contents := self._contents).intact:
+            return contents
+        with self._changing:
+            if not self._contents.intact:
+                self._contents = self._contents.recovered()
+            return self._contents
+
+    def _check_capacity(self, rows: int) -> None:
+        """Raise `ValueError` unless the index can hold this many rows."""
+        raise NotImplementedError
+
+    def _publish(self, new: Contents, start: Held | None, progress: bool | None) -> None:
+        """Make `new` the index. Its first rows are those of `start`, if any, though perhaps shifted anew."""
+        raise NotImplementedError
+
+    def _check_rows(self, source: Rows, part: range, peaks: Array) -> None:
+        check_rows(source, part, peaks, self.metric, half=self._contents.rows.half)
+
+    @property
+    def dim(self) -> int:
+        return self._contents.rows.dim
+
+    @property
+    def metric(self) -> str:
+        return self._metric
+
+    @property
+    def storage(self) -> str:
+        return "float16" if self._contents.rows.half else "float32"
+
+    def __len__(self) -> int:
+        return self._contents.table.total
+
+    def add(
+        self,
+        x: ArrayLike,
+        ids: ArrayLike | None = None,
+        *,
+        replace: bool = False,
+        progress: bool | None = None,
+    ) -> Array:
+        """Add one vector (dim,) or many (n, dim), and give their ids, which by default count up.
+
+        An id that is in use is an error, unless `replace` is set.
+        """
+        vectors = self._checked(self._on_device(), "x", x)
+        count = len(vectors) if vectors.ndim == 2 else 1
+        given = None if ids is None else id_array("ids", ids).reshape(-1)
+        if given is not None and len(given) != count:
+            raise ValueError(f"ids must have one id for each of the {count:,} rows of x, got {len(given):,}")
+        if not count:
+            return np.empty(0, np.int64)
+        with self._changing:
+            old = self._on_device()
+            self._check_capacity(old.table.count + count)
+            new_ids = old.table.fresh_ids(count) if given is None else given
+            table = old.table.extended(new_ids, replacing=replace)
+            given_rows = np.asarray(vectors) if old.shift else vectors
+            rows, shift = self._shifted_for(old, table.live[: old.table.count], given_rows)
+            extended = self._appended(rows, Rows("x", given_rows, shift), new_ids, progress)
+            self._publish(Contents(extended, table, shift), old, progress)
+        return new_ids
+
+    def _shifted_for(self, old: Contents, live: Array, new: AnyArray) -> tuple[StoredRows, Shift | None]:
+        """The first rows fix the shift. It is given up only in columns where it would spoil new values."""
+        if not old.table.total or (old.shift and not live.any()):
+            return old.rows, first_shift(new, self.storage) if self.metric == "euclidean" else None
+        if not old.shift or not (stray_rows := strays(old.shift, np.asarray(new), self.storage)):
+            return old.rows, old.shift
+        stored = gathered(old.rows, np.arange(old.table.count))
+        shift = unshift(stored, live, old.shift, stray_rows, self.storage)
+        return self._appended(emptied(old.rows), Rows("the index", stored), old.table.ids, False), shift
+
+    def _appended(self, rows: StoredRows, source: RowSource, ids: Array, progress: bool | None) -> StoredRows:
+        brief = source.count * self.dim <= rows.storage.device.limits.staging_words
+        with progress_bar(progress, "rows", source.count, brief=brief) as advance:
+
+            def check(part: range, peaks: Array) -> None:
+                if isinstance(source, Rows):
+                    self._check_rows(source, part, peaks)
+                advance(len(part))
+
+            return appended(rows, source, ids, check)
+
+    def remove(self, ids: ArrayLike) -> None:
+        """Remove rows by id. `compact` gives their memory back."""
+        wanted = id_array("ids", ids).reshape(-1)
+        with self._changing:
+            table = self._contents.table
+            self._contents = replace(self._contents, table=table.without(table.rows_of(wanted)))
+
+    def get(self, ids: ArrayLike) -> Array:
+        """Give rows as they were added, to the storage's precision: (dim,) for one id, (n, dim) for many."""
+        contents, wanted = self._contents, id_array("ids", ids)
+        rows, order = np.unique(contents.table.rows_of(wanted.reshape(-1)), return_inverse=True)
+        vectors = gathered(contents.rows, rows)[order].reshape(*wanted.shape, self.dim)
+        return vectors + contents.shift.origin.astype(np.float64) if contents.shift else vectors
+
+    def compact(self, *, progress: bool | None = None) -> None:
+        """Free the memory of removed rows, and the room kept for growth. Ids stay the same."""
+        with self._changing:
+            old = self._on_device()
+            self._publish(self._compacted(old, progress), old if old.live.everything else None, progress)
+
+    def _compacted(self, old: Contents, progress: bool | None) -> Contents:
+        ids = old.table.ids[old.table.live]
+        rows = self._appended(emptied(old.rows), old.live.rows, ids, progress)
+        return Contents(rows, IdTable(next_id=old.table.next_id).extended(ids, replacing=False), old.shift)
+
+    def _checked(self, contents: Contents, name: str, value: ArrayLike) -> AnyArray:
+        array = real_rows(name, value, self.dim)
+        device_for(array, default=contents.rows.storage.device)
+        return array
+
+    def _queries(self, contents: Contents, given: AnyArray) -> Rows:
+        if self.metric == "cosine":
+            return narrowed_rows(METRICS["cosine"].invariance, q=given)[0]
+        return Rows("q", np.asarray(given) if contents.shift else given, contents.shift)

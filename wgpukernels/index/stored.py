@@ -1,0 +1,67 @@
+"""An index's rows as exact search reads them."""
+
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+
+import numpy as np
+
+from ..inputs.rows import Chunk, split_at
+from ..runtime.buffers import Span
+from ..runtime.host import Array
+from ..runtime.launcher import Batch
+from ..runtime.limits import Limits
+from ..runtime.storage import Storage, upload_table
+from .host_rows import HostRows
+
+
+@dataclass
+class StoredRows:
+    """A `RowSource` of fixed-size records that each start with a vector."""
+
+    storage: Storage
+    stride: int
+    dim: int
+    count: int
+    ids: Storage | None
+    half: bool = False
+    host: HostRows | None = None  # every record's vector, whatever the picks
+    picks: Array | None = None  # ascending record numbers, if only some take part
+    _uploaded_picks: dict[int, Span] = field(default_factory=dict, init=False)
+
+    @property
+    def nbytes(self) -> int:
+        return self.storage.nbytes + (self.ids.nbytes if self.ids else 0)
+
+    def only(self, mask: Array, ids: Array) -> "StoredRows":
+        """Keep the records that `mask` marks. The others cost a search nothing."""
+        picks = np.flatnonzero(mask)
+        return replace(self, count=len(picks), picks=picks, ids=Storage.of(self.storage.device, ids[picks]))
+
+    @property
+    def _page_rows(self) -> int:
+        return self.storage.page_words // self.stride
+
+    def _page_bounds(self) -> list[int]:
+        starts = [page * self._page_rows for page in range(len(self.storage.pages) + 1)]
+        if self.picks is None:
+            return [min(start, self.count) for start in starts]
+        return list(map(int, np.searchsorted(self.picks, starts)))
+
+    def parts(self, limits: Limits, most: int) -> list[range]:
+        return split_at(self._page_bounds(), most)
+
+    def stage(self, batch: Batch, rows: range) -> Chunk:
+        page, held = next(
+            (page, range(*bounds))
+            for page, bounds in enumerate(pairwise(self._page_bounds()))
+            if rows.start < bounds[1]
+        )
+        picks = self._page_picks(page, held)
+        whole = Chunk(self.storage.pages[page], 0, self.stride, len(held), self.dim, self.half, picks)
+        return whole.part(range(rows.start - held.start, rows.stop - held.start))
+
+    def _page_picks(self, page: int, held: range) -> Span | None:
+        if self.picks is not None and page not in self._uploaded_picks:
+            numbers = (self.picks[held.start : held.stop] - page * self._page_rows).astype(np.uint32)
+            self._uploaded_picks[page] = Span(upload_table(self.storage.device, numbers), 0, len(held))
+        return self._uploaded_picks.get(page)

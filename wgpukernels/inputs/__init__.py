@@ -1,0 +1,1 @@
+"""What users hand in, checked and converted once."""

@@ -1,0 +1,177 @@
+"""Keeping what a metric needs when float64 and large integers become float32."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..metrics.table import Invariance
+from ..runtime.array import DeviceArray
+from ..runtime.host import Array, in_parallel
+from ..runtime.limits import split
+from .arguments import AnyArray
+from .rows import Rows, Transform
+
+_BLOCK_VALUES = 1 << 22
+_RANKED_VALUES = 1 << 17
+_SAMPLE_ROWS = 32
+_COMFORTABLE_EXPONENT = 60
+_SMALLEST_NORMAL_BITS = 0x00800000
+
+
+def narrowed_rows(invariance: Invariance, **arrays: AnyArray) -> list[Rows]:
+    """Give the rows of each named operand, changed only in ways that the metric cannot see."""
+    operands = list(arrays.values())
+    transform: Transform | None = None
+    if any(is_wide(array) for array in operands) and all(array.size for array in operands):
+        hosts = [np.atleast_2d(array) for array in operands if isinstance(array, np.ndarray)]
+        if invariance == "translation" and len(hosts) == len(operands):
+            transform = Shift.common_to(hosts)
+        elif invariance == "relabelling" and not all(map(fits_float32, hosts)):
+            if len(hosts) == len(operands):
+                labelled = zip(arrays.items(), _labels(hosts), strict=True)
+                return [Rows(name, labels.reshape(array.shape)) for (name, array), labels in labelled]
+            transform = _unmatched_as_nan
+        else:
+            transform = _ROW_TRANSFORMS.get(invariance)
+    return [Rows(name, array, transform) for name, array in arrays.items()]
+
+
+def is_wide(array: AnyArray) -> bool:
+    return not np.can_cast(array.dtype, np.float32)
+
+
+def row_blocks(array: Array) -> list[Array]:
+    parts = split(range(len(array)), _BLOCK_VALUES // array.shape[1])
+    return [array[part.start : part.stop] for part in parts]
+
+
+@dataclass(frozen=True)
+class Shift:
+    """Subtracts a row that is zero in some columns, and close to every value in the others.
+
+    Such a subtraction is exact, so data that float32 could hold gives the same bits either way.
+    """
+
+    origin: Array
+
+    @classmethod
+    def common_to(cls, arrays: list[Array], reach: float = 1 / 4) -> "Shift | None":
+        """Take the first row, in the columns where every value but NaN is within `reach` times it."""
+        origin = arrays[0][0]
+        with np.errstate(all="ignore"):
+            centre = origin.astype(np.float64)
+            most = np.abs(centre) * reach
+            close = np.isfinite(centre) & (centre != 0)
+            for part in [array[:_SAMPLE_ROWS] for array in arrays] + arrays:  # most data fails on the sample
+                close &= ~(np.fmax.reduce(part) - centre > most) & ~(centre - np.fmin.reduce(part) > most)
+                if not close.any():
+                    return None
+        return cls(np.where(close, origin, np.zeros_like(origin)))
+
+    def __call__(self, rows: Array) -> Array:
+        origin = self.origin
+        if origin.dtype.kind == "f":
+            try:
+                with np.errstate(over="raise"):
+                    return np.asarray(rows - origin.astype(np.result_type(origin, rows, np.float64)))
+            except FloatingPointError:  # such rows are far past float32, and narrowing refuses them
+                return rows
+        if rows.dtype.kind == "f":
+            # float64 holds a 64-bit origin only in two parts.
+            low = np.fmod(origin, 2048) if origin.itemsize == 8 else 0
+            return np.asarray(rows - (origin - low).astype(np.float64) - low)
+        # The int64 difference may wrap, but a small one comes out right.
+        rough = rows - origin.astype(np.float64)
+        return np.where(np.abs(rough) < 2**62, rows.astype(np.int64) - origin.astype(np.int64), rough)
+
+
+def _rescale_rows(rows: Array) -> Array:
+    """Bring rows that strain float32's range near 1, by a power of two. Beside NaN or inf, signs stay."""
+    if rows.dtype.kind != "f" or not is_wide(rows):
+        return rows
+    peaks = np.maximum(rows.max(axis=1), -rows.min(axis=1))[:, None]
+    exponents = np.frexp(peaks)[1]
+    if np.isfinite(peaks).all() and np.abs(exponents).max() < _COMFORTABLE_EXPONENT:
+        return rows
+    with np.errstate(under="ignore"):
+        return np.where(
+            np.isfinite(peaks), np.ldexp(rows, -exponents), np.where(np.isinf(rows), rows, np.sign(rows))
+        )
+
+
+def _recentre_rows(rows: Array, column: int = 0) -> Array:
+    if not is_wide(rows):
+        return rows
+    if rows.dtype.kind in "iu":
+        below = rows < rows[:, [column]]  # a gap between integers always fits the unsigned type
+        gap = np.where(below, rows[:, [column]] - rows, rows - rows[:, [column]]).astype(f"u{rows.itemsize}")
+        return np.asarray(np.where(below, -1.0, 1.0) * gap)
+    rows = _rescale_rows(rows)
+    with np.errstate(invalid="ignore"):
+        return _rescale_rows(rows - rows[:, [column]])
+
+
+def weighted_direction(importance: Array, centred: bool, rows: Array) -> Array:
+    """Narrow for a weighted cosine or correlation, where a column that does not count must set no scale."""
+    if not is_wide(rows) or not rows.size:
+        return rows
+    heaviest = int(importance.argmax())
+    rows = np.where((importance == 0) & np.isfinite(rows), rows[:, [heaviest]], rows)
+    return _recentre_rows(rows, heaviest) if centred else _rescale_rows(rows)
+
+
+def _survives_narrowing(rows: Array) -> Array:
+    with np.errstate(all="ignore"):
+        narrowed = rows.astype(np.float32)
+        # Both comparisons: the first goes through float64, and the second can saturate.
+        return np.asarray((narrowed == rows) & (narrowed.astype(rows.dtype) == rows) | np.isnan(narrowed))
+
+
+def fits_float32(array: AnyArray) -> bool:
+    """Tell whether narrowing keeps every value."""
+    if isinstance(array, DeviceArray) or not is_wide(array):
+        return True
+    rows = np.atleast_2d(array)
+    if rows.dtype.kind in "iu" and rows.min(initial=0) >= -(2**24) and rows.max(initial=0) <= 2**24:
+        return True
+    return all(_survives_narrowing(block).all() for block in [rows[:_SAMPLE_ROWS], *row_blocks(rows)])
+
+
+def _unmatched_as_nan(rows: Array) -> Array:
+    """The other operand is float32, so a value that float32 lacks equals nothing."""
+    return np.where(_survives_narrowing(rows), rows, np.nan)
+
+
+def _labels(arrays: list[Array]) -> list[Array]:
+    """Give float32 values that are equal exactly where these are: zero, or each one's rank in its column."""
+    # NumPy would compare int64 with uint64 as float64.
+    common = object if {array.dtype.kind for array in arrays} == {"i", "u"} else None
+    labels = np.empty((arrays[0].shape[1], sum(map(len, arrays))), np.float32)
+
+    def label(columns: slice) -> None:
+        # Many columns a step: threads that make many short NumPy calls only queue for the GIL.
+        for part in split(range(len(labels))[columns], _RANKED_VALUES // labels.shape[1]):
+            some = slice(part.start, part.stop)
+            values = np.concatenate([array[:, some] for array in arrays], dtype=common)
+            _rank_rows(np.ascontiguousarray(values.T), labels[some])
+
+    in_parallel(label, len(labels), labels.nbytes)
+    return np.split(labels.T, np.cumsum([len(array) for array in arrays[:-1]], dtype=int))
+
+
+def _rank_rows(values: Array, labels: Array) -> None:
+    order = values.argsort(axis=1)
+    order += np.arange(0, values.size, values.shape[1])[:, None]
+    ascending = values.take(order)
+    ranks = np.full(values.shape, _SMALLEST_NORMAL_BITS, np.uint32)
+    ranks[:, 1:] += np.cumsum(ascending[:, 1:] != ascending[:, :-1], axis=1, dtype=np.uint32)
+    labels.view(np.uint32).put(order, ranks)
+    labels[values == 0] = 0
+    labels[values != values] = np.nan
+
+
+_ROW_TRANSFORMS: dict[Invariance, Transform] = {
+    "row scale": _rescale_rows,
+    "row scale and offset": _recentre_rows,
+    "truth": lambda rows: rows != 0,
+}

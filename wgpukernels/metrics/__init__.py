@@ -1,0 +1,1 @@
+"""What is computed: the metric table, with its options and weights."""

@@ -1,0 +1,1 @@
+"""The all-pairs loops: packing operands, tiling and streaming."""
