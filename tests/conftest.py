@@ -1,6 +1,7 @@
 """Every test runs on a real adapter. Those that take `profile` also run on two restricted devices."""
 
 import hashlib
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -47,9 +48,10 @@ def pytest_configure(config):
     render = shaders.render
 
     def render_and_save(kernel, fields):
-        source = render(kernel, fields)
+        shader = render(kernel, fields)
+        source = shader.source
         (folder / f"{kernel.name}-{hashlib.sha1(source.encode()).hexdigest()[:10]}.wgsl").write_text(source)
-        return source
+        return shader
 
     shaders.render = render_and_save
 
@@ -78,6 +80,17 @@ def tiny(monkeypatch):
 @pytest.fixture
 def defaults(monkeypatch):
     return make_current("defaults", monkeypatch)
+
+
+@pytest.fixture
+def tune(monkeypatch):
+    """Give a function that changes fields of the current device's tuning for this test."""
+
+    def change(**fields):
+        device = current_device()
+        monkeypatch.setattr(device, "tuning", replace(device.tuning, **fields))
+
+    return change
 
 
 @pytest.fixture

@@ -16,6 +16,9 @@ from scipy.spatial import distance
 import wgpukernels as wk
 
 ROOT = Path(__file__).parent.parent
+WGSL = ROOT / "wgpukernels/wgsl"
+TEMPLATES = sorted(path.relative_to(WGSL).as_posix() for path in WGSL.rglob("*.wgsl"))
+KERNELS = [path for path in TEMPLATES if "lib" not in path.split("/")]
 SPACES = {"euclidean": "l2", "cosine": "cosine", "dot": "ip"}
 QUICK = {"M": 8, "ef_construction": 32}
 COUNTING = ("hamming", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")

@@ -1,14 +1,16 @@
 """`python -m wgpukernels`, the installed package and the examples in the docs."""
 
 import os
+import re
 import subprocess
 import sys
+from importlib.metadata import distributions
 from pathlib import Path
 
 import pytest
 
 import wgpukernels as wk
-from tests.support import ROOT, doc_examples, run_python
+from tests.support import KERNELS, ROOT, doc_examples, run_python
 from wgpukernels.__main__ import main
 from wgpukernels.diagnostics import selftest
 from wgpukernels.runtime.pipelines import PipelineCache
@@ -24,6 +26,11 @@ def test_info_lists_adapters(monkeypatch, capsys):
     assert f"0: {wk.devices()[0].name}" in capsys.readouterr().out
 
 
+def test_the_version_is_the_installed_one():
+    assert re.fullmatch(r"\d+\.\d+\.\d+", wk.__version__)
+    assert all(each.version == wk.__version__ for each in distributions(name="wgpukernels"))
+
+
 def test_demo(monkeypatch, capsys):
     assert run("demo", monkeypatch) == 0
     assert "recall@10" in capsys.readouterr().out
@@ -31,10 +38,10 @@ def test_demo(monkeypatch, capsys):
 
 def test_selftest_runs_every_kernel(defaults, monkeypatch, capsys):
     used, get = set(), PipelineCache.get
-    monkeypatch.setattr(PipelineCache, "get", lambda *args: used.add(args[1].name) or get(*args))
+    monkeypatch.setattr(PipelineCache, "get", lambda *args: used.add(args[1].path) or get(*args))
     assert run("selftest", monkeypatch) == 0
     assert "All checks passed" in capsys.readouterr().out
-    assert used == {path.stem for path in (ROOT / "wgpukernels/wgsl").glob("*.wgsl")}
+    assert used == {path.removesuffix(".wgsl") for path in KERNELS}
 
 
 def test_selftest_reports_a_wrong_kernel(defaults, monkeypatch, capsys):

@@ -8,7 +8,7 @@ from .distance.squareform import squareform
 from .factorization.nmf import nmf
 from .hnsw.index import HNSWIndex, hnsw_build, hnsw_search
 from .index.flat import FlatIndex
-from .inputs.arguments import to_device
+from .inputs.arrays import to_device
 from .loading import load_index
 from .neighbors.knn import knn, radius_search
 from .neighbors.results import Neighbors
@@ -23,9 +23,9 @@ from .reduction.functions import (
     sum,
 )
 from .runtime.array import DeviceArray
+from .runtime.bindings import LayoutKey
 from .runtime.device import cache_info, devices, synchronize, use_device
 from .runtime.errors import DeviceError
-from .runtime.pipelines import LayoutKey
 from .runtime.profiling import profile
 from .selection.filtering import filter_by_similarity
 from .selection.topk import topk

@@ -7,7 +7,7 @@ import numpy as np
 from .hnsw.index import HNSWIndex
 from .index.files import Path, Saved, read_snapshot
 from .index.flat import FlatIndex
-from .neighbors.metrics import search_metric_name
+from .metrics.resolution import index_metric
 
 _CLASSES: dict[str, type[FlatIndex | HNSWIndex]] = {each._KIND: each for each in (FlatIndex, HNSWIndex)}
 
@@ -31,9 +31,9 @@ def load_index(path: Path) -> FlatIndex | HNSWIndex:
 
 
 def _check_shift(saved: Saved) -> None:
-    """Every query would be spoilt by a bad one, and take the blame."""
+    """Check it now. A bad shift would make every search fail with an error that blames the query."""
     origin = saved.array("shift", np.number, (None,))
     if origin.dtype.kind not in "iuf" or not np.isfinite(origin).all():
         raise ValueError("its array 'shift' must hold finite real numbers")
-    if origin.any() and search_metric_name(saved.setting("metric", str)) != "euclidean":
+    if origin.any() and index_metric(saved.setting("metric", str)).invariance != "translation":
         raise ValueError("it has a shift, which only a Euclidean index can have")

@@ -7,7 +7,7 @@ import sys
 from importlib import import_module
 
 _MOVED = {
-    "arguments": "inputs.arguments",
+    "arguments": "inputs.arrays",
     "neighbors.flat": "index.flat",
     "normalization": "distance.normalization",
     "scoring": "distance.scoring",

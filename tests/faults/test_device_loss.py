@@ -13,7 +13,7 @@ import wgpu
 
 import wgpukernels as wk
 from tests.support import QUICK, assert_distances, assert_same_index, gaussian, run_python
-from wgpukernels.index.vectors import gathered
+from wgpukernels.index.vectors import encoded_rows
 from wgpukernels.runtime import device as device_module
 from wgpukernels.runtime.adapters import find_adapters
 from wgpukernels.runtime.buffers import BufferPool
@@ -68,8 +68,8 @@ def assert_state(index, expected):
 def assert_copy_is_the_devices(index):
     contents = index._contents
     rows = np.arange(contents.rows.count)
-    resident = gathered(dataclasses.replace(contents.rows, host=None), rows)
-    np.testing.assert_array_equal(contents.rows.host.take(rows, np.float32), resident)
+    resident = encoded_rows(dataclasses.replace(contents.rows, host=None), rows)
+    np.testing.assert_array_equal(encoded_rows(contents.rows, rows), resident)
     if isinstance(index, wk.HNSWIndex):
         for kept, links in zip(contents.host_links.layers(), contents.links.download(), strict=True):
             np.testing.assert_array_equal(kept, links)
@@ -83,7 +83,7 @@ def test_the_host_copy_follows_every_change(tiny, kind, storage):
     rng, index = np.random.default_rng(0), KINDS[kind](8, storage=storage)
     for step, rows in enumerate([1100, 1, 1, 3, 50, 2, 300, 1, 20, 20, 20, 5]):
         x = rng.standard_normal((rows, 8))
-        x[: step % 3] = index.get(step) if step else 0  # twins, and at times nothing else
+        x[: step % 3] = index.get(step) if step else 0  # duplicates, and at times nothing else
         index.add(wk.to_device(x) if step % 2 else x)
         assert_copy_is_the_devices(index)
         if step in (4, 8):

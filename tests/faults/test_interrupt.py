@@ -18,8 +18,8 @@ DIM, ATTEMPTS, PATIENCE = 32, 3, 300
 # The kernels that may do most of each call's work.
 KERNELS = {
     "cdist": ["pairs"],
-    "knn": ["screen", "sieve"],
-    "radius_search": ["screen", "sieve"],
+    "knn": ["prefilter", "int8_prefilter"],
+    "radius_search": ["prefilter_count", "prefilter", "int8_prefilter"],
     "hnsw_build": ["walk"],
     "add": ["walk"],
     "hnsw_search": ["walk"],
@@ -31,8 +31,8 @@ def until_interrupted(call, kernels, pipe):
     """A call is long on lavapipe. It is repeated, so that no GPU can finish before the signal."""
     launch, launched = Batch.launch, []
 
-    def launch_and_tell(batch, which, **arguments):
-        launch(batch, which, **arguments)
+    def launch_and_tell(batch, which, buffers, **arguments):
+        launch(batch, which, buffers, **arguments)
         if which.name in kernels and not launched:
             launched.append(which)
             pipe.send("compiled")

@@ -35,9 +35,9 @@ def costs(call, device):
     pool, launch, take = BufferPool(device.handle, device.limits), Batch.launch, BufferPool.take
     groups, in_use = [], [0]
 
-    def counted_launch(batch, kernel, **arguments):
+    def counted_launch(batch, kernel, buffers, **arguments):
         groups.append(arguments["groups"])
-        launch(batch, kernel, **arguments)
+        launch(batch, kernel, buffers, **arguments)
 
     def counted_take(*arguments):
         buffer = take(*arguments)

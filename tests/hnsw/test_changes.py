@@ -21,8 +21,8 @@ from tests.support import (
     nearest,
     recall,
 )
-from wgpukernels.hnsw import search
 from wgpukernels.runtime.launcher import Batch
+from wgpukernels.runtime.tuning import Tuning
 
 
 @pytest.mark.parametrize(("metric", "storage"), [("euclidean", "float16"), ("dot", "float32")])
@@ -99,9 +99,9 @@ def test_an_imported_graph_grows(walk_only, source):
     assert (index.search(x[1000:], 2).ids == np.arange(1000, 1500)[:, None]).any(axis=1).all()
 
 
-@pytest.mark.parametrize("scanned_rows", [0, search._SCANNED_ROWS_PER_PLACE], ids=["walk", "default"])
-def test_allow_at_any_share(scanned_rows, monkeypatch):
-    monkeypatch.setattr(search, "_SCANNED_ROWS_PER_PLACE", scanned_rows)
+@pytest.mark.parametrize("scanned_rows", [0, Tuning().scanned_rows_per_place], ids=["walk", "default"])
+def test_allow_at_any_share(scanned_rows, tune):
+    tune(scanned_rows_per_place=scanned_rows)
     x, queries = gaussian(2000, 16), gaussian(30, 16, 1)
     index = wk.hnsw_build(x, **QUICK)
     for allow in (*(np.arange(0, 2000, step) for step in (1, 2, 10, 100, 700)), np.flatnonzero(x[:, 0] > 1)):
@@ -129,7 +129,7 @@ def test_a_shift_that_is_given_up_keeps_the_graph(walk_only):
     np.testing.assert_array_equal(index.search(x[::2], 1).ids[:, 0], range(1, 100, 2))
     after = index.__getstate__()["base_links"]
     assert (after[:100] == before).all(axis=1).mean() > 0.8
-    assert after[1, -1] == 101 + 2**30  # its twin is still known
+    assert after[1, -1] == 101 + 2**30  # its duplicate is still known
 
 
 def test_tiny_rows_need_a_larger_one_in_the_index():

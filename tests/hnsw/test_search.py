@@ -21,7 +21,8 @@ from tests.support import (
     recall,
     tolerance,
 )
-from wgpukernels.hnsw import beam, search
+from wgpukernels.hnsw import beam
+from wgpukernels.runtime.tuning import Tuning
 
 
 @cache
@@ -108,8 +109,8 @@ def test_results_do_not_depend_on_batch_place_or_form(profile):
 
 
 @pytest.mark.parametrize("allow", [None, range(0, 3000, 2), range(0, 3000, 300)])
-def test_pausing_every_few_steps_changes_nothing(allow, monkeypatch):
-    monkeypatch.setattr(search, "_SCANNED_ROWS_PER_PLACE", 0)
+def test_pausing_every_few_steps_changes_nothing(allow, tune, monkeypatch):
+    tune(scanned_rows_per_place=0)
     index = wk.HNSWIndex.from_faiss(built(3000, 18)[1])
     queries = gaussian(9, 18, 1)
     expected = index.search(queries, 8, allow=allow)
@@ -172,9 +173,9 @@ def test_a_walk_that_ends_short_is_completed_exactly(profile):
     np.testing.assert_array_equal(wk.HNSWIndex.from_faiss(peer).search(x[:9], 10).ids, nearest(x[:9], x, 10))
 
 
-@pytest.mark.parametrize("scanned_rows", [0, search._SCANNED_ROWS_PER_PLACE], ids=["walk", "default"])
-def test_allow(profile, scanned_rows, monkeypatch):
-    monkeypatch.setattr(search, "_SCANNED_ROWS_PER_PLACE", scanned_rows)
+@pytest.mark.parametrize("scanned_rows", [0, Tuning().scanned_rows_per_place], ids=["walk", "default"])
+def test_allow(profile, scanned_rows, tune):
+    tune(scanned_rows_per_place=scanned_rows)
     x, peer = built(2000, 16)
     index, queries = wk.HNSWIndex.from_faiss(peer), gaussian(20, 16, 1)
     for step, least in ((100, 1), (10, 0.99), (2, 0.97)):

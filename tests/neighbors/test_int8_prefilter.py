@@ -1,6 +1,6 @@
-"""The byte screen is for large searches on some cards. Here it is forced on for small ones."""
+"""The int8 prefilter is for large searches on some cards. Here it is forced on for small ones."""
 
-import dataclasses
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,13 +9,13 @@ import wgpukernels as wk
 from tests.support import assert_nearest, gaussian, search_distances
 from wgpukernels.inputs.rows import Rows
 from wgpukernels.metrics.table import METRICS
-from wgpukernels.neighbors import exact
-from wgpukernels.neighbors import int8_prefilter as sieve
+from wgpukernels.neighbors.int8_prefilter import int8_prefilter
 from wgpukernels.runtime.device import current_device
 from wgpukernels.runtime.launcher import Batch
 from wgpukernels.runtime.transfer import download
+from wgpukernels.tiles.packing import RIGHT
 
-SIEVED = ["euclidean", "sqeuclidean", "cosine", "dot"]
+SUPPORTED = ["euclidean", "sqeuclidean", "cosine", "dot"]
 ROWS, DIM = 3001, 37
 
 
@@ -47,56 +47,52 @@ DATA = {
 
 
 @pytest.fixture
-def sieving(monkeypatch):
-    def turn_on(device=None):
-        device = device or current_device()
-        monkeypatch.setattr(device, "limits", dataclasses.replace(device.limits, multiplies_bytes=True))
-        for name, value in {"_FEWEST_TERMS": 0, "_FEWEST_QUERIES": 33, "_ROWS_PER_RANKED": 30}.items():
-            monkeypatch.setattr(sieve, name, value)
-
-    return turn_on
+def turn_on(tune):
+    return partial(tune, int8_prefilter=True, int8_terms=0, int8_queries=33, int8_rows_per_group=30)
 
 
 @pytest.mark.parametrize("name", DATA)
-@pytest.mark.parametrize("metric", SIEVED)
+@pytest.mark.parametrize("metric", SUPPORTED)
 def test_no_row_is_nearer_than_its_bound(metric, name):
     x, queries = DATA[name], DATA[name][:70]
-    batch, screen = Batch(current_device()), sieve.sieve_of(METRICS[metric])
+    batch = Batch(current_device())
+    prefilter = int8_prefilter(batch.tuning, METRICS[metric], DIM)
     left, right = (Rows("x", each).stage(batch, range(len(each))) for each in (queries, x))
-    minima = batch.scratch(len(queries) * screen.groups_in(ROWS))
-    screen.launch(batch, 0.0, left, screen.pack(batch, right, side=1), ROWS, minima.buffer)
+    minima = batch.scratch(len(queries) * prefilter.groups_in(ROWS))
+    prefilter.find_minima(batch, left, prefilter.pack(batch, right, RIGHT), ROWS, minima.buffer)
     bounds = download(batch, minima).view(np.float32).reshape(len(queries), -1)
-    tile, rows = screen.metric.tile, np.arange(ROWS)
+    tile, rows = prefilter.tiling.tile, np.arange(ROWS)
     bounds = bounds[:, rows // tile.width * tile.across + rows % tile.across]
     assert not (bounds > search_distances(queries, x, metric)).any()
     assert np.isnan(bounds).any() == (name == "huge rows" and metric != "cosine")
 
 
 @pytest.mark.parametrize("name", DATA)
-@pytest.mark.parametrize("metric", SIEVED)
-def test_results_keep_their_bits(metric, name, sieving, monkeypatch):
+@pytest.mark.parametrize("metric", SUPPORTED)
+def test_results_keep_their_bits(metric, name, turn_on):
     x = DATA[name]
     expected = wk.knn(x[:70], x, 5, metric)
-    sieving()
-    monkeypatch.setattr(exact, "_MOST_DOUBT", 1)
+    turn_on(int8_unproven_share=1)
     np.testing.assert_array_equal(wk.knn(x[:70], x, 5, metric), expected)
 
 
-@pytest.mark.parametrize("metric", SIEVED)
-def test_it_settles_ordinary_data_and_is_dropped_where_it_cannot(metric, sieving):
-    sieving()
+@pytest.mark.parametrize("metric", SUPPORTED)
+def test_it_settles_ordinary_data_and_is_dropped_where_it_cannot(metric, turn_on):
+    turn_on()
     with wk.profile() as p:
         found = wk.knn(gaussian(200, DIM, 1), DATA["normal"], 5, metric)
     assert_nearest(found, gaussian(200, DIM, 1), DATA["normal"], metric)
-    assert p.kernels["sieve"].calls == 2 and "screen" not in p.kernels
+    assert p.kernels["int8_prefilter"].calls == 2 and "prefilter" not in p.kernels
+    # The rows are packed once. The trial and the search each prepare and pack their queries.
+    assert p.kernels["pack"].calls == 5
     with wk.profile() as p:
         wk.knn(DATA["offset"][:200], DATA["offset"], 5, metric)
-    assert p.kernels["sieve"].calls == 1
+    assert p.kernels["int8_prefilter"].calls == 1
 
 
 @pytest.mark.parametrize("storage", ["float32", "float16"])
-def test_an_index_with_removed_rows(profile, storage, sieving):
-    sieving(profile)
+def test_an_index_with_removed_rows(profile, storage, turn_on):
+    turn_on()
     x, queries = gaussian(6000, 24).astype(storage), gaussian(100, 24, 1)
     index = wk.FlatIndex(24, "cosine", storage=storage)
     ids = index.add(x)
@@ -105,13 +101,13 @@ def test_an_index_with_removed_rows(profile, storage, sieving):
     assert_nearest(index.search(queries, 3), queries, x[kept].astype(np.float32), "cosine", kept)
 
 
-def test_a_radius_and_bad_rows(sieving):
+def test_a_radius_and_bad_rows(turn_on):
     x = DATA["normal"].copy()
     expected = wk.radius_search(x[:70], x, 5.5)
-    sieving()
+    turn_on()
     for got, wanted in zip(wk.radius_search(x[:70], x, 5.5), expected, strict=True):
         np.testing.assert_array_equal(got, wanted)
     x[2999, 36] = np.inf
-    for metric in SIEVED:
+    for metric in SUPPORTED:
         with pytest.raises(ValueError, match="row 2999 of vectors"):
             wk.knn(x[:70], x, 5, metric)

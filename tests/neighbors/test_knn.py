@@ -6,7 +6,7 @@ from tests.support import assert_nearest, exact, gaussian, nearest
 from wgpukernels.metrics.table import METRICS
 
 CASES = [(name, {}) for name in METRICS] + [("minkowski", {"p": p}) for p in (0.5, 3, 200)]
-# Which side of the switch from scoring every row to screening.
+# Which side of the switch from scoring every row to a prefilter.
 QUERY_COUNTS = [3, 40]
 
 

@@ -1,4 +1,5 @@
 import dataclasses
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -6,12 +7,41 @@ import pytest
 import wgpukernels as wk
 from tests.support import gaussian
 from wgpukernels.runtime import shaders
+from wgpukernels.runtime.bindings import assign_slots
 from wgpukernels.runtime.device import current_device
+from wgpukernels.runtime.launcher import Batch
 from wgpukernels.runtime.pipelines import PipelineCache
 from wgpukernels.runtime.shaders import kernel
 
 FIELDS = tuple((name, "u32") for name in ("groups", "grid_width", "source_offset", "offset", "count"))
 LAYOUT = wk.LayoutKey(num_storage_buffers=2, num_uniform_buffers=1, num_readonly_storage=1)
+
+
+def similarity(formula):
+    return kernel("neighbors/similarity", formula=formula, threads=64)
+
+
+def test_slots_and_the_layout_come_from_the_declarations():
+    source, layout, buffers = assign_slots(
+        "var<uniform> params: Params;\n"
+        "var<storage, read_write> output: array<f32>;\n"
+        "// var<storage, read> comment: array<f32>;\n"
+        "var<workgroup> shares: array<f32, 4>;\n"
+        "var<storage, read> rows: array<f32>;\n"
+    )
+    assert (layout, buffers) == (LAYOUT, ("rows", "output"))
+    slots = re.findall(r"@group\(0\) @binding\((\d)\) var<.*> (\w+):", source)
+    assert slots == [("2", "params"), ("1", "output"), ("0", "rows")]
+
+
+@pytest.mark.parametrize("names", [["scores"], ["distances", "scores", "spare"], ["distances", "score"]])
+def test_a_launch_must_name_exactly_the_kernels_buffers(names):
+    batch = Batch(current_device())
+    buffers = {name: batch.scratch(1).buffer for name in names}
+    with pytest.raises(TypeError, match=r"similarity\.wgsl binds \['distances', 'scores'\]"):
+        batch.launch(
+            similarity("1.0"), buffers, groups=1, params={"source_offset": 0, "offset": 0, "count": 1}
+        )
 
 
 def test_layout_key_is_a_frozen_value():
@@ -35,20 +65,18 @@ def test_new_sizes_compile_nothing():
 def test_the_cache_is_bounded_and_keyed_by_template_inputs():
     cache = PipelineCache(current_device().handle, capacity=2)
     for formula in ("1.0", "2.0", "1.0", "3.0", "1.0", "2.0"):
-        cache.get(kernel("scores", formula=formula), FIELDS, LAYOUT)
+        cache.get(similarity(formula), FIELDS)
     assert cache.info() == (2, 4, 2, 1)
 
 
 def test_threads_that_miss_together_compile_once():
     cache = PipelineCache(current_device().handle)
     with ThreadPoolExecutor(8) as pool:
-        pipelines = set(
-            pool.map(lambda _: cache.get(kernel("scores", formula="1.0"), FIELDS, LAYOUT), range(8))
-        )
+        pipelines = set(pool.map(lambda _: cache.get(similarity("1.0"), FIELDS), range(8)))
     assert len(pipelines) == cache.info().misses == 1
 
 
 def test_a_compile_error_shows_numbered_source(monkeypatch):
-    monkeypatch.setattr(shaders, "render", lambda *_: "// fine\nnot wgsl")
+    monkeypatch.setattr(shaders, "render", lambda *_: assign_slots("// fine\nnot wgsl"))
     with pytest.raises(wk.DeviceError, match=r"(?s)broken\.wgsl.*   2 not wgsl"):
-        PipelineCache(current_device().handle).get(kernel("broken"), FIELDS, LAYOUT)
+        PipelineCache(current_device().handle).get(kernel("broken"), FIELDS)

@@ -7,16 +7,15 @@ import wgpukernels as wk
 from tests.support import assert_distances, exact, gaussian
 from wgpukernels.runtime.buffers import Span
 from wgpukernels.runtime.transfer import download
-from wgpukernels.tiles import expansion, tiling
+from wgpukernels.tiles import expansion
 
 ROWS = 200
 
 
 @pytest.fixture(autouse=True)
-def declined(monkeypatch):
+def declined(tune, monkeypatch):
     """Forces the expansion on, and gives a function for the share of tiles that it has declined."""
-    for name in ("_FEWEST_TERMS", "_FEWEST_ROWS"):
-        monkeypatch.setattr(expansion, name, 0)
+    tune(expansion_terms=0, expansion_rows=0)
     launch, seen = expansion.Expansion.launch, []
 
     def watched(self, left, right, output, groups, params):
@@ -24,14 +23,14 @@ def declined(monkeypatch):
         seen.append((self._batch, Span(words, 0, groups)))
         return words
 
-    monkeypatch.setattr(tiling.Expansion, "launch", watched)
+    monkeypatch.setattr(expansion.Expansion, "launch", watched)
     return lambda: np.concatenate([download(*each) for each in seen]).mean()
 
 
 @pytest.fixture
-def trusting(monkeypatch):
+def trusting(tune):
     """As if the sample had missed whatever is hard in the data."""
-    monkeypatch.setattr(expansion, "_MOST_CANCELLED", 1 << 20)
+    tune(expansion_terms=0, expansion_rows=0, expansion_cancelled_share=1)
 
 
 def resident(x, y, metric="euclidean"):
@@ -75,11 +74,12 @@ def test_pairs_that_cancel_are_redone_one_by_one(dim, offset, declined):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean"])
-def test_blocks_pages_and_views(profile, trusting, metric):
+def test_blocks_pages_and_views(profile, trusting, declined, metric):
     x = with_near_copies(256)
     whole = wk.to_device(x)
     assert_distances(wk.cdist(whole[3:], whole[:131], metric), x[3:], x[:131], metric)
     assert_distances(wk.pdist(whole[1:], metric), x[1:], x[1:], metric)
+    assert declined() < 1
 
 
 @pytest.mark.parametrize("name", HARD)
@@ -114,8 +114,8 @@ def test_integer_sums_stay_exact(trusting, span):
     np.testing.assert_array_equal(resident(x, x)[small], wk.cdist(x, x)[small])
 
 
-def test_rows_that_are_padded_further_than_for_differences_fit_a_binding(tiny, monkeypatch):
-    monkeypatch.setattr(expansion, "_SHORTEST_ROW", 0)
+def test_rows_that_are_padded_further_than_for_differences_fit_a_binding(tiny, tune):
+    tune(expansion_terms=0, expansion_rows=0, expansion_dim=0, unroll_dim=0)
     x = gaussian(384, 40)
     assert_distances(resident(x[:70], x), x[:70], x, "euclidean")
 

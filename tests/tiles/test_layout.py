@@ -10,8 +10,8 @@ from wgpukernels.metrics.table import METRICS
 from wgpukernels.runtime.device import current_device
 from wgpukernels.runtime.launcher import Batch
 from wgpukernels.runtime.transfer import download
+from wgpukernels.tiles.all_pairs import AllPairs, _Operand
 from wgpukernels.tiles.layout import Block, Condensed, Dense, Placement, extent
-from wgpukernels.tiles.tiling import AllPairs, _Operand
 
 BAND = 70
 
@@ -35,7 +35,7 @@ def test_rows_and_places_are_inverse(points):
 def test_sampled_tiles_of_a_huge_pdist(points):
     x = np.random.default_rng(0).integers(0, 1 << 24, (points, 1)).astype(np.float32)
     rows, layout, metric = Rows("X", x), Condensed(points), METRICS["cityblock"]
-    job = AllPairs(Batch(current_device()), metric, 0.0, rows, rows, layout)
+    job = AllPairs(Batch(current_device()), metric, rows, rows, layout)
     right = _Operand(job, rows.stage(job.batch, range(points)), 1)
     for band in sampled_bands(points):
         block = Block(band, range(points))

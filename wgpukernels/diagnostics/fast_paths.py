@@ -1,36 +1,43 @@
 """Running, on small arrays, the kernels that only large calls choose."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from ..inputs.arguments import to_device
+from ..inputs.arrays import to_device
 from ..inputs.rows import Rows
 from ..metrics.table import METRICS
 from ..neighbors.exact import ExactSearch
-from ..neighbors.int8_prefilter import sieve_of
+from ..neighbors.int8_prefilter import int8_prefilter
+from ..neighbors.plan import Pass
 from ..runtime.device import current_device
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
 from ..runtime.transfer import download
 from ..selection.lists import Wanted
+from ..tiles.all_pairs import AllPairs
 from ..tiles.destination import DeviceDestination
 from ..tiles.layout import Dense
-from ..tiles.tiling import AllPairs
 
 
 def expanded_distances(x: Array) -> Array:
     """Give the Euclidean distances between the rows."""
-    batch, rows, layout = Batch(current_device()), Rows("x", to_device(x)), Dense(len(x), len(x))
+    device = current_device()
+    batch = Batch(device, replace(device.tuning, expansion_terms=0, expansion_rows=0, expansion_dim=0))
+    rows, layout = Rows("x", to_device(x)), Dense(len(x), len(x))
     out = to_device(np.zeros(layout.shape))
-    job = AllPairs(batch, METRICS["euclidean"], 0.0, rows, rows, layout)
-    job.may_expand = True
-    job.run(DeviceDestination(batch, layout, out), False)
+    AllPairs(batch, METRICS["euclidean"], rows, rows, layout).run(
+        DeviceDestination(batch, layout, out), False
+    )
     return np.asarray(out)
 
 
-def sieved_ids(queries: Array, vectors: Array, k: int, metric: str) -> Array:
-    """Give the nearest rows. A query that is left in doubt has an id past the last row."""
+def int8_prefiltered_ids(queries: Array, vectors: Array, k: int, metric: str) -> Array:
+    """Give the nearest rows. A query that is left unproven has an id past the last row."""
     batch = Batch(current_device())
-    search = ExactSearch(batch, METRICS[metric], 0.0, Rows("vectors", vectors), lambda _: None)
+    prefilter = int8_prefilter(batch.tuning, METRICS[metric], vectors.shape[1])
+    assert prefilter
+    search = ExactSearch(batch, METRICS[metric], Rows("vectors", vectors))
     chunk = Rows("queries", queries).stage(batch, range(len(queries)))
-    lists = search.select(chunk, Wanted(k), sieve_of(METRICS[metric]))
+    lists = search.run(Pass(prefilter, prefilter.ranked_for(k)), chunk, Wanted(k))
     return download(batch, lists.span)[1::2].reshape(-1, k)

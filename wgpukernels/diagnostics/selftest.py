@@ -25,9 +25,10 @@ from .. import (
     to_device,
     topk,
 )
+from ..index.codecs import CODECS, Codec
 from ..reduction import functions as reductions
 from ..runtime.host import Array
-from .fast_paths import expanded_distances, sieved_ids
+from .fast_paths import expanded_distances, int8_prefiltered_ids
 from .info import info
 from .samples import recall, sample_vectors
 
@@ -190,23 +191,27 @@ def _check_knn(metric: str) -> float:
     return _neighbor_error(knn(queries, vectors, 10, metric), _all_pairs(_FORMULAS[metric], queries, vectors))
 
 
-def _check_sieve(metric: str) -> float:
+def _check_int8_prefilter(metric: str) -> float:
     queries, vectors = _points(40, 22)[:, :36], _points(3000, 23)[:, :36]
-    exact, ids = _all_pairs(_FORMULAS[metric], queries, vectors), sieved_ids(queries, vectors, 3, metric)
+    exact, ids = (
+        _all_pairs(_FORMULAS[metric], queries, vectors),
+        int8_prefiltered_ids(queries, vectors, 3, metric),
+    )
     return _error(np.take_along_axis(exact, ids, axis=1), np.sort(exact)[:, :3])
 
 
 def _check_radius_search() -> float:
     queries, vectors = _points(40, 12)[:, :9].round(), _points(3000, 13)[:, :9].round()
     counts = (_all_pairs(_FORMULAS["sqeuclidean"], queries, vectors) <= 4).sum(axis=1)
-    return _error(np.diff(radius_search(queries, vectors, 2)[0]), counts)
+    return max(_error(np.diff(radius_search(queries[:n], vectors, 2)[0]), counts[:n]) for n in (1, 40))
 
 
-def _check_flat_index() -> float:
+def _check_flat_index(codec: Codec) -> float:
     queries, vectors = _points(5, 14), _points(300, 15)
-    index = FlatIndex(vectors.shape[1], storage="float16")
+    index = FlatIndex(vectors.shape[1], storage=codec.name)
     index.add(vectors)
-    exact = _all_pairs(_FORMULAS["euclidean"], queries, vectors.astype(np.float16))
+    index.compact()
+    exact = _all_pairs(_FORMULAS["euclidean"], queries, codec.rounded(vectors))
     return _neighbor_error(index.search(queries, 10), exact)
 
 
@@ -261,9 +266,10 @@ def _checks() -> Iterator[_Check]:
     yield _Check("filter_by_similarity", _check_filter, 0)
     for metric in ("cosine", "euclidean", "dot"):
         yield _Check(f"knn {metric}", partial(_check_knn, metric))
-        yield _Check(f"knn {metric}, by bytes", partial(_check_sieve, metric))
+        yield _Check(f"knn {metric}, by int8", partial(_check_int8_prefilter, metric))
     yield _Check("radius_search", _check_radius_search, 0)
-    yield _Check("FlatIndex, float16", _check_flat_index)
+    for name, codec in CODECS.items():
+        yield _Check(f"FlatIndex, {name}", partial(_check_flat_index, codec))
     yield _Check("reductions", _check_reductions)
     for loss in ("frobenius", "kl"):
         yield _Check(f"nmf {loss}", partial(_check_nmf, loss))

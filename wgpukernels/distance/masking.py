@@ -1,9 +1,6 @@
-"""Overwriting the scores of rows whose width is not the query's: the host side of `wgsl/mask.wgsl`."""
+"""Overwriting the scores of rows of another width: the host side of `wgsl/distance/mask.wgsl`."""
 
-import numpy as np
-from numpy.typing import ArrayLike
-
-from ..inputs.arguments import AnyArray, real_array
+from ..inputs.arrays import AnyArray
 from ..inputs.rows import stage_values
 from ..runtime.buffers import Buffer
 from ..runtime.launcher import Batch
@@ -11,18 +8,6 @@ from ..runtime.limits import ceil_div
 from ..runtime.shaders import kernel
 from ..tiles.destination import Destination, Writer
 from ..tiles.layout import Block, Placement
-
-_THREADS = 256
-
-
-def row_widths(dims: ArrayLike, vectors: AnyArray) -> AnyArray:
-    widths, (rows, columns) = real_array("dims", dims), vectors.shape
-    if widths.shape != (rows,):
-        raise ValueError(f"dims must have shape ({rows},), one width for each vector, got {widths.shape}")
-    if isinstance(widths, np.ndarray):
-        for row in np.flatnonzero(~((widths >= 0) & (widths <= columns) & (widths == np.floor(widths))))[:1]:
-            raise ValueError(f"dims[{row}] is {widths[row]}, and must be a whole number from 0 to {columns}")
-    return widths
 
 
 class Masked:
@@ -42,11 +27,11 @@ class Masked:
 
         def write_and_mask(output: Buffer, placement: Placement) -> None:
             writer(output, placement)
-            across = ceil_div(placement.columns, _THREADS)
+            threads = self._batch.tuning.elementwise_threads
+            across = ceil_div(placement.columns, threads)
             self._batch.launch(
-                kernel("mask"),
-                reads=[widths.buffer],
-                writes=[output],
+                kernel("distance/mask", threads=threads),
+                {"widths": widths.buffer, "scores": output},
                 groups=(placement.end_row - placement.first_row) * across,
                 params={**placement.params, **self._params, "across": across, "widths_offset": widths.offset},
             )

@@ -5,15 +5,15 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..inputs.arguments import AnyArray, check_out, empty_result, real_rows
-from ..inputs.float32_conversion import narrowed_rows
+from ..inputs.arrays import AnyArray, check_out, check_width, empty_result, real_rows
+from ..inputs.float32_conversion import float32_rows
+from ..metrics.formula import UNIT
 from ..runtime.array import DeviceArray, device_for, location
 from ..runtime.buffers import Span
 from ..runtime.host import Array, copy_in_parallel
 from ..runtime.launcher import Batch
 from ..runtime.transfer import Downloads
 from ..tiles.packing import prepare
-from ..tiles.tiling import check_width
 
 
 def normalize(x: ArrayLike, *, out: AnyArray | None = None) -> AnyArray:
@@ -23,7 +23,7 @@ def normalize(x: ArrayLike, *, out: AnyArray | None = None) -> AnyArray:
     """
     array = real_rows("x", x)
     device = device_for(array, out)
-    check_width(device.limits, x=array)
+    check_width(device, x=array)
     if out is None:
         resident = isinstance(array, DeviceArray)
         out = empty_result(device if resident else None, array.shape, np.float32, "pass out=x")
@@ -31,12 +31,12 @@ def normalize(x: ArrayLike, *, out: AnyArray | None = None) -> AnyArray:
         check_out(out, array.shape, np.dtype(np.float32), **({} if _is_same(array, out) else {"x": array}))
     if not out.size:
         return out
-    (rows,) = narrowed_rows("row scale", x=array)
+    (rows,) = float32_rows("row scale", x=array)
     batch, limits = Batch(device), device.limits
     downloads = Downloads(batch)
     most_words = limits.chunk_words if isinstance(out, DeviceArray) else limits.staging_words
-    for part in rows.parts(limits, most_words // rows.dim):
-        unit = prepare(batch, rows.stage(batch, part), "unit", padded=False)
+    for part in rows.partition(limits).parts(most_words // rows.dim):
+        unit = prepare(batch, rows.stage(batch, part), UNIT, padded=False)
         span = Span(unit.buffer, 0, len(part) * rows.dim)
         if isinstance(out, DeviceArray):
             storage, words = location(out)

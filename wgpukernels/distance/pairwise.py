@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..inputs.arguments import AnyArray, check_out, empty_result, real_matrix
-from ..metrics.resolution import resolve_metric
+from ..inputs.arrays import AnyArray, check_out, check_width, empty_result, real_matrix
+from ..metrics.resolution import operand_rows, resolve_metric
 from ..runtime.array import DeviceArray, device_for
 from ..runtime.launcher import Batch
+from ..tiles.all_pairs import AllPairs
 from ..tiles.destination import destination_for
 from ..tiles.layout import Condensed, Dense, Layout
-from ..tiles.tiling import AllPairs, check_width
 from .recorded_pairs import is_small, run_small
 
 _SIZE_ADVICE = "pass a np.memmap as out=, work on slices of the rows, or use knn if the nearest will do"
@@ -64,21 +64,21 @@ def _distances(
     progress: bool | None,
 ) -> AnyArray:
     device = device_for(*inputs.values(), out)
-    check_width(device.limits, **inputs)
+    check_width(device, **inputs)
     fresh = out is None
     if out is not None:
         check_out(out, layout.shape, np.dtype(np.float32), **inputs)
     else:
         resident = any(isinstance(array, DeviceArray) for array in inputs.values())
         out = empty_result(device if resident else None, layout.shape, np.float32, _SIZE_ADVICE)
-    resolved = resolve_metric(metric_argument, options, list(inputs.values()))
+    metric = resolve_metric(metric_argument, options, list(inputs.values()))
     if out.size == 0:
         return out
-    operands = resolved.rows(device, **inputs)
-    if isinstance(out, np.ndarray) and not progress and is_small(device, resolved.metric, operands, out):
-        run_small(device, resolved.metric, resolved.p, layout, operands, out)
+    operands = operand_rows(metric, device, **inputs)
+    if isinstance(out, np.ndarray) and not progress and is_small(device, operands, out):
+        run_small(device, metric, layout, operands, out)
         return out
     batch = Batch(device)
     destination = destination_for(batch, layout, out, fresh=fresh)
-    AllPairs(batch, resolved.metric, resolved.p, operands[0], operands[-1], layout).run(destination, progress)
+    AllPairs(batch, metric, operands[0], operands[-1], layout).run(destination, progress)
     return out

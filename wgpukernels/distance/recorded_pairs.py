@@ -1,38 +1,36 @@
 """Small matrices from and to the host, where planning would take longer than the round trip."""
 
-from functools import lru_cache
+from dataclasses import replace
 
 import numpy as np
 
+from ..inputs.chunk import FLOAT32
 from ..inputs.rows import Rows
-from ..metrics.table import Metric
+from ..metrics.spec import Family, MetricSpec
 from ..runtime.array import empty_on_device, location
 from ..runtime.device import Device
 from ..runtime.host import Array
 from ..runtime.launcher import Batch, Recording
+from ..runtime.recorded_calls import RecordedCalls
 from ..runtime.transfer import download
+from ..tiles.all_pairs import AllPairs
 from ..tiles.destination import DeviceDestination
 from ..tiles.layout import Layout
-from ..tiles.tiling import AllPairs
 
-# A recording keeps its operands, their packed copies and its result.
-_MOST_WORDS = 1 << 17
 _KEPT_SHAPES = 16
 _ADVICE = "free some device memory"
 
 
 class _Recorded:
-    """The commands for one metric and shape. One thread at a time may run them."""
+    """The commands for one metric and shape, with its operands, their packed copies and its result."""
 
-    def __init__(
-        self, device: Device, metric: Metric, p: float, layout: Layout, *shapes: tuple[int, int]
-    ) -> None:
+    def __init__(self, device: Device, metric: MetricSpec, layout: Layout, *shapes: tuple[int, int]) -> None:
         self._recording = recording = Recording(device)
         arrays = [empty_on_device(device, shape, np.float32, _ADVICE) for shape in (*shapes, layout.shape)]
         left, right = Rows("", arrays[0]), Rows("", arrays[-2])
-        AllPairs(recording, metric, p, left, right, layout).run(
-            DeviceDestination(recording, layout, arrays[-1]), False
-        )
+        # The operands only seem resident: a result for the host takes no fast path that changes its bits.
+        job = AllPairs(recording, replace(metric, family=Family.GENERAL), left, right, layout)
+        job.run(DeviceDestination(recording, layout, arrays[-1]), False)
         *self._inputs, self._output = (
             storage.window(recording, words) for storage, words in map(location, arrays)
         )
@@ -45,29 +43,27 @@ class _Recorded:
         out[...] = download(batch, self._output).view(np.float32).reshape(out.shape)
 
 
-@lru_cache(_KEPT_SHAPES)
-def _idle(*_: object) -> list[_Recorded]:
-    return []
+_calls = RecordedCalls[_Recorded](_KEPT_SHAPES)
 
 
-def is_small(device: Device, metric: Metric, operands: list[Rows], out: Array) -> bool:
-    most, panel = min(_MOST_WORDS, device.limits.page_words), metric.tile.width
+def is_small(device: Device, operands: list[Rows], out: Array) -> bool:
+    tuning = device.tuning
+    most, panel = (
+        min(tuning.recorded_words, device.limits.page_words),
+        max(tuning.tile_height, tuning.tile_width),
+    )
     return out.size <= most and all(
-        not (rows.resident or rows.columns)
+        not (rows.resident or rows.weights)
+        and rows.encoding == FLOAT32
         and 0 < (rows.count + panel) * rows.dim <= most
-        and type(rows) is Rows
         for rows in operands
     )
 
 
-def run_small(
-    device: Device, metric: Metric, p: float, layout: Layout, operands: list[Rows], out: Array
-) -> None:
+def run_small(device: Device, metric: MetricSpec, layout: Layout, operands: list[Rows], out: Array) -> None:
     shapes = [(rows.count, rows.dim) for rows in operands]
-    idle = _idle(device, metric, p, layout, *shapes)
-    try:
-        recorded = idle.pop()
-    except IndexError:
-        recorded = _Recorded(device, metric, p, layout, *shapes)
-    recorded.run(operands, out)
-    idle[:] = [recorded]
+    _calls.run(
+        (device, device.tuning, metric.formula, *metric.constants.values(), layout, *shapes),
+        lambda: _Recorded(device, metric, layout, *shapes),
+        lambda recorded: recorded.run(operands, out),
+    )

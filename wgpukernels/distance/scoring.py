@@ -5,24 +5,28 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..inputs.arguments import AnyArray, empty_result, real_matrix, real_number, real_rows
-from ..inputs.float32_conversion import narrowed_rows
-from ..metrics.table import METRICS, Metric
+from ..inputs.arrays import AnyArray, check_width, empty_result, real_matrix, real_rows, row_widths
+from ..inputs.float32_conversion import float32_rows
+from ..inputs.scalars import real_number
+from ..metrics.formulas import inner_product
+from ..metrics.spec import MetricSpec
+from ..metrics.table import METRICS
 from ..runtime.array import DeviceArray, device_for
 from ..runtime.launcher import Batch
+from ..tiles.all_pairs import AllPairs
 from ..tiles.destination import destination_for
 from ..tiles.layout import Dense
-from ..tiles.streaming import Stream, is_few
-from ..tiles.tiling import AllPairs, check_width
-from .masking import Masked, row_widths
+from ..tiles.streaming import Stream
+from .masking import Masked
 
 _SIZE_ADVICE = "score slices of the queries, or use knn if the best will do"
 
-_COSINE = replace(METRICS["cosine"], finish="cosine_score(sum, row_note | column_note, params.p)")
-assert METRICS["dot"].rescue
-_PRODUCT = replace(
-    METRICS["dot"], finish="sum", rescue=replace(METRICS["dot"].rescue, finish="times_pow2(sum, SHRINK)")
+_COSINE = MetricSpec(
+    "cosine similarity",
+    METRICS["cosine"].formula._replace(finish="cosine_score(sum, row_stats | column_stats, params.invalid)"),
+    invariance="row scale",
 )
+_PRODUCT = MetricSpec("inner product", inner_product())
 
 
 def cosine_similarity(
@@ -38,9 +42,10 @@ def cosine_similarity(
     A pair with a zero vector scores `invalid`. `normalized=True` trusts every row to have norm 1.
     `dims` gives each row's own width in a padded store; a row not as wide as the queries scores `invalid`.
     """
-    metric, invalid = _PRODUCT if normalized else _COSINE, real_number("invalid", invalid)
+    invalid = real_number("invalid", invalid)
+    metric = _PRODUCT if normalized else replace(_COSINE, constants={"invalid": invalid})
     if dims is None:
-        return _scores(metric, *_operands(queries, vectors), invalid)
+        return _scores(metric, *_operands(queries, vectors))
     left, right = real_rows("queries", queries), real_matrix("vectors", vectors)
     return _scores(metric, left, right, invalid, row_widths(dims, right))
 
@@ -61,24 +66,29 @@ def _operands(queries: ArrayLike, vectors: ArrayLike) -> tuple[AnyArray, AnyArra
 
 
 def _scores(
-    metric: Metric, queries: AnyArray, vectors: AnyArray, invalid: float = 0.0, widths: AnyArray | None = None
+    metric: MetricSpec,
+    queries: AnyArray,
+    vectors: AnyArray,
+    invalid: float = 0.0,
+    widths: AnyArray | None = None,
 ) -> AnyArray:
     device = device_for(queries, vectors, widths)
-    check_width(device.limits, queries=queries, vectors=vectors)
+    check_width(device, queries=queries, vectors=vectors)
     resident = any(isinstance(array, DeviceArray) for array in (queries, vectors, widths))
     shape = (*queries.shape[:-1], len(vectors))
     out = empty_result(device if resident else None, shape, np.float32, _SIZE_ADVICE)
     if not out.size:
         return out
     batch, dim = Batch(device), min(queries.shape[-1], vectors.shape[1])
-    operands = narrowed_rows(metric.invariance, queries=queries, vectors=vectors)
+    operands = float32_rows(metric.invariance, queries=queries, vectors=vectors)
     left, right = (rows.first_columns(dim) for rows in operands)
     layout = Dense(left.count, right.count)
     destination = destination_for(batch, layout, out, fresh=True)
     if widths is not None:
         destination = Masked(batch, destination, widths, queries.shape[-1], invalid)
-    if is_few(left.count, dim) and dim:
-        Stream(batch, metric, invalid, dim).score(left, right, destination, None)
+    if left.count < batch.tuning.fewest_tiled(dim) and dim:
+        stream = Stream(device.limits, batch.tuning, metric.formula, metric.constants, dim)
+        stream.score(batch, left, right, destination)
     else:
-        AllPairs(batch, metric, invalid, left, right, layout).run(destination, None)
+        AllPairs(batch, metric, left, right, layout).run(destination, None)
     return out

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..inputs.arguments import AnyArray, any_array, check_out
+from ..inputs.arrays import AnyArray, any_array, check_out
 from ..runtime.array import DeviceArray, device_for, empty_on_device, location
 from ..runtime.buffers import Buffer, Span
 from ..runtime.host import Array, empty_on_host
@@ -144,9 +144,11 @@ class _Conversion:
         mode = "verify" if faults else "expand" if self._layout.condensed else "condense"
         down = ceil_div(placement.end_row - placement.first_row, _GROUP_SIDE)
         self.batch.launch(
-            kernel("squareform", mode=mode),
-            reads=[staged.buffer, other] if faults else [staged.buffer],
-            writes=[faults or other],
+            kernel("distance/squareform", mode=mode),
+            {
+                "source": staged.buffer,
+                **({"square": other, "faults": faults} if faults else {"output": other}),
+            },
             groups=down * ceil_div(placement.columns, _GROUP_SIDE),
             params={
                 **placement.params,

@@ -1,11 +1,11 @@
-"""A matrix of any size, as blocks: the host side of `wgsl/blocks_in.wgsl` and `wgsl/blocks_out.wgsl`."""
+"""A matrix of any size, as blocks: the host side of `wgsl/factorization/blocks_*.wgsl`."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
 
-from ..inputs.arguments import AnyArray
+from ..inputs.arrays import AnyArray
 from ..inputs.rows import Rows
 from ..reduction.fold import BLOCK, Feed
 from ..runtime.buffers import Buffer
@@ -18,7 +18,6 @@ from ..tiles.layout import Block, Dense, Placement
 from .products import PADDING, Matrix
 
 _TILE_SIDE = 32
-_THREADS = 256
 
 Grid = dict[tuple[int, int], Matrix]
 
@@ -29,8 +28,8 @@ class Blocks:
 
     row_bands: list[range]
     column_bands: list[range]
-    straight: Grid  # by row band and column band
-    turned: Grid  # the transpose's blocks, by its own bands
+    row_major: Grid  # by row band and column band
+    transposed: Grid  # the transpose's blocks, by its own bands
 
     @classmethod
     def zeros(cls, batch: Batch, row_bands: list[range], column_bands: list[range]) -> "Blocks":
@@ -40,40 +39,43 @@ class Blocks:
         check_size(batch.device, 2 * sum(heights) * sum(widths))
         blocks = cls(row_bands, column_bands, {}, {})
         for (i, height), (j, width) in product(enumerate(heights), enumerate(widths)):
-            blocks.straight[i, j] = Matrix(batch.scratch(height * width).buffer, height, width)
-            blocks.turned[j, i] = Matrix(batch.scratch(height * width).buffer, width, height)
-            batch.clear(blocks.straight[i, j].span)
-            batch.clear(blocks.turned[j, i].span)
+            blocks.row_major[i, j] = Matrix(batch.scratch(height * width).buffer, height, width)
+            blocks.transposed[j, i] = Matrix(batch.scratch(height * width).buffer, width, height)
+            batch.clear(blocks.row_major[i, j].span)
+            batch.clear(blocks.transposed[j, i].span)
         return blocks
 
     @property
-    def transposed(self) -> "Blocks":
-        return Blocks(self.column_bands, self.row_bands, self.turned, self.straight)
+    def T(self) -> "Blocks":
+        return Blocks(self.column_bands, self.row_bands, self.transposed, self.row_major)
 
     @property
     def partials(self) -> int:
-        return sum(ceil_div(block.span.words, BLOCK) for block in self.straight.values())
+        return sum(ceil_div(block.span.words, BLOCK) for block in self.row_major.values())
 
     @property
     def feed(self) -> Feed:
         """Every value, and the padding's zeros."""
-        return Feed(lambda: ([block.span] for block in self.straight.values()), self.partials)
+        return Feed(lambda: ([block.span] for block in self.row_major.values()), self.partials)
 
     def load(self, batch: Batch, source: Rows, power: int) -> None:
         """Copy the matrix in, times 2**power."""
         limits = batch.device.limits
-        for part in source.parts(
-            limits, source.count if source.resident else limits.staging_words // source.dim
+        for part in source.partition(limits).parts(
+            source.count if source.resident else limits.staging_words // source.dim
         ):
             chunk = source.stage(batch, part)
             for i, rows in self._crossed(part):
                 for j, columns in enumerate(self.column_bands):
-                    straight, turned = self.straight[i, j], self.turned[j, i]
+                    row_major, transposed = self.row_major[i, j], self.transposed[j, i]
                     across = ceil_div(len(columns), _TILE_SIDE)
                     batch.launch(
-                        kernel("blocks_in"),
-                        reads=[chunk.buffer],
-                        writes=[straight.buffer, turned.buffer],
+                        kernel("factorization/blocks_in"),
+                        {
+                            "source": chunk.buffer,
+                            "row_major": row_major.buffer,
+                            "transposed": transposed.buffer,
+                        },
                         groups=ceil_div(len(rows), _TILE_SIDE) * across,
                         params={
                             "source_offset": chunk.offset
@@ -84,8 +86,8 @@ class Blocks:
                             "columns": len(columns),
                             "across": across,
                             "first_row": rows.start - self.row_bands[i].start,
-                            "straight_stride": straight.columns,
-                            "turned_stride": turned.columns,
+                            "row_major_stride": row_major.columns,
+                            "transposed_stride": transposed.columns,
                             "power": power,
                         },
                     )
@@ -98,19 +100,21 @@ class Blocks:
 
     def store(self, batch: Batch, out: AnyArray, power: int) -> None:
         """Copy the matrix out, times 2**power."""
-        destination = destination_for(batch, Dense(*out.shape), out)
+        destination, threads = (
+            destination_for(batch, Dense(*out.shape), out),
+            batch.tuning.elementwise_threads,
+        )
 
         def write(block: Matrix, top: int, output: Buffer, placement: Placement) -> None:
             source = {"source_offset": top * block.columns, "source_stride": block.columns, "power": power}
             batch.launch(
-                kernel("blocks_out"),
-                reads=[block.buffer],
-                writes=[output],
-                groups=ceil_div((placement.end_row - placement.first_row) * placement.columns, _THREADS),
+                kernel("factorization/blocks_out", threads=threads),
+                {"source": block.buffer, "output": output},
+                groups=ceil_div((placement.end_row - placement.first_row) * placement.columns, threads),
                 params={**placement.params, **source},
             )
 
-        for (i, j), block in self.straight.items():
+        for (i, j), block in self.row_major.items():
             band, columns = self.row_bands[i], self.column_bands[j]
             for rows in split(band, destination.block_items // len(columns)):
                 destination.write(Block(rows, columns), partial(write, block, rows.start - band.start))

@@ -6,15 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..inputs.arguments import (
-    AnyArray,
-    empty_result,
-    non_negative,
-    one_of,
-    positive_int,
-    real_matrix,
-    whole_number,
-)
+from ..inputs.arrays import AnyArray, empty_result, real_matrix
+from ..inputs.scalars import non_negative, one_of, positive_int, whole_number
 from ..runtime.array import DeviceArray, device_for
 from ..runtime.launcher import Batch
 from ..runtime.progress import progress_bar

@@ -1,23 +1,18 @@
-"""Matrix products by the tile loop: the host side of `wgsl/product.wgsl` and `wgsl/splits.wgsl`."""
+"""Matrix products by the tile loop: the host side of `wgsl/factorization/product.wgsl` and `splits.wgsl`."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
-from ..metrics.table import METRICS
+from ..metrics.formulas import PRODUCT
 from ..runtime.buffers import Buffer, Span
 from ..runtime.launcher import Batch
 from ..runtime.limits import ceil_div
 from ..runtime.shaders import kernel
-from ..tiles.tiling import TERMS_PER_RESULT
+from ..runtime.tuning import TILE_STEP
+from ..tiles.tile_loop import TERMS_PER_RESULT, TileLoop
 
-_PRODUCT = replace(METRICS["dot"], finish="sum", rescue=None)
-_TILE = _PRODUCT.tile
 # Both sides of a `Matrix` are multiples of this.
-PADDING = _TILE.step
+PADDING = TILE_STEP
 
-# A product with fewer tiles than this splits its depth, into parts of at least so many steps.
-_BUSY_GROUPS = 768
-_LEAST_STEPS = 8
 _QUADS_PER_SUM = 16
 
 
@@ -45,23 +40,31 @@ class Multiplier:
         self.terms = 0
         self._batch = batch
         self._submitted_terms = 0
-        words = min(_BUSY_GROUPS * _TILE.height * _TILE.width, batch.device.limits.page_words)
+        self._tiling = TileLoop.of(
+            batch.tuning, PRODUCT, dim=0
+        )  # a product is not blocked, whatever its depth
+        tile = self._tiling.tile
+        words = min(batch.tuning.product_groups * tile.height * tile.width, batch.device.limits.page_words)
         self._partials = batch.scratch(words)
 
     def multiply(self, left: Matrix, right: Matrix, output: Buffer, *, adding: bool = False) -> Matrix:
         """Write or add the transpose of `left` times `right`."""
-        result, steps = Matrix(output, left.columns, right.columns), left.rows // _TILE.step
-        tiles = ceil_div(result.rows, _TILE.height) * ceil_div(result.columns, _TILE.width)
-        splits = min(_BUSY_GROUPS // tiles, steps // _LEAST_STEPS, self._partials.words // result.span.words)
+        result, steps = Matrix(output, left.columns, right.columns), left.rows // TILE_STEP
+        tile, tuning = self._tiling.tile, self._batch.tuning
+        tiles = ceil_div(result.rows, tile.height) * ceil_div(result.columns, tile.width)
+        splits = min(
+            tuning.product_groups // tiles,
+            steps // tuning.product_split_steps,
+            self._partials.words // result.span.words,
+        )
         if splits < 2:
             self._launch("add" if adding else "store", left, right, output, steps)
             return result
         split_steps, quads = ceil_div(steps, splits), result.span.words // 4
         self._launch("store", left, right, self._partials.buffer, split_steps)
         self._batch.launch(
-            kernel("splits"),
-            reads=[self._partials.buffer],
-            writes=[output],
+            kernel("factorization/splits"),
+            {"partials": self._partials.buffer, "output": output},
             groups=ceil_div(quads, _QUADS_PER_SUM),
             params={"quads": quads, "splits": ceil_div(steps, split_steps), "adding": int(adding)},
         )
@@ -69,7 +72,7 @@ class Multiplier:
 
     def divide(self, dividend: Matrix, left: Matrix, right: Matrix, output: Buffer, floor: float) -> Matrix:
         """Write `dividend` over that product, which is first raised to `floor`."""
-        self._launch("divide", left, right, output, left.rows // _TILE.step, dividend.buffer, floor)
+        self._launch("divide", left, right, output, left.rows // TILE_STEP, dividend.buffer, floor)
         return dividend._replace(buffer=output)
 
     def _launch(
@@ -82,17 +85,17 @@ class Multiplier:
         dividend: Buffer | None = None,
         floor: float = 0.0,
     ) -> None:
-        steps = left.rows // _TILE.step
-        tile_rows, tile_columns = ceil_div(left.columns, _TILE.height), ceil_div(right.columns, _TILE.width)
-        terms = tile_rows * _TILE.height * tile_columns * _TILE.width * (left.rows + TERMS_PER_RESULT)
+        steps, tile = left.rows // TILE_STEP, self._tiling.tile
+        tile_rows, tile_columns = ceil_div(left.columns, tile.height), ceil_div(right.columns, tile.width)
+        terms = tile_rows * tile.height * tile_columns * tile.width * (left.rows + TERMS_PER_RESULT)
         if self.terms + terms - self._submitted_terms > self._batch.device.limits.submission_terms:
             self._batch.submit_paced()
             self._submitted_terms = self.terms
         self.terms += terms
+        buffers = {"left": left.buffer, "right": right.buffer, "output": output}
         self._batch.launch(
-            kernel("product", metric=_PRODUCT, tile=_TILE, blocks=1, ending=ending),
-            reads=[left.buffer, right.buffer, dividend or left.buffer],
-            writes=[output],
+            kernel("factorization/product", tiling=self._tiling, ending=ending),
+            {**buffers, "dividend": dividend} if dividend else buffers,
             groups=tile_rows * tile_columns * ceil_div(steps, split_steps),
             params={
                 "rows": left.columns,

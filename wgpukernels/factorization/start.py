@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..inputs.arguments import AnyArray
+from ..inputs.arrays import AnyArray
+from ..inputs.row_checks import refuse_first
 from ..inputs.rows import Rows
-from ..reduction.feeding import refuse_first
 from ..reduction.fold import MAX, MIN, SUM, reduce
 from ..runtime.launcher import Batch
 from ..runtime.limits import Limits, round_up, split

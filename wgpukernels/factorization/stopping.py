@@ -29,7 +29,7 @@ class ChangeRule:
 
     def __init__(self, batch: Batch, h: Blocks, tol: float) -> None:
         self._batch, self._tol = batch, tol
-        self._pairs = [(block.span, batch.scratch(block.span.words)) for block in h.straight.values()]
+        self._pairs = [(block.span, batch.scratch(block.span.words)) for block in h.row_major.values()]
         self._feed = Feed(self._pairs.copy, h.partials)
         self._remember()
 

@@ -1,4 +1,4 @@
-"""The multiplicative updates, and the loss: the host side of `wgsl/update.wgsl`."""
+"""The multiplicative updates, and the loss: the host side of `wgsl/factorization/update.wgsl`."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,7 @@ from .start import Start
 _FLOOR = float(np.finfo(np.float32).eps)
 _LEAST_IN_H = float(np.finfo(np.float64).eps)
 _LEAST_FLOOR = 2.0**-90  # keeps sums of ratios finite
-_VALUES_PER_GROUP = 4096
+_VALUES_PER_THREAD = 16
 
 
 class Updates:
@@ -33,41 +33,48 @@ class Updates:
         self._floor = max(_FLOOR * self._shrink**2, _LEAST_FLOOR)
         self._iteration = recording = Recording(batch.device)
         self._products = Multiplier(recording)
-        rank = w.straight[0, 0].columns
-        largest = max(w.straight[0, 0].span.words, h.straight[0, 0].span.words)
+        rank = w.row_major[0, 0].columns
+        largest = max(w.row_major[0, 0].span.words, h.row_major[0, 0].span.words)
         self._numerator, self._denominator = (recording.scratch(largest).buffer for _ in range(2))
         self._gram = recording.scratch(rank * rank).buffer
-        self._ratios = recording.scratch(v.straight[0, 0].span.words if kl else 0).buffer
+        self._ratios = recording.scratch(v.row_major[0, 0].span.words if kl else 0).buffer
         self._ones = upload_table(batch.device, np.ones(PADDING, np.float32))
-        self._record(v, w, h.transposed, least=0.0)
-        self._record(v.transposed, h.transposed, w, least=_LEAST_IN_H * self._shrink if kl else 0.0)
+        self._record(v, w, h.T, least=0.0)
+        self._record(v.T, h.T, w, least=_LEAST_IN_H * self._shrink if kl else 0.0)
         self._unwaited_terms = 0
 
     def _record(self, x: Blocks, factor: Blocks, other: Blocks, least: float) -> None:
         """Improve `factor`, where X is near it times the transpose of `other`."""
-        products, others = self._products, list(other.straight.values())
+        products, others = self._products, list(other.row_major.values())
+        threads = self._batch.tuning.elementwise_threads
         for j, block in enumerate(others):  # the Gram matrix, or under KL the column sums
             left = Matrix(self._ones, block.rows, PADDING, repeated=True) if self._kl else block
             gram = products.multiply(left, block, self._gram, adding=j > 0)
-        for (i, _), straight in factor.straight.items():
-            turned = factor.turned[0, i]
+        for (i, _), row_major in factor.row_major.items():
+            transposed = factor.transposed[0, i]
             for j, block in enumerate(others):
-                left = x.turned[j, i]
+                left = x.transposed[j, i]
                 if self._kl:
-                    left = products.divide(left, other.turned[0, j], turned, self._ratios, self._floor)
+                    left = products.divide(
+                        left, other.transposed[0, j], transposed, self._ratios, self._floor
+                    )
                 products.multiply(left, block, self._numerator, adding=j > 0)
             if self._kl:
                 denominator = gram._replace(repeated=True)
             else:
-                denominator = products.multiply(turned, gram, self._denominator)
+                denominator = products.multiply(transposed, gram, self._denominator)
             self._iteration.launch(
-                kernel("update"),
-                reads=[self._numerator, denominator.buffer],
-                writes=[straight.buffer, turned.buffer],
-                groups=ceil_div(straight.span.words, _VALUES_PER_GROUP),
+                kernel("factorization/update", threads=threads),
+                {
+                    "numerators": self._numerator,
+                    "denominators": denominator.buffer,
+                    "row_major": row_major.buffer,
+                    "transposed": transposed.buffer,
+                },
+                groups=ceil_div(row_major.span.words, _VALUES_PER_THREAD * threads),
                 params={
-                    "bands": straight.rows // 4,
-                    "quads": straight.columns // 4,
+                    "bands": row_major.rows // 4,
+                    "quads": row_major.columns // 4,
                     "denominator_stride": denominator.stride_quads,
                     "floor": _FLOOR,
                     "least": least,
@@ -88,11 +95,11 @@ class Updates:
         epsilon = max(DEFAULT_EPSILON * (scale or self._shrink**2), LEAST_EPSILON)
 
         def pieces() -> Iterator[list[Span]]:
-            products, wh = Multiplier(self._batch), self._batch.scratch(self._v.straight[0, 0].span.words)
-            for (i, j), block in self._v.straight.items():
+            products, wh = Multiplier(self._batch), self._batch.scratch(self._v.row_major[0, 0].span.words)
+            for (i, j), block in self._v.row_major.items():
                 yield [
                     block.span,
-                    products.multiply(self._w.turned[0, i], self._h.straight[0, j], wh.buffer).span,
+                    products.multiply(self._w.transposed[0, i], self._h.row_major[0, j], wh.buffer).span,
                 ]
 
         self._unwaited_terms = 0

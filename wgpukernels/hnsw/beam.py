@@ -1,8 +1,7 @@
-"""Sizing the kernels that keep a beam, and starting `wgsl/walk.wgsl`."""
+"""Sizing the kernels that keep a beam, and starting `wgsl/hnsw/walk.wgsl`."""
 
 from typing import NamedTuple
 
-from ..neighbors.metrics import SEARCH_METRICS
 from ..runtime.buffers import Buffer
 from ..runtime.launcher import Batch
 from ..runtime.limits import LOOP_BUDGET, ceil_div
@@ -18,7 +17,7 @@ _HEADER_ENTRIES = 4
 _TERM_COST = 16
 # A walk expands its beam once over, plus about this many nodes on the way in.
 _APPROACH_STEPS = 32
-_TWINS_LEVEL = -1
+_DUPLICATES_LEVEL = -1
 
 
 class BeamShape(NamedTuple):
@@ -35,20 +34,21 @@ def _power_of_two(least: int) -> int:
 
 
 def beam_shape(graph: ResidentGraph, beam: int) -> BeamShape:
+    tuning = graph.device.tuning
     fan = max(_power_of_two(max(graph.links.base_width, graph.links.upper_width)), 32)
     capacity = max(_power_of_two(beam), 64)
-    team = 8 if graph.records.quads > 32 and fan <= 64 else 4
-    threads = max(fan, capacity // _ENTRIES_PER_THREAD, 64)
+    team = tuning.walk_team if graph.records.quads > 32 and fan <= 64 else 4
+    threads = max(fan, capacity // _ENTRIES_PER_THREAD, tuning.walk_threads)
     spare_words = _WORKGROUP_WORDS - 2 * capacity - fan * (team + 3)
-    # A smaller table lets more walks run at once, which short rows and narrow beams repay.
-    most_visited = 512 if graph.records.loads <= 32 and capacity <= 256 else 1024
+    short = graph.records.loads <= 32 and capacity <= 256
+    most_visited = tuning.walk_visited_short if short else tuning.walk_visited_long
     visited = min(most_visited, _power_of_two(spare_words) // 2)
-    return BeamShape(threads, fan, team, 8, capacity, visited)
+    return BeamShape(threads, fan, team, tuning.walk_unroll, capacity, visited)
 
 
-def beam_kernel(name: str, graph: ResidentGraph, shape: BeamShape, **inputs: int) -> Kernel:
-    metric, links = SEARCH_METRICS[graph.metric], graph.links.layout
-    return kernel(name, shape=shape, metric=metric, records=graph.records, links=links, **inputs)
+def beam_kernel(path: str, graph: ResidentGraph, shape: BeamShape, **inputs: int) -> Kernel:
+    formula, links = graph.metric.search_formula, graph.links.layout
+    return kernel(path, shape=shape, formula=formula, records=graph.records, links=links, **inputs)
 
 
 def state_words(beam: int) -> int:
@@ -93,16 +93,15 @@ class Walk:
     ) -> None:
         links = graph.links
         batch.launch(
-            beam_kernel("walk", graph, self._shape),
-            reads=[*graph.record_pages, *links.buffers, queries],
-            writes=[states],
+            beam_kernel("hnsw/walk", graph, self._shape),
+            {**graph.record_buffers, **links.buffers, "queries": queries, "states": states},
             groups=len(walks),
             params={
                 "first": walks.start,
                 "beam": self._beam,
                 "steps": steps,
                 "resume": resume,
-                "last_level": _TWINS_LEVEL if graph.has_twins else 0,
+                "last_level": _DUPLICATES_LEVEL if graph.has_duplicates else 0,
                 "nodes": links.nodes,
                 "node_room": links.node_room,
                 "entry": links.entry,

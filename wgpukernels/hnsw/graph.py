@@ -4,14 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..index.codecs import CODECS, Codec
+from ..inputs.float32_conversion import row_blocks
+from ..inputs.row_checks import check_squarable, check_walkable
+from ..metrics.spec import Family, MetricSpec
 from ..runtime.host import Array
-from .row_checks import check_peaks
 
 NO_LINK = 0xFFFFFFFF
-# Flags on the base links of a graph built here, shared with wgsl/lib/links.wgsl.
+# Flags on the base links of a graph built here, shared with wgsl/hnsw/lib/links.wgsl.
 PINNED = 1 << 31  # never pruned: these keep every node reachable
-TWIN = 1 << 30  # to a later copy of the same vector, and always in the last slot
-NODE_BITS = TWIN - 1
+DUPLICATE = 1 << 30  # to a later copy of the same vector, and always in the last slot
+NODE_BITS = DUPLICATE - 1
 
 DEFAULT_EF = 64
 # A thread reads one link, and WebGPU promises 256 threads.
@@ -35,8 +38,8 @@ class Layers(NamedTuple):
         """Tell which nodes were linked here: their lists start with a pin."""
         return _is_pinned(self.base_links[:, 0])
 
-    def has_twins(self) -> bool:
-        return bool(_is_twin(self.base_links[:, -1]).any())
+    def has_duplicates(self) -> bool:
+        return bool(_is_duplicate(self.base_links[:, -1]).any())
 
     def without_flags(self) -> "Layers":
         return self._replace(base_links=tidy_links(_unflagged(self.base_links)))
@@ -53,11 +56,13 @@ class Layers(NamedTuple):
             raise ValueError(f"a node has level {self.levels.max()}, and too few link lists for that")
         owners, layers = upper_rows(self.levels)
         for links, sources in ((self.base_links, np.arange(nodes)), (self.upper_links, owners)):
-            for row, slot in np.argwhere((links >= nodes) & (links != NO_LINK))[:1]:
+            if (outside := np.argwhere((links >= nodes) & (links != NO_LINK))).size:
+                row, slot = outside[0]
                 raise ValueError(f"node {sources[row]} links to node {links[row, slot]}, of only {nodes}")
         rows, slots = np.nonzero(self.upper_links != NO_LINK)
         targets = self.upper_links[rows, slots]
-        for bad in np.flatnonzero(self.levels[targets] < layers[rows])[:1]:
+        if (too_low := self.levels[targets] < layers[rows]).any():
+            bad = too_low.argmax()
             raise ValueError(
                 f"node {owners[rows[bad]]} links to node {targets[bad]} on layer {layers[rows[bad]]}, "
                 "which that node does not reach"
@@ -65,28 +70,35 @@ class Layers(NamedTuple):
 
 
 class Graph(NamedTuple):
-    vectors: Array  # float32 or float16 (nodes, dim)
+    vectors: Array  # a row for each node, as `codec` encodes it
     ids: Array  # int64 (nodes,)
     live: Array  # bool (nodes,); a removed node is walked through but never returned
     layers: Layers
+    dim: int
+    codec: Codec = CODECS["float32"]
 
-    def check(self, metric: str, *, imported: bool) -> None:
+    def check(self, metric: MetricSpec, *, imported: bool) -> None:
         """Raise `ValueError` for anything that would send a walk astray or make a distance wrong."""
         links = self.layers.base_links
         (self.layers if imported else self.layers._replace(base_links=_unflagged(links))).check()
         ids = np.sort(self.ids[self.live])
         if len(ids) and ids[0] < 0:
             raise ValueError(f"it has the id {ids[0]}; ids must be from 0 to 2**63 - 1")
-        for repeated in ids[1:][ids[1:] == ids[:-1]][:1]:
-            raise ValueError(f"the id {repeated} appears more than once")
+        if (repeated := ids[1:][ids[1:] == ids[:-1]]).size:
+            raise ValueError(f"the id {repeated[0]} appears more than once")
         if not self.vectors.size:
             return
-        peaks = np.maximum(self.vectors.max(axis=1), -self.vectors.min(axis=1)).astype(np.float32)
-        check_peaks(peaks, metric, lambda row: f"row {row}", first=imported)
-        if imported and metric == "cosine":
+        blocks = (self.codec.decode(block, self.dim) for block in row_blocks(self.vectors))
+        peaks = np.concatenate([np.maximum(block.max(axis=1), -block.min(axis=1)) for block in blocks])
+        check_walkable(peaks, "row {}".format, by_direction=metric.by_direction)
+        if imported and metric.family is Family.EUCLIDEAN:
+            check_squarable(peaks, "row {}".format)
+        if imported and metric.by_direction:
             norms = row_norms(self.vectors)
-            for row in np.flatnonzero((peaks > 0) & (np.abs(norms - 1) > _UNIT_TOLERANCE))[:1]:
-                raise ValueError(f"metric='cosine' needs unit rows, and row {row} has norm {norms[row]:.6g}")
+            if (bad := np.flatnonzero((peaks > 0) & (np.abs(norms - 1) > _UNIT_TOLERANCE))).size:
+                raise ValueError(
+                    f"metric={metric.name!r} needs unit rows, and row {bad[0]} has norm {norms[bad[0]]:.6g}"
+                )
 
 
 class Foreign(NamedTuple):
@@ -122,17 +134,17 @@ def row_norms(vectors: Array) -> Array:
 
 
 def _is_pinned(links: Array) -> Array:
-    return np.asarray(links & (PINNED | TWIN) == PINNED)
+    return np.asarray(links & (PINNED | DUPLICATE) == PINNED)
 
 
-def _is_twin(links: Array) -> Array:
-    return np.asarray(links & (PINNED | TWIN) == TWIN)
+def _is_duplicate(links: Array) -> Array:
+    return np.asarray(links & (PINNED | DUPLICATE) == DUPLICATE)
 
 
 def _unflagged(links: Array) -> Array:
-    """A flag where none belongs stays, and so reads as a link out of range."""
+    """Clear the valid flags. A misplaced one stays, so that `check` sees a link out of range."""
     flagged = _is_pinned(links)
-    flagged[:, -1:] |= _is_twin(links[:, -1:])
+    flagged[:, -1:] |= _is_duplicate(links[:, -1:])
     return np.where(flagged, links & NODE_BITS, links)
 
 
@@ -140,7 +152,7 @@ def tidy_links(links: Array) -> Array:
     """Drop repeats, which a walk's merge cannot take, and close gaps, so that a list can be appended to."""
     ordered = np.sort(_unflagged(links), axis=1)
     repeats = (ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] != NO_LINK)
-    gaps = (links[:, :-1] == NO_LINK) & (links[:, 1:] != NO_LINK) & ~_is_twin(links[:, 1:])
+    gaps = (links[:, :-1] == NO_LINK) & (links[:, 1:] != NO_LINK) & ~_is_duplicate(links[:, 1:])
     ordered[:, 1:][repeats] = NO_LINK
     untidy, tidy = (repeats | gaps).any(axis=1), links.copy()
     tidy[untidy] = np.sort(ordered[untidy], axis=1)

@@ -15,7 +15,6 @@ from ..selection.lists import Lists
 from .graph import NO_LINK, Layers, upper_rows
 from .links import Links
 
-_THREADS = 64
 _HEADER_WORDS = 2
 # What an addition's Python objects cost beside its arrays.
 _CHANGE_BYTES = 512
@@ -24,7 +23,7 @@ _CHANGE_BYTES = 512
 class _Change(NamedTuple):
     earlier: "_Change | None"
     levels: Array  # of its new nodes
-    lists: Array  # rows of wgsl/changes.wgsl
+    lists: Array  # rows of wgsl/hnsw/changes.wgsl
 
 
 @dataclass(frozen=True)
@@ -75,20 +74,20 @@ def most_changed_tasks(links: Links) -> int:
     return links.base.device.limits.staging_words // task_words
 
 
-def record_changes(batch: Batch, links: Links, levels: Array, edges: Lists | None, twinned: Array) -> Span:
-    """Collect the lists of the last nodes, which have these levels, of their edges and of their twins."""
+def record_changes(batch: Batch, links: Links, levels: Array, edges: Lists | None, originals: Array) -> Span:
+    """Collect the lists of the last nodes, which have these levels, of their edges and of `originals`."""
     nodes = np.arange(links.nodes - len(levels), links.nodes)
     owners, layers = upper_rows(levels)
-    named = np.zeros((len(owners) + len(nodes) + len(twinned), 2), np.uint32)
-    named[:, 0], named[: len(layers), 1] = np.concatenate([nodes[owners], nodes, twinned]), layers
+    named = np.zeros((len(owners) + len(nodes) + len(originals), 2), np.uint32)
+    named[:, 0], named[: len(layers), 1] = np.concatenate([nodes[owners], nodes, originals]), layers
     table, edge_count = upload_table(batch.device, named), edges.length if edges else 0
     count = edge_count + len(named)
     changes = batch.scratch(count * (_HEADER_WORDS + links.base_width))
+    buffers, threads = {**links.buffers, "named": table, "changes": changes.buffer}, batch.tuning.link_threads
     batch.launch(
-        kernel("changes", links=links.layout),
-        reads=[edges.buffer if edges else table, table, *links.buffers],
-        writes=[changes.buffer],
-        groups=ceil_div(changes.words, _THREADS),
+        kernel("hnsw/changes", links=links.layout, has_edges=bool(edges), threads=threads),
+        {**buffers, "edges": edges.buffer} if edges else buffers,
+        groups=ceil_div(changes.words, threads),
         params={"edges": edge_count, "lists": count, "node_room": links.node_room},
     )
     return changes

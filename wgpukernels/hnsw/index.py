@@ -8,12 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..index.base import Contents, Index
+from ..index.codecs import codec_named
 from ..index.files import Path, Saved, Snapshot, write_whole
-from ..index.row_checks import storage_name
 from ..index.shift import origin_of, shift_of
-from ..inputs.arguments import positive_int, real_matrix, whole_number
+from ..inputs.arrays import real_matrix
+from ..inputs.row_checks import MIN_PEAK, check_squarable, check_walkable
 from ..inputs.rows import Rows
-from ..neighbors.metrics import MIN_PEAK, search_metric_name
+from ..inputs.scalars import positive_int, whole_number
+from ..metrics.resolution import index_metric
+from ..metrics.spec import Family
 from ..neighbors.results import Neighbors
 from ..runtime.array import device_for
 from ..runtime.device import current_device
@@ -23,7 +26,6 @@ from .graph import DEFAULT_EF, Foreign, check_widths
 from .interchange.faiss_format import make_faiss, read_faiss
 from .interchange.hnswlib_format import read_hnswlib, write_hnswlib
 from .resident import ResidentGraph
-from .row_checks import check_peaks
 from .search import search
 from .snapshot import graph_arrays, saved_graph
 
@@ -50,10 +52,10 @@ class HNSWIndex(Index[ResidentGraph]):
         storage: DTypeLike = "float32",
         seed: int = 0,
     ) -> None:
-        dim, metric, M = positive_int("dim", dim), search_metric_name(metric), positive_int("M", M)
+        dim, spec, M = positive_int("dim", dim), index_metric(metric), positive_int("M", M)
         check_widths(2 * M, M)
-        half = storage_name(storage) == "float16"
-        graph = ResidentGraph.empty(current_device(), dim, metric, (2 * M, M), half=half)
+        codec = codec_named(storage)
+        graph = ResidentGraph.empty(current_device(), dim, spec, (2 * M, M), codec)
         self._adopt(graph, ef_construction, ef, seed)
 
     def _adopt(self, graph: ResidentGraph, ef_construction: int, ef: int, seed: int) -> None:
@@ -80,7 +82,7 @@ class HNSWIndex(Index[ResidentGraph]):
 
     @classmethod
     def _import(cls, read: Callable[[Any], Foreign], source: Any, metric: str | None) -> Self:
-        wanted = None if metric is None else search_metric_name(metric)
+        wanted = None if metric is None else index_metric(metric).name
         try:
             graph, built_for, ef_construction, ef = read(source)
             chosen = wanted or built_for
@@ -88,9 +90,11 @@ class HNSWIndex(Index[ResidentGraph]):
                 raise ValueError("the file does not record a metric; pass the one it was built with")
             if built_for and chosen not in (built_for, "cosine"):
                 raise ValueError(f"it was built for metric {built_for!r}, not {chosen!r}")
-            graph.check(chosen, imported=True)
+            graph.check(index_metric(chosen), imported=True)
             index = cls.__new__(cls)
-            index._adopt(ResidentGraph.of(current_device(), graph, chosen), ef_construction, ef, 0)
+            index._adopt(
+                ResidentGraph.of(current_device(), graph, index_metric(chosen)), ef_construction, ef, 0
+            )
         except ValueError as error:
             name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the index"
             raise ValueError(f"cannot import {name}: {error}") from None
@@ -154,8 +158,14 @@ class HNSWIndex(Index[ResidentGraph]):
 
     def _check_rows(self, source: Rows, part: range, peaks: Array) -> None:
         super()._check_rows(source, part, peaks)
-        first = not (part.start or (0 < peaks.max() < MIN_PEAK and self._contents.reaches(MIN_PEAK)))
-        check_peaks(peaks, self.metric, lambda row: f"row {part[row]} of {source.name}", first=first)
+
+        def row_name(row: int) -> str:
+            return f"row {part[row]} of {source.name}"
+
+        check_walkable(peaks, row_name, by_direction=self._metric.by_direction)
+        all_tiny = not part.start and 0 < peaks.max() < MIN_PEAK
+        if self._metric.family is Family.EUCLIDEAN and all_tiny and not self._contents.reaches(MIN_PEAK):
+            check_squarable(peaks, row_name)
 
     def _publish(self, new: Contents, start: ResidentGraph | None, progress: bool | None) -> None:
         before = self._contents
@@ -206,9 +216,9 @@ class HNSWIndex(Index[ResidentGraph]):
 
     def __setstate__(self, state: Snapshot) -> None:
         saved = Saved(state)
-        graph, metric = saved_graph(saved), search_metric_name(saved.setting("metric", str))
+        graph, metric = saved_graph(saved), index_metric(saved.setting("metric", str))
         graph.check(metric, imported=False)
-        shift = shift_of(saved.array("shift", np.number, graph.vectors.shape[1:]))
+        shift = shift_of(saved.array("shift", np.number, (graph.dim,)))
         resident = ResidentGraph.of(current_device(), graph, metric, shift, saved.setting("next_id", int))
         self._adopt(resident, *(saved.setting(name, int) for name in ("ef_construction", "ef", "seed")))
 

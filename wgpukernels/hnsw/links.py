@@ -1,4 +1,4 @@
-"""The nodes' link lists on the device: the host side of `wgsl/lib/links.wgsl`.
+"""The nodes' link lists on the device: the host side of `wgsl/hnsw/lib/links.wgsl`.
 
     base   a list of `base_width` links for each node, over as many pages as that takes
     upper  one page. Its first `node_room` words give each node's first list in the rest, which holds a list
@@ -8,14 +8,16 @@ Links are stored inverted, so that cleared memory holds none.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.buffers import Buffer, Span
+from ..runtime.bindings import named_pages
+from ..runtime.buffers import Span
 from ..runtime.device import Device
 from ..runtime.host import Array
-from ..runtime.launcher import Batch
+from ..runtime.launcher import Batch, Buffers
 from ..runtime.limits import round_up
 from ..runtime.storage import Storage
 from ..runtime.transfer import upload
@@ -57,13 +59,13 @@ class Links:
         batch.submit()
         return replace(links, entry=layers.entry, top_level=int(layers.levels.max(initial=0)))
 
-    @property
+    @cached_property
     def layout(self) -> LinkLayout:
         return LinkLayout(Pages.of(self.base, self.base_width), self.base_width, self.upper_width)
 
-    @property
-    def buffers(self) -> list[Buffer]:
-        return [*self.base.pages, *self.upper.pages]
+    @cached_property
+    def buffers(self) -> Buffers:
+        return {**named_pages("base", self.base.pages), "upper": self.upper.pages[0]}
 
     @property
     def nbytes(self) -> int:

@@ -1,19 +1,22 @@
-"""The nodes' vectors on the device: the host side of `wgsl/lib/records.wgsl` and `wgsl/describe.wgsl`."""
+"""The nodes' vectors on the device: the host side of `wgsl/hnsw/lib/records.wgsl` and `fingerprint.wgsl`."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from ..index.codecs import Codec
 from ..index.stored import StoredRows
 from ..index.vectors import no_vectors
+from ..inputs.chunk import Encoding
+from ..metrics.spec import MetricSpec
+from ..runtime.bindings import named_pages
 from ..runtime.device import Device
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
-from ..runtime.limits import ceil_div, round_up, split
+from ..runtime.limits import MAX_DIM, ceil_div, round_up, split
 from ..runtime.shaders import kernel
 from ..runtime.storage import Storage
 from ..runtime.transfer import download_into
-from ..tiles.packing import MAX_DIM
 
 _LOAD_WORDS = 4
 _SECTOR_WORDS = 8
@@ -21,7 +24,7 @@ _ROWS_PER_GROUP = 32
 
 
 class Pages(NamedTuple):
-    """A table with a row for each node, as `wgsl/lib/pages.wgsl` binds it."""
+    """A table with a row for each node, as `wgsl/hnsw/lib/pages.wgsl` binds it."""
 
     total: int
     rows: int  # in each
@@ -35,35 +38,33 @@ class RecordLayout(NamedTuple):
     pages: Pages
     loads: int  # of 16 bytes, in a vector
     stride: int  # in loads too
-    half: bool
-    scaled: bool  # the vector is followed by its inverse norm, so that it can be kept as it was added
+    encoding: Encoding
+    normalized: bool  # the record holds the vector's inverse norm, so the vector can be kept as it was added
 
     @classmethod
-    def of(cls, rows: StoredRows, metric: str) -> "RecordLayout":
-        pages, loads = Pages.of(rows.storage, rows.stride), _loads(rows.dim, rows.half)
-        return cls(pages, loads, rows.stride // _LOAD_WORDS, rows.half, metric == "cosine")
-
-    @property
-    def load_quads(self) -> int:
-        return 2 if self.half else 1
+    def of(cls, rows: StoredRows, metric: MetricSpec) -> "RecordLayout":
+        pages, encoding = Pages.of(rows.storage, rows.stride), rows.codec.encoding
+        return cls(
+            pages, _loads(encoding, rows.dim), rows.stride // _LOAD_WORDS, encoding, metric.by_direction
+        )
 
     @property
     def quads(self) -> int:
-        return self.loads * self.load_quads
+        return self.loads * self.encoding.per_word
 
 
-def _loads(dim: int, half: bool) -> int:
-    return ceil_div(dim, 8 if half else 4)
+def _loads(encoding: Encoding, dim: int) -> int:
+    return ceil_div(dim, _LOAD_WORDS * encoding.per_word)
 
 
-def no_records(device: Device, dim: int, metric: str, *, half: bool) -> StoredRows:
+def no_records(device: Device, dim: int, metric: MetricSpec, codec: Codec) -> StoredRows:
     if not 0 < dim <= MAX_DIM:
         raise ValueError(f"vectors must have 1 to {MAX_DIM:,} values, got {dim:,}")
-    words = _LOAD_WORDS * (_loads(dim, half) + (metric == "cosine"))
-    return no_vectors(device, dim, round_up(words, min(words, _SECTOR_WORDS)), half=half)
+    words = _LOAD_WORDS * (_loads(codec.encoding, dim) + (metric.by_direction or codec.encoding.scaled))
+    return no_vectors(device, dim, round_up(words, min(words, _SECTOR_WORDS)), codec)
 
 
-def describe(rows: StoredRows, metric: str, nodes: range) -> Array:
+def fingerprint(rows: StoredRows, metric: MetricSpec, nodes: range) -> Array:
     """Complete the records of new nodes, and give each one an int64 that only equal vectors share."""
     batch, layout = Batch(rows.storage.device), RecordLayout.of(rows, metric)
     limits, stride = batch.device.limits, rows.stride
@@ -75,9 +76,8 @@ def describe(rows: StoredRows, metric: str, nodes: range) -> Array:
             count = span.words // stride
             found = batch.scratch(2 * count)
             batch.launch(
-                kernel("describe", records=one_page),
-                reads=[],
-                writes=[span.buffer, found.buffer],
+                kernel("hnsw/fingerprint", records=one_page),
+                {**named_pages("records", [span.buffer]), "fingerprints": found.buffer},
                 groups=ceil_div(count, _ROWS_PER_GROUP),
                 params={"first": span.offset // stride, "rows": count},
             )

@@ -7,19 +7,21 @@ from typing import Self
 import numpy as np
 
 from ..index.base import Contents
+from ..index.codecs import Codec
 from ..index.ids import IdTable
 from ..index.lookup import Lookup
 from ..index.shift import restored
-from ..index.vectors import appended, gathered
+from ..index.vectors import appended, decoded_rows, encoded_rows
 from ..inputs.float32_conversion import Shift
-from ..inputs.rows import Rows
-from ..runtime.buffers import Buffer
+from ..metrics.spec import MetricSpec
+from ..runtime.bindings import named_pages
 from ..runtime.device import Device
+from ..runtime.launcher import Buffers
 from ..runtime.limits import split
 from .graph import Graph, Layers, row_norms
 from .host_links import HostLinks
 from .links import Links
-from .records import RecordLayout, describe, no_records
+from .records import RecordLayout, fingerprint, no_records
 
 # Beside the pages of records and base links, a kernel binds the upper lists and two more.
 _OTHER_BINDINGS = 3
@@ -28,34 +30,37 @@ _SAMPLED_VALUES = 1 << 18
 
 @dataclass(frozen=True)
 class ResidentGraph(Contents):
-    metric: str
+    metric: MetricSpec
     links: Links
     fingerprints: Lookup  # the last node with each vector
-    has_twins: bool
+    has_duplicates: bool
     host_links: HostLinks | None = None
-    spoilt: bool = False  # the device's lists hold an addition that was given up
+    links_stale: bool = False  # the device's lists hold an addition that was given up
 
     @classmethod
     def empty(
-        cls, device: Device, dim: int, metric: str, widths: tuple[int, int], *, half: bool
+        cls, device: Device, dim: int, metric: MetricSpec, widths: tuple[int, int], codec: Codec
     ) -> "ResidentGraph":
-        rows = no_records(device, dim, metric, half=half)
+        rows = no_records(device, dim, metric, codec)
         return cls(rows, IdTable(), None, metric, Links.empty(device, *widths), Lookup(), False)
 
     @classmethod
     def of(
-        cls, device: Device, graph: Graph, metric: str, shift: Shift | None = None, next_id: int = 0
+        cls, device: Device, graph: Graph, metric: MetricSpec, shift: Shift | None = None, next_id: int = 0
     ) -> "ResidentGraph":
         """Upload a graph that has been checked."""
-        (nodes, dim), layers = graph.vectors.shape, graph.layers
-        empty = cls.empty(device, dim, metric, layers.widths, half=graph.vectors.dtype == np.float16)
+        nodes, dim, layers = len(graph.vectors), graph.dim, graph.layers
+        empty = cls.empty(device, dim, metric, layers.widths, graph.codec)
         empty.check_capacity(nodes)
-        rows = appended(empty.rows, Rows("vectors", graph.vectors), graph.ids, lambda *_: None)
-        # A copy is reached only through its twin, which must therefore be sure of being reached.
+        rows = appended(empty.rows, graph.codec.rows("vectors", graph.vectors, dim), graph.ids)
+        # A duplicate is reached only through its original. Only pinned nodes are sure to be reached, so only
+        # they can be originals.
         pinned = np.flatnonzero(layers.pinned())
-        fingerprints, _ = Lookup().extended(describe(rows, metric, range(nodes))[pinned], pinned)
-        table, has_twins = IdTable.of(graph.ids, graph.live, next_id), layers.has_twins()
-        return cls(rows, table, shift, metric, Links.of(device, layers), fingerprints, has_twins).backed_up()
+        fingerprints, _ = Lookup().extended(fingerprint(rows, metric, range(nodes))[pinned], pinned)
+        table, has_duplicates = IdTable.of(graph.ids, graph.live, next_id), layers.has_duplicates()
+        return cls(
+            rows, table, shift, metric, Links.of(device, layers), fingerprints, has_duplicates
+        ).backed_up()
 
     def backed_up(self) -> Self:
         """Copy all the links to the host, if it keeps the rows."""
@@ -63,21 +68,21 @@ class ResidentGraph(Contents):
 
     @property
     def intact(self) -> bool:
-        return super().intact and not self.spoilt
+        return super().intact and not self.links_stale
 
     def recovered(self) -> Self:
         graph = self
         if self.device.lost:
             graph = super().recovered()
-            describe(graph.rows, self.metric, range(graph.rows.count))
-        return replace(graph, links=Links.of(graph.device, self._layers()), spoilt=False)
+            fingerprint(graph.rows, self.metric, range(graph.rows.count))
+        return replace(graph, links=Links.of(graph.device, self._layers()), links_stale=False)
 
     def _layers(self) -> Layers:
         return self.host_links.layers() if self.host_links else self.links.download()
 
     def emptied(self, device: Device | None = None) -> "ResidentGraph":
         widths = self.links.base_width, self.links.upper_width
-        return self.empty(device or self.device, self.rows.dim, self.metric, widths, half=self.rows.half)
+        return self.empty(device or self.device, self.rows.dim, self.metric, widths, self.rows.codec)
 
     @property
     def device(self) -> Device:
@@ -87,9 +92,9 @@ class ResidentGraph(Contents):
     def records(self) -> RecordLayout:
         return RecordLayout.of(self.rows, self.metric)
 
-    @property
-    def record_pages(self) -> list[Buffer]:
-        return self.rows.storage.pages
+    @cached_property
+    def record_buffers(self) -> Buffers:
+        return named_pages("records", self.rows.storage.pages)
 
     def check_capacity(self, nodes: int) -> None:
         limits, records, lists = self.device.limits, self.records.pages.rows, self.links.layout.pages.rows
@@ -105,19 +110,18 @@ class ResidentGraph(Contents):
     def reaches(self, magnitude: float) -> bool:
         """Tell whether some stored value is this large. The first rows nearly always settle it."""
         parts = split(range(self.rows.count), _SAMPLED_VALUES // self.rows.dim)
-        return any(np.abs(gathered(self.rows, np.asarray(part))).max() >= magnitude for part in parts)
+        return any(np.abs(decoded_rows(self.rows, np.asarray(part))).max() >= magnitude for part in parts)
 
     def on_host(self) -> Graph:
-        dtype = np.float16 if self.rows.half else np.float32
-        vectors = gathered(self.rows, np.arange(self.rows.count), dtype)
-        return Graph(vectors, self.table.ids, self.table.live, self._layers())
+        vectors = encoded_rows(self.rows, np.arange(self.rows.count))
+        return Graph(vectors, self.table.ids, self.table.live, self._layers(), self.rows.dim, self.rows.codec)
 
     def exported(self) -> Graph:
         """Give the graph as other libraries hold it: float32, plain links, and unit rows for cosine."""
-        vectors = gathered(self.rows, np.arange(self.rows.count))
+        vectors = decoded_rows(self.rows, np.arange(self.rows.count))
         if self.shift:
             vectors = restored(vectors, self.shift)
-        if self.metric == "cosine":
+        if self.metric.by_direction:
             norms = row_norms(vectors)[:, None]
             np.divide(vectors, norms, out=vectors, where=norms > 0)
-        return Graph(vectors, self.table.ids, self.table.live, self._layers().without_flags())
+        return Graph(vectors, self.table.ids, self.table.live, self._layers().without_flags(), self.rows.dim)

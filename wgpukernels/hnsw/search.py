@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..index.filters import Eligible
-from ..inputs.rows import Chunk, Rows
-from ..metrics.table import METRICS
+from ..inputs.chunk import Chunk
+from ..inputs.row_checks import MAX_MAGNITUDE
+from ..inputs.rows import Rows
 from ..neighbors.exact import ExactSearch
-from ..neighbors.metrics import MAX_MAGNITUDE, SEARCH_METRICS
-from ..neighbors.nearest import SIZE_ADVICE, deliver_in_place, nearest
+from ..neighbors.nearest import SIZE_ADVICE, nearest, receive_in_place
 from ..neighbors.results import Neighbors
 from ..runtime.buffers import Buffer
 from ..runtime.host import Array
@@ -21,17 +21,14 @@ from ..runtime.limits import ceil_div
 from ..runtime.progress import progress_bar
 from ..runtime.shaders import kernel
 from ..selection.lists import Wanted
-from ..selection.results import Parcel, Results
+from ..selection.results import ResultBuffer, Results
 from ..tiles.packing import Packed, pack
 from .beam import MAX_BEAM, Walk, state_words
 from .resident import ResidentGraph
 
-# Scanning this many rows takes about as long as one more place in a walk's beam.
-_SCANNED_ROWS_PER_PLACE = 600
-
 
 class _Status(IntEnum):
-    """As in `wgsl/lib/state.wgsl`."""
+    """As in `wgsl/hnsw/lib/state.wgsl`."""
 
     DONE = 0
     WALKING = 1
@@ -44,7 +41,7 @@ class _Started(NamedTuple):
     chunk: Chunk
     queries: Packed
     states: Buffer
-    parcel: Parcel
+    found: ResultBuffer
 
 
 def search(
@@ -63,11 +60,13 @@ def search(
     so few rows that scanning them is faster.
     """
     widened = ceil_div(ef * graph.links.nodes, eligible.total) if eligible.total else math.inf
-    few = eligible.total < graph.table.total and eligible.total <= _SCANNED_ROWS_PER_PLACE * widened
+    most_scanned = graph.device.tuning.scanned_rows_per_place * widened
+    few = eligible.total < graph.table.total and eligible.total <= most_scanned
     if ef <= MAX_BEAM and widened <= 2 * MAX_BEAM and not few:
         return _Walks(graph, eligible, queries, k, int(min(widened, MAX_BEAM)), resident).run(progress)
-    batch, metric = Batch(graph.device), METRICS[graph.metric]
-    return nearest(batch, metric, 0.0, queries, eligible.rows, k, resident=resident, progress=progress)
+    return nearest(
+        Batch(graph.device), graph.metric, queries, eligible.rows, k, resident=resident, progress=progress
+    )
 
 
 class _Walks:
@@ -91,7 +90,9 @@ class _Walks:
     def run(self, progress: bool | None) -> Neighbors:
         limits = self._graph.device.limits
         words = max(self._depth, state_words(self._beam), 3 * self._k + 1)
-        parts = self._queries.parts(limits, min(limits.staging_words // words, self._walk.most_at_once))
+        parts = self._queries.partition(limits).parts(
+            min(limits.staging_words // words, self._walk.most_at_once)
+        )
         with progress_bar(progress, "queries", self._queries.count, brief=len(parts) == 1) as advance:
             chunks = (self._queries.stage(self._batch, part) for part in parts)
             chunk = next(chunks, None)
@@ -104,46 +105,51 @@ class _Walks:
         return Neighbors(self._results.values, self._results.ids)
 
     def _start(self, chunk: Chunk) -> _Started:
-        batch, form = self._batch, SEARCH_METRICS[self._graph.metric].prepare
+        batch, form = self._batch, self._graph.metric.formula.form
         queries = pack(batch, chunk, form, panel=1, depth=self._depth)
         states = batch.scratch(chunk.rows * state_words(self._beam)).buffer
-        walks = _Started(chunk, queries, states, Parcel.empty(batch, chunk.rows * self._k, chunk.rows))
+        walks = _Started(chunk, queries, states, ResultBuffer.empty(batch, chunk.rows * self._k, chunk.rows))
         self._step(walks, chunk.rows, resume=False)
         return walks
 
     def _step(self, walks: _Started, walking: int, *, resume: bool) -> None:
         graph, count, steps = self._graph, walks.chunk.rows, self._walk.steps_for(walking)
         assert graph.rows.ids
-        ids, filtered = graph.rows.ids.pages[0], not self._eligible.everything
+        eligible = {} if self._eligible.everything else {"eligible": self._eligible.bits}
         self._walk.launch(
             self._batch, graph, walks.queries.values, walks.states, range(count), steps, resume=resume
         )
         self._batch.launch(
-            kernel("results"),
-            reads=[walks.queries.notes, self._eligible.bits if filtered else ids, ids],
-            writes=[walks.states, walks.parcel.buffer],
+            kernel("hnsw/beam_results", filtered=bool(eligible)),
+            {
+                **eligible,
+                "query_stats": walks.queries.stats,
+                "ids": graph.rows.ids.pages[0],
+                "states": walks.states,
+                "results": walks.found.buffer,
+            },
             groups=count,
-            params={"beam": self._beam, "k": self._k, "enough": self._enough, "filtered": filtered},
+            params={"beam": self._beam, "k": self._k, "enough": self._enough},
         )
 
     def _finish(self, walks: _Started, part: range) -> None:
         first = part.start * self._k
-        while (statuses := self._results.receive(walks.parcel, first, len(part))).any():
+        while (statuses := self._results.receive(walks.found, first, len(part))).any():
             self._refuse_bad_queries(statuses, part)
             if not (walking := int(np.count_nonzero(statuses == _Status.WALKING))):
-                self._complete(walks.chunk, np.flatnonzero(statuses == _Status.SHORT), walks.parcel, first)
+                self._complete(walks.chunk, np.flatnonzero(statuses == _Status.SHORT), walks.found, first)
                 return
             self._step(walks, walking, resume=True)
 
-    def _complete(self, queries: Chunk, short: Array, parcel: Parcel, first: int) -> None:
+    def _complete(self, queries: Chunk, short: Array, found: ResultBuffer, first: int) -> None:
         rows = self._eligible.rows
-        exact = ExactSearch(self._batch, METRICS[self._graph.metric], 0.0, rows, lambda _: None)
-        deliver = partial(deliver_in_place, self._batch, self._results, parcel, first, self._k, rows.ids)
-        exact.nearest(queries, Wanted(self._k), deliver, short)
+        exact = ExactSearch(self._batch, self._graph.metric, rows)
+        receive = partial(receive_in_place, self._batch, self._results, found, first, self._k, rows.ids)
+        exact.nearest(queries, Wanted(self._k), receive, short)
 
     def _refuse_bad_queries(self, statuses: Array, part: range) -> None:
-        for row in np.flatnonzero(statuses >= _Status.REFUSED_NOT_FINITE)[:1]:
-            fault = "NaN or inf"
+        if (refused := statuses >= _Status.REFUSED_NOT_FINITE).any():
+            row, fault = int(refused.argmax()), "NaN or inf"
             if statuses[row] == _Status.REFUSED_HUGE:
                 fault = f"a value of {MAX_MAGNITUDE:.0e} or more, whose products could overflow float32"
             raise ValueError(f"row {part[row]} of {self._queries.name} holds {fault}")

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ..index.codecs import codec_named
 from ..index.files import Saved, Snapshot
-from ..index.row_checks import storage_name
 from .graph import Graph, Layers
 
 
@@ -24,7 +24,8 @@ def saved_graph(saved: Saved) -> Graph:
     if saved.version == 1:
         dim = saved.array("vectors", np.float32, (None, None)).shape[1]
         saved.assume({"storage": "float32", "seed": 0, "next_id": 0}, {"shift": np.broadcast_to(0.0, dim)})
-    vectors = saved.array("vectors", storage_name(saved.setting("storage", str)), (None, None))
+    codec, dim = codec_named(saved.setting("storage", str)), len(saved.array("shift", np.number, (None,)))
+    vectors = saved.vectors(codec, dim)
     nodes = len(vectors)
     levels = saved.array("levels", np.int64, (nodes,))
     if (levels < 0).any():
@@ -36,5 +37,10 @@ def saved_graph(saved: Saved) -> Graph:
         entry=saved.setting("entry", int),
     )
     return Graph(
-        vectors, saved.array("ids", np.int64, (nodes,)), saved.array("live", np.bool_, (nodes,)), layers
+        vectors,
+        saved.array("ids", np.int64, (nodes,)),
+        saved.array("live", np.bool_, (nodes,)),
+        layers,
+        dim,
+        codec,
     )

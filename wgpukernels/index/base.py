@@ -2,27 +2,28 @@
 
 import threading
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..inputs.arguments import AnyArray, real_rows
-from ..inputs.float32_conversion import Shift, narrowed_rows
+from ..inputs.arrays import AnyArray, real_rows
+from ..inputs.float32_conversion import Shift, float32_rows
+from ..inputs.ids import id_array
+from ..inputs.row_checks import check_storable
 from ..inputs.rows import Rows, RowSource
-from ..metrics.table import METRICS
+from ..metrics.spec import MetricSpec
 from ..runtime.array import device_for
 from ..runtime.device import check_process
 from ..runtime.host import Array
 from ..runtime.progress import progress_bar
 from .files import Saveable
 from .filters import Eligible
-from .ids import IdTable, id_array
-from .row_checks import check_rows
-from .shift import first_shift, strays, unshift
+from .ids import IdTable
+from .shift import first_shift, stray_columns, unshift
 from .stored import StoredRows
-from .vectors import appended, emptied, gathered, uploaded_again
+from .vectors import appended, decoded_rows, emptied, uploaded_again
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ Held = TypeVar("Held", bound=Contents)
 
 
 class Index(Saveable, Generic[Held]):
-    def __init__(self, metric: str, contents: Held) -> None:
+    def __init__(self, metric: MetricSpec, contents: Held) -> None:
         self._metric = metric
         self._lock = threading.RLock()
         self._contents = contents
@@ -82,7 +83,8 @@ class Index(Saveable, Generic[Held]):
         raise NotImplementedError
 
     def _check_rows(self, source: Rows, part: range, peaks: Array) -> None:
-        check_rows(source, part, peaks, self.metric, half=self._contents.rows.half)
+        codec = self._contents.rows.codec
+        check_storable(source, part, peaks, codec.name, codec.values, by_direction=self._metric.by_direction)
 
     @property
     def dim(self) -> int:
@@ -90,11 +92,11 @@ class Index(Saveable, Generic[Held]):
 
     @property
     def metric(self) -> str:
-        return self._metric
+        return self._metric.name
 
     @property
     def storage(self) -> str:
-        return "float16" if self._contents.rows.half else "float32"
+        return self._contents.rows.codec.name
 
     def __len__(self) -> int:
         return self._contents.table.total
@@ -130,25 +132,21 @@ class Index(Saveable, Generic[Held]):
         return new_ids
 
     def _shifted_for(self, old: Contents, live: Array, new: AnyArray) -> tuple[StoredRows, Shift | None]:
-        """The first rows fix the shift. It is given up only in columns where it would spoil new values."""
+        """The first rows fix the shift. It is given up in columns where new values would lose by it."""
+        codec = old.rows.codec
         if not old.table.total or (old.shift and not live.any()):
-            return old.rows, first_shift(new, self.storage) if self.metric == "euclidean" else None
-        if not old.shift or not (stray_rows := strays(old.shift, np.asarray(new), self.storage)):
+            return old.rows, first_shift(new, codec) if self._metric.invariance == "translation" else None
+        if not old.shift or not (stray_rows := stray_columns(old.shift, np.asarray(new), codec)):
             return old.rows, old.shift
-        stored = gathered(old.rows, np.arange(old.table.count))
-        shift = unshift(stored, live, old.shift, stray_rows, self.storage)
+        stored = decoded_rows(old.rows, np.arange(old.table.count))
+        shift = unshift(stored, live, old.shift, stray_rows, codec)
         return self._appended(emptied(old.rows), Rows("the index", stored), old.table.ids, False), shift
 
     def _appended(self, rows: StoredRows, source: RowSource, ids: Array, progress: bool | None) -> StoredRows:
         brief = source.count * self.dim <= rows.storage.device.limits.staging_words
+        check = partial(self._check_rows, source) if isinstance(source, Rows) else None
         with progress_bar(progress, "rows", source.count, brief=brief) as advance:
-
-            def check(part: range, peaks: Array) -> None:
-                if isinstance(source, Rows):
-                    self._check_rows(source, part, peaks)
-                advance(len(part))
-
-            return appended(rows, source, ids, check)
+            return appended(rows, source, ids, check, advance)
 
     def remove(self, ids: ArrayLike) -> None:
         """Remove rows by id. `compact` gives their memory back."""
@@ -161,7 +159,7 @@ class Index(Saveable, Generic[Held]):
         """Give rows as they were added, to the storage's precision: (dim,) for one id, (n, dim) for many."""
         contents, wanted = self._contents, id_array("ids", ids)
         rows, order = np.unique(contents.table.rows_of(wanted.reshape(-1)), return_inverse=True)
-        vectors = gathered(contents.rows, rows)[order].reshape(*wanted.shape, self.dim)
+        vectors = decoded_rows(contents.rows, rows)[order].reshape(*wanted.shape, self.dim)
         return vectors + contents.shift.origin.astype(np.float64) if contents.shift else vectors
 
     def compact(self, *, progress: bool | None = None) -> None:
@@ -181,6 +179,6 @@ class Index(Saveable, Generic[Held]):
         return array
 
     def _queries(self, contents: Contents, given: AnyArray) -> Rows:
-        if self.metric == "cosine":
-            return narrowed_rows(METRICS["cosine"].invariance, q=given)[0]
-        return Rows("q", np.asarray(given) if contents.shift else given, contents.shift)
+        if self._metric.invariance == "translation":  # the index's own shift takes the place of a call's
+            return Rows("q", np.asarray(given) if contents.shift else given, contents.shift)
+        return float32_rows(self._metric.invariance, q=given)[0]

@@ -5,10 +5,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..inputs.ids import allowed_ids
 from ..runtime.buffers import Buffer
 from ..runtime.host import Array
 from ..runtime.storage import upload_table
-from .ids import IdTable, collected
+from .ids import IdTable
 from .stored import StoredRows
 
 # Looking one id up takes about as long as testing this many rows' ids.
@@ -36,13 +37,9 @@ class Eligible:
 
 def _allowed_mask(table: IdTable, allow: ArrayLike) -> Array:
     """Mark the live rows whose ids are in `allow`. Unknown ids are ignored."""
-    wanted = collected(allow)
-    if wanted.size and wanted.dtype.kind not in "iu":
-        raise TypeError(f"allow must be an array of integer ids, got dtype {wanted.dtype}")
-    if wanted.ndim > 1:
-        raise ValueError(f"allow must be 1-D, since it applies to every query, got shape {wanted.shape}")
+    wanted = allowed_ids(allow)
     if wanted.size * _ROWS_PER_LOOKUP > table.count:
-        return np.asarray(table.live & np.isin(table.ids, wanted.astype(np.int64)))
-    rows, mask = table.find(wanted.astype(np.int64).reshape(-1)), np.zeros(table.count, bool)
+        return np.asarray(table.live & np.isin(table.ids, wanted))
+    rows, mask = table.find(wanted), np.zeros(table.count, bool)
     mask[rows[rows >= 0]] = True
     return mask

@@ -5,37 +5,28 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..inputs.arguments import positive_int
-from ..inputs.rows import Rows
-from ..metrics.table import METRICS, Metric
-from ..neighbors.metrics import search_metric_name
+from ..inputs.ids import id_array
+from ..inputs.scalars import positive_int
+from ..metrics.resolution import index_metric
 from ..neighbors.nearest import nearest
 from ..neighbors.results import Neighbors
 from ..runtime.device import current_device
 from ..runtime.launcher import Batch
-from ..runtime.limits import round_up
+from ..runtime.recorded_calls import RecordedCalls
 from ..selection.lists import MAX_ITEMS
-from ..tiles.tiling import max_dim
 from .base import Contents, Index
+from .codecs import codec_named
 from .files import Saved, Snapshot
-from .ids import IdTable, id_array
-from .recorded_search import SingleSearch
-from .row_checks import storage_name
+from .ids import IdTable
+from .recorded_search import RecordedSearch
 from .shift import origin_of, shift_of
-from .vectors import gathered, no_vectors
+from .vectors import encoded_rows, no_vectors
 
 
 @dataclass(frozen=True)
 class _FlatContents(Contents):
-    _singles: dict[int, SingleSearch] = field(default_factory=dict, init=False)  # by k; only the latest
-
-    def search_single(self, metric: Metric, query: Rows, k: int, *, resident: bool) -> Neighbors:
-        # Taking the recording out keeps other threads from running it meanwhile.
-        single = self._singles.pop(k, None) or SingleSearch(metric, self.live.rows, k)
-        found = single.run(query, resident=resident)
-        self._singles.clear()
-        self._singles[k] = single
-        return found
+    # For the latest k. They bind these rows, so a change starts with none.
+    searches: RecordedCalls[RecordedSearch] = field(default_factory=lambda: RecordedCalls(1), init=False)
 
 
 class FlatIndex(Index[_FlatContents]):
@@ -48,11 +39,11 @@ class FlatIndex(Index[_FlatContents]):
 
     def __init__(self, dim: int, metric: str = "euclidean", *, storage: DTypeLike = "float32") -> None:
         device, dim = current_device(), positive_int("dim", dim)
-        if dim > max_dim(device.limits):
-            raise ValueError(f"dim is {dim:,}, and the limit is {max_dim(device.limits):,}")
-        metric, half = search_metric_name(metric), storage_name(storage) == "float16"
-        rows = no_vectors(device, dim, round_up(dim, 4) // 2 if half else dim, half=half)
-        super().__init__(metric, _FlatContents(rows, IdTable(), None))
+        if dim > device.max_dim:
+            raise ValueError(f"dim is {dim:,}, and the limit is {device.max_dim:,}")
+        spec, codec = index_metric(metric), codec_named(storage)
+        rows = no_vectors(device, dim, codec.encoding.row_words(dim), codec)
+        super().__init__(spec, _FlatContents(rows, IdTable(), None))
 
     @property
     def nbytes(self) -> int:
@@ -77,18 +68,22 @@ class FlatIndex(Index[_FlatContents]):
         """Find the `k` nearest rows to one query (dim,) or to many (n, dim), among the ids in `allow`."""
         contents = self._on_device()
         given, k = self._checked(contents, "q", q), positive_int("k", k)
-        metric, rows = METRICS[self.metric], contents.eligible(allow).rows
+        metric, rows = self._metric, contents.eligible(allow).rows
         queries, resident = self._queries(contents, given), not isinstance(given, np.ndarray)
-        if allow is None and not progress and SingleSearch.suits(queries, rows, k):
-            return contents.search_single(metric, queries, k, resident=resident)
+        if allow is None and not progress and RecordedSearch.suits(queries, rows, k):
+            return contents.searches.run(
+                k,
+                lambda: RecordedSearch(metric, rows, k),
+                lambda search: search.run(queries, resident=resident),
+            )
         batch = Batch(rows.storage.device)
-        return nearest(batch, metric, 0.0, queries, rows, k, resident=resident, progress=progress)
+        return nearest(batch, metric, queries, rows, k, resident=resident, progress=progress)
 
     def __getstate__(self) -> Snapshot:
         contents = self._contents
-        table, dtype = contents.table, np.float16 if contents.rows.half else np.float32
+        table = contents.table
         arrays = {
-            "vectors": gathered(contents.rows, np.flatnonzero(table.live), dtype),
+            "vectors": encoded_rows(contents.rows, np.flatnonzero(table.live)),
             "ids": table.ids[table.live],
             "shift": origin_of(contents.shift, self.dim),
         }
@@ -99,9 +94,10 @@ class FlatIndex(Index[_FlatContents]):
         saved = Saved(state)
         dim, storage = saved.setting("dim", int), saved.setting("storage", str)
         FlatIndex.__init__(self, dim, saved.setting("metric", str), storage=storage)
-        vectors = saved.array("vectors", storage, (None, dim))
+        codec = self._contents.rows.codec
+        vectors = saved.vectors(codec, dim)
         ids = id_array("ids", saved.array("ids", np.int64, (len(vectors),)))
         origin = saved.array("shift", np.number, (dim,))
         table = IdTable(next_id=max(saved.setting("next_id", int), 0)).extended(ids, replacing=False)
-        rows = self._appended(self._contents.rows, Rows("vectors", vectors), ids, False)
+        rows = self._appended(self._contents.rows, codec.rows("vectors", vectors, dim), ids, False)
         self._contents = _FlatContents(rows, table, shift_of(origin))

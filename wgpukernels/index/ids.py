@@ -1,33 +1,12 @@
 """The user's ids, and the rows that they name."""
 
-from collections.abc import Set
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from ..inputs.ids import MAX_ID
 from ..runtime.host import Array
 from .lookup import Lookup
-
-MAX_ID = 2**63 - 1
-
-
-def collected(ids: ArrayLike) -> Array:
-    """Also take sets, a dictionary's keys, and columns of Python integers."""
-    array = np.asarray(list(ids) if isinstance(ids, Set) else ids)
-    return np.asarray(array.tolist()) if array.dtype == object else array
-
-
-def id_array(name: str, value: ArrayLike) -> Array:
-    """Give one id, or any collection of them, as int64."""
-    ids = collected(value)
-    if ids.size and ids.dtype.kind not in "iu":
-        raise TypeError(f"{name} must be integers from 0 to 2**63 - 1, got dtype {ids.dtype}")
-    if ids.ndim > 1:
-        raise ValueError(f"{name} must be 1-D, got shape {ids.shape}")
-    for bad in ids[(ids < 0) | (ids > MAX_ID)][:1]:
-        raise ValueError(f"{name} must be from 0 to 2**63 - 1, got {bad}")
-    return ids.astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -67,8 +46,8 @@ class IdTable:
 
     def rows_of(self, ids: Array) -> Array:
         rows = self.find(ids)
-        for unknown in ids[rows < 0][:1]:
-            raise ValueError(f"the index has no id {unknown}")
+        if (unknown := ids[rows < 0]).size:
+            raise ValueError(f"the index has no id {unknown[0]}")
         return rows
 
     def fresh_ids(self, count: int) -> Array:
@@ -93,11 +72,12 @@ class IdTable:
         live[earlier[earlier >= self.count] - self.count] = False
         known = earlier[(earlier >= 0) & (earlier < self.count)]
         known = known[self.live[known]]
-        if not replacing:
-            for repeated in ids[~live][:1]:
-                raise ValueError(f"the id {repeated} appears more than once in ids")
-            for taken in self.ids[known[:1]]:
-                raise ValueError(f"the index has the id {taken} already; pass replace=True to overwrite it")
+        if not replacing and not live.all():
+            raise ValueError(f"the id {ids[live.argmin()]} appears more than once in ids")
+        if not replacing and len(known):
+            raise ValueError(
+                f"the index has the id {self.ids[known[0]]} already; pass replace=True to overwrite it"
+            )
         kept = self.without(known)
         return IdTable(
             count,

@@ -16,7 +16,7 @@ class _Run(NamedTuple):
 
     @classmethod
     def sorted(cls, keys: Array, rows: Array) -> "_Run":
-        # A stable sort is slow on scattered keys, unless a plain one has ordered their high bits first.
+        # NumPy's stable sort is slow on scattered keys, so a faster sort orders their high bits first.
         low = (1 << len(keys).bit_length()) - 1
         order = np.sort(keys & ~low | np.arange(len(keys))) & low
         keys = keys[order]

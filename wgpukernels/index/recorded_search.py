@@ -1,41 +1,42 @@
 """Searching an index for one query at a time, where planning would take as long as reading the rows."""
 
-from ..inputs.rows import Chunk, Rows, refuse_non_finite
-from ..metrics.table import Metric
+from ..inputs.chunk import Chunk
+from ..inputs.row_checks import refuse_non_finite
+from ..inputs.rows import Rows
+from ..metrics.spec import MetricSpec
 from ..neighbors.exact import ExactSearch
 from ..neighbors.nearest import SIZE_ADVICE, is_brief
+from ..neighbors.plan import SCORE_EVERY_ROW
 from ..neighbors.results import Neighbors
 from ..runtime.launcher import Batch, Recording
 from ..selection.lists import Wanted
-from ..selection.results import NOT_FINITE, Parcel, Results
+from ..selection.results import NOT_FINITE, ResultBuffer, Results
 from .stored import StoredRows
 
-# A recording keeps its working memory: a score for each row, and lists that grow with k.
-_LARGEST_K = 512
 
+class RecordedSearch:
+    """The commands of one search, with its working memory: a score for each row, and its lists."""
 
-class SingleSearch:
-    """The commands of one search, recorded once. One thread at a time may run them."""
-
-    def __init__(self, metric: Metric, rows: StoredRows, k: int) -> None:
+    def __init__(self, metric: MetricSpec, rows: StoredRows, k: int) -> None:
         self.k = k
         self._recording = recording = Recording(rows.storage.device)
         self._query = recording.scratch(rows.dim)
         chunk = Chunk(self._query.buffer, 0, rows.dim, 1, rows.dim)
-        lists = ExactSearch(recording, metric, 0.0, rows, lambda _: None).select(chunk, Wanted(k), None)
-        self._parcel = Parcel.empty(recording, k, 1)
-        self._parcel.fill(recording, lists, k, ids=rows.ids)
+        lists = ExactSearch(recording, metric, rows).run(SCORE_EVERY_ROW, chunk, Wanted(k))
+        self._buffer = ResultBuffer.empty(recording, k, 1)
+        self._buffer.fill(recording, lists, k, ids=rows.ids)
 
     @staticmethod
     def suits(queries: Rows, rows: StoredRows, k: int) -> bool:
-        brief = is_brief(rows.storage.device.limits, rows.count, rows.dim)
-        return queries.count == 1 and not queries.resident and k <= _LARGEST_K and rows.count > 0 and brief
+        device = rows.storage.device
+        brief = rows.count > 0 and is_brief(device.limits, rows.count, rows.dim)
+        return queries.count == 1 and not queries.resident and k <= device.tuning.recorded_k and brief
 
     def run(self, query: Rows, *, resident: bool) -> Neighbors:
         batch = Batch(self._recording.device)
         query.upload(batch, range(1), self._query)
         self._recording.replay(batch)
         results = Results(batch, (*query.array.shape[:-1], self.k), resident=resident, advice=SIZE_ADVICE)
-        if results.receive(self._parcel, 0, 1)[0] >= NOT_FINITE:
+        if results.receive(self._buffer, 0, 1)[0] >= NOT_FINITE:
             refuse_non_finite(query.name, query.array)
         return Neighbors(results.values, results.ids)

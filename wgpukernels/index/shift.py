@@ -1,16 +1,16 @@
-"""The offset that a Euclidean index subtracts from wide rows, so that its storage keeps their differences."""
+"""The shift that an index subtracts from wide rows, so that its storage keeps their differences."""
 
 import numpy as np
 
-from ..inputs.arguments import AnyArray, narrow
+from ..inputs.arrays import AnyArray, narrow
 from ..inputs.float32_conversion import Shift, is_wide, row_blocks
 from ..runtime.host import Array
+from .codecs import Codec
 
 # Fewer rows say little about the spread of those to come.
-_TELLING_ROWS = 32
-# With few rows, only a column that is this large and this steady counts as an offset.
-_PLAIN_OFFSET = {"float32": 2.0**13, "float16": 2.0**8}
-_PLAIN_REACH = 2.0**-6
+_REPRESENTATIVE_ROWS = 32
+# With few rows, only a large column that varies by no more than this share counts as an offset.
+_STEADY_SHARE = 2.0**-6
 # A shift may cost a value this many times the storage's own rounding.
 _TOLERATED_ROUNDINGS = 8
 # Giving up a shift may move stored values by this share of their widest column's spread.
@@ -27,47 +27,49 @@ def origin_of(shift: Shift | None, dim: int) -> Array:
     return shift.origin if shift else np.zeros(dim)
 
 
-def first_shift(vectors: AnyArray, storage: str) -> Shift | None:
+def first_shift(vectors: AnyArray, codec: Codec) -> Shift | None:
     if not is_wide(vectors) or not vectors.size:
         return None
     rows = np.atleast_2d(vectors)
-    if len(rows) >= _TELLING_ROWS:
+    if len(rows) >= _REPRESENTATIVE_ROWS:
         return Shift.common_to([rows])
-    large = np.abs(rows[0].astype(np.float64)) >= _PLAIN_OFFSET[storage]
-    return Shift.common_to([np.where(large, rows, 0)], _PLAIN_REACH)
+    large = np.abs(rows[0].astype(np.float64)) >= codec.large_offset
+    return Shift.common_to([np.where(large, rows, 0)], _STEADY_SHARE)
 
 
-def strays(shift: Shift, vectors: Array, storage: str) -> dict[int, int]:
-    """Find the columns where shifting would spoil a value, each with the first such row."""
-    columns, precision = np.flatnonzero(shift.origin), np.finfo(storage)
+def stray_columns(shift: Shift, vectors: Array, codec: Codec) -> dict[int, int]:
+    """Find the columns where shifting would cost a value its precision, each with the first such row."""
+    columns = np.flatnonzero(shift.origin)
+    least_spacing = max(codec.values.smallest, float(np.finfo(np.float32).smallest_normal)) * codec.epsilon
     found, first = dict[int, int](), 0
     for block in row_blocks(np.atleast_2d(vectors)):
         values = block[:, columns]
         with np.errstate(all="ignore"):
             shifted = Shift(shift.origin[columns])(values)
-            rounding = np.abs(values.astype(np.float64)) * precision.eps / 2 + precision.smallest_subnormal
-            spoilt = np.abs(shifted.astype(storage) - shifted) > _TOLERATED_ROUNDINGS * rounding
-        for at in np.flatnonzero(spoilt.any(axis=0)):
-            found.setdefault(int(columns[at]), first + int(spoilt[:, at].argmax()))
+            rounding = np.abs(values.astype(np.float64)) * codec.epsilon / 2 + least_spacing
+            degraded = np.abs(codec.rounded(shifted) - shifted) > _TOLERATED_ROUNDINGS * rounding
+        for at in np.flatnonzero(degraded.any(axis=0)):
+            found.setdefault(int(columns[at]), first + int(degraded[:, at].argmax()))
         first += len(block)
     return found
 
 
 def unshift(
-    stored: Array, live: Array, shift: Shift, stray_rows: dict[int, int], storage: str
+    stored: Array, live: Array, shift: Shift, stray_rows: dict[int, int], codec: Codec
 ) -> Shift | None:
     """Put the offset of the stray columns back into float32 `stored`, and give what is left of the shift."""
     columns, origin, before = list(stray_rows), shift.origin.copy(), stored[live]
     with np.errstate(all="ignore"):
         exact = stored[:, columns].astype(np.float64) + origin[columns]
-        stored[:, columns] = exact.astype(storage)
+        stored[:, columns] = codec.rounded(exact)
         moved = np.abs(stored[:, columns] - exact)[live].max(axis=0)
     stored[~live & np.isinf(stored).any(axis=1)] = 0
     if np.isinf(moved).any() or _is_blurred(before, stored[live], moved.max()):
         column = columns[moved.argmax()]
         raise ValueError(
             f"row {stray_rows[column]} of x is far from {origin[column]} in column {column}, where the "
-            f"index's rows lie close to that; {storage} cannot keep both apart, so use another index for it"
+            f"index's rows lie close to that; {codec.name} cannot keep both apart, "
+            "so use another index for it"
         )
     origin[columns] = 0
     return shift_of(origin)
@@ -86,7 +88,7 @@ def restored(stored: Array, shift: Shift) -> Array:
 
 
 def _is_blurred(before: Array, after: Array, moved: float) -> bool:
-    if len(before) < _TELLING_ROWS or not moved:
+    if len(before) < _REPRESENTATIVE_ROWS or not moved:
         return False
     spread = (before.max(axis=0) - before.min(axis=0).astype(np.float64)).max()
     distinct_before, distinct_after = (len({row.tobytes() for row in rows}) for rows in (before, after))

@@ -5,12 +5,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..inputs.rows import Chunk, split_at
+from ..inputs.chunk import Chunk
+from ..inputs.rows import Partition
 from ..runtime.buffers import Span
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
 from ..runtime.limits import Limits
 from ..runtime.storage import Storage, upload_table
+from .codecs import Codec
 from .host_rows import HostRows
 
 
@@ -23,7 +25,7 @@ class StoredRows:
     dim: int
     count: int
     ids: Storage | None
-    half: bool = False
+    codec: Codec
     host: HostRows | None = None  # every record's vector, whatever the picks
     picks: Array | None = None  # ascending record numbers, if only some take part
     _uploaded_picks: dict[int, Span] = field(default_factory=dict, init=False)
@@ -47,8 +49,8 @@ class StoredRows:
             return [min(start, self.count) for start in starts]
         return list(map(int, np.searchsorted(self.picks, starts)))
 
-    def parts(self, limits: Limits, most: int) -> list[range]:
-        return split_at(self._page_bounds(), most)
+    def partition(self, limits: Limits) -> Partition:
+        return Partition(self.dim, self._page_bounds(), self.count, True)
 
     def stage(self, batch: Batch, rows: range) -> Chunk:
         page, held = next(
@@ -57,7 +59,16 @@ class StoredRows:
             if rows.start < bounds[1]
         )
         picks = self._page_picks(page, held)
-        whole = Chunk(self.storage.pages[page], 0, self.stride, len(held), self.dim, self.half, picks)
+        whole = Chunk(
+            self.storage.pages[page],
+            0,
+            self.stride,
+            len(held),
+            self.dim,
+            self.codec.encoding,
+            zero_padded=True,
+            picks=picks,
+        )
         return whole.part(range(rows.start - held.start, rows.stop - held.start))
 
     def _page_picks(self, page: int, held: range) -> Span | None:

@@ -1,14 +1,14 @@
-"""A growing run of vectors on the device, in float32 or float16: the host side of `wgsl/store.wgsl`."""
+"""A growing run of vectors on the device: the host side of `wgsl/index/`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from ..inputs.chunk import Chunk
 from ..inputs.rows import Rows, RowSource
-from ..runtime.array import DeviceArray
+from ..metrics.formula import PLAIN
 from ..runtime.buffers import Span
 from ..runtime.device import Device, check_process
 from ..runtime.host import Array
@@ -18,19 +18,20 @@ from ..runtime.shaders import kernel
 from ..runtime.storage import Storage
 from ..runtime.transfer import download, upload
 from ..tiles.packing import prepare
+from .codecs import Codec
 from .host_rows import HostRows, lost_for_good
 from .stored import StoredRows
 
 _ROWS_PER_GROUP = 32
 
 
-def no_vectors(device: Device, dim: int, stride: int, *, half: bool) -> StoredRows:
-    host = HostRows.if_wanted(dim, half=half)
-    return StoredRows(Storage(device, 0, stride), stride, dim, 0, Storage(device, 0, 2), half, host)
+def no_vectors(device: Device, dim: int, stride: int, codec: Codec) -> StoredRows:
+    host = HostRows.if_wanted(dim, codec)
+    return StoredRows(Storage(device, 0, stride), stride, dim, 0, Storage(device, 0, 2), codec, host)
 
 
 def emptied(stored: StoredRows) -> StoredRows:
-    empty = no_vectors(stored.storage.device.working(), stored.dim, stored.stride, half=stored.half)
+    empty = no_vectors(stored.storage.device.working(), stored.dim, stored.stride, stored.codec)
     return replace(empty, host=stored.host and stored.host.emptied())
 
 
@@ -38,16 +39,19 @@ def uploaded_again(stored: StoredRows, ids: Array) -> StoredRows:
     """Bring a lost device's rows to its successor."""
     if not stored.host:
         raise lost_for_good()
-    uploaded = appended(replace(emptied(stored), host=None), stored.host, ids, lambda *_: None)
-    return replace(uploaded, host=stored.host)
+    return replace(appended(replace(emptied(stored), host=None), stored.host, ids), host=stored.host)
 
 
 def appended(
-    stored: StoredRows, source: RowSource, ids: Array, check: Callable[[range, Array], None]
+    stored: StoredRows,
+    source: RowSource,
+    ids: Array,
+    check: Callable[[range, Array], None] | None = None,
+    advance: Callable[[int], object] = lambda _: None,
 ) -> StoredRows:
-    """Write rows after the stored ones, which stay as they are.
+    """Write rows after the stored ones, which stay as they are. Stored rows are copied word for word.
 
-    `check` gets each part of the source with its rows' largest magnitudes, and may raise.
+    `check` gets each part of any other source with its rows' largest magnitudes, and may raise.
     """
     assert stored.ids
     batch, stride, count = Batch(stored.storage.device), stored.stride, stored.count + source.count
@@ -55,33 +59,49 @@ def appended(
     id_storage = _with_room(batch, stored.ids, 2 * stored.count, 2 * count)
     batch.submit()
     limits, host = batch.device.limits, stored.host and stored.host.extended(source.count)
-    for part in source.parts(limits, min(limits.chunk_words // stored.dim, limits.staging_words // 2)):
+    for part in source.partition(limits).parts(
+        min(limits.chunk_words // stored.dim, limits.staging_words // 2)
+    ):
         first = stored.count + part.start
         with _copying(host, first, source, part):
             chunk = source.stage(batch, part)
-        peaks = batch.scratch(len(part))
-        batch.clear(peaks)
+        peaks = None if isinstance(source, StoredRows) else batch.scratch(len(part))
         for distance, span in storage.spans(range(first * stride, (first + len(part)) * stride)):
-            rows = range(distance // stride, (distance + span.words) // stride)
-            batch.launch(
-                kernel("store", from_half=chunk.half, half=stored.half),
-                reads=chunk.buffers,
-                writes=[span.buffer, peaks.buffer],
-                groups=ceil_div(len(rows), _ROWS_PER_GROUP),
-                params={
-                    **chunk.part(rows).params,
-                    "offset": span.offset,
-                    "stride": stride,
-                    "first_peak": rows.start,
-                },
+            _write(
+                batch,
+                stored,
+                chunk,
+                range(distance // stride, (distance + span.words) // stride),
+                span,
+                peaks,
             )
         id_words = batch.scratch(2 * len(part))
         upload(batch, ids.__getitem__, part, 2, id_words)
         id_storage.copy_from(batch, id_words, 2 * first)
-        check(part, download(batch, peaks).view(np.float32))
-        if host and isinstance(source, Rows) and isinstance(source.array, DeviceArray):
-            host.download(first, source.array, part)
+        if check and peaks:
+            check(part, download(batch, peaks).view(np.float32))
+        else:  # so that a failure shows before the index changes
+            batch.submit()
+            batch.device.wait()
+        if host and isinstance(source, Rows) and source.resident:
+            host.download(batch, first, chunk)
+        advance(len(part))
     return replace(stored, storage=storage, ids=id_storage, count=count, host=host)
+
+
+def _write(
+    batch: Batch, stored: StoredRows, chunk: Chunk, rows: range, target: Span, peaks: Span | None
+) -> None:
+    """Encode some rows of a chunk and find their `peaks`, or without those copy them as they are."""
+    encoding, buffers = stored.codec.encoding, {**chunk.buffers, "stored": target.buffer}
+    params = {**chunk.part(rows).params, "offset": target.offset, "stride": stored.stride}
+    if peaks:
+        writer = kernel("index/store", format=chunk.format, encoding=encoding)
+        buffers["peaks"] = peaks.buffer
+        params |= {"first_peak": rows.start, "scale_word": encoding.scale_word(stored.dim)}
+    else:
+        writer = kernel("index/copy_rows", format=chunk.format)
+    batch.launch(writer, buffers, groups=ceil_div(len(rows), _ROWS_PER_GROUP), params=params)
 
 
 def _copying(
@@ -92,9 +112,13 @@ def _copying(
         rows = (
             np.arange(part.start, part.stop) if source.picks is None else source.picks[part.start : part.stop]
         )
-        return host.filling(first, lambda some: gathered(source, rows[some], host.dtype), range(len(part)))
+        return host.filling(first, lambda some: encoded_rows(source, rows[some]), len(part))
     if host and isinstance(source, Rows) and not source.resident:
-        return host.filling(first, source.read, part)
+
+        def read(some: slice) -> Array:
+            return host.codec.encode(source.read(slice(part.start + some.start, part.start + some.stop)))
+
+        return host.filling(first, read, len(part))
     return nullcontext()
 
 
@@ -106,17 +130,34 @@ def _with_room(batch: Batch, storage: Storage, used: int, words: int) -> Storage
     return storage.grown(batch, max(words, roomy), used)
 
 
-def gathered(stored: StoredRows, rows: Array, dtype: type[np.floating[Any]] = np.float32) -> Array:
-    """Give the rows with these ascending numbers: from the host's copy, if there is one."""
+def encoded_rows(stored: StoredRows, rows: Array) -> Array:
+    """Give the rows with these ascending numbers as a file holds them."""
+    empty = stored.codec.empty(stored.dim)
+    vectors = np.empty((len(rows), empty.shape[1]), empty.dtype)
+    for places, encoded in _pieces(stored, rows):
+        vectors[places] = encoded
+    return vectors
+
+
+def decoded_rows(stored: StoredRows, rows: Array) -> Array:
+    """Give the rows with these ascending numbers as float32."""
+    vectors = np.empty((len(rows), stored.dim), np.float32)
+    for places, encoded in _pieces(stored, rows):
+        vectors[places] = stored.codec.decode(encoded, stored.dim)
+    return vectors
+
+
+def _pieces(stored: StoredRows, rows: Array) -> Iterator[tuple[slice, Array]]:
+    """Read encoded rows from the host's copy, or from the device if there is none."""
     check_process()  # a forked child has the host's copy, but not the threads that read it
     if stored.host:
-        return stored.host.take(rows, dtype)
+        yield from stored.host.take(rows)
+        return
     if stored.storage.device.lost:
         raise lost_for_good()
     batch, picked = Batch(stored.storage.device), replace(stored, count=len(rows), picks=rows)
-    vectors, limits = np.empty((len(rows), stored.dim), dtype), batch.device.limits
-    for part in picked.parts(limits, limits.staging_words // stored.dim):
-        chunk = prepare(batch, picked.stage(batch, part), "plain", padded=False)
-        words = download(batch, Span(chunk.buffer, 0, len(part) * stored.dim))
-        vectors[part.start : part.stop] = words.view(np.float32).reshape(len(part), stored.dim)
-    return vectors
+    limits = batch.device.limits
+    for part in picked.partition(limits).parts(limits.staging_words // stored.dim):
+        chunk = prepare(batch, picked.stage(batch, part), PLAIN, padded=False)
+        values = download(batch, Span(chunk.buffer, 0, len(part) * stored.dim)).view(np.float32)
+        yield slice(part.start, part.stop), stored.codec.encode(values.reshape(len(part), stored.dim))

@@ -1,15 +1,19 @@
 """Keeping what a metric needs when float64 and large integers become float32."""
 
 from dataclasses import dataclass
+from functools import partial
+from typing import Literal
 
 import numpy as np
 
-from ..metrics.table import Invariance
 from ..runtime.array import DeviceArray
 from ..runtime.host import Array, in_parallel
 from ..runtime.limits import split
-from .arguments import AnyArray
+from .arrays import AnyArray
 from .rows import Rows, Transform
+
+# The changes to rows that a metric cannot see. Wide input gets them before it is narrowed.
+Invariance = Literal["translation", "row scale", "row scale and offset", "relabelling", "truth", "none"]
 
 _BLOCK_VALUES = 1 << 22
 _RANKED_VALUES = 1 << 17
@@ -18,7 +22,7 @@ _COMFORTABLE_EXPONENT = 60
 _SMALLEST_NORMAL_BITS = 0x00800000
 
 
-def narrowed_rows(invariance: Invariance, **arrays: AnyArray) -> list[Rows]:
+def float32_rows(invariance: Invariance, **arrays: AnyArray) -> list[Rows]:
     """Give the rows of each named operand, changed only in ways that the metric cannot see."""
     operands = list(arrays.values())
     transform: Transform | None = None
@@ -33,6 +37,14 @@ def narrowed_rows(invariance: Invariance, **arrays: AnyArray) -> list[Rows]:
             transform = _unmatched_as_nan
         else:
             transform = _ROW_TRANSFORMS.get(invariance)
+    return [Rows(name, array, transform) for name, array in arrays.items()]
+
+
+def weighted_float32_rows(invariance: Invariance, importance: Array, **arrays: AnyArray) -> list[Rows]:
+    """As `float32_rows`, but a column whose `importance` is zero sets no row's scale or offset."""
+    if invariance not in ("row scale", "row scale and offset"):
+        return float32_rows(invariance, **arrays)
+    transform = partial(_weighted_direction, importance, invariance == "row scale and offset")
     return [Rows(name, array, transform) for name, array in arrays.items()]
 
 
@@ -86,7 +98,10 @@ class Shift:
 
 
 def _rescale_rows(rows: Array) -> Array:
-    """Bring rows that strain float32's range near 1, by a power of two. Beside NaN or inf, signs stay."""
+    """Bring rows that strain float32's range near 1, by a power of two.
+
+    In a row that holds NaN or inf, the other values become their signs.
+    """
     if rows.dtype.kind != "f" or not is_wide(rows):
         return rows
     peaks = np.maximum(rows.max(axis=1), -rows.min(axis=1))[:, None]
@@ -111,8 +126,7 @@ def _recentre_rows(rows: Array, column: int = 0) -> Array:
         return _rescale_rows(rows - rows[:, [column]])
 
 
-def weighted_direction(importance: Array, centred: bool, rows: Array) -> Array:
-    """Narrow for a weighted cosine or correlation, where a column that does not count must set no scale."""
+def _weighted_direction(importance: Array, centred: bool, rows: Array) -> Array:
     if not is_wide(rows) or not rows.size:
         return rows
     heaviest = int(importance.argmax())
@@ -123,7 +137,7 @@ def weighted_direction(importance: Array, centred: bool, rows: Array) -> Array:
 def _survives_narrowing(rows: Array) -> Array:
     with np.errstate(all="ignore"):
         narrowed = rows.astype(np.float32)
-        # Both comparisons: the first goes through float64, and the second can saturate.
+        # Both are needed: the first rounds integers to float64, and the second can saturate.
         return np.asarray((narrowed == rows) & (narrowed.astype(rows.dtype) == rows) | np.isnan(narrowed))
 
 

@@ -88,7 +88,7 @@ class ShardedIndex:
         given = None if ids is None else _distinct_ids(np.asarray(ids), len(rows))
         self._client, self._shape, self._kind = client or get_client(), rows.shape, kind
         make = partial(_INDEX_KINDS[kind], rows.shape[1], metric, **options)
-        # Futures, because Dask can recompute those. Actors and scattered data die with their worker.
+        # Shards are futures, which Dask can recompute. Actors and scattered data die with their worker.
         self._shards = self._client.compute(
             [
                 delayed(_shard)(make, block, held, held if given is None else given[held.start : held.stop])
@@ -178,8 +178,8 @@ def _blocks(array: da.Array) -> Iterator[tuple[range, Any]]:
 
 def _options(metric: str, given: dict[str, Any], left: da.Array, right: da.Array) -> Any:
     """V and VI must come from all the rows, not from each pair of blocks."""
-    for name in given.keys() & {"out", "progress"}:
-        raise TypeError(f"a lazy call takes no {name}=; use Dask's own `store` and progress bars")
+    if eager := given.keys() & {"out", "progress"}:
+        raise TypeError(f"a lazy call takes no {min(eager)}=; use Dask's own `store` and progress bars")
     needed = _SCALED_BY.get(str(metric).lower())
     if needed and given.get(needed) is None:
         rows = da.concatenate([left.astype(np.float64), right.astype(np.float64)])
@@ -191,8 +191,8 @@ def _options(metric: str, given: dict[str, Any], left: da.Array, right: da.Array
 
 def _scales(spread: _Array, name: str, rows: int) -> _Array:
     variances = spread if name == "V" else spread.diagonal()
-    for column in np.flatnonzero(variances == 0)[:1]:
-        raise ValueError(f"column {column} is constant, so it gives no scale; drop it or pass {name}=")
+    if (constant := np.flatnonzero(variances == 0)).size:
+        raise ValueError(f"column {constant[0]} is constant, so it gives no scale; drop it or pass {name}=")
     if name == "VI" and rows <= len(variances):
         raise ValueError(f"{rows} rows are too few for the covariance of {len(variances)} columns; pass VI=")
     return spread if name == "V" else np.linalg.inv(spread)
@@ -202,8 +202,8 @@ def _distinct_ids(ids: _Array, rows: int) -> _Array:
     if ids.shape != (rows,):
         raise ValueError(f"ids must have one id for each of the {rows:,} rows of x, got shape {ids.shape}")
     ordered = np.sort(ids)
-    for repeated in ordered[1:][ordered[1:] == ordered[:-1]][:1]:
-        raise ValueError(f"the id {repeated} appears more than once in ids")
+    if (repeated := ordered[1:][ordered[1:] == ordered[:-1]]).size:
+        raise ValueError(f"the id {repeated[0]} appears more than once in ids")
     return ids
 
 

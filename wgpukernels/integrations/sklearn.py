@@ -87,7 +87,7 @@ class _Fitted:
         return np.asarray(found, np.float32 if narrow else np.float64)
 
     def _zero_rounding(self, distances: _Array, ids: _Array, owners: _Array) -> None:
-        """Whatever is as near to a fitted row as it seems to itself is at distance zero."""
+        """A fitted row's distance to itself is rounding error, so set it and any no larger to zero."""
         own, rounding = (ids == owners) & (distances < 0.5), np.zeros(self.n_samples_fit_)
         rounding[ids[own]] = distances[own]
         distances[distances <= rounding[owners]] = 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..inputs.arguments import AnyArray
+from ..inputs.arrays import AnyArray
 from ..inputs.float32_conversion import row_blocks
 from ..runtime.host import Array
 
@@ -35,9 +35,9 @@ def variances(arrays: list[Array]) -> Array:
     with np.errstate(all="ignore"):
         squares = (np.square(block, out=block) for block in _deviations(arrays))
         found = _column_sums(squares, arrays[0].shape[1]) / (sum(map(len, arrays)) - 1)
-    for column in np.flatnonzero(found == 0)[:1]:
+    if (constant := np.flatnonzero(found == 0)).size:
         warnings.warn(
-            f"column {column} is constant, so every seuclidean distance is NaN; drop it or pass V=",
+            f"column {constant[0]} is constant, so every seuclidean distance is NaN; drop it or pass V=",
             RuntimeWarning,
             stacklevel=2,
         )

@@ -1,76 +1,64 @@
-"""The metrics' weighted forms.
+"""Applying weights to a metric.
 
-Each feature gets two float32 numbers: a factor that `wgsl/pack.wgsl` multiplies its values by, and the weight
-`w` that its terms can name. Where differences matter the factor is a power of two, so they stay exact.
+Each feature gets two float32 numbers: a factor that `wgsl/tiles/pack.wgsl` multiplies its values by, and the
+weight `w` that its terms can name. Where differences matter the factor is a power of two, so they stay exact.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
 from ..runtime.host import Array
-from .table import BOOLEAN_METRICS, HEAVY_TILE, METRICS, Metric, braycurtis, canberra, quotient
+from .spec import Family, MetricSpec, Weighting, WeightRule
 
 _FLOAT32 = np.finfo(np.float32)
 _COMFORTABLE_EXPONENT = 60
-_POWERS = {"cityblock": 1, "euclidean": 2, "sqeuclidean": 2}
-_WEIGHTED_TERMS = {
-    METRICS["cityblock"].accumulate: "fma(w, abs(a - b), sum)",
-    METRICS["euclidean"].accumulate: "fma(w * (a - b), a - b, sum)",
-}
-_APART = "w * f32(a != b)"
-_RATIOS = {
-    "braycurtis": braycurtis("w * "),
-    "hamming": quotient("label", _APART, "w", "relabelling"),
-    # With weights, SciPy's dice counts the places where values differ, and those where neither is zero.
-    "dice": quotient(
-        "label", _APART, "w * f32(min(a, b) != 0u)", "relabelling", "quotient(sum, sum + 2.0 * sum1)"
-    ),
-}
 
 
-class Weighted(NamedTuple):
-    metric: Metric
-    columns: Array  # float32 (dim, 2)
-
-
-def weighted(name: str, metric: Metric, p: float, weights: Array, argument: str) -> Weighted:
+def with_weights(metric: MetricSpec, weighting: Weighting, weights: Array, argument: str) -> MetricSpec:
     """`weights` are float64. `argument` names their source, should they not fit float32."""
-    factors: Array = np.ones(len(weights))
     with np.errstate(all="ignore"):
-        # A power of two keeps whole weights exact.
-        relative = np.ldexp(weights, -np.frexp(weights.max(initial=0))[1])
-        if name == "chebyshev":
-            factors, weights = weights > 0, factors
-        elif name == "cosine":
-            factors, weights = np.sqrt(relative), factors
-        elif name == "correlation":
-            factors, weights = np.sign(relative), relative / relative.sum()
-        elif name == "canberra":
-            metric = canberra("w * ")
-        elif name in _RATIOS or name in BOOLEAN_METRICS:
-            metric, weights = _RATIOS.get(name) or _boolean(name), relative
-        else:
-            metric, p = _minkowski(metric), _POWERS.get(name, p)
-            factors, weights = _split(weights, p, whole=bool(metric.whole_power) or not metric.scaled)
-        table = np.column_stack([factors, weights])
-        for column in np.flatnonzero((np.isfinite(table) & (np.abs(table) > _FLOAT32.max)).any(axis=1))[:1]:
-            raise ValueError(f"{argument} scales column {column} past float32's range; rescale it")
-        rescue = metric.rescue and replace(metric.rescue, weighted=True)
-        return Weighted(replace(metric, weighted=True, rescue=rescue), table.astype(np.float32))
+        table = np.column_stack(weighting.rule(weights))
+        if (bad := np.flatnonzero((np.isfinite(table) & (np.abs(table) > _FLOAT32.max)).any(axis=1))).size:
+            raise ValueError(f"{argument} scales column {bad[0]} past float32's range; rescale it")
+        table = table.astype(np.float32)
+    rescue = weighting.formula.rescue
+    return replace(
+        metric,
+        formula=weighting.formula._replace(weighted=True, rescue=rescue and rescue._replace(weighted=True)),
+        family=Family.ANGULAR if metric.family.is_angular else Family.GENERAL,
+        invariance=weighting.invariance or metric.invariance,
+        index=None,
+        column_weights=table,
+    )
 
 
-def _boolean(name: str) -> Metric:
-    both, *others = (f"fma(w, {a} * {b}, sum)" for a in ("a", "(1.0 - a)") for b in ("b", "(1.0 - b)"))
-    finish = f"{name}(Places(sum, sum1, sum2, sum3))"
-    return Metric("truth", both, finish, "truth", 8, HEAVY_TILE, more_sums=tuple(others), divides=True)
+def relative(weights: Array) -> tuple[Array, Array]:
+    """For a ratio of weighted sums. An exact power of two brings the largest weight near 1."""
+    return np.ones(len(weights)), np.ldexp(weights, -np.frexp(weights.max(initial=0))[1])
 
 
-def _minkowski(metric: Metric) -> Metric:
-    term = "fma(w, scaled_power(a - b, peak), sum)" if metric.scaled else _WEIGHTED_TERMS[metric.accumulate]
-    rescue = metric.rescue and _minkowski(metric.rescue)
-    return replace(metric, accumulate=term, cost=metric.cost + 1, rescue=rescue)
+def masking(weights: Array) -> tuple[Array, Array]:
+    """For a metric that only leaves out the columns whose weight is zero."""
+    return weights > 0, np.ones(len(weights))
+
+
+def in_the_norm(weights: Array) -> tuple[Array, Array]:
+    """For a product of unit rows, each of which takes the root of the weight."""
+    ones, scaled = relative(weights)
+    return np.sqrt(scaled), ones
+
+
+def in_the_mean(weights: Array) -> tuple[Array, Array]:
+    """For centred rows, whose weights sum to 1."""
+    _, scaled = relative(weights)
+    return np.sign(scaled), scaled / scaled.sum()
+
+
+def by_power(p: float, *, whole: bool = True) -> WeightRule:
+    """For a sum of differences to the power `p`, which is `whole` if the formula multiplies it out."""
+    return partial(_split, p=p, whole=whole)
 
 
 def _split(weights: Array, p: float, *, whole: bool) -> tuple[Array, Array]:

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..inputs.arguments import AnyArray, positive_int, real_matrix, real_rows, threshold
+from ..inputs.arrays import AnyArray, check_width, real_matrix, real_rows
 from ..inputs.float32_conversion import fits_float32
-from ..inputs.rows import Rows, refuse_non_finite
-from ..metrics.resolution import resolve_metric
-from ..metrics.table import Metric
+from ..inputs.row_checks import refuse_non_finite
+from ..inputs.rows import Rows
+from ..inputs.scalars import positive_int, threshold
+from ..metrics.resolution import operand_rows, resolve_metric
+from ..metrics.spec import MetricSpec
 from ..runtime.array import DeviceArray, device_for
 from ..runtime.launcher import Batch
 from ..selection.lists import MAX_ITEMS
-from ..tiles.tiling import check_width
 from .exact import NotFiniteError
 from .nearest import nearest
 from .radius import within
@@ -36,8 +37,8 @@ def knn(
     The metrics are those of `cdist`. The ids are row numbers, and ties go to the lower one.
     """
     k = positive_int("k", k)
-    with _operands(queries, vectors, metric, kwargs) as (batch, row, p, left, right, resident):
-        return nearest(batch, row, p, left, right, k, resident=resident, progress=progress)
+    with _operands(queries, vectors, metric, kwargs) as (batch, spec, left, right, resident):
+        return nearest(batch, spec, left, right, k, resident=resident, progress=progress)
 
 
 def radius_search(
@@ -54,27 +55,26 @@ def radius_search(
     The hits of query i, nearest first, are at `offsets[i]:offsets[i + 1]`.
     """
     radius = threshold("radius", radius)
-    with _operands(queries, vectors, metric, kwargs) as (batch, row, p, left, right, resident):
-        return within(batch, row, p, left, right, radius, resident=resident, progress=progress)
+    with _operands(queries, vectors, metric, kwargs) as (batch, spec, left, right, resident):
+        return within(batch, spec, left, right, radius, resident=resident, progress=progress)
 
 
 @contextmanager
 def _operands(
     queries: ArrayLike, vectors: ArrayLike, metric_argument: object, options: dict[str, Any]
-) -> Iterator[tuple[Batch, Metric, float, Rows, Rows, bool]]:
+) -> Iterator[tuple[Batch, MetricSpec, Rows, Rows, bool]]:
     """Check the arguments, and name the row if the search meets NaN or inf."""
     right = real_matrix("vectors", vectors)
     arrays = {"queries": real_rows("queries", queries, right.shape[1]), "vectors": right}
     device = device_for(*arrays.values())
-    check_width(device.limits, vectors=right)
+    check_width(device, vectors=right)
     if not right.shape[1] or len(right) > MAX_ITEMS:
         raise ValueError(
             f"vectors must have columns, and at most {MAX_ITEMS:,} rows, got shape {right.shape}"
         )
     resident = any(isinstance(array, DeviceArray) for array in arrays.values())
-    resolved = resolve_metric(metric_argument, options, list(arrays.values()))
-    metric = resolved.metric
-    if resolved.may_be_undefined:
+    metric = resolve_metric(metric_argument, options, list(arrays.values()))
+    if metric.may_be_undefined:
         for name, array in arrays.items():
             refuse_non_finite(name, array)
         raise ValueError(
@@ -86,9 +86,9 @@ def _operands(
         for name, array in arrays.items():
             if isinstance(array, np.ndarray):
                 refuse_non_finite(name, array)
-    left_rows, right_rows = resolved.rows(device, **arrays)
+    left_rows, right_rows = operand_rows(metric, device, **arrays)
     try:
-        yield Batch(device), metric, resolved.p, left_rows, right_rows, resident
+        yield Batch(device), metric, left_rows, right_rows, resident
     except NotFiniteError:
         for name, array in arrays.items():
             refuse_non_finite(name, array)

@@ -1,97 +1,89 @@
-"""Cheap passes that narrow a search to a few groups of rows: the host side of `wgsl/screen.wgsl`."""
+"""Cheap passes that narrow a search to a few groups of rows. A group is the rows that one thread holds."""
 
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from ..inputs.rows import Chunk
-from ..metrics.table import METRICS, Metric
+from ..inputs.chunk import Chunk
+from ..metrics import formulas
+from ..metrics.formula import Form, Formula
+from ..metrics.spec import Family, MetricSpec
 from ..runtime.buffers import Buffer
-from ..runtime.launcher import Batch
+from ..runtime.launcher import Batch, Buffers
 from ..runtime.limits import Limits, ceil_div, round_up
-from ..runtime.shaders import Kernel, Params, kernel
-from ..tiles.packing import Packed, pack
-from ..tiles.tiling import BAND_TILES, submission_pairs
+from ..runtime.shaders import Params, kernel
+from ..runtime.tuning import Tuning
+from ..tiles.packing import LEFT, Packed
+from ..tiles.tile_loop import BAND_TILES, TileLoop, panel_buffers
 
-# Ranked groups that may be suspect, or misplaced by rounding, before a query is in doubt.
+# Ranked groups that may be suspect, or misplaced by rounding, before a query is unproven.
 SPARE_GROUPS = 3
 
-# In shorter rows, the norm expansion saves too little to be worth a second try.
-_SHORTEST_EXPANDED = 24
 
+class Prefilter(NamedTuple):
+    """The formula is finished for each pair, and the WGSL `conclude` is applied to each group's `least`."""
 
-@dataclass(frozen=True)
-class Screen:
-    """`metric.finish` is taken for each pair, and the WGSL `conclude` of their `least` for each group."""
-
-    metric: Metric
-    conclude: str = "least"
-    bounded: bool = False  # it gives a lower bound, not the distance
+    tiling: TileLoop
+    conclude: str
+    bounded: bool  # it gives a lower bound, not the distance
+    constants: Params
+    path: str = "neighbors/prefilter"
 
     @property
     def group_rows(self) -> int:
-        return self.metric.tile.width // self.metric.tile.across
+        return len(self.tiling.tile.thread_columns)
 
     def groups_in(self, rows: int) -> int:
-        return round_up(rows, self.metric.tile.width) // self.group_rows
+        return round_up(rows, self.tiling.tile.width) // self.group_rows
 
     def ranked_for(self, k: int) -> int:
-        """Give the groups to rank. Those of one tile interleave, so a tie can need all of them."""
-        return k + k // 16 + self.metric.tile.across + SPARE_GROUPS + 2
+        """Give the fewest groups to rank. Those of one tile interleave, so a tie can need all of them."""
+        return k + k // 16 + self.tiling.tile.across + SPARE_GROUPS + 2
 
     def most_packed(self, limits: Limits, dim: int) -> int:
-        panel = self.metric.tile.width
-        return max(limits.chunk_words // self.metric.depth_for(dim) // panel, 1) * panel
+        panel = max(self.tiling.tile.height, self.tiling.tile.width)
+        return max(limits.chunk_words // self.tiling.depth(dim) // panel, 1) * panel
 
     def most_rows(self, limits: Limits, dim: int) -> int:
-        by_time = submission_pairs(limits, self.metric, dim) // (BAND_TILES * self.metric.tile.height)
+        by_time = self.tiling.submission_pairs(limits, dim) // (BAND_TILES * self.tiling.tile.height)
         return max(min(self.most_packed(limits, dim), by_time), 1)
 
     def pack(self, batch: Batch, chunk: Chunk, side: int) -> Packed:
-        panel = self.metric.tile.width if side else self.metric.tile.height
-        return pack(
-            batch, chunk, self.metric.prepare, panel=panel, depth=self.metric.depth_for(chunk.dim), side=side
-        )
+        return self.tiling.pack(batch, chunk, side, params={"slack": slack(chunk.dim)})
 
-    def _kernel(self, dim: int, *, counting: bool) -> Kernel:
-        metric, blocks = self.metric, self.metric.blocks_for(dim)
-        return kernel(
-            "screen",
-            metric=metric,
-            tile=metric.tile,
-            blocks=blocks,
-            conclude=self.conclude,
-            counting=counting,
-        )
+    def find_minima(self, batch: Batch, queries: Chunk, packed: Packed, rows: int, minima: Buffer) -> None:
+        """Write each query's value for each group of the first `rows` packed rows."""
+        self._launch(batch, self.path, queries, packed, rows, {"minima": minima}, {})
 
-    def launch(
+    def count_hits(
+        self, batch: Batch, queries: Chunk, packed: Packed, rows: int, counts: Buffer, params: Params
+    ) -> None:
+        self._launch(batch, "neighbors/prefilter_count", queries, packed, rows, {"counts": counts}, params)
+
+    def _launch(
         self,
         batch: Batch,
-        p: float,
+        path: str,
         queries: Chunk,
         right: Packed,
         rows: int,
-        output: Buffer,
-        count: Params | None = None,
+        output: Buffers,
+        params: Params,
     ) -> None:
-        """Screen `rows` packed rows, or count them if `count` says how."""
-        tile, dim = self.metric.tile, queries.dim
-        left = self.pack(batch, queries, side=0)
+        tile, dim = self.tiling.tile, queries.dim
         tile_rows, tile_columns = ceil_div(queries.rows, tile.height), ceil_div(rows, tile.width)
         batch.launch(
-            self._kernel(dim, counting=bool(count)),
-            reads=[left.values, right.values, left.notes, right.notes, right.columns],
-            writes=[output],
+            kernel(path, tiling=self.tiling, conclude=self.conclude),
+            {**panel_buffers(self.pack(batch, queries, LEFT), right), **output},
             groups=tile_rows * tile_columns,
             params={
+                **params,
+                **self.constants,
+                **self.tiling.params(self.tiling.depth(dim)),
                 "rows": queries.rows,
                 "columns": rows,
                 "tile_rows": tile_rows,
                 "tile_columns": tile_columns,
-                "steps": self.metric.depth_for(dim) // tile.step,
                 "dim": dim,
-                "p": p,
-                "zero": 0,
                 "slack": slack(dim),
-                **(count or {}),
             },
         )
 
@@ -105,25 +97,33 @@ def slack(dim: int) -> float:
     return (1.5 * dim + 96) * 2.0**-24
 
 
-_PRODUCTS = replace(METRICS["dot"], prepare="normed")
-_LOW_NORM = "(1.0 - params.slack) * noted_squared_norm({}_note)"
-_HIGH_NORM = "sqrt(noted_squared_norm({}_note) + UNDERFLOW)"
-_EXPANSION = replace(_PRODUCTS, finish=f"fma(-2.0, sum, {_LOW_NORM.format('column')})")
+_NORMED_PRODUCT = formulas.inner_product()._replace(form=Form("normed.wgsl"))
+_LOW_NORM = "(1.0 - params.slack) * squared_norm_of({}_stats)"
+_HIGH_NORM = "sqrt(squared_norm_of({}_stats) + UNDERFLOW)"
+_EXPANSION = _NORMED_PRODUCT._replace(finish=f"fma(-2.0, sum, {_LOW_NORM.format('column')})")
 _EXPANDED_SQUARE = f"max(least + {_LOW_NORM.format('row')} - UNDERFLOW, 0.0)"
-_BOUNDED_DOT = replace(
-    _PRODUCTS, finish=f"fma(-params.slack * {_HIGH_NORM.format('row')}, {_HIGH_NORM.format('column')}, -sum)"
+_BOUNDED_PRODUCT = _NORMED_PRODUCT._replace(
+    finish=f"fma(-params.slack * {_HIGH_NORM.format('row')}, {_HIGH_NORM.format('column')}, -sum)"
 )
+_SQUARES = formulas.euclidean(squared=True)
 
 
-def screens_for(metric: Metric, dim: int) -> list[Screen]:
-    """Give the screens to try in turn. The last one is tight enough to count with."""
-    if metric == METRICS["dot"]:
-        return [Screen(_BOUNDED_DOT, bounded=True)]
-    if metric.angular:  # rounding ties near rows, and would break those ties its own way
-        return [Screen(metric, "least - params.slack", bounded=True)]
-    if metric not in (METRICS["euclidean"], METRICS["sqeuclidean"]):
-        return [Screen(metric)]
-    finish = "root({})" if metric == METRICS["euclidean"] else "{}"
-    direct = Screen(METRICS["sqeuclidean"], finish.format("least"))
-    expanded = Screen(_EXPANSION, finish.format(_EXPANDED_SQUARE), bounded=True)
-    return [expanded, direct] if dim >= _SHORTEST_EXPANDED else [direct]
+def float32_prefilters(tuning: Tuning, metric: MetricSpec, dim: int) -> list[Prefilter]:
+    """Give the prefilters to try in turn. The last one is tight enough to count with."""
+
+    def by(formula: Formula, conclude: str = "least", *, bounded: bool) -> Prefilter:
+        return Prefilter(TileLoop.of(tuning, formula, dim), conclude, bounded, metric.constants)
+
+    match metric.family:
+        case Family.INNER_PRODUCT:
+            return [by(_BOUNDED_PRODUCT, bounded=True)]
+        case Family.COSINE | Family.ANGULAR:
+            # Only a bound, because rounding ties near rows here and rescoring may order them differently.
+            return [by(metric.search_formula, "least - params.slack", bounded=True)]
+        case Family.EUCLIDEAN | Family.SQUARED_EUCLIDEAN:
+            finish = "root({})" if metric.family is Family.EUCLIDEAN else "{}"
+            direct = by(_SQUARES, finish.format("least"), bounded=False)
+            expanded = by(_EXPANSION, finish.format(_EXPANDED_SQUARE), bounded=True)
+            return [expanded, direct] if dim >= tuning.prefilter_expansion_dim else [direct]
+        case Family.GENERAL:
+            return [by(metric.search_formula, bounded=False)]

@@ -1,21 +1,24 @@
 """Every row within a radius: count them, then search for that many."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
-from ..inputs.arguments import AnyArray
-from ..inputs.rows import Chunk, Rows, refuse_non_finite
-from ..metrics.table import Metric
+from ..inputs.arrays import AnyArray
+from ..inputs.chunk import Chunk
+from ..inputs.row_checks import refuse_non_finite
+from ..inputs.rows import Rows
+from ..metrics.spec import MetricSpec
 from ..runtime.array import DeviceArray
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
-from ..runtime.limits import Limits, split
+from ..runtime.limits import Limits
 from ..runtime.storage import Storage
 from ..runtime.transfer import download
 from ..selection.keys import key_of
-from ..selection.lists import Lists, Wanted, floor_after, longest_list
-from ..selection.results import DOUBTFUL, Parcel, Results, most_lists
+from ..selection.lists import Lists, Wanted, rank_turns, select_in_turns
+from ..selection.results import UNPROVEN, ResultBuffer, Results, most_lists
 from .exact import ExactSearch
 from .nearest import query_parts, search_progress
 
@@ -24,8 +27,7 @@ _SIZE_ADVICE = "use a smaller radius, or search slices of the queries"
 
 def within(
     batch: Batch,
-    metric: Metric,
-    p: float,
+    metric: MetricSpec,
     queries: Rows,
     vectors: Rows,
     radius: float,
@@ -37,24 +39,27 @@ def within(
     if not vectors.count:
         refuse_non_finite(queries.name, queries.array)
     offsets = np.zeros(queries.count + 1, np.int64)
+    total = 0
+
+    def take(rows: range, turn: Wanted, _: int) -> Lists:
+        nonlocal total
+        found, lists = _collect(batch, search, queries.stage(batch, rows), turn, results, total)
+        offsets[rows.start + 1 : rows.stop + 1] += found
+        total += int(found.sum())
+        return lists
+
     with search_progress(batch, progress, 2 * queries.count * vectors.count, vectors.dim) as advance:
-        search = ExactSearch(batch, metric, p, vectors, advance)
+        search = ExactSearch(batch, metric, vectors, advance)
         parts = query_parts(batch, queries, most_lists(limits, 1))
         bounds = [search.count(queries.stage(batch, part), radius) for part in parts]
         room = sum(int(counts.sum(dtype=np.int64)) for counts in bounds)
-        results, total = Results(batch, (room,), resident=resident, advice=_SIZE_ADVICE), 0
+        results = Results(batch, (room,), resident=resident, advice=_SIZE_ADVICE)
         for part, counts in zip(parts, bounds, strict=True):
             for band in _bands(limits, counts):
-                rows, floor = part[band], (0, 0)
-                turns = split(range(counts[band].max()), longest_list(limits))
-                for ranks in turns:
-                    wanted = Wanted(len(ranks), floor, key_of(radius))
-                    found, lists = _collect(batch, search, queries.stage(batch, rows), wanted, results, total)
-                    offsets[rows.start + 1 : rows.stop + 1] += found
-                    total += int(found.sum())
-                    if ranks is not turns[-1]:
-                        floor = floor_after(batch, lists)
-                advance((1 - len(turns)) * len(rows) * vectors.count)
+                rows, k = part[band], int(counts[band].max())
+                select_in_turns(batch, Wanted(k, ceiling=key_of(radius)), partial(take, rows))
+                # The bar's total allows one turn for each band.
+                advance((1 - len(rank_turns(limits, k))) * len(rows) * vectors.count)
     np.cumsum(offsets, out=offsets)
     starts = (
         DeviceArray(Storage.of(batch.device, offsets), 0, offsets.shape, np.int64) if resident else offsets
@@ -63,7 +68,7 @@ def within(
 
 
 def _bands(limits: Limits, counts: Array) -> Iterator[slice]:
-    """Cut the queries into runs whose lists, each as long as the longest, fit one parcel."""
+    """Cut the queries into runs whose lists, each as long as the longest, fit one `ResultBuffer`."""
     start = 0
     while start < len(counts):
         longest = np.maximum.accumulate(counts[start : start + most_lists(limits, int(counts[start]))])
@@ -81,17 +86,17 @@ def _collect(
     passes: list[tuple[Lists, Array, Array]] = []
 
     def measure(lists: Lists, chosen: Array | None) -> Array:
-        parcel = Parcel.empty(batch, 0, lists.lists)
-        parcel.fill(batch, lists, wanted.k)
-        statuses = download(batch, parcel.statuses(lists.lists))
+        buffer = ResultBuffer.empty(batch, 0, lists.lists)
+        buffer.fill(batch, lists, wanted.k)
+        statuses = download(batch, buffer.statuses(lists.lists))
         numbers = np.arange(queries.rows) if chosen is None else chosen
-        found[numbers] = statuses % DOUBTFUL
-        passes.append((lists, numbers, statuses < DOUBTFUL))
+        found[numbers] = statuses % UNPROVEN
+        passes.append((lists, numbers, statuses < UNPROVEN))
         return statuses
 
     last = search.nearest(queries, wanted, measure)
-    parcel, starts = Parcel.empty(batch, int(found.sum()), queries.rows), np.cumsum(found) - found
-    for lists, numbers, settled in passes:
-        parcel.fill(batch, lists, wanted.k, places=np.where(settled, starts[numbers], -1), padded=False)
-    results.receive(parcel, first)
+    buffer, starts = ResultBuffer.empty(batch, int(found.sum()), queries.rows), np.cumsum(found) - found
+    for lists, numbers, proven in passes:
+        buffer.fill(batch, lists, wanted.k, places=np.where(proven, starts[numbers], -1), padded=False)
+    results.receive(buffer, first)
     return found, last

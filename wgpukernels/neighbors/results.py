@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..inputs.arguments import AnyArray
+from ..inputs.arrays import AnyArray
 
 
 class Neighbors(NamedTuple):

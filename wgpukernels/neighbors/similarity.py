@@ -3,15 +3,13 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..inputs.arguments import AnyArray, real_array, resident
+from ..inputs.arrays import AnyArray, real_array, resident
+from ..metrics.resolution import index_metric
 from ..runtime.array import DeviceArray, empty_on_device, location
 from ..runtime.launcher import Batch
 from ..runtime.limits import ceil_div
 from ..runtime.shaders import kernel
-from .metrics import SEARCH_METRICS, search_metric_name
 from .results import Neighbors
-
-_VALUES_PER_GROUP = 1024
 
 
 def similarity_scores(distances: ArrayLike, metric: str) -> AnyArray:
@@ -21,19 +19,19 @@ def similarity_scores(distances: ArrayLike, metric: str) -> AnyArray:
     """
     if isinstance(distances, Neighbors):
         raise TypeError("distances must be an array, got a whole search result; pass its .distances")
-    formula = SEARCH_METRICS[search_metric_name(metric)].score
+    support = index_metric(metric).index
+    assert support
     given = real_array("distances", distances)
     source, source_words = location(resident("distances", given))
     scores = empty_on_device(source.device, given.shape, np.float32, "score slices of the distances")
     target, target_words = location(scores)
-    batch = Batch(source.device)
+    batch, threads = Batch(source.device), source.device.tuning.elementwise_threads
     for distance, span in target.spans(target_words):
         window = source.window(batch, source_words[distance : distance + span.words])
         batch.launch(
-            kernel("scores", formula=formula),
-            reads=[window.buffer],
-            writes=[span.buffer],
-            groups=ceil_div(span.words, _VALUES_PER_GROUP),
+            kernel("neighbors/similarity", formula=support.similarity, threads=threads),
+            {"distances": window.buffer, "scores": span.buffer},
+            groups=ceil_div(span.words, threads),
             params={"source_offset": window.offset, "offset": span.offset, "count": span.words},
         )
         batch.submit()

@@ -1,12 +1,12 @@
 """The values of whole arrays, in C order, as the pieces that a reduction takes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
-from ..inputs.arguments import AnyArray, narrow
+from ..inputs.arrays import AnyArray, flat_values, narrow
 from ..inputs.float32_conversion import Shift, is_wide
 from ..runtime.array import DeviceArray, location
 from ..runtime.buffers import Span
@@ -17,7 +17,6 @@ from ..runtime.transfer import upload
 from .fold import BLOCK, Feed
 
 _SAMPLE_VALUES = 32
-_SEARCHED_VALUES = 1 << 22
 
 
 def feed_of(batch: Batch, arrays: dict[str, AnyArray], shift: Shift | None = None) -> Feed:
@@ -53,19 +52,11 @@ def _stage(batch: Batch, name: str, array: AnyArray, part: range, shift: Shift |
 
 
 def _narrowed(name: str, array: Array, shift: Shift | None, part: slice) -> Array:
-    values = _values(array, part)
+    values = flat_values(array, part)
     return narrow(name, shift(values) if shift else values)
 
 
-def _values(array: AnyArray, part: slice) -> Array:
-    """Copy no more than the part, whatever the strides."""
-    if isinstance(array, DeviceArray):
-        storage, words = location(array)
-        return np.asarray(DeviceArray(storage, words.start, (array.size,), array.dtype)[part])
-    return array.reshape(-1)[part] if array.flags.c_contiguous else array.flat[part]
-
-
-def common_offset(*arrays: AnyArray) -> Shift | None:
+def common_shift(*arrays: AnyArray) -> Shift | None:
     """Find an offset that all the values share, and that would cost their differences precision."""
     hosts = [array for array in arrays if isinstance(array, np.ndarray)]
     if len(hosts) < len(arrays) or not any(map(is_wide, hosts)):
@@ -75,12 +66,3 @@ def common_offset(*arrays: AnyArray) -> Shift | None:
         return None
     ends = [np.array([[end.reduce(array, None)] for end in (np.fmin, np.fmax)]) for array in hosts]
     return Shift.common_to(samples + ends)
-
-
-def refuse_first(name: str, array: AnyArray, is_bad: Callable[[Array], Array], rule: str) -> None:
-    """Name the first value that breaks a rule. A kernel notices one; this finds it for the error."""
-    for part in split(range(array.size), _SEARCHED_VALUES):
-        values = _values(array, slice(part.start, part.stop))
-        for at in np.flatnonzero(is_bad(values))[:1]:
-            place = ", ".join(map(str, np.unravel_index(part[at], array.shape)))
-            raise ValueError(f"{name}{f'[{place}]' if place else ''} is {values[at]}, and must be {rule}")

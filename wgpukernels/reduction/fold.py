@@ -1,4 +1,4 @@
-"""The table of reductions, and running one: the host side of `wgsl/reduce.wgsl`."""
+"""The table of reductions, and running one: the host side of `wgsl/reduction/reduce.wgsl`."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -71,10 +71,12 @@ def _launch(batch: Batch, reduction: Reduction, spans: Sequence[Span], partials:
     first, second = spans[0], spans[-1]
     groups, aligned = ceil_div(first.words, BLOCK), not (first.offset | second.offset) % 4
     formula, degree, _, power = reduction
+    inputs = {name: span.buffer for name, span in zip(("first", "second"), spans, strict=False)}
     batch.launch(
-        kernel("reduce", map=formula, adds=degree > 0, power=power, inputs=len(spans), aligned=aligned),
-        reads=[span.buffer for span in spans],
-        writes=[partials.buffer],
+        kernel(
+            "reduction/reduce", map=formula, adds=degree > 0, power=power, inputs=len(spans), aligned=aligned
+        ),
+        {**inputs, "partials": partials.buffer},
         groups=groups,
         params={
             "epsilon": epsilon,

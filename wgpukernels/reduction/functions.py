@@ -4,11 +4,13 @@ import math
 
 from numpy.typing import ArrayLike
 
-from ..inputs.arguments import AnyArray, non_negative, real_array
+from ..inputs.arrays import AnyArray, real_array
+from ..inputs.row_checks import refuse_first
+from ..inputs.scalars import non_negative
 from ..runtime.array import device_for
 from ..runtime.launcher import Batch
 from . import fold
-from .feeding import common_offset, feed_of, refuse_first
+from .feeding import common_shift, feed_of
 
 DEFAULT_EPSILON = 1e-10
 LEAST_EPSILON = 2.0**-126  # some drivers take anything smaller as zero
@@ -75,5 +77,5 @@ def _reduce(
         if reduction.degree:
             return 0.0
         raise ValueError(f"{name} is empty, with shape {first.shape}, so it has no least or greatest value")
-    shift = common_offset(*arrays.values()) if shifting else None
+    shift = common_shift(*arrays.values()) if shifting else None
     return fold.reduce(batch, reduction, feed_of(batch, arrays, shift), epsilon)

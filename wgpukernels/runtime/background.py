@@ -38,7 +38,7 @@ class Job:
             raise self._error
 
 
-class Crew:
+class WorkerPool:
     """Threads that start on first use, and take jobs in order."""
 
     def __init__(self, size: int, name: str) -> None:

@@ -72,7 +72,8 @@ class BufferPool:
         self._pid = os.getpid()
         self._lock = threading.RLock()
         self._serials = itertools.count()
-        # Were a buffer's only owner in a reference cycle, the collector would free it as it is recycled.
+        # The pool also holds what it has lent. Otherwise, if a borrower is in a reference cycle, the garbage
+        # collector would free the allocation while it is being recycled.
         self._lent: dict[int, Allocation] = {}
         self._idle: dict[int, Allocation] = {}  # by serial, stalest first
         self._idle_serials: defaultdict[tuple[int, int], set[int]] = defaultdict(set)  # by size and usage

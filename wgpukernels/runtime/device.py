@@ -12,9 +12,10 @@ import wgpu
 from .adapters import Adapter, DeviceInfo, choose_adapter, find_adapters
 from .buffers import BufferPool
 from .errors import DeviceError, DeviceLostError, Losable, device_errors
-from .limits import Limits
+from .limits import MAX_DIM, Limits
 from .native import Request, poll
 from .pipelines import CacheInfo, PipelineCache
+from .tuning import TILE_STEP, Tuning
 
 TIMESTAMPS = "timestamp-query"
 _SPIN_SECONDS = 0.02
@@ -35,11 +36,18 @@ class Device(Losable):
             raise DeviceError(f"the GPU could not be opened ({adapter.info.name}): {error}") from error
         super().__init__(handle)
         self.info = adapter.info
-        self.limits = Limits.of(self.handle.limits, adapter.info.kind, adapter.info.backend)
+        self.limits = Limits.of(self.handle.limits, adapter.info.kind)
+        self.tuning = Tuning.for_adapter(adapter.info.kind, adapter.info.backend)
         self.pipelines = PipelineCache(self.handle)
         self.buffers = BufferPool(self.handle, self.limits)
         self._open_again = partial(Device, adapter, required_limits)
         self._successor: Device | None = None
+
+    @property
+    def max_dim(self) -> int:
+        """The longest row. One panel of the tile loop, padded to two steps, must fit a binding."""
+        panel, unit = max(self.tuning.tile_height, self.tuning.tile_width), 2 * TILE_STEP
+        return min(MAX_DIM, self.limits.page_words // panel // unit * unit)
 
     def working(self) -> "Device":
         """Give this device, or the one that takes its place if it is lost."""

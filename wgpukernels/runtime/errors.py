@@ -46,12 +46,12 @@ _losable: set[weakref.ref[Losable]] = set()
 
 
 def _tells_of_loss(error: Exception) -> bool:
-    # wgpu has no type for it. Only a lost device's buffers are ever destroyed.
+    # wgpu has no exception type for a loss. We destroy buffers only after one, so that message means it too.
     return "device is lost" in str(error) or "has been destroyed" in str(error)
 
 
 def raise_if_lost(error: Exception) -> None:
-    """Ask every device, since an error names none, and a write that lacks memory also loses one."""
+    """Probe every device: an error does not name its device, and running out of memory can lose one."""
     devices = [reference() for reference in _losable.copy()]
     newly_lost = [device for device in devices if device and not device.lost and device.probe()]
     if newly_lost or _tells_of_loss(error):

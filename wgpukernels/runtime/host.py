@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .background import Crew, Job
+from .background import Job, WorkerPool
 from .errors import ResultTooLargeError
 from .limits import MIB, ceil_div, format_bytes, split
 
@@ -19,9 +19,9 @@ Array = NDArray[Any]
 # Copies into fresh arrays are bound by page faults, which scale up to about eight cores.
 _THREADS = min(os.cpu_count() or 1, 8)
 _BYTES_PER_JOB = 2 * MIB
-_copiers = Crew(2 * _THREADS, "wgpukernels-copy")
-# Their jobs wait for the copiers', which could otherwise run out of threads.
-_foremen = Crew(_THREADS, "wgpukernels-background")
+_copy_workers = WorkerPool(2 * _THREADS, "wgpukernels-copy")
+# A separate pool, because its jobs wait for copy jobs and could take every thread that those need.
+_background_workers = WorkerPool(_THREADS, "wgpukernels-background")
 
 
 def exceeds_host_memory(size: int) -> bool:
@@ -44,7 +44,7 @@ def empty_on_host(shape: tuple[int, ...], dtype: DTypeLike, advice: str) -> Arra
 
 
 def in_background(job: Callable[[], object]) -> Job:
-    return _foremen.start(job)
+    return _background_workers.start(job)
 
 
 def in_parallel(job: Callable[[slice], object], rows: int, size: int) -> None:
@@ -56,7 +56,7 @@ def in_parallel(job: Callable[[slice], object], rows: int, size: int) -> None:
     started = []
     try:
         for part in split(range(rows), ceil_div(rows, jobs)):
-            started.append(_copiers.start(partial(job, slice(part.start, part.stop))))
+            started.append(_copy_workers.start(partial(job, slice(part.start, part.stop))))
         for each in started:
             each.finish()
     finally:

@@ -1,8 +1,7 @@
 """The one place where commands are encoded and submitted."""
 
 from collections import deque
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -13,19 +12,19 @@ from .device import Device, check_process
 from .errors import device_errors
 from .limits import WORD, ceil_div
 from .native import dispatch
-from .pipelines import LayoutKey
 from .profiling import MOST_TIMED, Stopwatch, stopwatch_for
 from .shaders import Kernel, Params, encode_params
+from .tuning import Tuning
+
+Buffers = Mapping[str, Buffer]
 
 MAX_GRID_SIDE = 65_535
 _SUBMISSIONS_AHEAD = 4
 _HELD_UNIFORMS = 16
 
-_layout_key = cache(LayoutKey)
-
 
 class _Dispatch(NamedTuple):
-    name: str
+    kernel: Kernel
     pipeline: wgpu.GPUComputePipeline
     bind_group: wgpu.GPUBindGroup
     grid: tuple[int, int]
@@ -56,45 +55,40 @@ class _Copy(NamedTuple):
 class Batch:
     """Dispatches and copies that run in order once submitted. One call owns a batch and may reuse it."""
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, tuning: Tuning | None = None) -> None:
         check_process()
         self.device = device
+        self.tuning = tuning or device.tuning
         self._commands: list[_Dispatch | _Copy] = []
         self._paced = 0
-        # Held past their submission, so that a short call that is repeated finds its values in place.
+        # Holding these past their submission gives each launch its own, so a repeated call rewrites none.
         self._uniforms: deque[Buffer] = deque(maxlen=_HELD_UNIFORMS)
 
     def scratch(self, words: int) -> Span:
         """Give uninitialised device memory, at the start of a buffer of its own."""
         return Span(self.device.buffers.take(words), 0, words)
 
-    def launch(
-        self,
-        kernel: Kernel,
-        *,
-        reads: Sequence[Buffer],
-        writes: Sequence[Buffer],
-        groups: int,
-        params: Params,
-    ) -> None:
-        """Run `groups` workgroups. Bindings are `reads`, then `writes`, then the `Params` struct."""
+    def launch(self, kernel: Kernel, buffers: Buffers, *, groups: int, params: Params) -> None:
+        """Run `groups` workgroups. `buffers` has one for each storage binding that the kernel declares."""
         if groups == 0:
             return
         height = ceil_div(groups, MAX_GRID_SIDE)
         width = ceil_div(groups, height)
         fields, encoded = encode_params({"groups": groups, "grid_width": width, **params})
-        layout = _layout_key(len(reads) + len(writes), 1, len(reads))
-        pipeline = self.device.pipelines.get(kernel, fields, layout)
+        pipeline = self.device.pipelines.get(kernel, fields)
+        bound = [buffers[name] for name in pipeline.buffers if name in buffers]
+        if not len(bound) == len(buffers) == len(pipeline.buffers):
+            raise TypeError(f"{kernel.path}.wgsl binds {sorted(pipeline.buffers)}, and got {sorted(buffers)}")
         uniform = self.device.buffers.take(len(fields), UNIFORM)
         self._uniforms.append(uniform)
-        buffers = [*reads, *writes, uniform]
-        with device_errors(f"start {kernel.name}.wgsl"):
+        bound.append(uniform)
+        with device_errors(f"start {kernel.path}.wgsl"):
             if uniform.allocation.params != encoded:
                 uniform.allocation.params = b""  # unknown, should the write be interrupted
                 self.device.handle.queue.write_buffer(uniform.handle, 0, encoded)
                 uniform.allocation.params = encoded
-            bind_group = self.device.buffers.bind_group(pipeline.group_layout, buffers)
-        self._commands.append(_Dispatch(kernel.name, pipeline.handle, bind_group, (width, height), buffers))
+            bind_group = self.device.buffers.bind_group(pipeline.group_layout, bound)
+        self._commands.append(_Dispatch(kernel, pipeline.handle, bind_group, (width, height), bound))
 
     def copy(self, source: Span, target: Span) -> None:
         """Copy all of `source` to the start of `target`, which is in another buffer."""
@@ -137,7 +131,7 @@ class Batch:
                 compute = stopwatch.begin_pass(encoder, len(names))
                 command.encode(compute)
                 compute.end()
-                names.append(command.name)
+                names.append(command.kernel.name)
             else:
                 command.encode(encoder)
         ticks = stopwatch.resolve(encoder, len(names)) if names else None

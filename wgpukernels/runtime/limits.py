@@ -8,6 +8,8 @@ WORD = 4
 
 # Mesa 22's lavapipe silently ends every loop once an invocation has run 65,535 iterations in all.
 LOOP_BUDGET = 60_000
+# The longest row. It keeps two sweeps of the tile loop inside that budget.
+MAX_DIM = 131_072
 
 # Sized so that the weakest adapter of each kind stays well inside a two-second watchdog.
 _SUBMISSION_TERMS = {"DiscreteGPU": 1 << 37, "CPU": 1 << 30}
@@ -23,10 +25,9 @@ class Limits:
     submission_terms: int
     idle_bytes: int
     shares_host_memory: bool
-    multiplies_bytes: bool  # `dot4I8Packed` is one instruction. WebGPU does not say, and Apple GPUs lack it.
 
     @classmethod
-    def of(cls, granted: Mapping[str, int], adapter_type: str, backend: str) -> "Limits":
+    def of(cls, granted: Mapping[str, int], adapter_type: str) -> "Limits":
         """Derive the budgets from the limits that WebGPU granted."""
         binding = min(granted["max-storage-buffer-binding-size"], granted["max-buffer-size"], 2048 * MIB)
         discrete = adapter_type == "DiscreteGPU"
@@ -37,7 +38,6 @@ class Limits:
             submission_terms=_SUBMISSION_TERMS.get(adapter_type, _INTEGRATED_SUBMISSION_TERMS),
             idle_bytes=2048 * MIB if discrete else 512 * MIB,
             shares_host_memory=not discrete,
-            multiplies_bytes=discrete and backend == "Vulkan",
         )
 
     @property

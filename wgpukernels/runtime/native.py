@@ -26,7 +26,7 @@ class Request:
     def __init__(self, kind: str) -> None:
         ffi = _api().ffi
         self._statuses: list[int] = []
-        # A built-in runs no bytecode, so no signal handler can raise in it. It ignores the later arguments.
+        # The callback is a built-in, so Ctrl-C cannot raise inside it. Its type omits unused arguments.
         self._callback = ffi.callback("void(int)", self._statuses.append)
         self._info = ffi.new(f"WGPU{kind}CallbackInfo *")
         self._info.mode = _api().lib.WGPUCallbackMode_AllowProcessEvents

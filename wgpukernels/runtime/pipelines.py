@@ -1,33 +1,17 @@
 """Compiled kernels, kept for reuse."""
 
 import threading
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import NamedTuple
 
 import wgpu
 
 from . import shaders
+from .bindings import LayoutKey
 from .errors import DeviceError, raise_if_lost
 from .shaders import Kernel, ParamFields
 
 MAX_PIPELINES = 256
-
-
-@dataclass(frozen=True)
-class LayoutKey:
-    """Names a bind group layout: storage buffers first, the read-only ones leading, then uniforms."""
-
-    num_storage_buffers: int
-    num_uniform_buffers: int
-    num_readonly_storage: int
-
-    def __post_init__(self) -> None:
-        if self.num_uniform_buffers < 0 or not 0 <= self.num_readonly_storage <= self.num_storage_buffers:
-            raise ValueError(
-                f"{self} is no layout: counts cannot be negative, "
-                "and num_readonly_storage is a part of num_storage_buffers"
-            )
 
 
 class CacheInfo(NamedTuple):
@@ -42,10 +26,11 @@ class CacheInfo(NamedTuple):
 class Pipeline(NamedTuple):
     handle: wgpu.GPUComputePipeline
     group_layout: wgpu.GPUBindGroupLayout
+    buffers: tuple[str, ...]  # the names of its storage bindings, in order
 
 
 class PipelineCache:
-    """One device's layouts and its most recently used pipelines. Safe across threads."""
+    """One device's layouts, by `LayoutKey`, and its most recently used pipelines. Safe across threads."""
 
     def __init__(self, device: wgpu.GPUDevice, capacity: int = MAX_PIPELINES) -> None:
         self._device = device
@@ -53,10 +38,10 @@ class PipelineCache:
         self._layouts = cache(self._create_layout)
         self._pipelines = lru_cache(capacity)(self._compile)
 
-    def get(self, kernel: Kernel, fields: ParamFields, layout: LayoutKey) -> Pipeline:
+    def get(self, kernel: Kernel, fields: ParamFields) -> Pipeline:
         # Without the lock, threads that miss together would each compile.
         with self._lock:
-            return self._pipelines(kernel, fields, layout)
+            return self._pipelines(kernel, fields)
 
     def info(self) -> CacheInfo:
         pipelines = self._pipelines.cache_info()
@@ -76,8 +61,8 @@ class PipelineCache:
             ]
         )
 
-    def _compile(self, kernel: Kernel, fields: ParamFields, layout: LayoutKey) -> Pipeline:
-        source = shaders.render(kernel, fields)
+    def _compile(self, kernel: Kernel, fields: ParamFields) -> Pipeline:
+        source, layout, buffers = shaders.render(kernel, fields)
         try:
             group_layout = self._layouts(layout)
             handle = self._device.create_compute_pipeline(
@@ -88,6 +73,6 @@ class PipelineCache:
         except wgpu.GPUError as error:
             raise_if_lost(error)
             raise DeviceError(
-                f"the GPU could not compile {kernel.name}.wgsl: {error}\n{shaders.numbered(source)}"
+                f"the GPU could not compile {kernel.path}.wgsl: {error}\n{shaders.numbered(source)}"
             ) from error
-        return Pipeline(handle, group_layout)
+        return Pipeline(handle, group_layout, buffers)

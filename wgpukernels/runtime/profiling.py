@@ -40,10 +40,10 @@ class Profile:
 
     def __repr__(self) -> str:
         rows = [
-            f"{name:<12}{calls:>8,}{seconds * 1e3:>12,.3f}{seconds / (self.seconds or 1):>7.0%}"
+            f"{name:<18}{calls:>8,}{seconds * 1e3:>12,.3f}{seconds / (self.seconds or 1):>7.0%}"
             for name, (calls, seconds) in self.kernels.items()
         ]
-        return "\n".join([f"{'kernel':<12}{'calls':>8}{'ms':>12}{'share':>7}", *rows])
+        return "\n".join([f"{'kernel':<18}{'calls':>8}{'ms':>12}{'share':>7}", *rows])
 
     def _add(self, name: str, seconds: float, calls: int = 1) -> None:
         before = self._kernels.get(name, KernelTime(0, 0.0))

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import jinja2
 
+from .bindings import Shader, assign_slots
+
 Params = Mapping[str, int | float]
 ParamFields = tuple[tuple[str, str], ...]
 
@@ -20,14 +22,18 @@ _TEMPLATES = jinja2.Environment(
 
 
 class Kernel(NamedTuple):
-    """A file in `wgsl/` and the inputs that specialise it."""
+    """A file in `wgsl/`, without its suffix, and the inputs that specialise it."""
 
-    name: str
+    path: str
     inputs: tuple[tuple[str, Hashable], ...]
 
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
 
-def kernel(name: str, **inputs: Hashable) -> Kernel:
-    return Kernel(name, tuple(inputs.items()))
+
+def kernel(path: str, **inputs: Hashable) -> Kernel:
+    return Kernel(path, tuple(inputs.items()))
 
 
 @cache
@@ -43,9 +49,9 @@ def encode_params(params: Params) -> tuple[ParamFields, bytes]:
     return fields, packer.pack(*[each if isinstance(each, float) else each & 0xFFFFFFFF for each in values])
 
 
-def render(specialised: Kernel, fields: ParamFields) -> str:
-    template = _TEMPLATES.get_template(f"{specialised.name}.wgsl")
-    return template.render(dict(specialised.inputs), param_fields=fields)
+def render(specialised: Kernel, fields: ParamFields) -> Shader:
+    source = _TEMPLATES.get_template(f"{specialised.path}.wgsl").render(dict(specialised.inputs))
+    return assign_slots(source + _TEMPLATES.get_template("lib/params.wgsl").render(fields=fields))
 
 
 def numbered(source: str) -> str:

@@ -56,7 +56,7 @@ def _stage(batch: Batch, read: RowReader, rows: range, row_words: int) -> Span:
         target.view(converted.dtype).reshape(converted.shape)[...] = converted
 
     _map(batch, staging, wgpu.MapMode.WRITE)
-    batch.submit()  # only now, or the map could wait for it; the device works while the host copies
+    batch.submit()  # after the map, which would wait for it; the device now works while the host copies
     _consume(staging, lambda mapped: in_parallel(partial(fill, mapped), len(rows), words * WORD))
     return staging
 
@@ -71,7 +71,7 @@ class _MappedWords:
 
 
 def _consume(staging: Span, consume: Consumer) -> None:
-    """A failure leaves the buffer mapped, because its traceback or another thread may still hold the view."""
+    """If `consume` fails the buffer stays mapped, as a traceback or another thread may hold the view."""
     consume(np.asarray(_MappedWords(staging)))
     with device_errors("unmap a buffer"):
         unmap(staging.buffer.handle)
@@ -128,7 +128,10 @@ class _OverlappedDownloads(Downloads):
 
 
 def downloads_into(batch: Batch, target: Array, *, fresh: bool) -> Downloads:
-    """For consumers that each fill a part of `target`. No one sees a `fresh` one if the call fails."""
+    """For consumers that each fill a part of `target`.
+
+    If the call allocated it, it is `fresh`, and background threads may go on writing to it after a failure.
+    """
     overlaps = fresh and target.nbytes > batch.device.limits.staging_words * WORD
     return _OverlappedDownloads(batch) if overlaps else Downloads(batch)
 

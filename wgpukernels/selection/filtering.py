@@ -1,12 +1,13 @@
-"""`filter_by_similarity`: the host side of `wgsl/compact.wgsl`."""
+"""`filter_by_similarity`: the host side of `wgsl/selection/compact.wgsl`."""
 
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..inputs.arguments import AnyArray, real_array, threshold
+from ..inputs.arrays import AnyArray, real_array
 from ..inputs.rows import stage_values
+from ..inputs.scalars import threshold
 from ..runtime.array import DeviceArray, device_for, empty_on_device, location
 from ..runtime.buffers import Span
 from ..runtime.launcher import Batch
@@ -52,25 +53,19 @@ def _positions(batch: Batch, array: AnyArray, minimum_key: int) -> Iterator[Span
         scores = stage_values(batch, "scores", array, range(1), piece)
         groups = ceil_div(len(piece), _SCORES_PER_GROUP)
         counts = batch.scratch(groups)
+        buffers = {"scores": scores.buffer, "counts": counts.buffer}
         params = {
             "offset": scores.offset,
             "length": len(piece),
             "first_index": piece.start,
             "minimum_key": minimum_key,
         }
-        batch.launch(
-            kernel("compact", writing=False),
-            reads=[scores.buffer],
-            writes=[counts.buffer],
-            groups=groups,
-            params=params,
-        )
+        batch.launch(kernel("selection/count_passing"), buffers, groups=groups, params=params)
         if hits := int(download(batch, counts).sum()):
             positions = batch.scratch(2 * hits)
             batch.launch(
-                kernel("compact", writing=True),
-                reads=[scores.buffer, counts.buffer],
-                writes=[positions.buffer],
+                kernel("selection/compact"),
+                {**buffers, "positions": positions.buffer},
                 groups=groups,
                 params=params,
             )

@@ -1,39 +1,25 @@
-"""Sorted lists of (key, index) entries: the host side of `wgsl/select.wgsl` and `wgsl/merge.wgsl`."""
+"""Sorted lists of (key, index) entries: the host side of `wgsl/selection/select.wgsl` and `merge.wgsl`."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ..runtime.buffers import Buffer, Span
 from ..runtime.launcher import Batch
-from ..runtime.limits import Limits, ceil_div, round_up
+from ..runtime.limits import Limits, ceil_div, round_up, split
 from ..runtime.shaders import kernel
 from ..runtime.transfer import download
+from ..runtime.tuning import Tuning
 from .keys import NONE
 
 # An index is one word, and wgsl/lib/entries.wgsl reserves the last two values.
 MAX_ITEMS = NONE - 1
 NAN_FIRST, NAN_LAST = 0, NONE - 1
 
-_MERGE_THREADS = 256
+_LOADS = 16  # by each thread in one step
 # Keeps a workgroup that must sort at every step inside lavapipe's loop budget.
 _MOST_STEPS = 32
 _LONGEST_SEGMENT = 65_536
-_SHORTEST_SEGMENT = 4096
-# Shorter lists are not worth a further dispatch.
-_UNSPLIT_LENGTH = 16_384
-_BUSY_GROUPS = 1024
-
-
-class _Shape(NamedTuple):
-    largest_k: int
-    threads: int
-    capacity: int
-    loads: int = 16
-
-
-_SHAPES = (_Shape(16, 32, 64), _Shape(48, 128, 256), _Shape(192, 256, 512), _Shape(640, 256, 1024))
-# The largest k that one workgroup holds. A longer list is sorted whole.
-MOST_HELD = _SHAPES[-1].largest_k
 
 
 class Lists(NamedTuple):
@@ -62,20 +48,24 @@ class Wanted(NamedTuple):
     nan_key: int = NAN_FIRST
 
 
-def longest_list(limits: Limits) -> int:
-    """Give the largest k of one selection. A larger one is taken in turns, each from the last one's end."""
-    return limits.chunk_words // 4
+def rank_turns(limits: Limits, k: int) -> list[range]:
+    """Cut the ranks into runs that one selection can hold. There are several only for a single list."""
+    return split(range(k), limits.chunk_words // 4)
 
 
-def floor_after(batch: Batch, lists: Lists) -> tuple[int, int]:
-    """Give the floor that continues a single list."""
-    key, index = map(int, download(batch, Span(lists.buffer, 2 * lists.length - 2, 2)))
-    return key, min(index + 1, NONE)
+def select_in_turns(batch: Batch, wanted: Wanted, take: Callable[[Wanted, int], Lists]) -> None:
+    """Call `take` with each turn's request and first rank. Each turn starts after the last one's end."""
+    floor = wanted.floor
+    for ranks in rank_turns(batch.device.limits, wanted.k):
+        lists = take(wanted._replace(k=len(ranks), floor=floor), ranks.start)
+        if ranks.stop < wanted.k and lists.length:
+            key, index = map(int, download(batch, Span(lists.buffer, 2 * lists.length - 2, 2)))
+            floor = key, min(index + 1, NONE)
 
 
-def most_scores(limits: Limits, k: int, length: int) -> int:
+def most_scores(limits: Limits, tuning: Tuning, k: int, length: int) -> int:
     """Give how many scores, in lists of this length, one `select` can take."""
-    return limits.page_words if 16 * k <= length and k <= MOST_HELD else limits.chunk_words // 2
+    return limits.page_words if 16 * k <= length and k <= tuning.most_selected else limits.chunk_words // 2
 
 
 def select(batch: Batch, scores: Span, lists: int, wanted: Wanted, first_index: int = 0) -> Lists:
@@ -90,25 +80,28 @@ def select_entries(batch: Batch, entries: Lists, wanted: Wanted) -> Lists:
 
 
 def _select(batch: Batch, source: Lists, wanted: Wanted, offset: int, first_index: int | None) -> Lists:
-    k = min(wanted.k, source.length)
-    shape = next((shape for shape in _SHAPES if k <= shape.largest_k), _SHAPES[-1])
-    step = shape.threads * shape.loads
+    k, tuning = min(wanted.k, source.length), batch.tuning
+    shape = next(
+        (each for each in tuning.selection_shapes if k <= each.largest_k), tuning.selection_shapes[-1]
+    )
+    step = shape.threads * _LOADS
     if k > shape.largest_k:  # too many to hold: sort short runs whole, and merge them
         segment = shape.capacity
-    elif source.length <= _UNSPLIT_LENGTH:
+    elif source.length <= tuning.selection_unsplit_length:
         segment = source.length
     else:
-        busy = source.lists * source.length // _BUSY_GROUPS
-        most = min(max(busy, _SHORTEST_SEGMENT, 16 * k), _LONGEST_SEGMENT, _MOST_STEPS * step)
+        busy = source.lists * source.length // tuning.selection_groups
+        most = min(max(busy, tuning.selection_segment, 16 * k), _LONGEST_SEGMENT, _MOST_STEPS * step)
         segment = round_up(ceil_div(source.length, ceil_div(source.length, most)), step)
     kept, steps = min(k, segment), ceil_div(segment, step)
     output = Lists.empty(batch, source.lists, _kept_length(source.length, segment, kept))
     segments = ceil_div(source.length, segment)
     scores = first_index is not None
     batch.launch(
-        kernel("select", scores=scores, threads=shape.threads, capacity=shape.capacity, loads=shape.loads),
-        reads=[source.buffer],
-        writes=[output.buffer],
+        kernel(
+            "selection/select", scores=scores, threads=shape.threads, capacity=shape.capacity, loads=_LOADS
+        ),
+        {"source": source.buffer, "output": output.buffer},
         groups=source.lists * segments,
         params={
             "offset": offset,
@@ -152,12 +145,11 @@ def merge(batch: Batch, first: Lists | None, second: Lists, k: int) -> Lists:
 def _merge_runs(
     batch: Batch, first: Lists, second: Lists, second_offset: int, run: int, merged: int, length: int
 ) -> Lists:
-    output = Lists.empty(batch, first.lists, length)
+    output, threads = Lists.empty(batch, first.lists, length), batch.tuning.elementwise_threads
     batch.launch(
-        kernel("merge"),
-        reads=[first.buffer, second.buffer],
-        writes=[output.buffer],
-        groups=ceil_div(output.lists * length, _MERGE_THREADS),
+        kernel("selection/merge", threads=threads),
+        {"first": first.buffer, "second": second.buffer, "output": output.buffer},
+        groups=ceil_div(output.lists * length, threads),
         params={
             "lists": output.lists,
             "first_length": first.length,

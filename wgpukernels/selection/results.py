@@ -1,10 +1,10 @@
-"""From sorted lists to the caller's arrays: the host side of `wgsl/deliver.wgsl`."""
+"""From sorted lists to the caller's arrays: the host side of `wgsl/selection/results.wgsl`."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ..inputs.arguments import AnyArray, empty_result
+from ..inputs.arrays import AnyArray, empty_result
 from ..runtime.array import DeviceArray, location
 from ..runtime.buffers import Buffer, Span
 from ..runtime.host import Array
@@ -16,25 +16,23 @@ from ..runtime.transfer import download, download_into
 from .lists import Lists
 
 # A list's status: flags, and below them its number of entries.
-DOUBTFUL = 1 << 30
+UNPROVEN = 1 << 30  # a row that a prefilter left out may belong in it
 NOT_FINITE = 1 << 31
-
-_THREADS = 256
 
 
 def most_lists(limits: Limits, k: int) -> int:
-    """Give how many lists of `k` hits one `Parcel` should hold."""
+    """Give how many lists of `k` hits one `ResultBuffer` should hold."""
     return max(limits.staging_words // (3 * k + 1), 1)
 
 
-class Parcel(NamedTuple):
-    """Results that travel together: `hits` ids, then as many values, then a status for each list."""
+class ResultBuffer(NamedTuple):
+    """Results that are downloaded together: `hits` ids, then as many values, then a status for each list."""
 
     buffer: Buffer
     hits: int
 
     @classmethod
-    def empty(cls, batch: Batch, hits: int, lists: int) -> "Parcel":
+    def empty(cls, batch: Batch, hits: int, lists: int) -> "ResultBuffer":
         return cls(batch.scratch(3 * hits + lists).buffer, hits)
 
     def statuses(self, lists: int) -> Span:
@@ -55,21 +53,21 @@ class Parcel(NamedTuple):
 
         With `ids`, an entry's index is looked up there.
         """
-        table = lists.buffer if places is None else upload_table(batch.device, places.astype(np.uint32))
+        buffers, threads = {"entries": lists.buffer, "results": self.buffer}, batch.tuning.elementwise_threads
+        if places is not None:
+            buffers["places"] = upload_table(batch.device, places.astype(np.uint32))
         batch.clear(self.statuses(lists.lists))
         page_ids = ids.page_words // 2 if ids else 0
-        for number, page in enumerate(ids.pages if ids else [lists.buffer]):
+        for number in range(len(ids.pages) if ids else 1):
             batch.launch(
-                kernel("deliver"),
-                reads=[lists.buffer, table, page],
-                writes=[self.buffer],
-                groups=ceil_div(lists.lists * k, _THREADS),
+                kernel("selection/results", placed=places is not None, has_ids=bool(ids), threads=threads),
+                {**buffers, "ids": ids.pages[number]} if ids else buffers,
+                groups=ceil_div(lists.lists * k, threads),
                 params={
                     "lists": lists.lists,
                     "length": lists.length,
                     "k": k,
                     "hits": self.hits,
-                    "placed": int(places is not None),
                     "padded": int(padded),
                     "first_id": number * page_ids,
                     "id_count": page_ids,
@@ -87,17 +85,17 @@ class Results:
         self.ids: AnyArray = empty_result(device, shape, np.int64, advice)
         self.values: AnyArray = empty_result(device, shape, np.float32, advice)
 
-    def receive(self, parcel: Parcel, first: int, lists: int = 0) -> Array:
-        """Submit, put a parcel's hits in place from hit `first` on, and give its first `lists` statuses."""
-        batch, hits = self._batch, parcel.hits
+    def receive(self, source: ResultBuffer, first: int, lists: int = 0) -> Array:
+        """Submit, put a buffer's hits in place from hit `first` on, and give its first `lists` statuses."""
+        batch, hits = self._batch, source.hits
         statuses = np.empty(lists, np.uint32)
         if isinstance(self.values, DeviceArray) and isinstance(self.ids, DeviceArray):
-            location(self.ids)[0].copy_from(batch, Span(parcel.buffer, 0, 2 * hits), 2 * first)
-            location(self.values)[0].copy_from(batch, Span(parcel.buffer, 2 * hits, hits), first)
+            location(self.ids)[0].copy_from(batch, Span(source.buffer, 0, 2 * hits), 2 * first)
+            location(self.values)[0].copy_from(batch, Span(source.buffer, 2 * hits, hits), first)
             if lists:
-                return download(batch, parcel.statuses(lists))
+                return download(batch, source.statuses(lists))
             batch.submit_paced()
         elif hits or lists:
             targets = [np.ravel(array)[first : first + hits] for array in (self.ids, self.values)]
-            download_into(batch, Span(parcel.buffer, 0, 3 * hits + lists), *targets, statuses)
+            download_into(batch, Span(source.buffer, 0, 3 * hits + lists), *targets, statuses)
         return statuses

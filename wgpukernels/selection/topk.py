@@ -1,27 +1,19 @@
 """`topk`."""
 
 import math
+from functools import partial
 
 from numpy.typing import ArrayLike
 
-from ..inputs.arguments import AnyArray, positive_int, real_array
+from ..inputs.arrays import AnyArray, real_array
 from ..inputs.rows import stage_values
+from ..inputs.scalars import positive_int
 from ..runtime.array import DeviceArray, device_for
 from ..runtime.launcher import Batch
 from ..runtime.limits import split
 from .keys import NONE
-from .lists import (
-    MAX_ITEMS,
-    NAN_LAST,
-    Lists,
-    Wanted,
-    floor_after,
-    longest_list,
-    merge,
-    most_scores,
-    select,
-)
-from .results import Parcel, Results, most_lists
+from .lists import MAX_ITEMS, NAN_LAST, Lists, Wanted, merge, most_scores, select, select_in_turns
+from .results import ResultBuffer, Results, most_lists
 
 
 def topk(scores: ArrayLike, k: int, *, largest: bool = True) -> tuple[AnyArray, AnyArray]:
@@ -41,17 +33,20 @@ def topk(scores: ArrayLike, k: int, *, largest: bool = True) -> tuple[AnyArray, 
     batch = Batch(device_for(array))
     limits, resident = batch.device.limits, isinstance(array, DeviceArray)
     results = Results(batch, (*array.shape[:-1], k), resident=resident, advice="pass slices of the rows")
-    most = min(most_scores(limits, k, length), limits.page_words if resident else limits.chunk_words)
+    most = min(
+        most_scores(limits, batch.tuning, k, length), limits.page_words if resident else limits.chunk_words
+    )
     wanted = Wanted(k, flip=NONE if largest else 0, nan_key=NAN_LAST)
+
+    def take(band: range, turn: Wanted, first_rank: int) -> Lists:
+        lists = _best(batch, array, band, most, turn)
+        buffer = ResultBuffer.empty(batch, len(band) * turn.k, len(band))
+        buffer.fill(batch, lists, turn.k, flip=turn.flip)
+        results.receive(buffer, band.start * k + first_rank)
+        return lists
+
     for band in split(range(rows), min(most // length, most_lists(limits, k))):
-        floor = wanted.floor
-        for ranks in split(range(k), longest_list(limits)):
-            lists = _best(batch, array, band, most, wanted._replace(k=len(ranks), floor=floor))
-            parcel = Parcel.empty(batch, len(band) * len(ranks), len(band))
-            parcel.fill(batch, lists, len(ranks), flip=wanted.flip)
-            results.receive(parcel, band.start * k + ranks.start)
-            if ranks.stop < k:
-                floor = floor_after(batch, lists)
+        select_in_turns(batch, wanted, partial(take, band))
     return results.values, results.ids
 
 

@@ -1,54 +1,48 @@
-"""Large Euclidean matrices by products: the host side of `wgsl/survey.wgsl` and `wgsl/expand.wgsl`.
+"""Large Euclidean matrices by products: the host side of `wgsl/tiles/expand.wgsl` and its sampling kernels.
 
 A product takes one instruction and a squared difference two. The device decides whether the data suits, so
 the call never waits.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
-from ..inputs.rows import Chunk, Rows
-from ..metrics.table import METRICS, Metric, relative_error
+from ..inputs.chunk import Chunk
+from ..inputs.rows import Rows
+from ..metrics.formula import RELATIVE_BLOCKS, Form, relative_error
+from ..metrics.formulas import PRODUCT
+from ..metrics.spec import Family, MetricSpec
 from ..runtime.buffers import Buffer
 from ..runtime.launcher import Batch
-from ..runtime.limits import ceil_div, round_up
+from ..runtime.limits import ceil_div
 from ..runtime.shaders import Params, kernel
-from .packing import Packed, pack_with
+from .packing import LEFT, RIGHT, Packed
+from .tile_loop import TileLoop, panel_buffers
 
-# Smaller jobs and shorter rows do not repay the survey and a second packing of both operands.
-_FEWEST_TERMS = 1 << 35
-_FEWEST_ROWS = 1024
-_SHORTEST_ROW = 256
 _LONGEST_ROW = 16_384  # redoing pairs stays inside lavapipe's loop budget
 _SAMPLED_ROWS = 32
-# Redoing a pair takes about 30 times what expanding it saves.
-_MOST_CANCELLED = _SAMPLED_ROWS**2 // 64
-_SURVEY_THREADS = 256
-_TEAM = 16
 
-PRODUCTS = replace(
-    METRICS["dot"], finish="fma(-2.0, sum, both_norms(row_note, column_note))", blocks=3, rescue=None
-).unrolled_for(_SHORTEST_ROW)
+_FORMULA = PRODUCT._replace(
+    form=Form("shifted.wgsl"),
+    finish="fma(-2.0, sum, both_norms(row_stats, column_stats))",
+    blocks=RELATIVE_BLOCKS,
+)
 
 
-class Moved(NamedTuple):
-    """Rows as they lie, and packed around the origin with their squared norms as notes."""
+class Shifted(NamedTuple):
+    """Rows as they lie, and packed around the origin with their squared norms as stats."""
 
     chunk: Chunk
     packed: Packed
 
 
-def _least_share(dim: int, *, squared: bool) -> float:
+def _least_share(tiling: TileLoop, dim: int, *, squared: bool) -> float:
     """Give the share of |a|² + |b|² that a square must reach to be within the error bound.
 
     In units of 2^-24 of those norms, the product is off by at most the length of a block, the norms by
-    d / 32, and the move, the partial sums and the root by under 32 together.
+    d / 32, and the shift, the partial sums and the root by under 32 together.
     """
-    tile = PRODUCTS.tile
-    # As `sweep` in wgsl/lib/tile_loop.wgsl cuts them.
-    block = round_up(ceil_div(PRODUCTS.depth_for(dim), PRODUCTS.blocks), tile.step * tile.unroll)
     allowed = relative_error(dim) * (1 if squared else 2)
-    return (block + dim / 32 + 32) * 2.0**-24 / allowed
+    return (tiling.block_length(tiling.depth(dim)) + dim / 32 + 32) * 2.0**-24 / allowed
 
 
 def _places(left: Chunk, right: Chunk) -> Params:
@@ -61,83 +55,71 @@ def _places(left: Chunk, right: Chunk) -> Params:
 
 
 class Expansion:
-    """One call's origin, and its verdict on the data."""
+    """One call's origin, and its count of the sampled pairs that cancel around that."""
 
     @staticmethod
-    def suits(metric: Metric, left: Rows, right: Rows) -> bool:
+    def suits(batch: Batch, metric: MetricSpec, left: Rows, right: Rows) -> bool:
+        tuning = batch.tuning
         return (
-            left.resident
+            metric.family in (Family.EUCLIDEAN, Family.SQUARED_EUCLIDEAN)
+            and left.resident
             and right.resident
-            and not right.columns
-            and min(left.count, right.count) >= _FEWEST_ROWS
-            and _SHORTEST_ROW <= left.dim <= _LONGEST_ROW
-            and left.count * right.count * left.dim >= _FEWEST_TERMS
-            and metric in (METRICS["euclidean"], METRICS["sqeuclidean"])
+            and min(left.count, right.count) >= tuning.expansion_rows
+            and max(tuning.expansion_dim, 1) <= left.dim <= _LONGEST_ROW
+            and left.count * right.count * left.dim >= tuning.expansion_terms
+            # A tile must have a mirror image, or `cdist(X, X)` would not be symmetric.
+            and tuning.tile_height == tuning.tile_width
         )
 
-    def __init__(self, batch: Batch, metric: Metric, left: Rows, right: Rows) -> None:
+    def __init__(self, batch: Batch, metric: MetricSpec, left: Rows, right: Rows) -> None:
         self._batch = batch
-        self._squared = metric == METRICS["sqeuclidean"]
-        self._depth = PRODUCTS.depth_for(left.dim)
-        self._least_share = _least_share(left.dim, squared=self._squared)
-        self._survey = batch.scratch(1 + left.dim).buffer
-        first, second = self._sample(left, 0), self._sample(right, 1)
+        self._squared = metric.family is Family.SQUARED_EUCLIDEAN
+        self.tiling = TileLoop.of(batch.tuning, _FORMULA, left.dim, may_unroll=True)
+        self._least_share = _least_share(self.tiling, left.dim, squared=self._squared)
+        self._sampled = batch.scratch(1 + left.dim).buffer
+        first, second = self._sample(left, LEFT), self._sample(right, RIGHT)
+        buffers = {"left": first.buffer, "right": second.buffer, "sampled": self._sampled}
         params = {**_places(first, second), "dim": left.dim, "least_share": self._least_share}
-        for counting, groups in ((False, ceil_div(left.dim, _SURVEY_THREADS)), (True, _SAMPLED_ROWS)):
-            batch.launch(
-                kernel("survey", rows=_SAMPLED_ROWS, counting=counting),
-                reads=[first.buffer, second.buffer],
-                writes=[self._survey],
-                groups=groups,
-                params=params,
-            )
+        threads = batch.tuning.elementwise_threads
+        origin = kernel("tiles/sample_origin", rows=_SAMPLED_ROWS, threads=threads)
+        batch.launch(origin, buffers, groups=ceil_div(left.dim, threads), params=params)
+        batch.launch(
+            kernel("tiles/count_cancelled", rows=_SAMPLED_ROWS), buffers, groups=_SAMPLED_ROWS, params=params
+        )
 
     def _sample(self, rows: Rows, side: int) -> Chunk:
-        """The sides interleave, so that an array is not sampled against the same rows of itself."""
-        chunk = rows.stage(self._batch, max(rows.parts(self._batch.device.limits, rows.count), key=len))
-        spread = chunk.sample(2 * _SAMPLED_ROWS)
-        if spread.rows < 2 * _SAMPLED_ROWS:  # too few in one page: one row, which gives a poor verdict
+        """The two sides take alternate rows, so that `cdist(X, X)` does not sample a row against itself."""
+        parts = rows.partition(self._batch.device.limits).parts(rows.count)
+        spread = rows.stage(self._batch, max(parts, key=len)).sample(2 * _SAMPLED_ROWS)
+        if spread.rows < 2 * _SAMPLED_ROWS:  # repeat one row; a poor sample costs only time
             return spread._replace(stride=0)
         return spread.part(range(side, spread.rows))._replace(stride=2 * spread.stride)
 
-    def move(self, chunk: Chunk) -> Moved:
-        packed = pack_with(
-            self._batch,
-            kernel("pack", form="moved", half=False, from_bits=False, weighted=False),
-            chunk._replace(columns=self._survey),
-            panel=PRODUCTS.tile.width,
-            depth=self._depth,
-            params={"most_cancelled": _MOST_CANCELLED},
+    def shift(self, chunk: Chunk, side: int) -> Shifted:
+        most = int(self._batch.tuning.expansion_cancelled_share * _SAMPLED_ROWS**2)
+        packed = self.tiling.pack(
+            self._batch, chunk, side, {"sampled": self._sampled}, {"most_cancelled": most}
         )
-        return Moved(chunk, packed)
+        return Shifted(chunk, packed)
 
-    def launch(self, left: Moved, right: Moved, output: Buffer, groups: int, params: Params) -> Buffer:
+    def launch(self, left: Shifted, right: Shifted, output: Buffer, groups: int, params: Params) -> Buffer:
         """Write the tiles that suit, and give a word for each tile that tells whether it was declined."""
         declined = self._batch.scratch(groups).buffer
         self._batch.launch(
-            kernel(
-                "expand",
-                metric=PRODUCTS,
-                tile=PRODUCTS.tile,
-                blocks=PRODUCTS.blocks,
-                squared=self._squared,
-                team=_TEAM,
-            ),
-            reads=[
-                left.packed.values,
-                right.packed.values,
-                left.packed.notes,
-                right.packed.notes,
-                left.chunk.buffer,
-                right.chunk.buffer,
-            ],
-            writes=[declined, output],
+            kernel("tiles/expand", tiling=self.tiling, squared=self._squared),
+            {
+                **panel_buffers(left.packed, right.packed),
+                "left_rows": left.chunk.buffer,
+                "right_rows": right.chunk.buffer,
+                "declined": declined,
+                "output": output,
+            },
             groups=groups,
             params={
                 **params,
+                **self.tiling.params(self.tiling.depth(left.chunk.dim)),
                 **_places(left.chunk, right.chunk),
                 "rows": left.chunk.rows,
-                "steps": self._depth // PRODUCTS.tile.step,
                 "least_share": self._least_share,
             },
         )

@@ -1,49 +1,59 @@
-"""Preparing a chunk of rows on the device: the host side of `wgsl/pack.wgsl`."""
+"""Preparing a chunk of rows on the device: the host side of `wgsl/tiles/pack.wgsl`."""
 
 from typing import NamedTuple
 
-from ..inputs.rows import Chunk
-from ..metrics.table import Form, packed_words
+from ..inputs.chunk import Chunk
+from ..metrics.formula import Form
 from ..runtime.buffers import Buffer
-from ..runtime.launcher import Batch
+from ..runtime.launcher import Batch, Buffers
 from ..runtime.limits import ceil_div, round_up
-from ..runtime.shaders import Kernel, Params, kernel
+from ..runtime.shaders import Params, kernel
 
-# Keeps two sweeps of the tile loop, eight features a step, inside lavapipe's loop budget.
-MAX_DIM = 131_072
+# The two operands of a formula.
+LEFT, RIGHT = 0, 1
+
 _ROWS_PER_GROUP = 32
 
 
 class Packed(NamedTuple):
     values: Buffer
-    notes: Buffer
-    columns: Buffer  # any buffer, if the rows have no weights
+    stats: Buffer
+    weights: Buffer | None
 
 
-def pack(batch: Batch, chunk: Chunk, form: Form, *, panel: int, depth: int, side: int = 0) -> Packed:
-    """`side` tells the two operands of a metric apart."""
-    packer = kernel("pack", form=form, half=chunk.half, from_bits=chunk.bits, weighted=bool(chunk.columns))
-    return pack_with(batch, packer, chunk, panel=panel, depth=depth, params={"side": side})
-
-
-def pack_with(
-    batch: Batch, packer: Kernel, chunk: Chunk, *, panel: int, depth: int, params: Params, note_words: int = 1
+def pack(
+    batch: Batch,
+    chunk: Chunk,
+    form: Form,
+    *,
+    panel: int,
+    depth: int,
+    side: int = LEFT,
+    buffers: Buffers | None = None,
+    params: Params | None = None,
 ) -> Packed:
-    """Run a kernel that is built on `wgsl/lib/row_team.wgsl`."""
-    padded_rows = round_up(chunk.rows, panel)
-    values, notes = batch.scratch(padded_rows * depth).buffer, batch.scratch(padded_rows * note_words).buffer
+    """Write panels of `panel` rows, `depth` words deep. `buffers` and `params` are any that the form adds."""
+    rows = round_up(chunk.rows, panel)
+    values, stats = batch.scratch(rows * depth).buffer, batch.scratch(rows * form.stats_words).buffer
+    weights = {"weights": chunk.weights} if chunk.weights and form.takes_factors else {}
     batch.launch(
-        packer,
-        reads=[*chunk.buffers, chunk.columns or chunk.buffer],
-        writes=[values, notes],
-        groups=ceil_div(padded_rows, _ROWS_PER_GROUP),
-        params={**chunk.params, "padded_rows": padded_rows, "depth": depth, "panel": panel, **params},
+        kernel("tiles/pack", form=form, format=chunk.format, weighted=bool(weights)),
+        {**chunk.buffers, **weights, **(buffers or {}), "packed": values, "stats": stats},
+        groups=ceil_div(rows, _ROWS_PER_GROUP),
+        params={
+            **chunk.params,
+            **(params or {}),
+            "padded_rows": rows,
+            "depth": depth,
+            "panel": panel,
+            "side": side,
+        },
     )
-    return Packed(values, notes, chunk.columns or notes)
+    return Packed(values, stats, chunk.weights)
 
 
-def prepare(batch: Batch, chunk: Chunk, form: Form, *, padded: bool = True, side: int = 0) -> Chunk:
+def prepare(batch: Batch, chunk: Chunk, form: Form, *, padded: bool = True, side: int = LEFT) -> Chunk:
     """Give the rows in a form, still row-major, and padded to whole vec4s."""
-    depth = round_up(packed_words(form, chunk.dim), 4) if padded else chunk.dim
-    values, notes, _ = pack(batch, chunk, form, panel=1, depth=depth, side=side)
-    return Chunk(values, 0, depth, chunk.rows, chunk.dim, notes=notes, columns=chunk.columns)
+    depth = round_up(form.words(chunk.dim), 4) if padded else chunk.dim
+    values, stats, weights = pack(batch, chunk, form, panel=1, depth=depth, side=side)
+    return Chunk(values, 0, depth, chunk.rows, chunk.dim, zero_padded=padded, stats=stats, weights=weights)

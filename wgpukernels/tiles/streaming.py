@@ -1,128 +1,138 @@
-"""Distances from a few queries to many rows: the host side of `wgsl/stream.wgsl`."""
+"""Distances from a few queries to many rows: the host side of `wgsl/tiles/lib/stream.wgsl`."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable
 from functools import partial
-from typing import Literal
+from typing import NamedTuple
 
-from ..inputs.rows import Chunk, RowSource
-from ..metrics.table import Metric, packed_words
+from ..inputs.chunk import Chunk
+from ..inputs.rows import Partition, RowSource
+from ..metrics.formula import Formula
 from ..runtime.buffers import Buffer
-from ..runtime.launcher import Batch
-from ..runtime.limits import ceil_div, round_up, split
+from ..runtime.launcher import Batch, Buffers
+from ..runtime.limits import Limits, ceil_div, round_up, split
 from ..runtime.progress import progress_bar
 from ..runtime.shaders import Params, kernel
+from ..runtime.tuning import Tuning
 from .destination import Destination
 from .layout import Block, Placement
-from .packing import prepare
-from .tiling import TERMS_PER_RESULT
+from .packing import RIGHT, prepare
+from .tile_loop import TERMS_PER_RESULT
 
-Mode = Literal["scores", "distances", "count", "groups"]
-
-_QUERY_TILE = 8
-_SLOTS_BY_LANES = 256
 # A term takes about this many times as long as in the tile loop.
 _SLOWDOWN = 4
 
 
-def is_few(queries: int, dim: int) -> bool:
-    """With more, it pays to pack the rows for the tile loop. Long rows are slower to pack."""
-    return queries <= (32 if dim <= 512 else 64)
+class StreamShape(NamedTuple):
+    threads: int
+    team: int  # lanes that share a row
+    queries: int
+    aligned: bool
+
+    @property
+    def slots(self) -> int:
+        """The rows that a workgroup takes."""
+        return 4 * self.threads // self.team
 
 
-def _team(dim: int) -> int:
-    """Give the lanes that share a row. It sets the order of summing, so it may depend on nothing else."""
-    return 1 if dim <= 16 else 4 if dim <= 64 else 8 if dim <= 256 else 16
+def _team(words: int) -> int:
+    """The team sets the order of summing and so the error, which is why it is not tuned."""
+    return 1 if words <= 16 else 4 if words <= 64 else 8 if words <= 256 else 16
 
 
-@dataclass(frozen=True)
 class Stream:
-    batch: Batch
-    metric: Metric
-    p: float  # Minkowski's exponent, or the score of a zero vector
-    dim: int
+    """The streaming loop for one formula and width. Only the methods that take a batch need a device."""
 
-    @property
-    def most_prepared(self) -> int:
-        """The most rows that one working copy holds."""
-        return self.batch.device.limits.chunk_words // round_up(self._words, 4)
+    def __init__(self, limits: Limits, tuning: Tuning, formula: Formula, constants: Params, dim: int) -> None:
+        self._tuning = tuning
+        self._formula = formula
+        self._constants = constants
+        self._dim = dim
+        self._words = words = formula.form.words(dim)
+        self._most_prepared = limits.chunk_words // round_up(words, 4)  # rows in one working copy
+        terms = _SLOWDOWN * (words * formula.cost + TERMS_PER_RESULT)
+        self.submission_pairs = max(limits.submission_terms // terms, 1)
 
-    @property
-    def most_pairs(self) -> int:
-        """The most pairs of one submission."""
-        terms = _SLOWDOWN * (self._words * self.metric.cost + TERMS_PER_RESULT)
-        return max(self.batch.device.limits.submission_terms // terms, 1)
-
-    @property
-    def _words(self) -> int:
-        return packed_words(self.metric.prepare, self.dim)
-
-    def parts(self, rows: RowSource, queries: int, most_pairs: int) -> list[range]:
-        """Cut the rows so that each part leaves room for a tile of queries."""
-        most = min(self.most_pairs, most_pairs) // min(queries, _QUERY_TILE)
-        return rows.parts(
-            self.batch.device.limits, most if self.metric.reads_in_place else min(most, self.most_prepared)
-        )
+    def parts(self, rows: Partition, queries: int, most_pairs: int) -> list[range]:
+        """Cut the rows so that each part leaves room for a workgroup's queries."""
+        most = min(self.submission_pairs, most_pairs) // min(queries, self._tuning.stream_queries)
+        return rows.parts(most if self._formula.in_place_part else min(most, self._most_prepared))
 
     def bands(self, queries: int, rows: int, most_pairs: int) -> list[range]:
-        most = min(self.most_pairs, most_pairs) // rows
-        return split(range(queries), most, _QUERY_TILE if most >= _QUERY_TILE else 1)
+        most, unit = min(self.submission_pairs, most_pairs) // rows, self._tuning.stream_queries
+        return split(range(queries), most, unit if most >= unit else 1)
 
-    def prepare_queries(self, queries: Chunk) -> Chunk:
-        return prepare(self.batch, queries, self.metric.prepare)
+    def prepare_queries(self, batch: Batch, queries: Chunk) -> Chunk:
+        return prepare(batch, queries, self._formula.form)
 
-    def prepare_rows(self, rows: Chunk) -> Chunk:
-        return rows if self.metric.reads_in_place else prepare(self.batch, rows, self.metric.prepare, side=1)
+    def prepare_rows(self, batch: Batch, rows: Chunk) -> Chunk:
+        return rows if self._formula.in_place_part else prepare(batch, rows, self._formula.form, side=RIGHT)
 
-    def write(self, mode: Mode, queries: Chunk, rows: Chunk, output: Buffer, placement: Placement) -> None:
-        self.launch(mode, queries, rows, output, placement.params)
-
-    def launch(
+    def write(
         self,
-        mode: Mode,
+        batch: Batch,
         queries: Chunk,
         rows: Chunk,
         output: Buffer,
-        params: Params,
-        ranked: tuple[Buffer, int] | None = None,
+        placement: Placement,
+        *,
+        flag_not_finite: bool,
     ) -> None:
-        """Run on prepared operands. `ranked` is each query's groups, and how many rows those come to."""
-        assert queries.notes
-        team = _team(self._words)
-        tile = 1 if ranked or queries.rows == 1 else _QUERY_TILE // len(self.metric.terms)
-        in_quads = rows.notes or not (rows.offset | rows.stride | rows.dim) % 4
-        load_words = 2 if rows.half else 4 if in_quads else 1
-        groups, slots = ranked or (queries.buffer, rows.rows)
-        columns = queries.columns or queries.buffer
+        buffers, params = {"output": output}, placement.params
+        self.launch(
+            batch, "tiles/stream_pairs", queries, rows, buffers, params, flag_not_finite=flag_not_finite
+        )
+
+    def launch(
+        self,
+        batch: Batch,
+        path: str,
+        queries: Chunk,
+        rows: Chunk,
+        buffers: Buffers,
+        params: Params,
+        *,
+        candidates: int | None = None,
+        **inputs: Hashable,
+    ) -> None:
+        """Run a kernel on prepared operands: on all the rows, or on this many `candidates` for each query."""
+        formula, tuning = self._formula, self._tuning
+        together = (
+            1 if candidates or queries.rows == 1 else max(tuning.stream_queries // len(formula.sums), 1)
+        )
+        shape = StreamShape(tuning.stream_threads, _team(self._words), together, rows.is_aligned)
         params = {"first_row": 0, "end_row": queries.rows, **params}
-        query_tiles = ceil_div(int(params["end_row"] - params["first_row"]), tile)
-        self.batch.launch(
-            kernel("stream", metric=self.metric, mode=mode, team=team, queries=tile, load_words=load_words),
-            reads=[*rows.buffers, rows.notes or rows.buffer, queries.buffer, queries.notes, groups, columns],
-            writes=[output],
-            groups=query_tiles * ceil_div(slots, _SLOTS_BY_LANES // team),
+        query_tiles = ceil_div(int(params["end_row"] - params["first_row"]), together)
+        optional = {"query_stats": queries.stats, "source_stats": rows.stats, "weights": queries.weights}
+        batch.launch(
+            kernel(path, formula=formula, format=rows.format, shape=shape, **inputs),
+            {
+                **rows.buffers,
+                **buffers,
+                **{name: buffer for name, buffer in optional.items() if buffer},
+                "queries": queries.buffer,
+            },
+            groups=query_tiles * ceil_div(candidates or rows.rows, shape.slots),
             params={
                 **rows.params,
                 **params,
+                **self._constants,
                 "query_tiles": query_tiles,
                 "first_prepared": queries.offset // queries.stride,
                 "query_quads": queries.stride // 4,
-                "quads": ceil_div(self._words, 4) if self.dim else 0,
-                "p": self.p,
+                "quads": ceil_div(self._words, 4) if self._dim else 0,
             },
         )
 
-    def score(
-        self, queries: RowSource, rows: RowSource, destination: Destination, progress: bool | None
-    ) -> None:
+    def score(self, batch: Batch, queries: RowSource, rows: RowSource, destination: Destination) -> None:
         """Write every pair's score."""
-        limits, pairs = self.batch.device.limits, queries.count * rows.count
-        with progress_bar(progress, "pairs", pairs, brief=pairs <= self.most_pairs) as advance:
-            for chosen in queries.parts(limits, self.most_prepared):
-                prepared = self.prepare_queries(queries.stage(self.batch, chosen))
-                for part in self.parts(rows, len(chosen), destination.block_items):
-                    chunk = self.prepare_rows(rows.stage(self.batch, part))
+        limits, pairs = batch.device.limits, queries.count * rows.count
+        with progress_bar(None, "pairs", pairs, brief=pairs <= self.submission_pairs) as advance:
+            for chosen in queries.partition(limits).parts(self._most_prepared):
+                prepared = self.prepare_queries(batch, queries.stage(batch, chosen))
+                for part in self.parts(rows.partition(limits), len(chosen), destination.block_items):
+                    chunk = self.prepare_rows(batch, rows.stage(batch, part))
                     for band in self.bands(len(chosen), len(part), destination.block_items):
-                        block = Block(chosen[band.start : band.stop], part)
-                        destination.write(block, partial(self.write, "scores", prepared.part(band), chunk))
+                        write = partial(self.write, batch, prepared.part(band), chunk, flag_not_finite=False)
+                        destination.write(Block(chosen[band.start : band.stop], part), write)
                         advance(len(band) * len(part))
             destination.finish()

@@ -13,12 +13,12 @@ from ...runtime.progress import progress_bar
 from ...runtime.transfer import download
 from ...selection.lists import Lists
 from ..host_links import most_changed_tasks, record_changes
-from ..records import describe
+from ..records import fingerprint
 from ..resident import ResidentGraph
 from .insertion import Insertion
 
 _FIRST_BATCH = 64
-# Reached once in 2^30 nodes at M=2. An edge has one byte for its layer.
+# The level is capped because an edge has one byte for its layer. At M=2, one node in 2^30 reaches the cap.
 _HIGHEST_LEVEL = 30
 
 
@@ -41,8 +41,7 @@ class Growth:
     def run(self, progress: bool | None) -> ResidentGraph:
         graph, old = self._graph, self._start.links
         nodes = np.arange(old.nodes, graph.rows.count)
-        if not len(nodes):  # the rows were copied to give up their spare room, which drops their norms
-            describe(graph.rows, graph.metric, range(old.nodes))
+        if not len(nodes):  # `compact` only gives up spare room
             return replace(graph, links=old.extended(nodes, in_place=False))
         if not 2 <= old.upper_width <= old.base_width >= 4:
             raise ValueError(
@@ -52,12 +51,12 @@ class Growth:
 
         fingerprints, reshifted = graph.fingerprints, graph.shift is not self._start.shift
         if reshifted:
-            fingerprints = fingerprints.rekeyed(describe(graph.rows, graph.metric, range(old.nodes)))
-        found = describe(graph.rows, graph.metric, range(old.nodes, graph.rows.count))
+            fingerprints = fingerprints.rekeyed(fingerprint(graph.rows, graph.metric, range(old.nodes)))
+        found = fingerprint(graph.rows, graph.metric, range(old.nodes, graph.rows.count))
         fingerprints, earlier = fingerprints.extended(found, nodes)
-        twins = earlier >= 0
+        duplicates = earlier >= 0
         levels = np.minimum(self._random.geometric(1 - 1 / old.upper_width, len(nodes)) - 1, _HIGHEST_LEVEL)
-        levels[twins] = 0
+        levels[duplicates] = 0
         one_submission = min(self._insertion.slice_tasks, _largest_batch(old.nodes))
         if graph.host_links:
             one_submission = min(one_submission, most_changed_tasks(old))
@@ -65,27 +64,27 @@ class Growth:
             old.nodes and len(nodes) + levels.sum() <= one_submission and levels.max() <= old.top_level
         )
         links = old.extended(levels, in_place=small and not reshifted)
-        has_twins = graph.has_twins or bool(twins.any())
-        self._graph = replace(graph, links=links, fingerprints=fingerprints, has_twins=has_twins)
+        has_duplicates = graph.has_duplicates or bool(duplicates.any())
+        self._graph = replace(graph, links=links, fingerprints=fingerprints, has_duplicates=has_duplicates)
 
-        order = self._random.permutation(np.flatnonzero(~twins))
+        order = self._random.permutation(np.flatnonzero(~duplicates))
         edges = self._insert(nodes[order], levels[order], progress, small=small)
-        self._insertion.record_twins(self._graph.links, earlier[twins], nodes[twins])
+        self._insertion.record_duplicates(self._graph.links, earlier[duplicates], nodes[duplicates])
         if small:
-            return self._submit_small(levels, edges, earlier[twins])
+            return self._submit_small(levels, edges, earlier[duplicates])
         self._batch.submit()
         graph.device.wait()
         return self._graph.backed_up()
 
-    def _submit_small(self, levels: Array, edges: Lists | None, twinned: Array) -> ResidentGraph:
+    def _submit_small(self, levels: Array, edges: Lists | None, originals: Array) -> ResidentGraph:
         batch, graph = self._batch, self._graph
         in_place = graph.links.base is self._start.links.base
         if not graph.host_links:
             self._changed_in_place = in_place
             batch.submit()
             return graph
-        changes = record_changes(batch, graph.links, levels, edges, twinned)
-        # Left in the pool for the download, so that a full device refuses before the links change.
+        changes = record_changes(batch, graph.links, levels, edges, originals)
+        # Allocate the download's buffer now, so that a full device refuses before the links change.
         batch.device.buffers.take(changes.words, DOWNLOAD)
         self._changed_in_place = in_place
         return replace(graph, host_links=graph.host_links.changed(levels, download(batch, changes)))
@@ -96,8 +95,9 @@ class Growth:
         if not self._changed_in_place:
             return start
         if start.host_links:
-            return replace(start, spoilt=True)
-        # With no copy to go back to, the new nodes that lists may link to stay, as removed rows.
+            return replace(start, links_stale=True)
+        # There is no host copy to restore, and old lists may link to the new nodes.
+        # They stay, as removed rows.
         table = start.table.padded(rows.count - start.rows.count)
         return replace(start, rows=rows, table=table, links=self._graph.links)
 

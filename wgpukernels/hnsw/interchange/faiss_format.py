@@ -9,6 +9,7 @@ from ...runtime.host import Array
 from ..graph import NO_LINK, Foreign, Graph, Layers, upper_rows
 
 _METRICS = {0: "dot", 1: "euclidean"}
+_METRIC_TYPES: dict[str | None, int] = {"dot": 0, "cosine": 0, "euclidean": 1}
 
 
 def read_faiss(source: Any) -> Foreign:
@@ -51,10 +52,10 @@ def read_faiss(source: Any) -> Foreign:
     owners, layers = upper_rows(levels)
     base = _lists(links, starts[:-1], widths[:1], widths[0])
     upper = _lists(links, starts[owners] + layer_starts[layers], widths[layers], widths[1:].max())
-    for node in np.flatnonzero(~base.any(axis=1))[:1]:
-        raise ValueError(f"it is damaged: the links of node {node} are all zero bytes")
+    if (zeroed := np.flatnonzero(~base.any(axis=1))).size:
+        raise ValueError(f"it is damaged: the links of node {zeroed[0]} are all zero bytes")
     vectors, live = index.reconstruct_n(0, nodes), np.ones(nodes, bool)
-    graph = Graph(vectors, ids.astype(np.int64), live, Layers(levels, base, upper, hnsw.entry_point))
+    graph = Graph(vectors, ids.astype(np.int64), live, Layers(levels, base, upper, hnsw.entry_point), index.d)
     return Foreign(graph, _METRICS[index.metric_type], hnsw.efConstruction, hnsw.efSearch)
 
 
@@ -70,10 +71,11 @@ def make_faiss(foreign: Foreign) -> Any:
     """Give an `IndexHNSWFlat`, in an `IndexIDMap` unless the ids are the row numbers."""
     import faiss
 
-    vectors, ids, _, layers = foreign.graph
+    vectors, ids, layers = foreign.graph.vectors, foreign.graph.ids, foreign.graph.layers
     (base_width, upper_width), levels = layers.widths, layers.levels
-    kind = faiss.METRIC_L2 if foreign.metric == "euclidean" else faiss.METRIC_INNER_PRODUCT
-    index = faiss.IndexHNSWFlat(vectors.shape[1], max(upper_width, 2), kind)
+    if foreign.metric not in _METRIC_TYPES:
+        raise ValueError(f"metric {foreign.metric!r} has no counterpart among Faiss's L2 and inner product")
+    index = faiss.IndexHNSWFlat(vectors.shape[1], max(upper_width, 2), _METRIC_TYPES[foreign.metric])
     # An IndexIDMap must wrap an empty index.
     outer = index if np.array_equal(ids, np.arange(len(ids))) else faiss.IndexIDMap(index)
     hnsw, top_level = index.hnsw, int(levels.max(initial=-1))

@@ -100,10 +100,10 @@ def _graph(header: _Header, record_words: Array, levels: Array, upper_words: Arr
     records = record_words.reshape(nodes, header.size_data_per_element // 4)
     if nodes and levels.max() != header.max_level:
         raise ValueError(f"its header says {header.max_level} upper layers, and its nodes {levels.max()}")
-    # hnswlib links every node that it inserts, and a list that updates have emptied keeps stale slots.
-    # With no checksum, this is what shows a zeroed block.
-    for node in np.flatnonzero(~records[:, : header.max_M0 + 1].any(axis=1) & (nodes > 1))[:1]:
-        raise ValueError(f"it is damaged: the links of node {node} are all zero bytes")
+    # The file has no checksum, but a zeroed block shows here. No true list is all zero bytes: hnswlib links
+    # every node that it inserts, and a list that updates have emptied keeps stale slots.
+    if nodes > 1 and (zeroed := np.flatnonzero(~records[:, : header.max_M0 + 1].any(axis=1))).size:
+        raise ValueError(f"it is damaged: the links of node {zeroed[0]} are all zero bytes")
     return Graph(
         vectors=records[:, header.offset_data // 4 : header.label_offset // 4].view(np.float32),
         ids=records[:, -2:].copy().view(np.int64).reshape(nodes),
@@ -114,6 +114,7 @@ def _graph(header: _Header, record_words: Array, levels: Array, upper_words: Arr
             upper_links=_links(upper_words.reshape(-1, header.max_M + 1)),
             entry=header.enterpoint_node,
         ),
+        dim=(header.label_offset - header.offset_data) // 4,
     )
 
 
@@ -125,7 +126,7 @@ def _links(lists: Array) -> Array:
 
 
 def write_hnswlib(foreign: Foreign, file: BinaryIO) -> None:
-    vectors, ids, _, layers = foreign.graph
+    vectors, ids, layers = foreign.graph.vectors, foreign.graph.ids, foreign.graph.layers
     (nodes, dim), (base_width, upper_width) = vectors.shape, layers.widths
     record_words = base_width + 1 + dim + 2
     header = _Header(

@@ -4,9 +4,9 @@
 const NONE = 0xffffffffu;
 const EMPTY = vec2u(NONE, NONE);
 
-// In an exact search: the key of a pair that holds NaN or inf, or whose screened distance is unusable,
+// In an exact search, the key of a pair that holds NaN or inf, or whose prefiltered distance is unusable.
 const SUSPECT_KEY = 0u;
-// and the index of an entry that stands for all the rows that screening left out.
+// In an exact search, the index of the entry that stands for all the rows that a prefilter left out.
 const LEFT_OUT = 0xfffffffeu;
 
 fn precedes(a: vec2u, b: vec2u) -> bool {

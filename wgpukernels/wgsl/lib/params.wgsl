@@ -1,13 +1,14 @@
-// The launcher's parameters, and the workgroup's number on a grid that it may have folded.
-// A folded grid can overshoot: a kernel returns at once when its number reaches `params.groups`.
+{# The launcher appends this to every kernel. `fields` are the names and types of its parameters. #}
 
 struct Params {
-{% for name, type in param_fields %}
+{% for name, type in fields %}
     {{ name }}: {{ type }},
 {% endfor %}
 }
 
+var<uniform> params: Params;
+
+// A large grid is folded into two dimensions, and can then have more than `params.groups` workgroups.
 fn group_number(id: vec3u) -> u32 {
     return id.y * params.grid_width + id.x;
 }
-

@@ -1,4 +1,4 @@
-// Where a block's pairs go in one window of a dense or condensed matrix: see `distance/layout.py`.
+// Where a block's pairs go in one window of a dense or condensed matrix: see `tiles/layout.py`.
 // The arithmetic wraps, which is exact for the rows that touch the window.
 
 struct RowPlaces {

@@ -1,0 +1,125 @@
+"""An invalid tuning raises, and every valid one gives right answers."""
+
+import random
+from contextlib import suppress
+from dataclasses import fields, replace
+
+import numpy as np
+import pytest
+
+import wgpukernels as wk
+from tests.support import (
+    QUICK,
+    assert_connected,
+    assert_distances,
+    assert_nearest,
+    exact,
+    gaussian,
+    nearest,
+    recall,
+)
+from wgpukernels.runtime.device import current_device
+from wgpukernels.runtime.tuning import SelectionShape, Tuning
+
+POWERS = [1 << power for power in range(12)]
+
+
+def any_value(rng, name, default):
+    """Draw from far more than is valid, so that only `Tuning` decides what is."""
+    if name == "selection_shapes":
+        shapes = [(rng.randrange(1, 2 * rng.choice(POWERS)), *rng.choices(POWERS[4:], k=2)) for _ in range(2)]
+        return tuple(SelectionShape(*shape) for shape in shapes[: rng.randint(1, 2)])
+    if isinstance(default, tuple):
+        return tuple(rng.choices(POWERS[:7], k=2))
+    if isinstance(default, bool):
+        return rng.random() < 0.7
+    if isinstance(default, float):
+        return rng.choice([0.0, rng.random(), 1.0])
+    return rng.choice([0, rng.randrange(40), rng.choice(POWERS), rng.choice(POWERS), 1 << 40])
+
+
+def random_tuning(seed):
+    rng, tuning = random.Random(seed), Tuning()
+    for field in rng.choices(fields(Tuning), k=4000):
+        with suppress(ValueError):
+            tuning = replace(tuning, **{field.name: any_value(rng, field.name, field.default)})
+    # Random crossovers would seldom all agree on a fast path, so every other tuning takes them all.
+    eager = ("expansion_terms", "expansion_rows", "expansion_dim", "int8_terms", "int8_queries", "int8_dim")
+    eager += ("few_queries", "few_queries_long", "prefilter_rows_per_group", "prefilter_expansion_dim")
+    return replace(tuning, int8_rows_per_group=1, **dict.fromkeys(eager, 0)) if seed % 2 else tuning
+
+
+def check_distances():
+    x, y = gaussian(150, 261), gaussian(203, 261, 1)
+    y[:20] = x[:20] + np.float32(1e-4)
+    x[7] *= 1e25
+    assert_distances(wk.cdist(x, y, "cosine"), x, y, "cosine")
+    assert_distances(wk.cdist(wk.to_device(x), wk.to_device(y)), x, y, "euclidean")
+    assert_distances(wk.pdist(y), y, y, "euclidean")
+    square = np.asarray(wk.cdist(wk.to_device(y), wk.to_device(y)))
+    np.testing.assert_array_equal(square, square.T)
+    weights = np.abs(y[-1])
+    assert_distances(wk.cdist(x[8:] > 0, y > 0, "yule", w=weights), x[8:] > 0, y > 0, "yule", w=weights)
+
+
+def check_search():
+    queries, x = gaussian(140, 27, 1).round(), gaussian(4001, 27).round()
+    for count in (3, len(queries)):
+        assert_nearest(wk.knn(queries[:count], x, 6), queries[:count], x)
+    offsets = wk.radius_search(queries, x, 5)[0]
+    np.testing.assert_array_equal(np.diff(offsets), (exact(queries, x, "sqeuclidean") <= 25).sum(axis=1))
+    scores = np.sort(gaussian(2, 40_000), axis=1)
+    for k in (1, 37, 1500):
+        np.testing.assert_array_equal(wk.topk(scores, k)[0], scores[:, ::-1][:, :k])
+
+
+def check_graph():
+    lift = gaussian(6, 140, 2)
+    x, queries = gaussian(700, 6) @ lift, gaussian(40, 6, 1) @ lift
+    x[-1] = x[0]
+    index = wk.hnsw_build(x[:-2], **QUICK)
+    index.add(x[-2:])
+    assert_connected(index)
+    assert recall(index.search(queries, 5).ids, nearest(queries, x, 5)) >= 0.98
+
+
+def check_nmf():
+    v, w, h = (np.abs(gaussian(*shape, 3)).astype(np.float64) for shape in ((700, 150), (700, 9), (9, 150)))
+    fit = wk.nmf(v, 9, max_iter=1, init=(w, h))
+    w = w * (v @ h.T) / (w @ h @ h.T)
+    np.testing.assert_allclose(fit.w, w, rtol=1e-5)
+    np.testing.assert_allclose(fit.h, h * (w.T @ v) / (w.T @ w @ h), rtol=1e-5)
+
+
+@pytest.mark.parametrize("check", [check_distances, check_search, check_graph, check_nmf])
+@pytest.mark.parametrize("seed", [*range(3), *(pytest.param(n, marks=pytest.mark.slow) for n in range(3, 6))])
+def test_every_valid_tuning_gives_right_answers(seed, check, monkeypatch):
+    monkeypatch.setattr(current_device(), "tuning", random_tuning(seed))
+    check()
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"tile_height": 48}, "tile_height must be in"),
+        ({"tile_height": 128, "tile_width": 128}, "16 KiB"),
+        ({"tile_width": 32}, "heavy_threads must give a thread"),
+        ({"light_threads": (16, 4)}, "light_threads must be powers of two"),
+        ({"light_threads": (0, 8)}, "light_threads must be powers of two"),
+        ({"light_threads": (8, 8, 8)}, "light_threads must be"),
+        ({"light_threads": (8.0, 8)}, "light_threads must be"),
+        ({"heavy_threads": (32, 16)}, "heavy_threads must be powers of two"),
+        ({"stream_threads": 128}, "16 KiB"),
+        ({"selection_shapes": ()}, "one or more"),
+        ({"selection_shapes": ((16, 32, 64),)}, "selection_shapes must be"),
+        ({"selection_shapes": (SelectionShape(60, 32, 64),)}, "need room"),
+        ({"selection_shapes": (SelectionShape(60, 32, 2048),)}, "powers of two"),
+        ({"few_queries": -1}, "at least 0"),
+        ({"walk_threads": 64.0}, "of type int"),
+        ({"int8_unproven_share": float("nan")}, "from 0 to 1"),
+        ({"elementwise_threads": 512}, "elementwise_threads"),
+    ],
+)
+def test_an_invalid_tuning_raises(changes, message):
+    with pytest.raises(ValueError, match=f"invalid tuning: .*{message}"):
+        Tuning(**changes)

@@ -1,0 +1,58 @@
+"""The rules of docs/architecture.md that a program can check."""
+
+import ast
+import re
+from importlib.util import resolve_name
+
+import pytest
+from jinja2 import meta
+
+from tests.support import KERNELS, ROOT, TEMPLATES, WGSL
+from wgpukernels.index.codecs import CODECS
+from wgpukernels.runtime import shaders
+
+LAYERS = [
+    *("runtime", "inputs", "metrics", "tiles", "selection", "distance", "reduction", "factorization"),
+    *("neighbors", "index", "hnsw", "loading", "diagnostics", "integrations"),
+]
+MODULES = {
+    path.relative_to(ROOT).with_suffix("").parts: ast.parse(path.read_text(encoding="utf-8"))
+    for path in (ROOT / "wgpukernels").rglob("*.py")
+}
+
+
+def imports(module):
+    for node in ast.walk(MODULES[module]):
+        if isinstance(node, ast.ImportFrom):
+            yield resolve_name("." * node.level + (node.module or ""), ".".join(module[:-1])).split(".")
+        elif isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+
+
+def test_imports_run_one_way():
+    for module in MODULES:
+        if len(module) == 2 and module[1] not in LAYERS:
+            continue
+        for top, *rest in imports(module):
+            assert top != "wgpu" or module[1] == "runtime", module
+            if top == "wgpukernels" and rest:
+                assert module[1] != "integrations", module
+                assert LAYERS.index(rest[0]) <= LAYERS.index(module[1]), (module, rest)
+
+
+def test_only_the_codec_table_names_a_storage_type():
+    others = set(CODECS) - {"float32"}
+    for module, tree in MODULES.items():
+        named = {getattr(node, "attr", getattr(node, "value", None)) for node in ast.walk(tree)}
+        assert module[1:] == ("index", "codecs") or not named & others, module
+
+
+@pytest.mark.parametrize("path", TEMPLATES)
+def test_templates_are_explicit(path):
+    source = (WGSL / path).read_text(encoding="utf-8")
+    assert not re.search(r"@binding|with context|is defined", source)
+    # The launcher renders params.wgsl as it does a kernel.
+    if path not in (*KERNELS, "lib/params.wgsl"):
+        tree = shaders._TEMPLATES.parse(source)
+        imported = set(re.findall(r"{% import .* as (\w+) %}", source))
+        assert meta.find_undeclared_variables(tree) <= imported

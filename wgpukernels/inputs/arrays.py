@@ -1,0 +1,153 @@
+"""Checking array arguments, and placing them on a device."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from ..runtime.array import DeviceArray, device_for, empty_on_device, location
+from ..runtime.device import Device, current_device
+from ..runtime.host import Array, empty_on_host
+
+AnyArray = Array | DeviceArray
+
+
+def any_array(name: str, value: ArrayLike) -> AnyArray:
+    if isinstance(value, DeviceArray):
+        return value
+    if hasattr(value, "toarray"):
+        raise TypeError(f"{name} is a sparse {type(value).__name__}; pass {name}.toarray()")
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} must be a rectangular array: {error}") from None
+
+
+def real_array(name: str, value: ArrayLike) -> AnyArray:
+    """Give a float32 `DeviceArray`, or a host array of a real or bool dtype, not copied if possible."""
+    array = any_array(name, value)
+    if isinstance(array, DeviceArray):
+        if array.dtype != np.float32:
+            raise TypeError(f"{name} must hold float32 values, got a DeviceArray of {array.dtype} ids")
+        return array
+    if array.dtype == object:  # as from a DataFrame with columns of several types
+        for item in array.flat:
+            if isinstance(item, complex | np.complexfloating | str) or not hasattr(item, "__float__"):
+                raise TypeError(f"{name} must hold real numbers, got {type(item).__name__}")
+        try:
+            return array.astype(np.float64)
+        except OverflowError:
+            raise ValueError(f"{name} holds an integer past float32's 3.4e38; scale it down") from None
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, got dtype {array.dtype}")
+    return array
+
+
+def real_matrix(name: str, value: ArrayLike) -> AnyArray:
+    array = real_array(name, value)
+    if array.ndim != 2:
+        raise ValueError(f"{name} must be 2-D, with one vector a row, got shape {array.shape}")
+    return array
+
+
+def real_rows(name: str, value: ArrayLike, dim: int | None = None) -> AnyArray:
+    """Give one vector or a matrix of them, `dim` wide if that is given."""
+    array = real_array(name, value)
+    if array.ndim not in (1, 2) or dim not in (None, array.shape[-1]):
+        width = "d" if dim is None else dim
+        raise ValueError(f"{name} must have shape ({width},) or (n, {width}), got {array.shape}")
+    return array
+
+
+def check_width(device: Device, **arrays: AnyArray) -> None:
+    for name, array in arrays.items():
+        if array.shape[-1] > device.max_dim:
+            raise ValueError(f"{name} has {array.shape[-1]:,} columns, and the limit is {device.max_dim:,}")
+
+
+def option_table(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Array:
+    """Give a metric's weights or scales as float64."""
+    table = np.asarray(real_array(name, value), np.float64)
+    if table.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}, to match the columns, got {table.shape}")
+    return table
+
+
+def row_widths(dims: ArrayLike, vectors: AnyArray) -> AnyArray:
+    widths, (rows, columns) = real_array("dims", dims), vectors.shape
+    if widths.shape != (rows,):
+        raise ValueError(f"dims must have shape ({rows},), one width for each vector, got {widths.shape}")
+    if isinstance(widths, np.ndarray):
+        valid = (widths >= 0) & (widths <= columns) & (widths == np.floor(widths))
+        if not valid.all():
+            row = valid.argmin()
+            raise ValueError(f"dims[{row}] is {widths[row]}, and must be a whole number from 0 to {columns}")
+    return widths
+
+
+def check_out(out: object, shape: tuple[int, ...], dtype: np.dtype[Any], **inputs: AnyArray) -> None:
+    """Refuse an `out` that cannot take the result, or that would overwrite an input."""
+    if not isinstance(out, np.ndarray | DeviceArray):
+        raise TypeError(f"out must be a NumPy array or a DeviceArray, got {type(out).__name__}")
+    if out.shape != shape:
+        raise ValueError(f"out must have shape {shape}, got {out.shape}")
+    allowed = [dtype, np.dtype(np.float64)] if dtype == np.float32 else [dtype]
+    if out.dtype not in allowed:
+        raise ValueError(f"out must have dtype {' or '.join(map(str, allowed))}, got {out.dtype}")
+    if isinstance(out, np.ndarray) and not out.flags.writeable:
+        raise ValueError("out must be writable, got a read-only array")
+    for name, array in inputs.items():
+        if isinstance(out, DeviceArray):
+            shared = isinstance(array, DeviceArray) and location(array)[0] is location(out)[0]
+        else:
+            shared = isinstance(array, np.ndarray) and np.shares_memory(array, out)
+        if shared:
+            raise ValueError(f"out shares its memory with {name}; it needs an array of its own")
+
+
+def narrow(name: str, values: Array) -> Array:
+    """Convert to float32, refusing a finite value that would become inf."""
+    if values.dtype == np.float32:
+        return values
+    try:
+        with np.errstate(all="ignore", over="raise"):
+            return values.astype(np.float32, order="C")
+    except FloatingPointError:
+        largest = np.abs(values[np.isfinite(values)]).max()
+        raise ValueError(
+            f"{name} holds a value of magnitude {largest}, past float32's 3.4e38; scale it down"
+        ) from None
+
+
+def flat_values(array: AnyArray, part: slice) -> Array:
+    """Give a part of the values in C order. It copies no more than that, whatever the strides."""
+    if isinstance(array, DeviceArray):
+        storage, words = location(array)
+        return np.asarray(DeviceArray(storage, words.start, (array.size,), array.dtype)[part])
+    return array.reshape(-1)[part] if array.flags.c_contiguous else array.flat[part]
+
+
+def empty_result(device: Device | None, shape: tuple[int, ...], dtype: DTypeLike, advice: str) -> AnyArray:
+    """Allocate on `device`, or on the host if there is none. `advice` says what to do if it cannot fit."""
+    return empty_on_device(device, shape, dtype, advice) if device else empty_on_host(shape, dtype, advice)
+
+
+def resident(name: str, array: AnyArray) -> DeviceArray:
+    """Give a checked real array on a device, uploading it if it is on the host."""
+    if isinstance(array, DeviceArray):
+        return array
+    result = empty_on_device(current_device(), array.shape, np.float32, "pass it as a NumPy array")
+    storage, _ = location(result)
+    row_words = math.prod(array.shape[1:])
+    if array.ndim == 0 or row_words > storage.device.limits.staging_words:
+        array, row_words = array.reshape(-1), 1
+    storage.fill(lambda rows: narrow(name, array[rows]), len(array), row_words)
+    return result
+
+
+def to_device(x: ArrayLike) -> DeviceArray:
+    """Copy an array to the current device as float32. Calls given a `DeviceArray` return one."""
+    if isinstance(x, DeviceArray) and device_for(x) is current_device():
+        return x
+    return resident("x", real_array("x", np.asarray(x) if isinstance(x, DeviceArray) else x))

@@ -1,0 +1,80 @@
+"""What a kernel computes for one pair of rows: how each row is prepared, the terms, and the last step."""
+
+from typing import NamedTuple
+
+from ..runtime.limits import ceil_div
+
+
+class Form(NamedTuple):
+    """How `wgsl/tiles/pack.wgsl` prepares a row."""
+
+    part: str  # a file in wgsl/tiles/lib/forms/
+    word_type: str = "f32"
+    per_word: int = 1  # features
+    stats_type: str = "u32"
+    stats_words: int = 1
+    takes_factors: bool = False  # from a weighting; other forms leave the weights to the terms
+    in_place_part: str = ""  # a file in wgsl/tiles/lib/stream/ that reads such rows without packing them
+
+    def words(self, dim: int) -> int:
+        return max(ceil_div(dim, self.per_word), 1)
+
+
+PLAIN = Form("plain.wgsl", takes_factors=True, in_place_part="plain_rows.wgsl")
+UNIT = Form("unit.wgsl", takes_factors=True, in_place_part="unit_rows.wgsl")
+CENTRED = Form("centred.wgsl", takes_factors=True)
+DISTRIBUTION = Form("distribution.wgsl")
+TRUTH = Form("truth.wgsl")
+BITS = Form("bits.wgsl", "u32", per_word=32)
+LABEL = Form("label.wgsl", "u32")
+
+# A running sum can lose half an ulp on every term: d * 2^-24 of its value, or d * 2^-25 of a cosine, which
+# stays below 1. The bound is d * 2^-25 for all errors together, so long rows are summed in this many blocks.
+RELATIVE_BLOCKS = 3
+COSINE_BLOCKS = 2
+
+
+class Formula(NamedTuple):
+    """The strings are WGSL expressions, which may call the functions in `wgsl/metrics/lib/`.
+
+    `accumulate` adds one feature's term to `sum`, from the two rows' words `a` and `b`. Rows are padded with
+    zeros, which must add nothing. `finish` gives the distance from `sum`, and may also name `params.dim`,
+    `row_stats`, `column_stats` and the metric's constants.
+    """
+
+    form: Form
+    accumulate: str
+    finish: str = "sum"
+    cost: int = 2  # the time of a term, in multiply-adds; it sizes submissions and chooses the tile
+    more_sums: tuple[str, ...] = ()  # up to three; `finish` calls them sum1, sum2 and sum3
+    sum_type: str = "f32"
+    maximum: bool = False  # partial sums combine by `max`
+    blocks: int = 1  # that a long row's first sum is cut into
+    scaled: bool = False  # a first sweep finds the pair's largest difference, `peak`
+    whole_power: int = 0  # of `scaled_power`; with 0 it is the constant `p`
+    weighted: bool = False  # its terms can name the feature's weight, `w`
+    search_finish: str = "{}"  # what searches, which cannot rank NaN, make of `finish`
+    rescue: "Formula | None" = None  # redoes the pairs whose sums left float32's range
+    needed_when: str = ""  # in a rescue, the test of the first attempt's `distance` and both rows' `stats`
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return self.accumulate, *self.more_sums
+
+    @property
+    def sums(self) -> range:
+        return range(1 + len(self.more_sums))
+
+    @property
+    def in_place_part(self) -> str:
+        """How the streaming loop reads its rows where they lie, if it can."""
+        return "" if self.weighted else self.form.in_place_part
+
+    @property
+    def rescales_in_place(self) -> bool:
+        return self.in_place_part == UNIT.in_place_part
+
+
+def relative_error(dim: int) -> float:
+    """Give the error bound of the Minkowski family, which is also cosine's absolute one."""
+    return max(1e-5, dim * 2.0**-25)

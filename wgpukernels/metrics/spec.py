@@ -1,0 +1,108 @@
+"""Everything that the library knows about a metric."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..inputs.arrays import AnyArray
+from ..inputs.float32_conversion import Invariance
+from ..inputs.rows import Transform
+from ..runtime.host import Array
+from ..runtime.shaders import Params
+from .formula import PLAIN, UNIT, Formula
+
+
+class Family(Enum):
+    """The identity that a metric's formula satisfies, which is what permits a fast path."""
+
+    GENERAL = auto()  # it is prefiltered by its own formula
+    EUCLIDEAN = auto()  # |a - b|: by the norm expansion, and by int8
+    SQUARED_EUCLIDEAN = auto()  # likewise
+    INNER_PRODUCT = auto()  # -a.b: by a bounded product, and by int8
+    COSINE = auto()  # 1 - a.b / |a||b|: likewise
+    ANGULAR = auto()  # one minus a product of unit rows, however they are prepared: by a bounded product
+
+    @property
+    def is_angular(self) -> bool:
+        return self in (Family.COSINE, Family.ANGULAR)
+
+
+# From float64 weights to each feature's factor and weight: see weighting.py.
+WeightRule = Callable[[Array], tuple[Array, Array]]
+
+
+def as_given(weights: Array) -> tuple[Array, Array]:
+    return np.ones(len(weights)), weights
+
+
+class Weighting(NamedTuple):
+    """How a metric takes `w=`."""
+
+    formula: Formula
+    rule: WeightRule = as_given
+    invariance: Invariance | None = None  # if weights change it
+
+
+class IndexSupport(NamedTuple):
+    """What an index needs to know of a metric."""
+
+    similarity: str  # a WGSL expression of `distance`, for `similarity_scores`
+    coincident: float | None = 0.0  # rows no further apart are the same point, up to rounding
+    aliases: tuple[str, ...] = ()  # that only indexes take
+
+
+# Applies a call's options to a metric. It also gets the operands, for defaults that come from the data.
+Configure = Callable[["MetricSpec", Mapping[str, Any], list[AnyArray]], "MetricSpec"]
+
+
+@dataclass(frozen=True, eq=False)
+class MetricSpec:
+    """A row of the metric table, or such a row with a call's options applied."""
+
+    name: str
+    formula: Formula
+    aliases: tuple[str, ...] = ()
+    family: Family = Family.GENERAL
+    invariance: Invariance = "none"  # "translation" permits the shift of wide input
+    # Rewrites rows on the host, in place of what `invariance` permits. It may change their width.
+    transform: Transform | None = None
+    bool_formula: Formula | None = None  # a faster one for when both operands have dtype bool
+    weighting: Weighting | None = None  # without one, `w=` is refused
+    options: tuple[str, ...] = ()  # the keyword arguments that `configure` reads
+    configure: Configure | None = None
+    index: IndexSupport | None = None  # without it, indexes refuse the metric
+
+    # These come from a call's options.
+    constants: Params = field(default_factory=dict)  # the formula names each as `params.name`
+    error_scale: float = 1.0  # its error bound, in units of `relative_error`
+    column_weights: Array | None = None  # float32 (dim, 2): each feature's factor and weight
+
+    def __post_init__(self) -> None:
+        formula = self.formula
+        one_plain_sum = formula.form in (PLAIN, UNIT) and not (
+            formula.more_sums or formula.maximum or formula.scaled
+        )
+        if self.index and (not one_plain_sum or self.transform or self.options):
+            raise ValueError(
+                f"an index cannot take metric {self.name!r}: a graph's walk needs one sum over plain or "
+                "unit rows, with no transform and no options"
+            )
+
+    @cached_property
+    def search_formula(self) -> Formula:
+        return self.formula._replace(finish=self.formula.search_finish.format(self.formula.finish))
+
+    @property
+    def by_direction(self) -> bool:
+        """Whether it compares rows at norm 1."""
+        return self.formula.form == UNIT
+
+    @property
+    def may_be_undefined(self) -> bool:
+        """Whether its weights can make the distance of finite rows NaN."""
+        table = self.column_weights
+        return table is not None and not (np.isfinite(table) & (table >= 0)).all()

@@ -1,0 +1,145 @@
+"""Choosing an exact search's passes, and cutting each into blocks. Nothing here touches a device."""
+
+from typing import NamedTuple
+
+from ..inputs.rows import Partition
+from ..metrics.spec import MetricSpec
+from ..runtime.limits import Limits, split
+from ..runtime.tuning import Tuning
+from ..selection.lists import most_scores
+from ..tiles.streaming import Stream
+from .int8_prefilter import int8_prefilter
+from .prefilter import Prefilter, float32_prefilters
+
+
+class Job(NamedTuple):
+    """What a plan depends on, apart from the queries."""
+
+    metric: MetricSpec
+    rows: Partition
+    limits: Limits
+    tuning: Tuning
+
+    def stream(self) -> Stream:
+        return Stream(
+            self.limits, self.tuning, self.metric.search_formula, self.metric.constants, self.rows.dim
+        )
+
+
+class Pass(NamedTuple):
+    """One sweep of the rows. With no prefilter it scores every row, and so proves every query's answer."""
+
+    prefilter: Prefilter | None = None
+    ranked: int = 0  # the groups that are ranked for each query; all but the last are rescored
+    fewest_queries: int = 0  # it is skipped if fewer are left
+    needs_trial: bool = False  # it is skipped if it leaves too many of a sample of the queries unproven
+
+    @property
+    def candidates(self) -> int:
+        """A query's entries after rescoring: those groups' rows, and one for the rows left out."""
+        assert self.prefilter
+        return (self.ranked - 1) * self.prefilter.group_rows + 1
+
+
+SCORE_EVERY_ROW = Pass()
+
+
+class Block(NamedTuple):
+    """A chunk of rows, and the bands of queries that meet it in one submission each."""
+
+    rows: range
+    bands: list[range]
+    prefilter: Prefilter | None
+
+
+def plan_search(job: Job, queries: int, k: int, *, continued: bool = False) -> list[Pass]:
+    """Give the passes to try in turn, each for the queries that those before it left unproven.
+
+    A search is `continued` if it wants the ranks after some entry, which a prefilter cannot find.
+    """
+    tuning, dim = job.tuning, job.rows.dim
+    fewest = tuning.fewest_tiled(dim)
+    if continued or queries < fewest:
+        return [SCORE_EVERY_ROW]
+    passes = _int8_passes(job, queries, k)
+    for prefilter in float32_prefilters(tuning, job.metric, dim):
+        ranked = prefilter.ranked_for(k)
+        if (
+            min(prefilter.most_rows(job.limits, dim), job.rows.rows)
+            >= tuning.prefilter_rows_per_group * ranked
+        ):
+            passes.append(Pass(prefilter, ranked, fewest))
+    return [*passes, SCORE_EVERY_ROW]
+
+
+def _int8_passes(job: Job, queries: int, k: int) -> list[Pass]:
+    """One pass, if the search is large enough to gain by it. How tight its bound is depends on the data."""
+    tuning, rows, dim = job.tuning, job.rows, job.rows.dim
+    large = (
+        queries >= tuning.int8_queries
+        and dim >= tuning.int8_dim
+        and queries * rows.rows * dim >= tuning.int8_terms
+    )
+    if not (tuning.int8_prefilter and large and (prefilter := int8_prefilter(tuning, job.metric, dim))):
+        return []
+    parts = rows.parts(prefilter.most_rows(job.limits, dim))
+    if len(parts) > 1 and not rows.resident:  # the trial and every pass would upload them again
+        return []
+    affordable = min(max(map(len, parts), default=0) // tuning.int8_rows_per_group, tuning.most_selected)
+    if affordable < prefilter.ranked_for(k + k // 2):
+        return []
+    # The longer the rows, the more alike their distances, and the more of them fall within the bound.
+    ranked = max(min(k * (2 + dim // 128) + 16, affordable), prefilter.ranked_for(k))
+    return [Pass(prefilter, ranked, needs_trial=True)]
+
+
+def search_blocks(job: Job, step: Pass, queries: int, k: int) -> list[Block]:
+    limits, stream, prefilter = job.limits, job.stream(), step.prefilter
+
+    def most_selected_scores(k: int, length: int) -> int:
+        return min(most_scores(limits, job.tuning, k, length), limits.chunk_words)
+
+    def block(part: range) -> Block:
+        rows = len(part)
+        # A short part, such as the end of a page, is scored whole.
+        if (
+            prefilter
+            and 2 * rows >= max(job.tuning.prefilter_rows_per_group, 2 * prefilter.group_rows) * step.ranked
+        ):
+            groups = prefilter.groups_in(rows)
+            most = min(
+                most_selected_scores(step.ranked, groups) // groups,
+                limits.chunk_words // (4 * step.candidates),
+            )
+            return Block(part, _tiled_bands(job, prefilter, queries, rows, most), prefilter)
+        return Block(part, stream.bands(queries, rows, most_selected_scores(k, rows)), None)
+
+    if prefilter:
+        return [block(part) for part in job.rows.parts(prefilter.most_rows(limits, job.rows.dim))]
+    return [block(part) for part in stream.parts(job.rows, queries, limits.chunk_words // 2)]
+
+
+def plan_count(job: Job, queries: int) -> list[Pass]:
+    """Give the passes that count the rows within a radius. One follows if a count is not trusted."""
+    if queries < job.tuning.fewest_tiled(job.rows.dim):
+        return [SCORE_EVERY_ROW]
+    return [Pass(float32_prefilters(job.tuning, job.metric, job.rows.dim)[-1]), SCORE_EVERY_ROW]
+
+
+def count_blocks(job: Job, step: Pass, queries: int) -> list[Block]:
+    if prefilter := step.prefilter:
+        parts = job.rows.parts(prefilter.most_rows(job.limits, job.rows.dim))
+        return [
+            Block(part, _tiled_bands(job, prefilter, queries, len(part), queries), prefilter)
+            for part in parts
+        ]
+    stream = job.stream()
+    parts = stream.parts(job.rows, queries, stream.submission_pairs)
+    return [Block(part, stream.bands(queries, len(part), stream.submission_pairs), None) for part in parts]
+
+
+def _tiled_bands(job: Job, prefilter: Prefilter, queries: int, rows: int, most: int) -> list[range]:
+    dim, height = job.rows.dim, prefilter.tiling.tile.height
+    by_time = prefilter.tiling.submission_pairs(job.limits, dim) // rows
+    most = min(most, by_time, prefilter.most_packed(job.limits, dim))
+    return split(range(queries), most, height if most >= height else 1)

@@ -1,0 +1,179 @@
+"""How a device runs the kernels best: tiles, workgroup sizes and crossover points.
+
+Every `Tuning` that can be constructed gives right answers. Sizes that a result's meaning rests on, such as
+the shape of a reduction's tree, stay with their kernels. A term is one feature of one pair.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+# The features that the tile loop takes at a time. With fewer, the longest row would pass `LOOP_BUDGET`.
+TILE_STEP = 8
+
+_WORKGROUP_SIZES = (32, 64, 128, 256)
+_CHOICES: dict[str, tuple[int, ...] | range] = {
+    "tile_height": (32, 64, 128),
+    "tile_width": (32, 64, 128),
+    "stream_threads": (32, 64, 128),
+    "stream_queries": (1, 2, 4, 8),
+    # More would take a workgroup past `LOOP_BUDGET`.
+    "selection_unsplit_length": range(1024, 16_385),
+    "int8_rows_per_group": range(1, 1 << 32),
+    # Results of this many hits fit the smallest binding.
+    "recorded_k": range(1025),
+    "walk_threads": (32, 64),
+    "walk_team": (4, 8),
+    "walk_unroll": (4, 8),
+    "walk_visited_short": (64, 128, 256, 512, 1024),
+    "walk_visited_long": (64, 128, 256, 512, 1024),
+    "build_tasks": range(64, 65_537),
+    "link_threads": _WORKGROUP_SIZES,
+    "product_groups": range(1, 65_537),
+    "product_split_steps": range(1, 1 << 32),
+    "selection_groups": range(1, 1 << 32),
+    "elementwise_threads": _WORKGROUP_SIZES,
+}
+
+
+class SelectionShape(NamedTuple):
+    """A workgroup of `threads` holds `capacity` entries, to select up to `largest_k`."""
+
+    largest_k: int
+    threads: int
+    capacity: int
+
+
+def _has_form(value: Any, example: Any) -> bool:
+    if isinstance(example, tuple):
+        return isinstance(value, type(example)) and all(_has_form(each, example[0]) for each in value)
+    return isinstance(value, (int, float) if isinstance(example, float) else type(example))
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    """The defaults were measured on an NVIDIA H100."""
+
+    # The tile loop. A workgroup takes tile_height x tile_width pairs, with threads (down, across).
+    tile_height: int = 64
+    tile_width: int = 64
+    light_threads: tuple[int, int] = (8, 8)
+    heavy_threads: tuple[int, int] = (16, 16)  # fewer pairs a thread, for a costly term
+    heavy_cost: int = 4  # the least `Formula.cost` that is heavy
+    unroll_dim: int = 256  # products this long repay a loop that takes twice as long to compile
+
+    # Euclidean matrices by products, which must repay a sample and a second packing of both operands.
+    expansion_terms: int = 1 << 35
+    expansion_rows: int = 1024
+    expansion_dim: int = 256
+    expansion_cancelled_share: float = 1 / 64  # redoing a pair takes about 30 times what expanding it saves
+
+    # The streaming loop. With more than a few queries, it pays to pack the rows for the tile loop.
+    stream_threads: int = 64
+    stream_queries: int = 8  # for a workgroup
+    few_queries: int = 32
+    few_queries_long: int = 64  # long rows are slower to pack
+    long_dim: int = 512  # longer rows are long
+
+    # Selection. The first shape that holds k is used.
+    selection_shapes: tuple[SelectionShape, ...] = (
+        SelectionShape(16, 32, 64),
+        SelectionShape(48, 128, 256),
+        SelectionShape(192, 256, 512),
+        SelectionShape(640, 256, 1024),
+    )
+    selection_groups: int = 1024  # enough to keep the device busy
+    selection_segment: int = 4096  # the least that a workgroup takes of a list that is split
+    selection_unsplit_length: int = 16_384  # shorter lists are not worth a further dispatch
+
+    # Prefilters.
+    prefilter_rows_per_group: int = 48  # with fewer for each ranked group, scoring every row is as fast
+    prefilter_expansion_dim: int = 24  # in shorter rows, products save too little to risk a second pass
+    int8_prefilter: bool = False  # on where `dot4I8Packed` is one instruction
+    int8_terms: int = 1 << 36
+    int8_queries: int = 256
+    int8_dim: int = 24
+    int8_rows_per_group: int = 1500  # rescoring a group takes about half as long as prefiltering this many
+    int8_unproven_share: float = 1 / 3  # it takes half the time of the next pass, which these queries add
+
+    # Recorded calls, which keep their working memory.
+    recorded_words: int = 1 << 17  # in each operand of `cdist`, and in its result
+    recorded_k: int = 512
+
+    # Graphs.
+    walk_threads: int = 64  # at least
+    walk_team: int = 8  # lanes on one distance, where rows are long
+    walk_unroll: int = 8  # loads that a lane makes at once
+    walk_visited_short: int = 512  # a small table lets more walks run at once, if rows and beam are short
+    walk_visited_long: int = 1024
+    scanned_rows_per_place: int = 600  # scanning this many rows costs as much as one more place in a beam
+    build_tasks: int = 16_384  # past this, comparing a batch with itself costs more than its size saves
+    link_threads: int = 64  # of the kernels where a thread edits one list
+
+    # Matrix products. One with fewer tiles than `product_groups` splits its depth.
+    product_groups: int = 768
+    product_split_steps: int = 8  # at least
+
+    elementwise_threads: int = 256
+
+    @classmethod
+    def for_adapter(cls, kind: str, backend: str) -> "Tuning":
+        # WebGPU does not say whether int8 products are native, and Apple's GPUs lack them.
+        return cls(int8_prefilter=kind == "DiscreteGPU" and backend == "Vulkan")
+
+    def __post_init__(self) -> None:
+        if fault := next(self._faults(), None):
+            raise ValueError(f"invalid tuning: {fault}")
+
+    def _faults(self) -> Iterator[str]:
+        """Only the first is read, so each check may assume that those before it passed."""
+        for field in fields(self):
+            name, value, kind = field.name, getattr(self, field.name), type(field.default)
+            if not _has_form(value, field.default):
+                yield f"{name} must be of type {kind.__name__}, like {field.default}, got {value!r}"
+            elif name in _CHOICES and value not in _CHOICES[name]:
+                yield f"{name} must be in {_CHOICES[name]}, got {value}"
+            elif kind is float and not 0 <= value <= 1:
+                yield f"{name} must be from 0 to 1, got {value}"
+            elif kind is int and value < 0:
+                yield f"{name} must be at least 0, got {value}"
+        yield from self._tile_faults()
+        # A thread shares four words for each query, or each of a formula's four sums, and eight more.
+        if (max(self.stream_queries, 4) + 2) * self.stream_threads > 768:
+            yield "stream_threads and stream_queries together need more than 16 KiB of workgroup memory"
+        yield from self._selection_faults()
+
+    def _tile_faults(self) -> Iterator[str]:
+        if self.tile_height + self.tile_width > 192:
+            yield "tile_height and tile_width together need more than 16 KiB of workgroup memory"
+        for name, grid in (
+            ("light_threads", self.light_threads),
+            ("heavy_threads", self.heavy_threads),
+        ):
+            down, across = grid if len(grid) == 2 else (0, 0)
+            if down not in (4, 8, 16, 32) or across not in (8, 16, 32) or down * across > 256:
+                yield f"{name} must be powers of two, from (4, 8) up to 256 in all, got {grid}"
+            rows, columns = self.tile_height // down, self.tile_width // across
+            if not (4 <= rows <= 16 and 4 <= columns <= 16 and rows * columns <= 128):
+                yield f"{name} must give a thread from 4 x 4 to 8 x 16 pairs, got {rows} x {columns}"
+
+    def _selection_faults(self) -> Iterator[str]:
+        shapes = self.selection_shapes
+        if not shapes or any(first.largest_k >= second.largest_k for first, second in pairwise(shapes)):
+            yield f"selection_shapes must be one or more, with largest_k ascending, got {shapes}"
+        for shape in shapes:
+            if shape.threads not in _WORKGROUP_SIZES or shape.capacity not in (64, 128, 256, 512, 1024):
+                yield f"selection_shapes need powers of two, up to 256 threads and 1,024 entries, got {shape}"
+            # With less room it would sort so often as to pass `LOOP_BUDGET`.
+            if not 0 < shape.largest_k <= shape.capacity - shape.threads:
+                yield f"selection_shapes need room for largest_k and an entry for each thread, got {shape}"
+
+    @property
+    def most_selected(self) -> int:
+        """The largest k that one workgroup holds. A longer list is sorted whole."""
+        return self.selection_shapes[-1].largest_k
+
+    def fewest_tiled(self, dim: int) -> int:
+        """Give the fewest queries that take the tile loop."""
+        return 1 + (self.few_queries if dim <= self.long_dim else self.few_queries_long)

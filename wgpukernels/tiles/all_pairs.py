@@ -1,0 +1,136 @@
+"""Cutting an all-pairs job into blocks that fit a binding, a transfer and a submission."""
+
+from collections.abc import Iterator
+from functools import cached_property, partial
+
+from ..inputs.chunk import Chunk
+from ..inputs.rows import Rows
+from ..metrics.spec import MetricSpec
+from ..runtime.buffers import Buffer
+from ..runtime.launcher import Batch, Buffers
+from ..runtime.limits import ceil_div, round_up, split
+from ..runtime.progress import progress_bar
+from ..runtime.shaders import kernel
+from .destination import Destination, DeviceDestination
+from .expansion import Expansion
+from .layout import MAX_CONDENSED_BLOCK_ROWS, Block, Layout, Placement
+from .packing import LEFT, RIGHT, Packed
+from .tile_loop import BAND_TILES, TileLoop, panel_buffers
+
+
+class _Operand:
+    """A chunk of rows. It is packed on first use, so that an expansion can start before that."""
+
+    def __init__(self, job: "AllPairs", chunk: Chunk, side: int, expansion: Expansion | None = None) -> None:
+        self._job = job
+        self._chunk = chunk
+        self._side = side
+        self.shifted = expansion.shift(chunk, side) if expansion else None
+
+    @cached_property
+    def packed(self) -> Packed:
+        return self._job.tiling.pack(self._job.batch, self._chunk, self._side)
+
+
+class AllPairs:
+    """The host side of `wgsl/tiles/pairs.wgsl` and `wgsl/tiles/rescue.wgsl`."""
+
+    def __init__(self, batch: Batch, metric: MetricSpec, left: Rows, right: Rows, layout: Layout) -> None:
+        self.batch = batch
+        self.metric = metric
+        self.left = left
+        self.right = right
+        self.layout = layout
+        self.tiling = TileLoop.of(batch.tuning, metric.formula, left.dim, may_unroll=True)
+
+    def run(self, destination: Destination, progress: bool | None) -> None:
+        # A result for the host is bound by its download, so an expansion would change its bits for no gain.
+        job, expansion = (self.batch, self.metric, self.left, self.right), None
+        if isinstance(destination, DeviceDestination) and Expansion.suits(*job):
+            expansion = Expansion(*job)
+        plan = list(self._plan(destination.block_items, expansion.tiling if expansion else self.tiling))
+        sizes = [self._pairs(Block(rows, columns)) for columns, bands in plan for rows in bands]
+        with progress_bar(progress, "pairs", sum(sizes), brief=len(sizes) == 1) as advance:
+            for columns, bands in plan:
+                right = _Operand(self, self.right.stage(self.batch, columns), RIGHT, expansion)
+                for rows, chunk in self._staged(bands):
+                    left = _Operand(self, chunk, LEFT, expansion)
+                    destination.write(Block(rows, columns), partial(self._launch, left, right, expansion))
+                    advance(self._pairs(Block(rows, columns)))
+            destination.finish()
+
+    def _staged(self, bands: list[range]) -> Iterator[tuple[range, Chunk]]:
+        """Upload several bands together, because an upload waits for the work before it."""
+        most = self.batch.device.limits.staging_words // max(self.left.stride, 1)
+        held, chunk = range(0), None
+        for rows in bands:
+            if chunk is None or rows.stop > held.stop:
+                held = range(rows.start, max(rows.stop, min(rows.start + most, bands[-1].stop)))
+                chunk = self.left.stage(self.batch, held)
+            yield rows, chunk.part(range(rows.start - held.start, rows.stop - held.start))
+
+    def _pairs(self, block: Block) -> int:
+        rows, columns = block
+        if self.layout.condensed and rows.start >= columns.start:
+            return len(rows) * (2 * columns.stop - rows.start - rows.stop - 1) // 2
+        return len(rows) * len(columns)
+
+    def _plan(self, block_items: int, first: TileLoop) -> Iterator[tuple[range, list[range]]]:
+        """Give each chunk of columns with its bands of rows, sized for the loop that is tried `first`."""
+        limits, tile, dim = self.batch.device.limits, self.tiling.tile, self.left.dim
+        pairs = min(first.submission_pairs(limits, dim), block_items)
+        depth = max(self.tiling.depth(dim), first.depth(dim))
+        chunk_rows = limits.chunk_words // max(depth, self.left.stride, self.right.stride)
+        widest = min(chunk_rows, pairs // (BAND_TILES * tile.height))
+        for columns in split(range(self.right.count), widest, tile.width):
+            tallest = min(chunk_rows, pairs // round_up(len(columns), tile.width))
+            if not self.layout.condensed:
+                yield columns, split(range(self.left.count), tallest, tile.height)
+                continue
+            # A band lies wholly above the chunk's stretch of the diagonal, or starts on it.
+            tallest = min(tallest, MAX_CONDENSED_BLOCK_ROWS)
+            above = split(range(columns.start), tallest, tile.height)
+            yield columns, above + split(columns[:-1], tallest, tile.height)
+
+    def _launch(
+        self,
+        left: _Operand,
+        right: _Operand,
+        expansion: Expansion | None,
+        output: Buffer,
+        placement: Placement,
+    ) -> None:
+        batch, tile, dim = self.batch, self.tiling.tile, self.left.dim
+        tile_rows = ceil_div(placement.end_row, tile.height) - placement.first_row // tile.height
+        first_column = placement.condensed * max(placement.first_row + placement.diagonal, 0)
+        tile_columns = ceil_div(placement.columns, tile.width) - first_column // tile.width
+        groups, depth = tile_rows * tile_columns, self.tiling.depth(dim)
+        params = {
+            **placement.params,
+            **self.metric.constants,
+            "tile_rows": tile_rows,
+            "tile_columns": tile_columns,
+            "first_tile_column": first_column // tile.width,
+            "dim": dim,
+        }
+        declined: Buffers = {}
+        if expansion and left.shifted and right.shifted:
+            declined = {"declined": expansion.launch(left.shifted, right.shifted, output, groups, params)}
+            batch.submit()
+        buffers = {**panel_buffers(left.packed, right.packed), "output": output}
+        if rescue := self.metric.formula.rescue:
+            buffers["marks"] = batch.scratch(groups).buffer
+        batch.launch(
+            kernel("tiles/pairs", tiling=self.tiling, after_expansion=bool(declined)),
+            {**buffers, **declined},
+            groups=groups,
+            params={**params, **self.tiling.params(depth)},
+        )
+        if rescue:
+            tiling = TileLoop.of(batch.tuning, rescue, dim)
+            batch.launch(
+                kernel("tiles/rescue", tiling=tiling),
+                buffers,
+                groups=groups,
+                params={**params, **tiling.params(depth)},
+            )

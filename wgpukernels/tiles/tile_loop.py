@@ -1,0 +1,119 @@
+"""A formula in the tile that suits it on a device: the host side of `wgsl/tiles/lib/tile_loop.wgsl`."""
+
+from typing import NamedTuple
+
+from ..inputs.chunk import Chunk
+from ..metrics.formula import Formula
+from ..runtime.launcher import Batch, Buffers
+from ..runtime.limits import WORD, Limits, ceil_div, round_up
+from ..runtime.shaders import Params
+from ..runtime.tuning import TILE_STEP, Tuning
+from .packing import LEFT, Packed, pack
+
+# Storing a result costs about as much as this many terms.
+TERMS_PER_RESULT = 32
+# A chunk of columns leaves room for bands of this many tiles, so that packing it is a small part of the work.
+BAND_TILES = 4
+# The error bound's floor of 1e-5 covers an unblocked sum while its length times the blocks is at most this.
+_SHORT_SUM = 384
+
+
+class Tile(NamedTuple):
+    """A workgroup of `down` x `across` threads takes `height` x `width` pairs. A quad is a vec4."""
+
+    height: int
+    width: int
+    down: int
+    across: int
+    step: int = TILE_STEP
+
+    @property
+    def threads(self) -> int:
+        return self.down * self.across
+
+    @property
+    def row_quads(self) -> int:
+        """Of one thread."""
+        return self.height // 4 // self.down
+
+    @property
+    def column_quads(self) -> int:
+        return self.width // 4 // self.across
+
+    @property
+    def thread_columns(self) -> range:
+        return range(self.width // self.across)
+
+    @property
+    def cells(self) -> int:
+        """The quads of sums that a thread holds."""
+        return 4 * self.row_quads * self.column_quads
+
+    @property
+    def left_quads(self) -> int:
+        """In one step of the left operand."""
+        return self.step * self.height // 4
+
+    @property
+    def right_quads(self) -> int:
+        return self.step * self.width // 4
+
+    @property
+    def stage_bytes(self) -> int:
+        return 2 * self.step * (self.height + self.width) * WORD
+
+
+class TileLoop(NamedTuple):
+    """All the loops of one tuning have tiles of one size, so they can share panels and a grid."""
+
+    formula: Formula
+    tile: Tile
+    unroll: int  # steps in one turn of the loop; with 2, the stages have fixed addresses
+    blocks: int
+
+    @classmethod
+    def of(cls, tuning: Tuning, formula: Formula, dim: int, *, may_unroll: bool = False) -> "TileLoop":
+        threads = tuning.heavy_threads if formula.cost >= tuning.heavy_cost else tuning.light_threads
+        unroll = 2 if may_unroll and formula.cost == 1 and dim >= tuning.unroll_dim else 1
+        blocks = formula.blocks if dim * formula.blocks > _SHORT_SUM else 1
+        return cls(formula, Tile(tuning.tile_height, tuning.tile_width, *threads), unroll, blocks)
+
+    def depth(self, dim: int) -> int:
+        """Give the words of a packed row."""
+        return round_up(self.formula.form.words(dim), TILE_STEP * self.unroll)
+
+    def block_length(self, depth: int) -> int:
+        """Give the most words that are summed in one block."""
+        return round_up(ceil_div(depth, self.blocks), TILE_STEP * self.unroll)
+
+    def submission_pairs(self, limits: Limits, dim: int) -> int:
+        return limits.submission_terms // (self.depth(dim) * self.formula.cost + TERMS_PER_RESULT)
+
+    def pack(
+        self,
+        batch: Batch,
+        chunk: Chunk,
+        side: int,
+        buffers: Buffers | None = None,
+        params: Params | None = None,
+    ) -> Packed:
+        form, panel = self.formula.form, self.tile.height if side == LEFT else self.tile.width
+        depth = self.depth(chunk.dim)
+        return pack(batch, chunk, form, panel=panel, depth=depth, side=side, buffers=buffers, params=params)
+
+    def params(self, depth: int) -> Params:
+        """`zero` is a value that the compiler cannot know."""
+        return {"steps": depth // TILE_STEP, "block_steps": self.block_length(depth) // TILE_STEP, "zero": 0}
+
+
+def panel_buffers(left: Packed, right: Packed) -> Buffers:
+    """Give the bindings of `wgsl/tiles/lib/loop/panels.wgsl`, and a weighted formula's weights."""
+    buffers = {
+        "left": left.values,
+        "right": right.values,
+        "left_stats": left.stats,
+        "right_stats": right.stats,
+    }
+    if right.weights:
+        buffers["weights"] = right.weights
+    return buffers

@@ -1,0 +1,51 @@
+{# A `Formula` of metrics/formula.py as WGSL functions. The kernel includes float.wgsl and row_stats.wgsl. #}
+{% import "metrics/lib/whole_power.wgsl" as whole_power %}
+
+{# Declares what the formula's expressions can name. #}
+{% macro library(formula) %}
+const WEIGHTED = {{ formula.weighted | lower }};
+{% if formula.weighted %}
+var<storage, read> weights: array<vec2f>;
+{% endif %}
+
+{% include "metrics/lib/functions.wgsl" %}
+{% include "metrics/lib/quotients.wgsl" %}
+{% if formula.whole_power %}
+{{ whole_power.declare(formula.whole_power) }}
+{% elif formula.scaled %}
+{% include "metrics/lib/real_power.wgsl" %}
+{% endif %}
+{% endmacro %}
+
+{# Defines `add_term0` and `add_terms0` for the first sum, the same for each further one, and `finish`.
+   A kernel with two formulas gives each a `prefix`. #}
+{% macro define(formula, prefix="") %}
+{% set Sum, Word, Stats = formula.sum_type, formula.form.word_type, formula.form.stats_type %}
+{% for term in formula.terms %}
+{% set add_term = prefix ~ "add_term" ~ loop.index0 %}
+fn {{ add_term }}(sum: {{ Sum }}, a: {{ Word }}, b: {{ Word }}, peak: f32) -> {{ Sum }} {
+    return {{ term }};
+}
+
+// One value of a left row against those of four right rows.
+fn {{ prefix }}add_terms{{ loop.index0 }}(sums: vec4<{{ Sum }}>, a: {{ Word }}, b: vec4<{{ Word }}>, peaks: vec4f) -> vec4<{{ Sum }}> {
+    return vec4(
+        {{ add_term }}(sums.x, a, b.x, peaks.x),
+        {{ add_term }}(sums.y, a, b.y, peaks.y),
+        {{ add_term }}(sums.z, a, b.z, peaks.z),
+        {{ add_term }}(sums.w, a, b.w, peaks.w),
+    );
+}
+
+{% endfor %}
+fn {{ prefix }}finish({% for n in formula.sums %}sum{{ n or "" }}: {{ Sum }}, {% endfor %}peak: f32, row_stats: {{ Stats }}, column_stats: {{ Stats }}) -> f32 {
+    return {{ formula.finish }};
+}
+{% endmacro %}
+
+{# Defines the test of whether a first attempt's distance must be redone by `rescue`, which may be None. #}
+{% macro define_needs_rescue(rescue) %}
+fn needs_rescue(distance: f32, stats: u32) -> bool {
+    return {{ rescue.needed_when if rescue else "false" }};
+}
+{% endmacro %}

@@ -1,0 +1,41 @@
+// Functions that any formula may call. The formula's declaration defines `WEIGHTED`.
+
+// In a weighted formula, the weight of the feature that is being summed.
+var<private> w: f32;
+
+fn cosine_distance(similarity: f32, stats: u32) -> f32 {
+    return select(clamp(1.0 - similarity, 0.0, 2.0), from_bits(NAN_BITS), (stats & NO_DIRECTION) != 0u);
+}
+
+fn cosine_score(similarity: f32, stats: u32, invalid: f32) -> f32 {
+    let score = select(clamp(similarity, -1.0, 1.0), invalid, (stats & NO_DIRECTION) != 0u);
+    return select(score, from_bits(NAN_BITS), (stats & NOT_FINITE) != 0u);
+}
+
+fn overflowed(distance: f32, stats: u32) -> bool {
+    return (magnitude(distance) >= INF_BITS) & ((stats & (HAS_HUGE | NOT_FINITE)) == HAS_HUGE);
+}
+
+fn may_have_underflowed(distance: f32, stats: u32) -> bool {
+    return (magnitude(distance) < TINY_BITS) & ((stats & HAS_TINY) != 0u);
+}
+
+// a * b / 2^SHRINK, of which the longest row's sum cannot overflow. The last step also keeps the product
+// from being fused with an addition, so that equal and opposite terms cancel exactly.
+const SHRINK = 148;
+
+fn shrunk_product(a: f32, b: f32) -> f32 {
+    return times_pow2(times_pow2(a, -65) * times_pow2(b, -65), 130 - SHRINK);
+}
+
+// `peak` is a pair's largest |a - b|. When it is zero, infinite or NaN, it is also the distance.
+fn unless_degenerate(peak: f32, distance: f32) -> f32 {
+    return select(peak, distance, is_normal(peak));
+}
+
+// Weights can make a sum of powers negative or not finite, whatever the peak. The distance is then NaN or inf.
+fn unless_bad_weights(sum: f32, distance: f32) -> f32 {
+    let bits = bitcast<u32>(sum);
+    return select(distance, from_bits(min(bits, NAN_BITS)), WEIGHTED && bits >= INF_BITS);
+}
+

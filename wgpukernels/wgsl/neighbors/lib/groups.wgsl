@@ -1,0 +1,38 @@
+{# What the prefilters share. A group is the rows that one thread of the tile loop holds as its columns. #}
+
+{# The start of the entry point. It defines `tile_row` and `tile_column`. #}
+{% macro enter() %}
+    let group = group_number(id);
+    if group >= params.groups {
+        return;
+    }
+    let tile_row = tile_of(group).x;
+    let tile_column = tile_of(group).y;
+{% endmacro %}
+
+{# Defines `group_stats`: the flags of all the group's rows. #}
+{% macro merge_stats(tile) %}
+    let group_stats = {% for c in tile.thread_columns %}{{ " | " if c }}column_stats{{ c }}{% endfor %};
+{% endmacro %}
+
+{# Defines `least`: the group's least distance from `row`. Only the last tile has padding to leave out. #}
+{% macro find_least(tile) %}
+        var least = distance0;
+        if column{{ tile.thread_columns[-1] }} < params.columns {
+{% for c in tile.thread_columns[1:] %}
+            least = min(least, distance{{ c }});
+{% endfor %}
+        } else {
+{% for c in tile.thread_columns[1:] %}
+            least = select(least, min(least, distance{{ c }}), column{{ c }} < params.columns);
+{% endfor %}
+        }
+{% endmacro %}
+
+{# Stores the group's value for `row` in `minima`. A group of padding alone is infinitely far. #}
+{% macro store(value) %}
+        if row < params.rows {
+            let at = (row * params.tile_columns + tile_column) * ACROSS + across;
+            minima[at] = select(from_bits(INF_BITS), {{ value }}, column0 < params.columns);
+        }
+{% endmacro %}

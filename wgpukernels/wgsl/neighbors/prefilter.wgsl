@@ -1,0 +1,35 @@
+// The tile loop as a prefilter for exact search. For each query and each group of {{ tiling.tile.thread_columns | length }} rows it writes the least
+// distance, or NaN where that cannot be trusted. A query's k nearest rows lie in its k nearest groups.
+//
+// A workgroup takes one {{ tiling.tile.height }} x {{ tiling.tile.width }} tile, with {{ tiling.tile.stage_bytes }} bytes of workgroup memory.
+{% import "tiles/lib/tile_loop.wgsl" as tile_loop %}
+{% import "tiles/lib/loop/panels.wgsl" as panels %}
+{% import "tiles/lib/loop/results.wgsl" as results %}
+{% import "neighbors/lib/groups.wgsl" as groups %}
+{% include "lib/float.wgsl" %}
+{% include "lib/row_stats.wgsl" %}
+{{ panels.declare(tiling.formula.form) }}
+{{ tile_loop.declare(tiling) }}
+var<storage, read_write> minima: array<f32>;
+
+// A formula with a rescue can overflow, and a prefilter does not redo such pairs.
+const UNTRUSTED = NOT_FINITE{{ " | HAS_HUGE" if tiling.formula.rescue }};
+
+fn conclude(least: f32, row_stats: u32) -> f32 {
+    return {{ conclude }};
+}
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+{{ groups.enter() }}
+{{ tile_loop.run(tiling) }}
+{{ results.own_columns(tiling.tile) }}
+{{ groups.merge_stats(tiling.tile) }}
+{% call results.each_row(tiling) %}
+{{ groups.find_least(tiling.tile) }}
+        least = conclude(least, row_stats);
+        let stats = row_stats | group_stats;
+        let suspect = (stats & UNTRUSTED) != 0u{{ " || may_have_underflowed(least, stats)" if tiling.formula.rescue }};
+{{ groups.store("select(least, from_bits(NAN_BITS), suspect)") -}}
+{% endcall %}
+}

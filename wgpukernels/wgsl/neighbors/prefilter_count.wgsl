@@ -1,0 +1,43 @@
+// Counts each query's rows within a radius, by the tile loop. Word 0 of `counts` is set if some count cannot be trusted.
+//
+// A workgroup takes one {{ tiling.tile.height }} x {{ tiling.tile.width }} tile, with {{ tiling.tile.stage_bytes }} bytes of workgroup memory.
+{% import "tiles/lib/tile_loop.wgsl" as tile_loop %}
+{% import "tiles/lib/loop/panels.wgsl" as panels %}
+{% import "tiles/lib/loop/results.wgsl" as results %}
+{% import "neighbors/lib/groups.wgsl" as groups %}
+{% include "lib/float.wgsl" %}
+{% include "lib/row_stats.wgsl" %}
+{% include "lib/entries.wgsl" %}
+{{ panels.declare(tiling.formula.form) }}
+{{ tile_loop.declare(tiling) }}
+var<storage, read_write> counts: array<atomic<u32>>;
+
+// A formula with a rescue can overflow, and a prefilter does not redo such pairs.
+const UNTRUSTED = NOT_FINITE{{ " | HAS_HUGE" if tiling.formula.rescue }};
+
+fn conclude(least: f32, row_stats: u32) -> f32 {
+    return {{ conclude }};
+}
+
+fn is_hit(column: u32, distance: f32, row_stats: u32) -> bool {
+    return (column < params.columns) & (key_of(bitcast<u32>(conclude(distance, row_stats))) <= params.radius_key);
+}
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+{{ groups.enter() }}
+{{ tile_loop.run(tiling) }}
+{{ results.own_columns(tiling.tile) }}
+{{ groups.merge_stats(tiling.tile) }}
+{% call results.each_row(tiling) %}
+        var count = 0u;
+{% for c in tiling.tile.thread_columns %}
+        count += u32(is_hit(column{{ c }}, distance{{ c }}, row_stats));
+{% endfor %}
+        if ((row_stats | group_stats) & UNTRUSTED) != 0u {
+            atomicStore(&counts[0], 1u);
+        } else if count > 0u && row < params.rows {
+            atomicAdd(&counts[params.first_count + row], count);
+        }
+{% endcall %}
+}

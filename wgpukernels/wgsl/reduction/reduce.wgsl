@@ -1,0 +1,79 @@
+// Maps the values of one or two arrays to words, and combines each block of them into one.
+//
+// A workgroup takes 8,192 values, with half a KiB of workgroup memory. It combines them as a tree of fixed
+// shape, so the error stays small and the bits are the same on every run. Zero is the identity.
+{% include "lib/float.wgsl" %}
+{% include "lib/entries.wgsl" %}
+{% include "reduction/lib/divergence.wgsl" %}
+{% set names = ("first", "second")[:inputs] %}
+{% for name in names %}
+var<storage, read> {{ name }}: array<{{ "vec4u" if aligned else "u32" }}>;
+{% endfor %}
+var<storage, read_write> partials: array<u32>;
+
+const THREADS = 128u;
+const QUADS = 16u * THREADS;
+
+var<workgroup> shares: array<u32, THREADS + 8u>;
+
+fn combine(a: u32, b: u32) -> u32 {
+    return {{ "bitcast<u32>(bitcast<f32>(a) + bitcast<f32>(b))" if adds else "max(a, b)" }};
+}
+
+{% macro tree(items) -%}
+{% if items | length == 1 %}{{ items[0] }}{% else %}combine({{ tree(items[::2]) }}, {{ tree(items[1::2]) }}){% endif %}
+{%- endmacro %}
+{% macro tree_of(pattern, count) -%}
+{% set items = [] %}{% for i in range(count) %}{% set _ = items.append(pattern.format(i)) %}{% endfor %}{{ tree(items) }}
+{%- endmacro %}
+// A second attempt scales by 2^{{ power }}, on the bits, so that no compiler moves it past what would overflow.
+fn shrunk(x: f32) -> f32 {
+    return {{ "times_pow2(x, %d)" % power if power < 0 else "x" }};
+}
+
+fn scaled_square(a: f32, b: f32) -> f32 {
+    let difference = {{ "times_pow2(a - b, %d)" % power if power > 0 else "shrunk(a) - shrunk(b)" }};
+    return difference * difference;
+}
+
+fn map(bits: u32, second_bits: u32) -> u32 {
+    let a = bitcast<f32>(bits);
+    let b = bitcast<f32>(second_bits);
+    return bitcast<u32>({{ map }});
+}
+
+fn mapped_quad(quad: u32) -> u32 {
+    let places = 4u * quad + vec4u(0u, 1u, 2u, 3u);
+{% for name in names %}
+{% if aligned %}
+    let {{ name }}_bits = {{ name }}[params.{{ name }}_offset / 4u + min(quad, (params.count - 1u) / 4u)];
+{% else %}
+    let {{ name }}_at = params.{{ name }}_offset + min(places, vec4u(params.count - 1u));
+    let {{ name }}_bits = vec4u({% for i in "xyzw" %}{{ name }}[{{ name }}_at.{{ i }}], {% endfor %});
+{% endif %}
+{% endfor %}
+    let mapped = vec4u({% for i in "xyzw" %}map(first_bits.{{ i }}, {{ names[-1] }}_bits.{{ i }}), {% endfor %});
+    let words = select(vec4u(), mapped, places < vec4u(params.count));
+    return {{ tree_of("words[{}]", 4) }};
+}
+
+@compute @workgroup_size(128)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let group = group_number(id);
+    if group >= params.groups {
+        return;
+    }
+    var total = 0u;
+    for (var quad = group * QUADS + thread; quad < (group + 1u) * QUADS; quad += 4u * THREADS) {
+        total = combine(total, {{ tree_of("mapped_quad(quad + {}u * THREADS)", 4) }});
+    }
+    shares[thread] = total;
+    workgroupBarrier();
+    if thread < 8u {
+        shares[THREADS + thread] = {{ tree_of("shares[thread + {}u * 8u]", 16) }};
+    }
+    workgroupBarrier();
+    if thread == 0u {
+        partials[params.first_partial + group] = {{ tree_of("shares[THREADS + {}u]", 8) }};
+    }
+}

@@ -1,0 +1,119 @@
+// The `params.k` first entries of each segment of each list, in order.
+//
+// A workgroup takes one segment, and holds up to {{ capacity }} entries in workgroup memory ({{ capacity // 128 }} KiB). It adds
+// those that precede the k-th so far. Only when there is no room does it sort, drop all but k and tighten
+// that limit, so most of a long segment costs one comparison a value.
+{% include "lib/float.wgsl" %}
+{% include "lib/entries.wgsl" %}
+var<storage, read> source: array<{{ "u32" if scores else "vec2u" }}>;
+var<storage, read_write> output: array<vec2u>;
+
+const THREADS = {{ threads }}u;
+const CAPACITY = {{ capacity }}u;
+const STEP = {{ threads * loads }}u;
+
+var<workgroup> held: array<vec2u, CAPACITY>;
+var<workgroup> claimed: atomic<u32>;
+var<workgroup> overflowed: u32;
+var<workgroup> final_count: u32;
+
+fn entry_at(list_start: u32, position: u32) -> vec2u {
+{% if scores %}
+    let key = ranking(source[list_start + position], params.flip, params.nan_key);
+    return vec2u(key, params.first_index + position);
+{% else %}
+    return source[list_start + position];
+{% endif %}
+}
+
+// A bitonic sort of the first `size` entries, a power of two.
+fn sort_held(size: u32, thread: u32) {
+    for (var run = 2u; run <= size; run *= 2u) {
+        for (var gap = run / 2u; gap > 0u; gap /= 2u) {
+{% for first in range(0, capacity // 2, threads) %}
+            if thread + {{ first }}u < size / 2u {
+                let pair = thread + {{ first }}u;
+                let low = (2u * pair - (pair & (gap - 1u))) % CAPACITY;
+                let high = (low + gap) % CAPACITY;
+                let a = held[low];
+                let b = held[high];
+                if precedes(b, a) == ((low & run) == 0u) {
+                    held[low] = b;
+                    held[high] = a;
+                }
+            }
+{% endfor %}
+            workgroupBarrier();
+        }
+    }
+}
+
+@compute @workgroup_size({{ threads }})
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let group = group_number(id);
+    if group >= params.groups {
+        return;
+    }
+    let list = group / params.segments;
+    let segment = group % params.segments;
+    let list_start = params.offset + list * params.length;
+    let begin = segment * params.segment;
+    let end = min(begin + params.segment, params.length);
+    if thread == 0u {
+        atomicStore(&claimed, 0u);
+        overflowed = 0u;
+    }
+    workgroupBarrier();
+
+    let floor = vec2u(params.floor_key, params.floor_index);
+    var limit = vec2u(params.ceiling_key, NONE);
+    for (var step = 0u; step < params.steps; step++) {
+        // Steps come in scattered order. In order, sorted input would replace the held entries at every step.
+        let first = begin + step * params.hop % params.steps * STEP + thread;
+        var pending = 0u;
+{% for j in range(loads) %}
+        pending |= select(0u, {{ 2 ** j }}u, entry_at(list_start, min(first + {{ j * threads }}u, end - 1u)).x <= limit.x);
+{% endfor %}
+        pending &= (1u << min((end - min(first, end) + THREADS - 1u) / THREADS, {{ loads }}u)) - 1u;
+        loop {
+            while pending != 0u {
+                let entry = entry_at(list_start, first + firstTrailingBit(pending) * THREADS);
+                if precedes(entry, limit) && !precedes(entry, floor) {
+                    let slot = atomicAdd(&claimed, 1u);
+                    if slot == CAPACITY {
+                        overflowed = 1u;
+                    }
+                    if slot >= CAPACITY {
+                        break;
+                    }
+                    held[slot] = entry;
+                }
+                pending &= pending - 1u;
+            }
+            if workgroupUniformLoad(&overflowed) == 0u {
+                break;
+            }
+            if thread == 0u {
+                atomicStore(&claimed, params.k);
+                overflowed = 0u;
+            }
+            sort_held(CAPACITY, thread);
+            limit = held[params.k - 1u];
+        }
+    }
+
+    if thread == 0u {
+        final_count = atomicLoad(&claimed);
+    }
+    let count = workgroupUniformLoad(&final_count);
+    let size = 2u << firstLeadingBit(max(count, 2u) - 1u);
+    for (var slot = count + thread; slot < size; slot += THREADS) {
+        held[slot] = EMPTY;
+    }
+    workgroupBarrier();
+    sort_held(size, thread);
+    let output_start = list * params.output_length + segment * params.k;
+    for (var slot = thread; slot < min(params.k, end - begin); slot += THREADS) {
+        output[output_start + slot] = select(EMPTY, held[slot], slot < count);
+    }
+}

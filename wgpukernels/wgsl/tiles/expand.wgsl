@@ -1,0 +1,112 @@
+// Euclidean distances as |a|² + |b|² - 2a.b, of rows that pack.wgsl has shifted near the origin.
+//
+// A workgroup takes one {{ tiling.tile.height }} x {{ tiling.tile.width }} tile, with {{ tiling.tile.stage_bytes }} bytes of workgroup memory and up to 2 KiB more.
+// It redoes the pairs that cancel from the original rows, with 16 lanes on each. If they are too many, or one leaves
+// float32's range, it declines the tile, which pairs.wgsl then takes. A tile and its mirror image always decide alike.
+{% import "tiles/lib/tile_loop.wgsl" as tile_loop %}
+{% import "tiles/lib/loop/panels.wgsl" as panels %}
+{% import "tiles/lib/loop/results.wgsl" as results %}
+{% import "tiles/lib/matrix_tile.wgsl" as matrix %}
+{% include "lib/float.wgsl" %}
+{% include "lib/row_stats.wgsl" %}
+{% include "lib/placement.wgsl" %}
+{% include "tiles/lib/cancelling.wgsl" %}
+{{ panels.declare(tiling.formula.form) }}
+{{ tile_loop.declare(tiling) }}
+var<storage, read> left_rows: array<f32>;
+var<storage, read> right_rows: array<f32>;
+var<storage, read_write> declined: array<u32>;
+var<storage, read_write> output: array<f32>;
+
+const TEAM = 16u;
+// Past this many pairs, the whole tile by differences is faster.
+const MOST_REDONE = 128u;
+
+var<workgroup> cancelled: array<u32, MOST_REDONE>;  // places in the tile
+var<workgroup> cancelled_count: atomic<u32>;
+var<workgroup> shares: array<f32, THREADS>;
+var<workgroup> out_of_range: atomic<u32>;
+
+fn lane_share(row: u32, column: u32, lane: u32) -> f32 {
+    let a = params.left_offset + row * params.left_stride;
+    let b = params.right_offset + column * params.right_stride;
+    var sums = vec4f();
+    var peaks = vec4f();
+    for (var first = lane; first < params.dim; first += 4u * TEAM) {
+        let features = first + vec4u(0u, 1u, 2u, 3u) * TEAM;
+        let at = min(features, vec4u(params.dim - 1u));
+        let differences = vec4f({% for i in "xyzw" %}left_rows[a + at.{{ i }}] - right_rows[b + at.{{ i }}], {% endfor %});
+        let terms = select(vec4f(), differences, features < vec4u(params.dim));
+        sums = fma(terms, terms, sums);
+        peaks = max(peaks, abs(terms));
+    }
+    let sum = (sums.x + sums.y) + (sums.z + sums.w);
+    if magnitude(sum) >= magnitude(LARGEST_SQUARE) || (sum < SMALLEST_SQUARE && any(peaks > vec4f())) {
+        atomicStore(&out_of_range, 1u);
+    }
+    return sum;
+}
+
+{% call matrix.entry_point() %}
+    if left_stats[0] == UNSUITED {
+        if thread == 0u {
+            declined[group] = 1u;
+        }
+        return;
+    }
+{% endcall %}
+
+fn fill_tile(group: u32, tile_row: u32, tile_column: u32, thread: u32) {
+    if thread == 0u {
+        atomicStore(&cancelled_count, 0u);
+        atomicStore(&out_of_range, 0u);
+    }
+
+{{ tile_loop.run(tiling) }}
+{{ results.own_columns(tiling.tile) }}
+    var widest = 0u;
+{% for c in tiling.tile.thread_columns %}
+    widest = max(widest, column_stats{{ c }});
+{% endfor %}
+{% call results.each_row(tiling) %}
+{{ matrix.store(tiling.tile, "" if squared else "normal_root") }}
+        var least = distance0;
+{% for c in tiling.tile.thread_columns[1:] %}
+        least = min(least, distance{{ c }});
+{% endfor %}
+        if cancels(least, both_norms(row_stats, widest)) && row < params.rows {
+            var failed = 0u;
+{% for c in tiling.tile.thread_columns %}
+            failed |= u32(cancels(distance{{ c }}, both_norms(row_stats, column_stats{{ c }}))) << {{ c }}u;
+{% endfor %}
+            for (; failed != 0u; failed &= failed - 1u) {
+                let column = column0 + firstTrailingBit(failed) * ACROSS;
+                if column < params.columns {
+                    cancelled[atomicAdd(&cancelled_count, 1u) % MOST_REDONE] = row % HEIGHT * WIDTH + column % WIDTH;
+                }
+            }
+        }
+{% endcall %}
+
+    let count = workgroupUniformLoad(&cancelled_count);
+    storageBarrier();
+    for (var first = 0u; first < count && count <= MOST_REDONE; first += THREADS / TEAM) {
+        let place = cancelled[min(first + thread / TEAM, count - 1u)];
+        let row = tile_row * HEIGHT + place / WIDTH;
+        let column = tile_column * WIDTH + place % WIDTH;
+        shares[thread] = lane_share(row, column, thread % TEAM);
+        workgroupBarrier();
+        let places = row_places(row);
+        if thread % TEAM == 0u && first + thread / TEAM < count && is_stored(places, column) {
+            var square = 0.0;
+{% for lane in range(16) %}
+            square += shares[(thread + {{ lane }}u) % THREADS];
+{% endfor %}
+            output[params.offset + places.start + column] = {{ "square" if squared else "root(square)" }};
+        }
+        workgroupBarrier();
+    }
+    if thread == 0u {
+        declined[group] = u32(count > MOST_REDONE) | atomicLoad(&out_of_range);
+    }
+}

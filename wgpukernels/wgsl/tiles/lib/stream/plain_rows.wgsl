@@ -1,0 +1,37 @@
+// The streaming loop's rows, taken as they are. The first attempt finds their range as it reads them.
+
+const PEAKS = ROW_PLANES;
+const LEASTS = ROW_PLANES + 1u;
+
+var<private> largest: vec4u;
+var<private> negated_least: vec4u;
+
+fn begin_rows(retrying: bool) {
+    largest = vec4u();
+    negated_least = vec4u();
+}
+
+fn read_quad(row: u32, quad: u32, retrying: bool) -> vec4u {
+    return source_quad(starts[row], quad, scales[row]);
+}
+
+fn scan(bits: vec4u, retrying: bool) {
+    let sizes = bits & vec4u(~SIGN_BIT);
+    largest = max(largest, sizes);
+    // Only a rescue asks about tiny values.
+    if HAS_RESCUE {
+        negated_least = max(negated_least, vec4u() - sizes);
+    }
+}
+
+fn share_scan(retrying: bool) {
+    if !retrying {
+        share(PEAKS, largest);
+        share(LEASTS, negated_least);
+    }
+}
+
+fn scanned(slot: u32, sum: f32) -> Scanned {
+    return Scanned(sum, range_flags(team_max(PEAKS, slot), team_max(LEASTS, slot)), false);
+}
+

@@ -1,0 +1,35 @@
+// Prepares rows for a formula, and lays them out for the kernel that reads them.
+//
+// A workgroup takes 32 rows, with 8 lanes on each, and 1 KiB of workgroup memory. The form's file defines
+// `pack_row`, which sweeps the row as often as it needs, writes its words and gives its stats.
+{% import "lib/chunk.wgsl" as chunk %}
+{% include "lib/float.wgsl" %}
+{% include "lib/row_stats.wgsl" %}
+{% include "tiles/lib/row_team.wgsl" %}
+{% include "tiles/lib/forms/" ~ form.part %}
+{{ chunk.declare(format) }}
+var<storage, read_write> packed: array<u32>;
+var<storage, read_write> stats: array<{{ form.stats_type }}>;
+
+const WEIGHTED = {{ weighted | lower }};
+{% if weighted %}
+var<storage, read> weights: array<vec2f>;
+{% endif %}
+
+// A feature's factor and weight: see metrics/weighting.py.
+fn weighting_of(feature: u32) -> vec2f {
+    return {{ "weights[feature]" if weighted else "vec2f(1.0)" }};
+}
+
+@compute @workgroup_size(256)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index: u32) {
+    let group = group_number(id);
+    if group >= params.groups {
+        return;
+    }
+    let row = join_team(group, index);
+    let found = pack_row();
+    if is_written && lane == 0u {
+        stats[row] = found;
+    }
+}
