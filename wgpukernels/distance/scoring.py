@@ -1,7 +1,5 @@
 """Scoring queries against every row."""
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -21,10 +19,8 @@ from .masking import Masked
 
 _SIZE_ADVICE = "score slices of the queries, or use knn if the best will do"
 
-_COSINE = MetricSpec(
-    "cosine similarity",
-    METRICS["cosine"].formula._replace(finish="cosine_score(sum, row_stats | column_stats, params.invalid)"),
-    invariance="row scale",
+_COSINE = METRICS["cosine"].formula._replace(
+    finish="cosine_score(sum, row_stats | column_stats, params.invalid)"
 )
 _PRODUCT = MetricSpec("inner product", inner_product())
 
@@ -43,7 +39,8 @@ def cosine_similarity(
     `dims` gives each row's own width in a padded store; a row not as wide as the queries scores `invalid`.
     """
     invalid = real_number("invalid", invalid)
-    metric = _PRODUCT if normalized else replace(_COSINE, constants={"invalid": invalid})
+    cosine = MetricSpec("cosine similarity", _COSINE, invariance="row scale", constants={"invalid": invalid})
+    metric = _PRODUCT if normalized else cosine
     if dims is None:
         return _scores(metric, *_operands(queries, vectors))
     left, right = real_rows("queries", queries), real_matrix("vectors", vectors)

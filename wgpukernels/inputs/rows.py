@@ -81,6 +81,8 @@ class Rows:
         self._transform = transform
 
     def first_columns(self, columns: int) -> "Rows":
+        if columns == self._columns:
+            return self
         return Rows(self.name, self.array, self._transform, columns=columns)
 
     def partition(self, limits: Limits) -> Partition:
@@ -89,8 +91,11 @@ class Rows:
                 self.dim, [0, self.count], limits.chunk_words // max(self.stride, 1), self.resident
             )
         storage, words = location(self.array)
-        page_starts = [ceil_div(distance, self.stride) for distance, _ in storage.spans(words)]
-        return Partition(self.dim, [*page_starts, self.count], limits.page_words // self.stride, True)
+        page_ends = range(
+            storage.page_words - words.start % storage.page_words, len(words), storage.page_words
+        )
+        bounds = [0, *[ceil_div(distance, self.stride) for distance in page_ends], self.count]
+        return Partition(self.dim, bounds, limits.page_words // self.stride, True)
 
     def stage(self, batch: Batch, rows: range) -> Chunk:
         if isinstance(self.array, DeviceArray):

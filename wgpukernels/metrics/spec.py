@@ -82,11 +82,13 @@ class MetricSpec:
     column_weights: Array | None = None  # float32 (dim, 2): each feature's factor and weight
 
     def __post_init__(self) -> None:
+        if not self.index:
+            return
         formula = self.formula
         one_plain_sum = formula.form in (PLAIN, UNIT) and not (
             formula.more_sums or formula.maximum or formula.scaled
         )
-        if self.index and (not one_plain_sum or self.transform or self.options):
+        if not one_plain_sum or self.transform or self.options:
             raise ValueError(
                 f"an index cannot take metric {self.name!r}: a graph's walk needs one sum over plain or "
                 "unit rows, with no transform and no options"

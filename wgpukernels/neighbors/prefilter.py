@@ -1,5 +1,7 @@
 """Cheap passes that narrow a search to a few groups of rows. A group is the rows that one thread holds."""
 
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from ..inputs.chunk import Chunk
@@ -108,7 +110,8 @@ _BOUNDED_PRODUCT = _NORMED_PRODUCT._replace(
 _SQUARES = formulas.euclidean(squared=True)
 
 
-def float32_prefilters(tuning: Tuning, metric: MetricSpec, dim: int) -> list[Prefilter]:
+@lru_cache(16)
+def float32_prefilters(tuning: Tuning, metric: MetricSpec, dim: int) -> Sequence[Prefilter]:
     """Give the prefilters to try in turn. The last one is tight enough to count with."""
 
     def by(formula: Formula, conclude: str = "least", *, bounded: bool) -> Prefilter:

@@ -6,6 +6,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import wgpu
@@ -59,6 +60,13 @@ class Span(NamedTuple):
     words: int
 
 
+@lru_cache(1024)
+def _size_class(words: int, page_words: int) -> int:
+    """Give the bytes to allocate. There are eight sizes an octave, so that similar calls share buffers."""
+    needed = max(int(words) * WORD, _SMALLEST_BYTES)
+    return max(min(round_up(needed, 1 << (needed.bit_length() - 4)), page_words * WORD), needed)
+
+
 class BufferPool:
     """Idle buffers, within a budget.
 
@@ -82,10 +90,7 @@ class BufferPool:
 
     def take(self, words: int, usage: int = STORAGE) -> Buffer:
         """Give a buffer of at least `words` words. Its contents are whatever its last user left."""
-        needed = max(words * WORD, _SMALLEST_BYTES)
-        # Eight sizes an octave, so that similar calls share buffers.
-        size = min(round_up(needed, 1 << (needed.bit_length() - 4)), self._limits.page_words * WORD)
-        size = max(size, needed)
+        size = _size_class(words, self._limits.page_words)
         with self._lock:
             # The oldest, so that a repeated call gets the same buffers and finds its bind groups.
             serials = self._idle_serials[size, usage]

@@ -1,8 +1,6 @@
 """The library's own exceptions, and telling a lost device from other failures."""
 
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import wgpu
 
@@ -58,11 +56,16 @@ def raise_if_lost(error: Exception) -> None:
         raise DeviceLostError from error
 
 
-@contextmanager
-def device_errors(action: str) -> Iterator[None]:
-    """Report wgpu's failures as `DeviceError`."""
-    try:
-        yield
-    except wgpu.GPUError as error:
-        raise_if_lost(error)
-        raise DeviceError(f"the GPU could not {action}: {error}") from error
+class device_errors:
+    """Reports wgpu's failures as `DeviceError`. It is a class because a generator would slow every launch."""
+
+    def __init__(self, action: str) -> None:
+        self._action = action
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, wgpu.GPUError):
+            raise_if_lost(error)
+            raise DeviceError(f"the GPU could not {self._action}: {error}") from error

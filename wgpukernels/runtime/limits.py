@@ -61,8 +61,8 @@ def round_up(amount: int, unit: int) -> int:
 
 def split(whole: range, most: int, unit: int = 1) -> list[range]:
     """Cut `whole` into even pieces of whole units: at most `most` long, but one unit at least."""
-    if not whole:
-        return []
+    if len(whole) <= max(most - most % unit, unit):
+        return [whole] if whole else []
     count = ceil_div(len(whole), max(most // unit, 1) * unit)
     step = round_up(ceil_div(len(whole), count), unit)
     return [whole[start : start + step] for start in range(0, len(whole), step)]

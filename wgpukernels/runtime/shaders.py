@@ -46,7 +46,12 @@ def encode_params(params: Params) -> tuple[ParamFields, bytes]:
     """Give the fields of the kernel's `Params` struct and its bytes. Integers wrap as u32 does."""
     values = params.values()
     fields, packer = _params_struct(tuple(params), tuple(map(type, values)))
-    return fields, packer.pack(*[each if isinstance(each, float) else each & 0xFFFFFFFF for each in values])
+    try:
+        return fields, packer.pack(*values)
+    except struct.error:  # few launches have an integer to wrap, and looking for one is slow
+        return fields, packer.pack(
+            *[each if isinstance(each, float) else each & 0xFFFFFFFF for each in values]
+        )
 
 
 def render(specialised: Kernel, fields: ParamFields) -> Shader:

@@ -66,11 +66,11 @@ class Storage:
 
     def window(self, batch: Batch, words: range) -> Span:
         """Give at most a page of words for reading, as one span: a copy if they cross a boundary."""
-        spans = list(self.spans(words))
-        if len(spans) == 1:
-            return spans[0][1]
+        page, offset = divmod(words.start, self.page_words)
+        if 0 < len(words) <= self.page_words - offset:
+            return Span(self.pages[page], offset, len(words))
         joined = batch.scratch(len(words))
-        for distance, span in spans:
+        for distance, span in self.spans(words):
             batch.copy(span, joined._replace(offset=distance))
         return joined
 

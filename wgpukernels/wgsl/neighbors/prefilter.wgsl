@@ -12,13 +12,7 @@
 {{ tile_loop.declare(tiling) }}
 var<storage, read_write> minima: array<f32>;
 
-// A formula with a rescue can overflow, and a prefilter does not redo such pairs.
-const UNTRUSTED = NOT_FINITE{{ " | HAS_HUGE" if tiling.formula.rescue }};
-
-fn conclude(least: f32, row_stats: u32) -> f32 {
-    return {{ conclude }};
-}
-
+{{ groups.declare_float32(tiling.formula, conclude) }}
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
 {{ groups.enter() }}

@@ -12,13 +12,7 @@
 {{ tile_loop.declare(tiling) }}
 var<storage, read_write> counts: array<atomic<u32>>;
 
-// A formula with a rescue can overflow, and a prefilter does not redo such pairs.
-const UNTRUSTED = NOT_FINITE{{ " | HAS_HUGE" if tiling.formula.rescue }};
-
-fn conclude(least: f32, row_stats: u32) -> f32 {
-    return {{ conclude }};
-}
-
+{{ groups.declare_float32(tiling.formula, conclude) }}
 fn is_hit(column: u32, distance: f32, row_stats: u32) -> bool {
     return (column < params.columns) & (key_of(bitcast<u32>(conclude(distance, row_stats))) <= params.radius_key);
 }

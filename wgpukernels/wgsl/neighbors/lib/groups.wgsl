@@ -1,5 +1,15 @@
 {# What the prefilters share. A group is the rows that one thread of the tile loop holds as its columns. #}
 
+{# For the float32 prefilters. `conclude` is the WGSL of a `Prefilter`. #}
+{% macro declare_float32(formula, conclude) %}
+// A formula with a rescue can overflow, and a prefilter does not redo such pairs.
+const UNTRUSTED = NOT_FINITE{{ " | HAS_HUGE" if formula.rescue }};
+
+fn conclude(least: f32, row_stats: u32) -> f32 {
+    return {{ conclude }};
+}
+{% endmacro %}
+
 {# The start of the entry point. It defines `tile_row` and `tile_column`. #}
 {% macro enter() %}
     let group = group_number(id);
