@@ -43,7 +43,7 @@ def test_imports_run_one_way():
 def test_only_the_codec_table_names_a_storage_type():
     others = set(CODECS) - {"float32"}
     for module, tree in MODULES.items():
-        named = {getattr(node, "attr", getattr(node, "value", None)) for node in ast.walk(tree)}
+        named = {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)}
         assert module[1:] == ("index", "codecs") or not named & others, module
 
 

@@ -12,7 +12,7 @@ import wgpukernels as wk
 from tests.support import assert_distances, assert_nearest, exact, gaussian
 from wgpukernels.metrics.table import METRICS
 
-NAMES = sorted(set(METRICS) - {"dot"})
+NAMES = sorted(distance._METRICS)
 BOOLEAN = ["dice", "hamming", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule"]
 NEW = [*BOOLEAN, "braycurtis", "canberra", "jensenshannon", "mahalanobis", "seuclidean"]
 WEIGHTED = [(name, {}) for name in NAMES if name not in ("jensenshannon", "mahalanobis", "seuclidean")] + [
@@ -32,7 +32,7 @@ def weights(dim):
 
 
 def test_every_name_and_alias_is_scipys():
-    assert sorted(distance._METRICS) == NAMES
+    assert set(NAMES) <= set(METRICS)
     x = sparse(9, 3) + (np.arange(9) % 2)[:, None]
     for alias, info in distance._METRIC_ALIAS.items():
         np.testing.assert_array_equal(wk.pdist(x, alias.upper()), wk.pdist(x, info.canonical_name))

@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
+from scipy.spatial import distance
 
 import wgpukernels as wk
 from tests.support import assert_nearest, exact, gaussian, nearest
-from wgpukernels.metrics.table import METRICS
 
-CASES = [(name, {}) for name in METRICS] + [("minkowski", {"p": p}) for p in (0.5, 3, 200)]
+CASES = [(name, {}) for name in (*distance._METRICS, "dot")] + [
+    ("minkowski", {"p": p}) for p in (0.5, 3, 200)
+]
 # Which side of the switch from scoring every row to a prefilter.
 QUERY_COUNTS = [3, 40]
 
