@@ -22,6 +22,15 @@ from wgpukernels.runtime.device import current_device
 from wgpukernels.runtime.tuning import SelectionShape, Tuning
 
 POWERS = [1 << power for power in range(12)]
+EAGER = {
+    **dict.fromkeys(
+        ("expansion_terms", "expansion_rows", "expansion_dim", "few_queries", "few_queries_long"), 0
+    ),
+    **dict.fromkeys(("int8_terms", "int8_queries", "int8_dim", "prefilter_rows_per_group"), 0),
+    "expansion_cancelled_share": 1.0,
+    "int8_prefilter": True,
+    "int8_rows_per_group": 1,
+}
 
 
 def any_value(rng, name, default):
@@ -39,14 +48,15 @@ def any_value(rng, name, default):
 
 
 def random_tuning(seed):
-    rng, tuning = random.Random(seed), Tuning()
+    """Random crossovers would seldom all agree on a fast path, so an odd seed takes them all."""
+    rng, tuning, eager = random.Random(seed), Tuning(), seed % 2
     for field in rng.choices(fields(Tuning), k=4000):
+        changes = {field.name: any_value(rng, field.name, field.default)}
+        if eager and field.name in ("tile_height", "tile_width"):  # the expansion needs a square
+            changes = dict.fromkeys(("tile_height", "tile_width"), changes[field.name])
         with suppress(ValueError):
-            tuning = replace(tuning, **{field.name: any_value(rng, field.name, field.default)})
-    # Random crossovers would seldom all agree on a fast path, so every other tuning takes them all.
-    eager = ("expansion_terms", "expansion_rows", "expansion_dim", "int8_terms", "int8_queries", "int8_dim")
-    eager += ("few_queries", "few_queries_long", "prefilter_rows_per_group", "prefilter_expansion_dim")
-    return replace(tuning, int8_rows_per_group=1, **dict.fromkeys(eager, 0)) if seed % 2 else tuning
+            tuning = replace(tuning, **changes)
+    return replace(tuning, **EAGER) if eager else tuning
 
 
 def check_distances():

@@ -11,6 +11,7 @@ from ..inputs.float32_conversion import float32_rows, weighted_float32_rows
 from ..inputs.row_checks import check_weighted_range
 from ..inputs.rows import BitRows, Rows, Transform
 from ..runtime.device import Device
+from ..runtime.limits import round_up
 from ..runtime.storage import upload_table
 from ..runtime.tuning import TILE_STEP
 from .formula import BITS
@@ -75,8 +76,9 @@ def operand_rows(metric: MetricSpec, device: Device, **arrays: AnyArray) -> list
         return operands
     if len(weights) != operands[0].dim:
         raise ValueError(f"metric {metric.name!r} changes the number of columns, so it cannot take w=")
-    # The tile loop reads a weight for each feature of the padding too.
-    table = upload_table(device, np.pad(weights, ((0, -len(weights) % (2 * TILE_STEP)), (0, 0))))
+    # The tile loop reads a weight for each feature of the padding too, even in rows with no columns.
+    padding = round_up(max(len(weights), 1), 2 * TILE_STEP) - len(weights)
+    table = upload_table(device, np.pad(weights, ((0, padding), (0, 0))))
     for rows in operands:
         check_weighted_range(rows, weights[:, 0])
         rows.weights = table
