@@ -82,10 +82,3 @@ def test_index_support_is_one_field(add, tmp_path):
     assert wk.similarity_scores([2.0], "l1") == -2
     with pytest.raises(ValueError, match="no counterpart"):
         graph.to_faiss()
-
-
-@pytest.mark.parametrize("dim", [0, 9])
-def test_padding_gets_no_weight_from_recycled_memory(dim):
-    used = [wk.to_device(np.full(words, np.nan)) for words in range(1, 65)]
-    del used
-    assert_distances(wk.cdist(X[:, :dim], X[:, :dim], w=np.ones(dim)), X[:, :dim], X[:, :dim], "euclidean")

@@ -6,7 +6,7 @@ import pytest
 
 import wgpukernels as wk
 from tests.support import assert_distances, gaussian, run_python
-from wgpukernels.runtime.buffers import BufferPool
+from wgpukernels.runtime.buffers import STORAGE, BufferPool
 from wgpukernels.runtime.device import current_device
 from wgpukernels.runtime.launcher import Batch
 from wgpukernels.runtime.transfer import Downloads
@@ -91,3 +91,19 @@ def test_an_interrupted_download_does_not_spoil_the_next():
     with pytest.raises(KeyboardInterrupt):
         downloads.finish()
     np.testing.assert_array_equal(wk.pdist([[0], [1], [3]]), [1, 3, 2])
+
+
+@pytest.mark.parametrize("dim", [0, 9])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "canberra", "hamming"])
+def test_no_result_depends_on_what_recycled_memory_holds(metric, dim, monkeypatch):
+    x, take = np.abs(gaussian(70, dim)), BufferPool.take
+    expected = wk.cdist(x, x, metric, w=np.ones(dim))
+
+    def take_nans(pool, words, usage=STORAGE):
+        buffer = take(pool, words, usage)
+        if usage == STORAGE:
+            current_device().handle.queue.write_buffer(buffer.handle, 0, b"\xff" * buffer.allocation.size)
+        return buffer
+
+    monkeypatch.setattr(BufferPool, "take", take_nans)
+    np.testing.assert_array_equal(wk.cdist(x, x, metric, w=np.ones(dim)), expected)
