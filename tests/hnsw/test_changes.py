@@ -161,7 +161,7 @@ def test_a_refused_call_changes_nothing():
         (lambda: wk.hnsw_build(x[0]), ValueError, "x must be 2-D"),
         (lambda: wk.hnsw_build(x, M=1), ValueError, "M of at least 2"),
         (lambda: wk.hnsw_build(x, seed=-1), ValueError, "seed must be"),
-        (lambda: wk.hnsw_build(x, storage="int8"), ValueError, "'float32' or 'float16'"),
+        (lambda: wk.hnsw_build(x, storage="int3"), ValueError, "'float32' or 'float16'"),
         (lambda: wk.hnsw_build(x, m=4), TypeError, "'m'"),
     ]:
         with pytest.raises(error, match=message):

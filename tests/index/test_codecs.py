@@ -91,6 +91,24 @@ def test_a_graph(codec):
     np.testing.assert_allclose(found.distances, expected, atol=1e-5)
 
 
+def test_giving_up_a_shift_cannot_merge_the_other_columns(codec):
+    x = gaussian(200, 8).astype(np.float64)
+    x[:, 0] = 1024
+    index = wk.FlatIndex(8, storage=codec.name)
+    stored = index.get(index.add(x))
+    with pytest.raises(ValueError, match="cannot keep both apart"):
+        index.add(np.full(8, 0.01))
+    np.testing.assert_array_equal(index.get(range(200)), stored)
+
+
+@pytest.mark.parametrize("name", CODECS)
+def test_the_largest_value_taken_stays_finite(name):
+    with np.errstate(over="ignore"):
+        largest = np.nextafter(np.float32(CODECS[name].values.overflow), np.float32(0))
+    index = wk.FlatIndex(2, storage=name)
+    assert np.isfinite(index.get(index.add(np.float32([largest, -largest])))).all()
+
+
 @pytest.mark.parametrize("name", CODECS)
 @pytest.mark.parametrize("dim", [1, 6, 37])
 def test_the_host_and_the_device_round_alike(name, dim, monkeypatch):
@@ -98,4 +116,4 @@ def test_the_host_and_the_device_round_alike(name, dim, monkeypatch):
     codec, x = CODECS[name], gaussian(2000, dim) * np.logspace(-6, 3, 2000, dtype=np.float32)[:, None]
     index = wk.FlatIndex(dim, storage=name)
     np.testing.assert_array_equal(index.get(index.add(x)), codec.rounded(x))
-    np.testing.assert_array_equal(codec.encode(codec.rounded(x)), codec.encode(x))
+    np.testing.assert_array_equal(codec.encode(codec.rounded(x)), codec.encode(np.asfortranarray(x)))

@@ -26,6 +26,40 @@ def test_no_two_metrics_share_a_name():
     assert len(names) == len(set(names)) and names == [name.lower() for name in names]
 
 
+@pytest.mark.parametrize("name", METRICS)
+def test_every_path_agrees(name):
+    """This shows a wrong family, or a term that counts the padding, which differs between paths."""
+    x, y = np.maximum(X, 0) + np.eye(1, 9), np.maximum(Y, 0) + np.eye(1, 9)
+    options = {"seuclidean": {"V": np.ones(9)}, "mahalanobis": {"VI": np.eye(9)}}.get(name, {})
+    matrix = np.sort(np.nan_to_num(wk.cdist(x, y, name, **options)))
+    np.testing.assert_allclose(
+        wk.knn(x, y, 4, name, **options).distances, matrix[:, :4], rtol=1e-4, atol=1e-5
+    )
+    radius = float(np.median(matrix[:, 20]))
+    counts = np.diff(wk.radius_search(x, y, radius, name, **options)[0])
+    assert ((matrix <= radius - 1e-4).sum(1) <= counts).all() and (
+        counts <= (matrix <= radius + 1e-4).sum(1)
+    ).all()
+
+
+def test_constants_are_floats_that_no_kernel_parameter_can_replace(add):
+    add(
+        MetricSpec(
+            "times", CLIPPED._replace(finish="sum * params.metric_rows"), constants={"rows": np.int8(2)}
+        )
+    )
+    expected = 2 * np.minimum(np.abs(X[:, None].astype(np.float64) - Y), 1).sum(-1)
+    np.testing.assert_allclose(wk.knn(X, Y, 4, "times").distances, np.sort(expected)[:, :4], rtol=1e-5)
+
+
+def test_a_transform_gets_float64(add):
+    add(MetricSpec("roots", METRICS["euclidean"].formula, transform=np.sqrt))
+    x = np.arange(250, dtype=np.uint8).reshape(-1, 5)
+    np.testing.assert_allclose(
+        wk.pdist(x, "roots"), wk.pdist(np.sqrt(x.astype(np.float64)).astype(np.float32))
+    )
+
+
 def test_a_new_metric_works_in_every_call(add):
     weighting = Weighting(CLIPPED._replace(accumulate="sum + w * min(abs(a - b), 1.0)"))
     add(MetricSpec("clipped", CLIPPED, aliases=("clip",), invariance="translation", weighting=weighting))
@@ -42,6 +76,11 @@ def test_what_a_row_does_not_declare_is_refused_by_name(add):
         wk.cdist(X, Y, "clipped", w=np.ones(9))
     with pytest.raises(ValueError, match="metric must be one of cosine, euclidean, dot, got 'clipped'"):
         wk.FlatIndex(9, "clipped")
+    with pytest.raises(ValueError, match="no `configure`"):
+        MetricSpec("clipped", CLIPPED, options=("delta",))
+    add(MetricSpec("unweighted", CLIPPED._replace(accumulate="sum + w * abs(a - b)")))
+    with pytest.raises(wk.DeviceError, match="`w`"):
+        wk.cdist(X, Y, "unweighted")
     with pytest.raises(ValueError, match="an index cannot take metric 'chebyshev'"):
         replace(METRICS["chebyshev"], index=IndexSupport("-distance"))
 

@@ -20,7 +20,7 @@ from .masking import Masked
 _SIZE_ADVICE = "score slices of the queries, or use knn if the best will do"
 
 _COSINE = METRICS["cosine"].formula._replace(
-    finish="cosine_score(sum, row_stats | column_stats, params.invalid)"
+    finish="cosine_score(sum, row_stats | column_stats, params.metric_invalid)"
 )
 _PRODUCT = MetricSpec("inner product", inner_product())
 
@@ -84,7 +84,7 @@ def _scores(
     if widths is not None:
         destination = Masked(batch, destination, widths, queries.shape[-1], invalid)
     if left.count < batch.tuning.fewest_tiled(dim) and dim:
-        stream = Stream(device.limits, batch.tuning, metric.formula, metric.constants, dim)
+        stream = Stream(device.limits, batch.tuning, metric.formula, metric.params, dim)
         stream.score(batch, left, right, destination)
     else:
         AllPairs(batch, metric, left, right, layout).run(destination, None)

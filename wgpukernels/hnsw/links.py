@@ -112,8 +112,8 @@ class Links:
         room = min(nodes * words // max(needed, 1), round_up(nodes, self.layout.pages.rows))
         base, upper = Storage(device, room * self.base_width, self.base_width), Storage(device, words, 1)
         copy = replace(self, base=base, upper=upper, node_room=room)
-        for distance, span in self.base.spans(range(self.nodes * self.base_width)):
-            base.copy_from(batch, span, distance)
+        for relative_start, span in self.base.spans(range(self.nodes * self.base_width)):
+            base.copy_from(batch, span, relative_start)
         upper.copy_from(batch, Span(self.upper.pages[0], 0, self.nodes), 0)
         upper.copy_from(batch, self._upper_span(range(self.upper_lists)), room)
         return copy

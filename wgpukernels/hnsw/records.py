@@ -72,7 +72,7 @@ def fingerprint(rows: StoredRows, metric: MetricSpec, nodes: range) -> Array:
     fingerprints = np.empty(len(nodes), np.int64)
     for part in split(range(len(nodes)), limits.staging_words // 2):
         words = range(nodes[part.start] * stride, (nodes.start + part.stop) * stride)
-        for distance, span in rows.storage.spans(words):
+        for relative_start, span in rows.storage.spans(words):
             count = span.words // stride
             found = batch.scratch(2 * count)
             batch.launch(
@@ -81,5 +81,5 @@ def fingerprint(rows: StoredRows, metric: MetricSpec, nodes: range) -> Array:
                 groups=ceil_div(count, _ROWS_PER_GROUP),
                 params={"first": span.offset // stride, "rows": count},
             )
-            download_into(batch, found, fingerprints[part.start + distance // stride :][:count])
+            download_into(batch, found, fingerprints[part.start + relative_start // stride :][:count])
     return fingerprints

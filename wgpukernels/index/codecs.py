@@ -24,18 +24,20 @@ class Codec(NamedTuple):
 
     name: str
     encoding: Encoding  # on the device
-    encode: Callable[[Array], Array]  # from real rows (n, dim) to a 2-D array with a row for each
+    encode: Callable[[Array], Array]  # from float32 rows of any strides to a 2-D array, with any scale in it
     decode: Callable[[Array, int], Array]  # from those and `dim` to float32 rows
     values: ValueRange
-    epsilon: float  # the relative spacing of its values
-    large_offset: float  # in a few rows, a steady column counts as an offset if it is this large
+    # These two tell shift.py when wide rows should be shifted.
+    epsilon: float  # the gap between neighbouring values, as a share of them or of a scaled row's peak
+    large_offset: float  # a steady column this large is shifted even if the first rows are few
 
     def empty(self, dim: int) -> Array:
         """Give no rows, in the shape and dtype of encoded ones."""
         return self.encode(np.empty((0, dim), np.float32))
 
     def rounded(self, rows: Array) -> Array:
-        return self.decode(self.encode(rows), rows.shape[1])
+        """Give real rows as they would be stored, in float32."""
+        return self.decode(self.encode(rows.astype(np.float32, copy=False)), rows.shape[1])
 
     def rows(self, name: str, encoded: Array, dim: int) -> Rows:
         """Give encoded rows for uploading. They are decoded a piece at a time."""

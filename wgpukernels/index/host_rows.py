@@ -72,7 +72,7 @@ class HostRows:
         return replace(self, count=self.count + rows, _blocks=blocks)
 
     def _views(self, rows: range) -> Iterator[tuple[int, Array]]:
-        """Cut `rows` at the blocks' ends. Each view comes with its distance from the first row."""
+        """Cut `rows` at the blocks' ends. Each view comes with its start, counted from the first row."""
         for start, block in zip(self._starts, self._blocks, strict=False):
             if start < rows.stop and rows.start < start + len(block):
                 yield max(start - rows.start, 0), block[max(rows.start - start, 0) : rows.stop - start]
@@ -82,8 +82,8 @@ class HostRows:
         with np.errstate(all="ignore"):  # the upload refuses what overflows
             for piece in split(range(rows.start, rows.stop), _PIECE_BYTES // (4 * self.dim)):
                 encoded = read(slice(piece.start, piece.stop))
-                for distance, view in self._views(range(first + piece.start, first + piece.stop)):
-                    view[:] = encoded[distance : distance + len(view)]
+                for relative_start, view in self._views(range(first + piece.start, first + piece.stop)):
+                    view[:] = encoded[relative_start : relative_start + len(view)]
 
     @contextmanager
     def filling(self, first: int, read: Callable[[slice], Array], rows: int) -> Iterator[None]:

@@ -5,6 +5,7 @@ import numpy as np
 from ..inputs.arrays import AnyArray, narrow
 from ..inputs.float32_conversion import Shift, is_wide, row_blocks
 from ..runtime.host import Array
+from ..runtime.limits import split
 from .codecs import Codec
 
 # Fewer rows say little about the spread of those to come.
@@ -17,6 +18,7 @@ _TOLERATED_ROUNDINGS = 8
 _TOLERATED_SHARE = 1 / 16
 # It must also leave this share of the distinct rows distinct.
 _DISTINCT_SHARE = 0.99
+_UNSHIFTED_VALUES = 1 << 22  # at a time
 
 
 def shift_of(origin: Array) -> Shift | None:
@@ -45,9 +47,9 @@ def stray_columns(shift: Shift, vectors: Array, codec: Codec) -> dict[int, int]:
     for block in row_blocks(np.atleast_2d(vectors)):
         values = block[:, columns]
         with np.errstate(all="ignore"):
-            shifted = Shift(shift.origin[columns])(values)
+            shifted = shift(block)  # whole rows, since a codec may round a row by its largest value
             rounding = np.abs(values.astype(np.float64)) * codec.epsilon / 2 + least_spacing
-            degraded = np.abs(codec.rounded(shifted) - shifted) > _TOLERATED_ROUNDINGS * rounding
+            degraded = np.abs(codec.rounded(shifted) - shifted)[:, columns] > _TOLERATED_ROUNDINGS * rounding
         for at in np.flatnonzero(degraded.any(axis=0)):
             found.setdefault(int(columns[at]), first + int(degraded[:, at].argmax()))
         first += len(block)
@@ -59,13 +61,17 @@ def unshift(
 ) -> Shift | None:
     """Put the offset of the stray columns back into float32 `stored`, and give what is left of the shift."""
     columns, origin, before = list(stray_rows), shift.origin.copy(), stored[live]
-    with np.errstate(all="ignore"):
-        exact = stored[:, columns].astype(np.float64) + origin[columns]
-        stored[:, columns] = codec.rounded(exact)
-        moved = np.abs(stored[:, columns] - exact)[live].max(axis=0)
+    moved = np.zeros(len(origin))
+    for part in split(range(len(stored)), _UNSHIFTED_VALUES // len(origin)):
+        rows = slice(part.start, part.stop)
+        exact = stored[rows].astype(np.float64)
+        exact[:, columns] += origin[columns]
+        with np.errstate(all="ignore"):
+            stored[rows] = codec.rounded(exact)
+            moved = np.maximum(moved, np.abs(stored[rows] - exact)[live[rows]].max(axis=0, initial=0))
     stored[~live & np.isinf(stored).any(axis=1)] = 0
     if np.isinf(moved).any() or _is_blurred(before, stored[live], moved.max()):
-        column = columns[moved.argmax()]
+        column = columns[moved[columns].argmax()]
         raise ValueError(
             f"row {stray_rows[column]} of x is far from {origin[column]} in column {column}, where the "
             f"index's rows lie close to that; {codec.name} cannot keep both apart, "

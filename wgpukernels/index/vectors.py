@@ -66,12 +66,12 @@ def appended(
         with _copying(host, first, source, part):
             chunk = source.stage(batch, part)
         peaks = None if isinstance(source, StoredRows) else batch.scratch(len(part))
-        for distance, span in storage.spans(range(first * stride, (first + len(part)) * stride)):
+        for relative_start, span in storage.spans(range(first * stride, (first + len(part)) * stride)):
             _write(
                 batch,
                 stored,
                 chunk,
-                range(distance // stride, (distance + span.words) // stride),
+                range(relative_start // stride, (relative_start + span.words) // stride),
                 span,
                 peaks,
             )

@@ -13,7 +13,14 @@ from .arrays import AnyArray
 from .rows import Rows, Transform
 
 # The changes to rows that a metric cannot see. Wide input gets them before it is narrowed.
-Invariance = Literal["translation", "row scale", "row scale and offset", "relabelling", "truth", "none"]
+Invariance = Literal[
+    "translation",  # adding one row to all the rows
+    "row scale",  # multiplying a row by a positive number
+    "row scale and offset",  # that, and adding a number to a row
+    "relabelling",  # any change that keeps which values are equal, and which are zero
+    "truth",  # any change that keeps which values are zero
+    "none",
+]
 
 _BLOCK_VALUES = 1 << 22
 _RANKED_VALUES = 1 << 17

@@ -27,7 +27,7 @@ class ValueRange(NamedTuple):
 
     smallest: float  # below this it loses precision
     largest: float
-    overflow: float  # the least that it cannot round to `largest`
+    overflow: float  # from this on, a value would round past `largest`
 
 
 def refuse_non_finite(name: str, array: AnyArray) -> None:

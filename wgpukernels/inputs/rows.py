@@ -94,7 +94,7 @@ class Rows:
         page_ends = range(
             storage.page_words - words.start % storage.page_words, len(words), storage.page_words
         )
-        bounds = [0, *[ceil_div(distance, self.stride) for distance in page_ends], self.count]
+        bounds = [0, *[ceil_div(relative_start, self.stride) for relative_start in page_ends], self.count]
         return Partition(self.dim, bounds, limits.page_words // self.stride, True)
 
     def stage(self, batch: Batch, rows: range) -> Chunk:

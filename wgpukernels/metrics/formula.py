@@ -13,7 +13,7 @@ class Form(NamedTuple):
     per_word: int = 1  # features
     stats_type: str = "u32"
     stats_words: int = 1
-    takes_factors: bool = False  # from a weighting; other forms leave the weights to the terms
+    takes_factors: bool = False  # with `w=`, it multiplies each value by its factor: see weighting.py
     in_place_part: str = ""  # a file in wgsl/tiles/lib/stream/ that reads such rows without packing them
 
     def words(self, dim: int) -> int:
@@ -49,11 +49,11 @@ class Formula(NamedTuple):
     more_sums: tuple[str, ...] = ()  # up to three; `finish` calls them sum1, sum2 and sum3
     sum_type: str = "f32"
     maximum: bool = False  # partial sums combine by `max`
-    blocks: int = 1  # that a long row's first sum is cut into
-    scaled: bool = False  # a first sweep finds the pair's largest difference, `peak`
+    blocks: int = 1  # a long row's first sum is added up in this many parts, to keep its error small
+    finds_peak: bool = False  # a first sweep finds the pair's largest difference, `peak`
     whole_power: int = 0  # of `scaled_power`; with 0 it is the constant `p`
     weighted: bool = False  # its terms can name the feature's weight, `w`
-    search_finish: str = "{}"  # what searches, which cannot rank NaN, make of `finish`
+    search_finish: str = "{}"  # replaces `finish` in searches, which cannot rank NaN; {} stands for `finish`
     rescue: "Formula | None" = None  # redoes the pairs whose sums left float32's range
     needed_when: str = ""  # in a rescue, the test of the first attempt's `distance` and both rows' `stats`
 

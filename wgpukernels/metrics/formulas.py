@@ -20,7 +20,7 @@ def minkowski(whole_power: int, *, weighted: bool = False) -> Formula:
         "scaled_root(sum, peak)",
         cost,
         blocks=RELATIVE_BLOCKS,
-        scaled=True,
+        finds_peak=True,
         whole_power=whole_power,
     )
 

@@ -11,6 +11,7 @@ from ..inputs.float32_conversion import float32_rows, weighted_float32_rows
 from ..inputs.row_checks import check_weighted_range
 from ..inputs.rows import BitRows, Rows, Transform
 from ..runtime.device import Device
+from ..runtime.host import Array
 from ..runtime.limits import round_up
 from ..runtime.storage import upload_table
 from ..runtime.tuning import TILE_STEP
@@ -89,6 +90,10 @@ def _transformed(transform: Transform, device: Device, arrays: dict[str, AnyArra
     """A transform runs on the host, so resident rows are downloaded. Its first row shows the new width."""
     hosts = {name: np.asarray(array) for name, array in arrays.items()}
     name, tallest = max(hosts.items(), key=lambda item: item[1].size)
-    probe = transform(np.atleast_2d(tallest)[:1])
+
+    def in_float64(rows: Array) -> Array:
+        return transform(np.asarray(rows, np.float64))
+
+    probe = in_float64(np.atleast_2d(tallest)[:1])
     check_width(device, **{f"{name}, once transformed,": probe})
-    return [Rows(name, array, transform, dim=probe.shape[1]) for name, array in hosts.items()]
+    return [Rows(name, array, in_float64, dim=probe.shape[1]) for name, array in hosts.items()]

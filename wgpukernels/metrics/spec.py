@@ -17,7 +17,7 @@ from .formula import PLAIN, UNIT, Formula
 
 
 class Family(Enum):
-    """The identity that a metric's formula satisfies, which is what permits a fast path."""
+    """What a metric's formula equals exactly, with no factor. This is what permits a fast path."""
 
     GENERAL = auto()  # it is prefiltered by its own formula
     EUCLIDEAN = auto()  # |a - b|: by the norm expansion, and by int8
@@ -68,7 +68,7 @@ class MetricSpec:
     aliases: tuple[str, ...] = ()
     family: Family = Family.GENERAL
     invariance: Invariance = "none"  # "translation" permits the shift of wide input
-    # Rewrites rows on the host, in place of what `invariance` permits. It may change their width.
+    # Rewrites float64 rows on the host, and may change their width. Its result is narrowed with no shift.
     transform: Transform | None = None
     bool_formula: Formula | None = None  # a faster one for when both operands have dtype bool
     weighting: Weighting | None = None  # without one, `w=` is refused
@@ -77,16 +77,18 @@ class MetricSpec:
     index: IndexSupport | None = None  # without it, indexes refuse the metric
 
     # These come from a call's options.
-    constants: Params = field(default_factory=dict)  # the formula names each as `params.name`
+    constants: Mapping[str, float] = field(default_factory=dict)  # the formula reads `params.metric_NAME`
     error_scale: float = 1.0  # its error bound, in units of `relative_error`
     column_weights: Array | None = None  # float32 (dim, 2): each feature's factor and weight
 
     def __post_init__(self) -> None:
+        if self.options and not self.configure:
+            raise ValueError(f"metric {self.name!r} has options, and no `configure` to read them")
         if not self.index:
             return
         formula = self.formula
         one_plain_sum = formula.form in (PLAIN, UNIT) and not (
-            formula.more_sums or formula.maximum or formula.scaled
+            formula.more_sums or formula.maximum or formula.finds_peak
         )
         if not one_plain_sum or self.transform or self.options:
             raise ValueError(
@@ -97,6 +99,11 @@ class MetricSpec:
     @cached_property
     def search_formula(self) -> Formula:
         return self.formula._replace(finish=self.formula.search_finish.format(self.formula.finish))
+
+    @property
+    def params(self) -> Params:
+        """The constants as uniforms. Their prefix keeps them apart from the kernels' own."""
+        return {f"metric_{name}": float(value) for name, value in self.constants.items()}
 
     @property
     def by_direction(self) -> bool:

@@ -21,9 +21,7 @@ class Job(NamedTuple):
     tuning: Tuning
 
     def stream(self) -> Stream:
-        return Stream(
-            self.limits, self.tuning, self.metric.search_formula, self.metric.constants, self.rows.dim
-        )
+        return Stream(self.limits, self.tuning, self.metric.search_formula, self.metric.params, self.rows.dim)
 
 
 class Pass(NamedTuple):

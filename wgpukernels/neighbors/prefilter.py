@@ -115,7 +115,7 @@ def float32_prefilters(tuning: Tuning, metric: MetricSpec, dim: int) -> Sequence
     """Give the prefilters to try in turn. The last one is tight enough to count with."""
 
     def by(formula: Formula, conclude: str = "least", *, bounded: bool) -> Prefilter:
-        return Prefilter(TileLoop.of(tuning, formula, dim), conclude, bounded, metric.constants)
+        return Prefilter(TileLoop.of(tuning, formula, dim), conclude, bounded, metric.params)
 
     match metric.family:
         case Family.INNER_PRODUCT:

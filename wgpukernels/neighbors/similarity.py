@@ -11,6 +11,8 @@ from ..runtime.limits import ceil_div
 from ..runtime.shaders import kernel
 from .results import Neighbors
 
+_SIZE_ADVICE = "score slices of the distances"
+
 
 def similarity_scores(distances: ArrayLike, metric: str) -> AnyArray:
     """Turn search distances into float32 scores that rise with similarity.
@@ -23,16 +25,17 @@ def similarity_scores(distances: ArrayLike, metric: str) -> AnyArray:
     assert support
     given = real_array("distances", distances)
     source, source_words = location(resident("distances", given))
-    scores = empty_on_device(source.device, given.shape, np.float32, "score slices of the distances")
+    scores = empty_on_device(source.device, given.shape, np.float32, _SIZE_ADVICE)
     target, target_words = location(scores)
-    batch, threads = Batch(source.device), source.device.tuning.elementwise_threads
-    for distance, span in target.spans(target_words):
-        window = source.window(batch, source_words[distance : distance + span.words])
+    batch = Batch(source.device)
+    threads = batch.tuning.elementwise_threads
+    for start, span in target.spans(target_words):
+        window = source.window(batch, source_words[start : start + span.words])
         batch.launch(
             kernel("neighbors/similarity", formula=support.similarity, threads=threads),
             {"distances": window.buffer, "scores": span.buffer},
             groups=ceil_div(span.words, threads),
             params={"source_offset": window.offset, "offset": span.offset, "count": span.words},
         )
-        batch.submit()
+        batch.submit_paced()
     return scores if isinstance(given, DeviceArray) else np.asarray(scores)

@@ -6,12 +6,14 @@ from functools import cache
 from typing import NamedTuple
 
 import jinja2
+import numpy as np
 
 from .bindings import Shader, assign_slots
 
 Params = Mapping[str, int | float]
 ParamFields = tuple[tuple[str, str], ...]
 
+_Float = float | np.floating
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("wgpukernels", "wgsl"),
     undefined=jinja2.StrictUndefined,
@@ -38,8 +40,9 @@ def kernel(path: str, **inputs: Hashable) -> Kernel:
 
 @cache
 def _params_struct(names: tuple[str, ...], types: tuple[type, ...]) -> tuple[ParamFields, struct.Struct]:
-    fields = tuple((name, "f32" if kind is float else "u32") for name, kind in zip(names, types, strict=True))
-    return fields, struct.Struct("<" + "".join("f" if kind is float else "I" for kind in types))
+    floats = [issubclass(kind, _Float) for kind in types]
+    fields = tuple((name, "f32" if is_float else "u32") for name, is_float in zip(names, floats, strict=True))
+    return fields, struct.Struct("<" + "".join("f" if is_float else "I" for is_float in floats))
 
 
 def encode_params(params: Params) -> tuple[ParamFields, bytes]:
@@ -49,9 +52,8 @@ def encode_params(params: Params) -> tuple[ParamFields, bytes]:
     try:
         return fields, packer.pack(*values)
     except struct.error:  # few launches have an integer to wrap, and looking for one is slow
-        return fields, packer.pack(
-            *[each if isinstance(each, float) else each & 0xFFFFFFFF for each in values]
-        )
+        wrapped = [each if isinstance(each, _Float) else int(each) & 0xFFFFFFFF for each in values]
+        return fields, packer.pack(*wrapped)
 
 
 def render(specialised: Kernel, fields: ParamFields) -> Shader:

@@ -56,7 +56,7 @@ class Storage:
         return [self.device.buffers.take(min(self.page_words, words - start)) for start in starts]
 
     def spans(self, words: range) -> Iterator[tuple[int, Span]]:
-        """Cut `words` at the page boundaries. Each span comes with its distance from the first word."""
+        """Cut `words` at the page boundaries. Each span comes with its start, counted from the first word."""
         position = words.start
         while position < words.stop:
             page, offset = divmod(position, self.page_words)
@@ -70,19 +70,19 @@ class Storage:
         if 0 < len(words) <= self.page_words - offset:
             return Span(self.pages[page], offset, len(words))
         joined = batch.scratch(len(words))
-        for distance, span in self.spans(words):
-            batch.copy(span, joined._replace(offset=distance))
+        for relative_start, span in self.spans(words):
+            batch.copy(span, joined._replace(offset=relative_start))
         return joined
 
     def copy_from(self, batch: Batch, source: Span, start: int) -> None:
-        for distance, span in self.spans(range(start, start + source.words)):
-            batch.copy(Span(source.buffer, source.offset + distance, span.words), span)
+        for relative_start, span in self.spans(range(start, start + source.words)):
+            batch.copy(Span(source.buffer, source.offset + relative_start, span.words), span)
 
     def fill(self, read: RowReader, rows: int, row_words: int) -> None:
         """Upload the first `rows` rows, none of which may cross a page boundary."""
         batch = Batch(self.device)
-        for distance, span in self.spans(range(rows * row_words)):
-            page_rows = range(distance // row_words, (distance + span.words) // row_words)
+        for relative_start, span in self.spans(range(rows * row_words)):
+            page_rows = range(relative_start // row_words, (relative_start + span.words) // row_words)
             upload(batch, read, page_rows, row_words, span)
             batch.submit()
 
@@ -90,8 +90,8 @@ class Storage:
         """Download the words from `start` into a flat uint32 array."""
         downloads = downloads_into(Batch(self.device), target, fresh=fresh)
         for piece in split(range(len(target)), self.device.limits.staging_words):
-            for distance, span in self.spans(range(start + piece.start, start + piece.stop)):
-                part = target[piece.start + distance :][: span.words]
+            for relative_start, span in self.spans(range(start + piece.start, start + piece.stop)):
+                part = target[piece.start + relative_start :][: span.words]
                 downloads.push(span, partial(copy_in_parallel, part))
         downloads.finish()
 

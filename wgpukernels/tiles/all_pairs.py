@@ -107,7 +107,7 @@ class AllPairs:
         groups, depth = tile_rows * tile_columns, self.tiling.depth(dim)
         params = {
             **placement.params,
-            **self.metric.constants,
+            **self.metric.params,
             "tile_rows": tile_rows,
             "tile_columns": tile_columns,
             "first_tile_column": first_column // tile.width,

@@ -3,8 +3,8 @@
    Each file in lib/encodings/ defines these, where a value is given as its float32 bits:
      encode(bits, scale)         the value's code, in the low bits. Zero must have the code 0.
      decode(word, place, scale)  the value whose code is at this place in a word, counting from the low end
-     scale_for(peak)             only if `scaled`: the f32 scale of a row with this largest magnitude
-   `scale` is 1 for an encoding that is not scaled. #}
+     scale_for(peak)             only if `scaled`: the f32 scale of a row whose largest magnitude has these bits
+   `scale` is 1 for an encoding that is not scaled. They may call the functions of float.wgsl. #}
 {% macro declare(encoding) %}
 {% include "lib/encodings/" ~ encoding.part %}
 

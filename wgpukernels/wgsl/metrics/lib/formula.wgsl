@@ -6,13 +6,15 @@
 const WEIGHTED = {{ formula.weighted | lower }};
 {% if formula.weighted %}
 var<storage, read> weights: array<vec2f>;
+// The weight of the feature that is being summed.
+var<private> w: f32;
 {% endif %}
 
 {% include "metrics/lib/functions.wgsl" %}
 {% include "metrics/lib/quotients.wgsl" %}
 {% if formula.whole_power %}
 {{ whole_power.declare(formula.whole_power) }}
-{% elif formula.scaled %}
+{% elif formula.finds_peak %}
 {% include "metrics/lib/real_power.wgsl" %}
 {% endif %}
 {% endmacro %}

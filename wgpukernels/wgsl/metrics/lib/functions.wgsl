@@ -1,8 +1,5 @@
 // Functions that any formula may call. The formula's declaration defines `WEIGHTED`.
 
-// In a weighted formula, the weight of the feature that is being summed.
-var<private> w: f32;
-
 fn cosine_distance(similarity: f32, stats: u32) -> f32 {
     return select(clamp(1.0 - similarity, 0.0, 2.0), from_bits(NAN_BITS), (stats & NO_DIRECTION) != 0u);
 }

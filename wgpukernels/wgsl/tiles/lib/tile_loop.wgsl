@@ -28,7 +28,7 @@
 {% endfor %}
     var peak{{ cell }} = vec4u();
 {% endfor %}
-{% if tiling.formula.scaled %}
+{% if tiling.formula.finds_peak %}
     {
 {{ sweep.start(tiling.tile) }}{{ sweep.over(tiling, raise_peak, "0u", steps, steps) }}
     }

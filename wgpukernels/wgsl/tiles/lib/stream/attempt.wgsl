@@ -67,7 +67,7 @@ fn {{ prefix }}attempt(wanted: u32) -> u32 {
     var peak{{ q }} = vec4u();
 {% endfor %}
     begin_rows(RETRYING);
-{{ find_peaks(formula, shape) if formula.scaled }}
+{{ find_peaks(formula, shape) if formula.finds_peak }}
 {% call sweep(formula, shape) %}
             scan(bits, RETRYING);
 {% for q in range(shape.queries) %}
@@ -95,7 +95,7 @@ fn {{ prefix }}attempt(wanted: u32) -> u32 {
 {% for n in formula.sums[1:] %}
             team_sum({{ n }}u * QUERIES + number, slot),
 {% endfor %}
-            {{ "bitcast<f32>(result_peaks[result / THREADS])" if formula.scaled else "0.0" }},
+            {{ "bitcast<f32>(result_peaks[result / THREADS])" if formula.finds_peak else "0.0" }},
             own_stats,
             row.stats,
         );
