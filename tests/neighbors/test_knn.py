@@ -1,9 +1,12 @@
+import gc
+
 import numpy as np
 import pytest
 from scipy.spatial import distance
 
 import wgpukernels as wk
 from tests.support import assert_nearest, exact, gaussian, nearest
+from wgpukernels.metrics.moments import Whitening
 
 CASES = [(name, {}) for name in (*distance._METRICS, "dot")] + [
     ("minkowski", {"p": p}) for p in (0.5, 3, 200)
@@ -221,3 +224,9 @@ def test_radius_with_one_query_or_nothing():
     assert [each.tolist() for each in wk.radius_search(x[3], x, 0)] == [[0, 1], [0], [3]]
     assert [each.tolist() for each in wk.radius_search(x[:0], x, 1)] == [[0], [], []]
     assert [each.tolist() for each in wk.radius_search(x[:2], x[:0], 1)] == [[0, 0, 0], [], []]
+
+
+def test_a_search_does_not_keep_its_metrics_matrix():
+    wk.knn(gaussian(70, 9), gaussian(50, 9), 1, "mahalanobis", VI=np.eye(9))
+    gc.collect()
+    assert not any(type(each) is Whitening for each in gc.get_objects())

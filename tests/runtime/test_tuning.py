@@ -101,6 +101,13 @@ def check_nmf():
     np.testing.assert_allclose(fit.h, h * (w.T @ v) / (w.T @ w @ h), rtol=1e-5)
 
 
+def test_a_long_product_has_the_same_bits_in_any_tile(tune):
+    v, init = np.full((20_000, 8), 0.3), (np.full((20_000, 2), 0.7), np.full((2, 8), 0.9))
+    expected = wk.nmf(v, 2, max_iter=1, init=init).h
+    tune(tile_height=32, tile_width=32, heavy_threads=(8, 8))
+    np.testing.assert_array_equal(wk.nmf(v, 2, max_iter=1, init=init).h, expected)
+
+
 @pytest.mark.parametrize("check", [check_distances, check_search, check_graph, check_nmf])
 @pytest.mark.parametrize("seed", [*range(3), *(pytest.param(n, marks=pytest.mark.slow) for n in range(3, 6))])
 def test_every_valid_tuning_gives_right_answers(seed, check, monkeypatch):

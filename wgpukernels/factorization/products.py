@@ -13,6 +13,11 @@ from ..tiles.tile_loop import TERMS_PER_RESULT, TileLoop
 # Both sides of a `Matrix` are multiples of this.
 PADDING = TILE_STEP
 
+# A product with fewer squares of this side than _BUSY_SQUARES splits its depth, into parts of at least
+# _LEAST_STEPS. That keeps the device busy, but it also sets the rounding error, so it is not tuned.
+_SQUARE_SIDE = 64
+_BUSY_SQUARES = 768
+_LEAST_STEPS = 8
 _QUADS_PER_SUM = 16
 
 
@@ -40,22 +45,16 @@ class Multiplier:
         self.terms = 0
         self._batch = batch
         self._submitted_terms = 0
-        self._tiling = TileLoop.of(
-            batch.tuning, PRODUCT, dim=0
-        )  # a product is not blocked, whatever its depth
-        tile = self._tiling.tile
-        words = min(batch.tuning.product_groups * tile.height * tile.width, batch.device.limits.page_words)
+        self._tiling = TileLoop.of(batch.tuning, PRODUCT, dim=0)  # the width changes nothing here
+        words = min(_BUSY_SQUARES * _SQUARE_SIDE**2, batch.device.limits.page_words)
         self._partials = batch.scratch(words)
 
     def multiply(self, left: Matrix, right: Matrix, output: Buffer, *, adding: bool = False) -> Matrix:
         """Write or add the transpose of `left` times `right`."""
         result, steps = Matrix(output, left.columns, right.columns), left.rows // TILE_STEP
-        tile, tuning = self._tiling.tile, self._batch.tuning
-        tiles = ceil_div(result.rows, tile.height) * ceil_div(result.columns, tile.width)
+        squares = ceil_div(result.rows, _SQUARE_SIDE) * ceil_div(result.columns, _SQUARE_SIDE)
         splits = min(
-            tuning.product_groups // tiles,
-            steps // tuning.product_split_steps,
-            self._partials.words // result.span.words,
+            _BUSY_SQUARES // squares, steps // _LEAST_STEPS, self._partials.words // result.span.words
         )
         if splits < 2:
             self._launch("add" if adding else "store", left, right, output, steps)

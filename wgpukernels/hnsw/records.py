@@ -13,7 +13,7 @@ from ..runtime.bindings import named_pages
 from ..runtime.device import Device
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
-from ..runtime.limits import MAX_DIM, ceil_div, round_up, split
+from ..runtime.limits import ceil_div, round_up, split
 from ..runtime.shaders import kernel
 from ..runtime.storage import Storage
 from ..runtime.transfer import download_into
@@ -58,8 +58,8 @@ def _loads(encoding: Encoding, dim: int) -> int:
 
 
 def no_records(device: Device, dim: int, metric: MetricSpec, codec: Codec) -> StoredRows:
-    if not 0 < dim <= MAX_DIM:
-        raise ValueError(f"vectors must have 1 to {MAX_DIM:,} values, got {dim:,}")
+    if not 0 < dim <= device.max_dim:
+        raise ValueError(f"vectors must have 1 to {device.max_dim:,} values, got {dim:,}")
     words = _LOAD_WORDS * (_loads(codec.encoding, dim) + (metric.by_direction or codec.encoding.scaled))
     return no_vectors(device, dim, round_up(words, min(words, _SECTOR_WORDS)), codec)
 

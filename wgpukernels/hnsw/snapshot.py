@@ -24,8 +24,11 @@ def saved_graph(saved: Saved) -> Graph:
     if saved.version == 1:
         dim = saved.array("vectors", np.float32, (None, None)).shape[1]
         saved.assume({"storage": "float32", "seed": 0, "next_id": 0}, {"shift": np.broadcast_to(0.0, dim)})
-    codec, dim = codec_named(saved.setting("storage", str)), len(saved.array("shift", np.number, (None,)))
-    vectors = saved.vectors(codec, dim)
+    codec = codec_named(saved.setting("storage", str))
+    vectors = saved.array("vectors", codec.empty(1).dtype, (None, None))
+    dim = len(saved.array("shift", np.number, (None,)))  # encoded rows need not show it
+    if vectors.shape[1] != codec.empty(dim).shape[1]:
+        raise ValueError(f"its array 'shift', of {dim} values, does not fit vectors of shape {vectors.shape}")
     nodes = len(vectors)
     levels = saved.array("levels", np.int64, (nodes,))
     if (levels < 0).any():

@@ -17,7 +17,6 @@ from numpy.typing import DTypeLike
 
 from ..runtime.host import Array
 from ..runtime.limits import MIB
-from .codecs import Codec
 
 FORMAT_VERSION = 2
 
@@ -152,10 +151,6 @@ class Saved:
         if not isinstance(value, kind) or isinstance(value, bool):
             raise ValueError(f"its setting {name!r} is {value!r:.80}, and must be of type {kind.__name__}")
         return value
-
-    def vectors(self, codec: Codec, dim: int) -> Array:
-        empty = codec.empty(dim)
-        return self.array("vectors", empty.dtype, (None, empty.shape[1]))
 
     def array(self, name: str, dtype: DTypeLike, shape: tuple[int | None, ...]) -> Array:
         """`dtype` may be abstract, such as `np.number`, and None in `shape` is any length."""

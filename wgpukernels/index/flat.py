@@ -25,7 +25,7 @@ from .vectors import encoded_rows, no_vectors
 
 @dataclass(frozen=True)
 class _FlatContents(Contents):
-    # For the latest k. They bind these rows, so a change starts with none.
+    # The recorded search for the latest k. It binds these rows' buffers, so new contents start without one.
     searches: RecordedCalls[RecordedSearch] = field(default_factory=lambda: RecordedCalls(1), init=False)
 
 
@@ -95,7 +95,8 @@ class FlatIndex(Index[_FlatContents]):
         dim, storage = saved.setting("dim", int), saved.setting("storage", str)
         FlatIndex.__init__(self, dim, saved.setting("metric", str), storage=storage)
         codec = self._contents.rows.codec
-        vectors = saved.vectors(codec, dim)
+        empty = codec.empty(dim)
+        vectors = saved.array("vectors", empty.dtype, (None, empty.shape[1]))
         ids = id_array("ids", saved.array("ids", np.int64, (len(vectors),)))
         origin = saved.array("shift", np.number, (dim,))
         table = IdTable(next_id=max(saved.setting("next_id", int), 0)).extended(ids, replacing=False)

@@ -87,7 +87,7 @@ class HostRows:
 
     @contextmanager
     def filling(self, first: int, read: Callable[[slice], Array], rows: int) -> Iterator[None]:
-        """Write `rows` encoded rows from row `first` on, while the block uploads them."""
+        """Write `rows` encoded rows from row `first` on, while the `with` body uploads them."""
         write, size = partial(self._write, first, read), 4 * self.dim * rows
         if size <= _PIECE_BYTES:
             yield

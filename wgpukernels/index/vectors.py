@@ -49,7 +49,7 @@ def appended(
     check: Callable[[range, Array], None] | None = None,
     advance: Callable[[int], object] = lambda _: None,
 ) -> StoredRows:
-    """Write rows after the stored ones, which stay as they are. Stored rows are copied word for word.
+    """Append `source`, leaving `stored` as it is. A source that is `StoredRows` is copied word for word.
 
     `check` gets each part of any other source with its rows' largest magnitudes, and may raise.
     """
@@ -92,7 +92,7 @@ def appended(
 def _write(
     batch: Batch, stored: StoredRows, chunk: Chunk, rows: range, target: Span, peaks: Span | None
 ) -> None:
-    """Encode some rows of a chunk and find their `peaks`, or without those copy them as they are."""
+    """With `peaks`, encode some rows and write their largest magnitudes there. With None, copy them."""
     encoding, buffers = stored.codec.encoding, {**chunk.buffers, "stored": target.buffer}
     params = {**chunk.part(rows).params, "offset": target.offset, "stride": stored.stride}
     if peaks:

@@ -87,13 +87,13 @@ def operand_rows(metric: MetricSpec, device: Device, **arrays: AnyArray) -> list
 
 
 def _transformed(transform: Transform, device: Device, arrays: dict[str, AnyArray]) -> list[Rows]:
-    """A transform runs on the host, so resident rows are downloaded. Its first row shows the new width."""
+    """A transform runs on the host, so resident rows are downloaded. One row is tried, to learn the width."""
     hosts = {name: np.asarray(array) for name, array in arrays.items()}
-    name, tallest = max(hosts.items(), key=lambda item: item[1].size)
+    name, largest = max(hosts.items(), key=lambda item: item[1].size)
 
     def in_float64(rows: Array) -> Array:
         return transform(np.asarray(rows, np.float64))
 
-    probe = in_float64(np.atleast_2d(tallest)[:1])
+    probe = in_float64(np.atleast_2d(largest)[:1])
     check_width(device, **{f"{name}, once transformed,": probe})
     return [Rows(name, array, in_float64, dim=probe.shape[1]) for name, array in hosts.items()]

@@ -71,6 +71,7 @@ _ROWS = (
     ),
     _CITYBLOCK,
     _CHEBYSHEV,
+    # `with_exponent` replaces the formula and the weighting with those for a call's p.
     MetricSpec(
         "minkowski",
         formulas.minkowski(2),

@@ -18,7 +18,7 @@ from ..selection.results import NOT_FINITE, UNPROVEN
 from ..tiles import layout
 from ..tiles.packing import RIGHT, Packed
 from .plan import Block, Job, Pass, count_blocks, plan_count, plan_search, search_blocks
-from .prefilter import SPARE_GROUPS, Prefilter
+from .prefilter import SPARE_GROUPS
 
 # Takes the lists of the queries with these numbers (None is all), submits, and gives their statuses.
 Receiver = Callable[[Lists, Array | None], Array]
@@ -48,7 +48,7 @@ class ExactSearch:
         self._stream = self._job.stream()
         # Rows that fit one chunk are uploaded once, and packed once for a prefilter's trial and its pass.
         self._whole: Chunk | None = None
-        self._packed: tuple[Prefilter, Packed] | None = None
+        self._trial_rows: tuple[Pass, Packed] | None = None
 
     def nearest(
         self, queries: Chunk, wanted: Wanted, receive: Receiver, chosen: Array | None = None
@@ -81,6 +81,8 @@ class ExactSearch:
 
     def run(self, step: Pass, queries: Chunk, wanted: Wanted) -> Lists:
         """Give each query's best entries from one pass. An unproven list has one whose index is LEFT_OUT."""
+        if self._trial_rows and self._trial_rows[0] is not step:
+            self._trial_rows = None
         prepared, best = self._stream.prepare_queries(self._batch, queries), None
         for block in search_blocks(self._job, step, queries.rows, wanted.k):
             if block.prefilter:
@@ -110,7 +112,7 @@ class ExactSearch:
         part, bands, prefilter = block
         assert prefilter
         batch, chunk, groups = self._batch, self._stage(part), prefilter.groups_in(len(part))
-        packed, rows = self._pack(prefilter, chunk), self._stream.prepare_rows(batch, chunk)
+        packed, rows = self._pack(step, chunk), self._stream.prepare_rows(batch, chunk)
         minima = batch.scratch(len(bands[0]) * groups).buffer
         params = {
             "ranked": step.ranked,
@@ -162,7 +164,7 @@ class ExactSearch:
         queries = queries if step.prefilter else stream.prepare_queries(batch, queries)
         for part, bands, prefilter in count_blocks(self._job, step, queries.rows):
             if prefilter:
-                packed = self._pack(prefilter, self._stage(part))
+                packed = prefilter.pack(batch, self._stage(part), RIGHT)
             else:
                 rows = stream.prepare_rows(batch, self._stage(part))
             for band in bands:
@@ -182,11 +184,11 @@ class ExactSearch:
         self._whole = self._whole or self._vectors.stage(self._batch, part)
         return self._whole
 
-    def _pack(self, prefilter: Prefilter, chunk: Chunk) -> Packed:
-        if self._packed and self._packed[0] is prefilter:
-            return self._packed[1]
-        self._packed = None  # frees its memory first
-        packed = prefilter.pack(self._batch, chunk, RIGHT)
-        if chunk is self._whole:
-            self._packed = prefilter, packed
+    def _pack(self, step: Pass, chunk: Chunk) -> Packed:
+        assert step.prefilter
+        if self._trial_rows:
+            return self._trial_rows[1]
+        packed = step.prefilter.pack(self._batch, chunk, RIGHT)
+        if step.needs_trial and chunk is self._whole:
+            self._trial_rows = step, packed
         return packed

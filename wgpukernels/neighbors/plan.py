@@ -118,7 +118,7 @@ def search_blocks(job: Job, step: Pass, queries: int, k: int) -> list[Block]:
 
 
 def plan_count(job: Job, queries: int) -> list[Pass]:
-    """Give the passes that count the rows within a radius. One follows if a count is not trusted."""
+    """Give the passes that count the rows within a radius. Each runs if the one before cannot be trusted."""
     if queries < job.tuning.fewest_tiled(job.rows.dim):
         return [SCORE_EVERY_ROW]
     return [Pass(float32_prefilters(job.tuning, job.metric, job.rows.dim)[-1]), SCORE_EVERY_ROW]

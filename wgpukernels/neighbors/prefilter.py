@@ -110,23 +110,27 @@ _BOUNDED_PRODUCT = _NORMED_PRODUCT._replace(
 _SQUARES = formulas.euclidean(squared=True)
 
 
-@lru_cache(16)
 def float32_prefilters(tuning: Tuning, metric: MetricSpec, dim: int) -> Sequence[Prefilter]:
     """Give the prefilters to try in turn. The last one is tight enough to count with."""
+    prefilters = _for_family(tuning, metric.family, metric.search_formula, dim)
+    return [each._replace(constants=metric.params) for each in prefilters] if metric.constants else prefilters
 
+
+@lru_cache(16)
+def _for_family(tuning: Tuning, family: Family, own: Formula, dim: int) -> Sequence[Prefilter]:
     def by(formula: Formula, conclude: str = "least", *, bounded: bool) -> Prefilter:
-        return Prefilter(TileLoop.of(tuning, formula, dim), conclude, bounded, metric.params)
+        return Prefilter(TileLoop.of(tuning, formula, dim), conclude, bounded, {})
 
-    match metric.family:
+    match family:
         case Family.INNER_PRODUCT:
             return [by(_BOUNDED_PRODUCT, bounded=True)]
         case Family.COSINE | Family.ANGULAR:
             # Only a bound, because rounding ties near rows here and rescoring may order them differently.
-            return [by(metric.search_formula, "least - params.slack", bounded=True)]
+            return [by(own, "least - params.slack", bounded=True)]
         case Family.EUCLIDEAN | Family.SQUARED_EUCLIDEAN:
-            finish = "root({})" if metric.family is Family.EUCLIDEAN else "{}"
+            finish = "root({})" if family is Family.EUCLIDEAN else "{}"
             direct = by(_SQUARES, finish.format("least"), bounded=False)
             expanded = by(_EXPANSION, finish.format(_EXPANDED_SQUARE), bounded=True)
             return [expanded, direct] if dim >= tuning.prefilter_expansion_dim else [direct]
         case Family.GENERAL:
-            return [by(metric.search_formula, bounded=False)]
+            return [by(own, bounded=False)]

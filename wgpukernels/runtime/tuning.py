@@ -1,6 +1,6 @@
 """How a device runs the kernels best: tiles, workgroup sizes and crossover points.
 
-Every `Tuning` that can be constructed gives right answers. Sizes that a result's meaning rests on, such as
+Every `Tuning` that can be constructed gives right answers. Sizes that bound a result's error, such as
 the shape of a reduction's tree, stay with their kernels. A term is one feature of one pair.
 """
 
@@ -30,8 +30,6 @@ _CHOICES: dict[str, tuple[int, ...] | range] = {
     "walk_visited_long": (64, 128, 256, 512, 1024),
     "build_tasks": range(64, 65_537),
     "link_threads": _WORKGROUP_SIZES,
-    "product_groups": range(1, 65_537),
-    "product_split_steps": range(1, 1 << 32),
     "selection_groups": range(1, 1 << 32),
     "elementwise_threads": _WORKGROUP_SIZES,
 }
@@ -95,14 +93,15 @@ class Tuning:
     int8_queries: int = 256
     int8_dim: int = 24
     int8_rows_per_group: int = 1500  # rescoring a group takes about half as long as prefiltering this many
-    int8_unproven_share: float = 1 / 3  # it takes half the time of the next pass, which these queries add
+    # The int8 pass is dropped if its trial leaves more unproven, since those queries pay for two passes.
+    int8_unproven_share: float = 1 / 3
 
     # Recorded calls, which keep their working memory.
     recorded_words: int = 1 << 17  # in each operand of `cdist`, and in its result
     recorded_k: int = 512
 
     # Graphs.
-    walk_threads: int = 64  # at least
+    walk_threads: int = 64  # the smallest workgroup of a walk
     walk_team: int = 8  # lanes on one distance, where rows are long
     walk_unroll: int = 8  # loads that a lane makes at once
     walk_visited_short: int = 512  # a small table lets more walks run at once, if rows and beam are short
@@ -110,10 +109,6 @@ class Tuning:
     scanned_rows_per_place: int = 600  # scanning this many rows costs as much as one more place in a beam
     build_tasks: int = 16_384  # past this, comparing a batch with itself costs more than its size saves
     link_threads: int = 64  # of the kernels where a thread edits one list
-
-    # Matrix products. One with fewer tiles than `product_groups` splits its depth.
-    product_groups: int = 768
-    product_split_steps: int = 8  # at least
 
     elementwise_threads: int = 256
 
@@ -139,8 +134,8 @@ class Tuning:
             elif kind is int and value < 0:
                 yield f"{name} must be at least 0, got {value}"
         yield from self._tile_faults()
-        # A thread shares four words for each query, or each of a formula's four sums, and eight more.
-        if (max(self.stream_queries, 4) + 2) * self.stream_threads > 768:
+        # A thread takes 16 bytes for each query, or for each of a formula's up to four sums, and 32 more.
+        if (max(self.stream_queries, 4) + 2) * self.stream_threads * 16 >= 16_384:
             yield "stream_threads and stream_queries together need more than 16 KiB of workgroup memory"
         yield from self._selection_faults()
 

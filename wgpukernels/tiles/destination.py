@@ -36,9 +36,8 @@ class DeviceDestination:
 
     def write(self, block: Block, writer: Writer) -> None:
         places, size = extent(self._layout, block), self._item_words
-        for relative_start, span in self._storage.spans(
-            self._words[places.start * size : places.stop * size]
-        ):
+        words = self._words[places.start * size : places.stop * size]
+        for relative_start, span in self._storage.spans(words):
             window = places[relative_start // size : (relative_start + span.words) // size]
             writer(span.buffer, Placement.of(self._layout, block, window, span.offset))
         self._batch.submit_paced()

@@ -14,7 +14,7 @@ from .packing import LEFT, Packed, pack
 TERMS_PER_RESULT = 32
 # A chunk of columns leaves room for bands of this many tiles, so that packing it is a small part of the work.
 BAND_TILES = 4
-# The error bound's floor of 1e-5 covers an unblocked sum while its length times the blocks is at most this.
+# A row of up to this many features, divided by the formula's blocks, meets the 1e-5 bound as one sum.
 _SHORT_SUM = 384
 
 
@@ -25,7 +25,10 @@ class Tile(NamedTuple):
     width: int
     down: int
     across: int
-    step: int = TILE_STEP
+
+    @property
+    def step(self) -> int:
+        return TILE_STEP
 
     @property
     def threads(self) -> int:

@@ -7,7 +7,7 @@ const TEAMS = THREADS / TEAM;
 const SLOTS = 4u * TEAMS;
 const QUERIES = {{ shape.queries }}u;
 
-// Each lane has a plane of SLOTS words for each query and sum, and from ROW_PLANES on two that describe the rows.
+// Each lane has a plane of SLOTS words for each query and sum. Two more, from ROW_PLANES, hold the rows' stats.
 // The four spare words spread the lanes over the memory banks.
 const ROW_PLANES = QUERIES * {{ sums }}u;
 const LANE_WORDS = (ROW_PLANES + 2u) * SLOTS + 4u;
