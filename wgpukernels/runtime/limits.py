@@ -11,7 +11,8 @@ LOOP_BUDGET = 60_000
 # The longest row. It keeps two sweeps of the tile loop inside that budget.
 MAX_DIM = 131_072
 
-# Sized so that the weakest adapter of each kind stays well inside a two-second watchdog.
+# Sized so that the weakest adapter of each kind stays well inside a two-second watchdog. Twice as
+# much would gain 2% on an H100.
 _SUBMISSION_TERMS = {"DiscreteGPU": 1 << 37, "CPU": 1 << 30}
 _INTEGRATED_SUBMISSION_TERMS = 1 << 34
 
