@@ -64,6 +64,13 @@ def test_threads_need_no_cluster():
 
 
 def test_flat_shards_equal_one_index_and_stay_where_they_are(client, monkeypatch):
+    def compile_kernels():
+        index = wk.FlatIndex(6)
+        index.add(np.eye(6))
+        for count, allow in ((20, None), (1, [0])):
+            index.search(np.ones((count, 6)), 3, allow=allow)
+
+    client.run(compile_kernels)  # Dask may copy a small shard away from a worker that stalls in the compiler
     monkeypatch.setattr(wkd, "_QUERY_BYTES", 500)
     ids = np.random.default_rng(0).permutation(1000) * 2**40
     sharded, whole = wkd.ShardedIndex(BLOCKED, ids=ids), wk.FlatIndex(6)
