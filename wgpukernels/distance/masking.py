@@ -1,7 +1,7 @@
 """Overwriting the scores of rows of another width: the host side of `wgsl/distance/mask.wgsl`."""
 
 from ..inputs.arrays import AnyArray
-from ..inputs.rows import stage_values
+from ..inputs.values import stage_values
 from ..runtime.buffers import Buffer
 from ..runtime.launcher import Batch
 from ..runtime.limits import ceil_div

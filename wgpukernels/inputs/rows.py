@@ -132,21 +132,3 @@ class BitRows(Rows):
         words = np.zeros((len(packed), self.stride), np.uint32)
         words.view(np.uint8)[:, : packed.shape[1]] = packed
         return words
-
-
-def stage_values(batch: Batch, name: str, array: AnyArray, rows: range, columns: range) -> Span:
-    """Give whole rows along an array's last axis, or some columns of one row, as one run of values."""
-    length = array.shape[-1]
-    if isinstance(array, DeviceArray):
-        storage, words = location(array)
-        return storage.window(
-            batch, words[rows[0] * length + columns.start : rows[-1] * length + columns.stop]
-        )
-    span = batch.scratch(len(rows) * len(columns))
-    if len(rows) == 1:
-        row = array[np.unravel_index(rows[0], array.shape[:-1])][columns.start : columns.stop]
-        upload(batch, lambda part: narrow(name, row[part]), range(len(row)), 1, span)
-    else:
-        matrix = array.reshape(-1, length)
-        upload(batch, lambda part: narrow(name, matrix[part]), rows, length, span)
-    return span

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..inputs.arrays import AnyArray, real_array
-from ..inputs.rows import stage_values
 from ..inputs.scalars import threshold
+from ..inputs.values import stage_values
 from ..runtime.array import DeviceArray, device_for, empty_on_device, location
 from ..runtime.buffers import Span
 from ..runtime.launcher import Batch

@@ -6,8 +6,8 @@ from functools import partial
 from numpy.typing import ArrayLike
 
 from ..inputs.arrays import AnyArray, real_array
-from ..inputs.rows import stage_values
 from ..inputs.scalars import positive_int
+from ..inputs.values import stage_values
 from ..runtime.array import DeviceArray, device_for
 from ..runtime.launcher import Batch
 from ..runtime.limits import split
