@@ -209,3 +209,23 @@ def run_python(*arguments, **environment):
         text=True,
         timeout=600,
     )
+
+
+def far_clusters(rows, dim, seed=0):
+    """float64 rows in turn from five clusters, whose offsets are up to 10**13 times their spreads."""
+    rng = np.random.default_rng(seed)
+    centres = rng.standard_normal((5, dim)) * np.array([0, 1e3, 1e7, 1e13, 1e-6])[:, None]
+    cluster = np.arange(rows) % 5
+    return centres[cluster] + rng.standard_normal((rows, dim)) * np.array([1, 1, 1, 1, 1e-15])[cluster, None]
+
+
+def sites():
+    """Map coordinates in metres: 700 points at each of three sites."""
+    corners = np.repeat([[500_000, 4_100_000], [320_000, 5_800_000], [700_000, 1_200_000]], 700, axis=0)
+    return corners + np.random.default_rng(0).uniform(0, 30, corners.shape)
+
+
+def unix_times():
+    """5,000 times, and queries near 20 of them with one more at 0."""
+    x = 1.7e9 + np.sort(np.random.default_rng(0).uniform(0, 5000, (5000, 1)), 0)
+    return x, np.vstack([x[100:2100:100] + 0.01, [0]])

@@ -230,3 +230,22 @@ def test_a_search_does_not_keep_its_metrics_matrix():
     wk.knn(gaussian(70, 9), gaussian(50, 9), 1, "mahalanobis", VI=np.eye(9))
     gc.collect()
     assert not any(type(each) is Whitening for each in gc.get_objects())
+
+
+@pytest.mark.parametrize(
+    ("metric", "options"), [("cosine", {}), ("correlation", {}), ("cosine", {"w": np.arange(384)})]
+)
+def test_equal_rows_are_at_angular_distance_zero(metric, options):
+    x = gaussian(200, 384)
+    x[:20] = np.abs(x[:20]) > 0.1
+    x[20:30] *= np.float32(1e20)
+    for queries in (x, x[:25]):
+        offsets, distances, ids = wk.radius_search(queries, x, 0, metric, **options)
+        assert ids.tolist() == offsets[:-1].tolist() == list(range(len(queries))) and not distances.any()
+
+
+def test_cosine_search_orders_nearly_parallel_rows():
+    angles = np.arange(50)[::-1] * 2e-5
+    found = wk.knn([1, 0], np.stack([np.cos(angles), np.sin(angles)], axis=1), 50, "cosine")
+    assert found.ids.tolist() == list(range(50))[::-1]
+    np.testing.assert_allclose(found.distances, 1 - np.cos(angles[::-1]), rtol=0.01)

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..inputs.chunk import FLOAT32
 from ..inputs.rows import Rows
 from ..metrics.spec import Family, MetricSpec
 from ..runtime.array import empty_on_device, location
@@ -24,10 +23,12 @@ _ADVICE = "free some device memory"
 class _Recorded:
     """The commands for one metric and shape, with its operands, their packed copies and its result."""
 
-    def __init__(self, device: Device, metric: MetricSpec, layout: Layout, *shapes: tuple[int, int]) -> None:
+    def __init__(self, device: Device, metric: MetricSpec, layout: Layout, operands: list[Rows]) -> None:
         self._recording = recording = Recording(device)
+        shapes = [(rows.count, rows.stride) for rows in operands]
         arrays = [empty_on_device(device, shape, np.float32, _ADVICE) for shape in (*shapes, layout.shape)]
-        left, right = Rows("", arrays[0]), Rows("", arrays[-2])
+        placed = [type(rows)("", words, dim=rows.dim) for rows, words in zip(operands, arrays, strict=False)]
+        left, right = placed[0], placed[-1]
         # The operands only seem resident: a result for the host takes no fast path that changes its bits.
         job = AllPairs(recording, replace(metric, family=Family.GENERAL), left, right, layout)
         job.run(DeviceDestination(recording, layout, arrays[-1]), False)
@@ -53,17 +54,15 @@ def is_small(device: Device, operands: list[Rows], out: Array) -> bool:
         max(tuning.tile_height, tuning.tile_width),
     )
     return out.size <= most and all(
-        not (rows.resident or rows.weights)
-        and rows.encoding == FLOAT32
-        and 0 < (rows.count + panel) * rows.dim <= most
+        not (rows.resident or rows.weights) and 0 < (rows.count + panel) * rows.dim <= most
         for rows in operands
     )
 
 
 def run_small(device: Device, metric: MetricSpec, layout: Layout, operands: list[Rows], out: Array) -> None:
-    shapes = [(rows.count, rows.dim) for rows in operands]
+    shapes = [(rows.count, rows.dim, rows.encoding) for rows in operands]
     _calls.run(
         (device, device.tuning, metric.formula, *metric.constants.values(), layout, *shapes),
-        lambda: _Recorded(device, metric, layout, *shapes),
+        lambda: _Recorded(device, metric, layout, operands),
         lambda recorded: recorded.run(operands, out),
     )

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..inputs.arrays import AnyArray, check_width, empty_result, real_matrix, real_rows, row_widths
-from ..inputs.float32_conversion import float32_rows
 from ..inputs.scalars import real_number
 from ..metrics.formulas import inner_product
+from ..metrics.resolution import for_operands, operand_rows
 from ..metrics.spec import MetricSpec
 from ..metrics.table import METRICS
 from ..runtime.array import DeviceArray, device_for
@@ -77,7 +77,8 @@ def _scores(
     if not out.size:
         return out
     batch, dim = Batch(device), min(queries.shape[-1], vectors.shape[1])
-    operands = float32_rows(metric.invariance, queries=queries, vectors=vectors)
+    metric = for_operands(metric, [queries, vectors])
+    operands = operand_rows(metric, device, queries=queries, vectors=vectors)
     left, right = (rows.first_columns(dim) for rows in operands)
     layout = Dense(left.count, right.count)
     destination = destination_for(batch, layout, out, fresh=True)
@@ -85,7 +86,7 @@ def _scores(
         destination = Masked(batch, destination, widths, queries.shape[-1], invalid)
     if left.count < batch.tuning.fewest_tiled(dim) and dim:
         stream = Stream(device.limits, batch.tuning, metric.formula, metric.params, dim)
-        stream.score(batch, left, right, destination)
+        stream.score(batch, left, right, layout, destination, None)
     else:
         AllPairs(batch, metric, left, right, layout).run(destination, None)
     return out

@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
+from ..inputs.chunk import Chunk
 from ..runtime.buffers import Buffer
 from ..runtime.launcher import Batch
 from ..runtime.limits import LOOP_BUDGET, ceil_div
 from ..runtime.shaders import Kernel, kernel
+from ..tiles.packing import Packed, pack
 from .resident import ResidentGraph
 
 # With its other tables, this many 8-byte entries fill WebGPU's 16 KiB of workgroup memory.
@@ -51,6 +53,15 @@ def beam_kernel(path: str, graph: ResidentGraph, shape: BeamShape, **inputs: int
     return kernel(path, shape=shape, formula=formula, records=graph.records, links=links, **inputs)
 
 
+def query_words(graph: ResidentGraph) -> int:
+    return graph.metric.formula.form.words(4 * graph.records.quads)
+
+
+def pack_queries(batch: Batch, graph: ResidentGraph, chunk: Chunk) -> Packed:
+    metric = graph.metric
+    return pack(batch, chunk, metric.formula.form, panel=1, depth=query_words(graph), params=metric.params)
+
+
 def state_words(beam: int) -> int:
     return 2 * (_HEADER_ENTRIES + beam)
 
@@ -70,7 +81,7 @@ class Walk:
     def __init__(self, graph: ResidentGraph, beam: int) -> None:
         self._beam = beam
         self._shape = beam_shape(graph, beam)
-        step_terms = self._shape.fan * max(4 * graph.records.quads, 64) * _TERM_COST
+        step_terms = self._shape.fan * max(query_words(graph), 64) * _TERM_COST
         self._submission_steps = graph.device.limits.submission_terms // step_terms
         self._most_steps = steps_within_loop_budget(graph, self._shape)
         self.usual_steps = beam + _APPROACH_STEPS
@@ -106,5 +117,6 @@ class Walk:
                 "node_room": links.node_room,
                 "entry": links.entry,
                 "top_level": links.top_level,
+                "zero": 0,
             },
         )

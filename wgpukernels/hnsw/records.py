@@ -36,8 +36,8 @@ class Pages(NamedTuple):
 
 class RecordLayout(NamedTuple):
     pages: Pages
-    loads: int  # of 16 bytes, in a vector
-    stride: int  # in loads too
+    loads: int  # in a vector: each is 16 bytes, or four values if they take more
+    stride: int  # in units of 16 bytes
     encoding: Encoding
     normalized: bool  # the record holds the vector's inverse norm, so the vector can be kept as it was added
 
@@ -60,7 +60,9 @@ def _loads(encoding: Encoding, dim: int) -> int:
 def no_records(device: Device, dim: int, metric: MetricSpec, codec: Codec) -> StoredRows:
     if not 0 < dim <= device.max_dim:
         raise ValueError(f"vectors must have 1 to {device.max_dim:,} values, got {dim:,}")
-    words = _LOAD_WORDS * (_loads(codec.encoding, dim) + (metric.by_direction or codec.encoding.scaled))
+    encoding = codec.encoding
+    words = max(_LOAD_WORDS, encoding.quad_words) * _loads(encoding, dim)
+    words += _LOAD_WORDS * (metric.by_direction or encoding.scaled)
     return no_vectors(device, dim, round_up(words, min(words, _SECTOR_WORDS)), codec)
 
 

@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from ..index.base import Contents
+from ..index.base import Contents, stored_metric
 from ..index.codecs import Codec
 from ..index.ids import IdTable
 from ..index.lookup import Lookup
-from ..index.shift import restored
+from ..index.shift import origin_of, restored
 from ..index.vectors import appended, decoded_rows, encoded_rows
 from ..inputs.float32_conversion import Shift
 from ..metrics.spec import MetricSpec
@@ -42,7 +42,9 @@ class ResidentGraph(Contents):
         cls, device: Device, dim: int, metric: MetricSpec, widths: tuple[int, int], codec: Codec
     ) -> "ResidentGraph":
         rows = no_records(device, dim, metric, codec)
-        return cls(rows, IdTable(), None, metric, Links.empty(device, *widths), Lookup(), False)
+        return cls(
+            rows, IdTable(), None, stored_metric(metric, rows), Links.empty(device, *widths), Lookup(), False
+        )
 
     @classmethod
     def of(
@@ -59,7 +61,7 @@ class ResidentGraph(Contents):
         fingerprints, _ = Lookup().extended(fingerprint(rows, metric, range(nodes))[pinned], pinned)
         table, has_duplicates = IdTable.of(graph.ids, graph.live, next_id), layers.has_duplicates()
         return cls(
-            rows, table, shift, metric, Links.of(device, layers), fingerprints, has_duplicates
+            rows, table, shift, empty.metric, Links.of(device, layers), fingerprints, has_duplicates
         ).backed_up()
 
     def backed_up(self) -> Self:
@@ -119,8 +121,8 @@ class ResidentGraph(Contents):
     def exported(self) -> Graph:
         """Give the graph as other libraries hold it: float32, plain links, and unit rows for cosine."""
         vectors = decoded_rows(self.rows, np.arange(self.rows.count))
-        if self.shift:
-            vectors = restored(vectors, self.shift)
+        if self.shift or vectors.dtype != np.float32:
+            vectors = restored(vectors, origin_of(self.shift, self.rows.dim))
         if self.metric.by_direction:
             norms = row_norms(vectors)[:, None]
             np.divide(vectors, norms, out=vectors, where=norms > 0)

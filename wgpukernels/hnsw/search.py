@@ -22,8 +22,8 @@ from ..runtime.progress import progress_bar
 from ..runtime.shaders import kernel
 from ..selection.lists import Wanted
 from ..selection.results import ResultBuffer, Results
-from ..tiles.packing import Packed, pack
-from .beam import MAX_BEAM, Walk, state_words
+from ..tiles.packing import Packed
+from .beam import MAX_BEAM, Walk, pack_queries, query_words, state_words
 from .resident import ResidentGraph
 
 
@@ -82,14 +82,13 @@ class _Walks:
         self._batch = Batch(graph.device)
         self._beam = beam
         self._walk = Walk(graph, beam)
-        self._depth = 4 * graph.records.quads
         self._enough = min(max(k, beam * eligible.total // (2 * graph.links.nodes)), eligible.total)
         shape = (*queries.array.shape[:-1], k)
         self._results = Results(self._batch, shape, resident=resident, advice=SIZE_ADVICE)
 
     def run(self, progress: bool | None) -> Neighbors:
         limits = self._graph.device.limits
-        words = max(self._depth, state_words(self._beam), 3 * self._k + 1)
+        words = max(query_words(self._graph), state_words(self._beam), 3 * self._k + 1)
         parts = self._queries.partition(limits).parts(
             min(limits.staging_words // words, self._walk.most_at_once)
         )
@@ -105,8 +104,8 @@ class _Walks:
         return Neighbors(self._results.values, self._results.ids)
 
     def _start(self, chunk: Chunk) -> _Started:
-        batch, form = self._batch, self._graph.metric.formula.form
-        queries = pack(batch, chunk, form, panel=1, depth=self._depth)
+        batch = self._batch
+        queries = pack_queries(batch, self._graph, chunk)
         states = batch.scratch(chunk.rows * state_words(self._beam)).buffer
         walks = _Started(chunk, queries, states, ResultBuffer.empty(batch, chunk.rows * self._k, chunk.rows))
         self._step(walks, chunk.rows, resume=False)

@@ -12,8 +12,9 @@ from ..inputs.arrays import AnyArray, real_rows
 from ..inputs.float32_conversion import Shift, float32_rows
 from ..inputs.ids import id_array
 from ..inputs.row_checks import check_storable
-from ..inputs.rows import Rows, RowSource
+from ..inputs.rows import Rows, RowSource, WideRows, rows_in
 from ..metrics.spec import MetricSpec
+from ..metrics.wide import widened
 from ..runtime.array import device_for
 from ..runtime.device import check_process
 from ..runtime.host import Array
@@ -49,6 +50,12 @@ class Contents:
     def recovered(self) -> Self:
         """Upload the host's copy of what is not intact."""
         return replace(self, rows=uploaded_again(self.rows, self.table.ids))
+
+
+def stored_metric(metric: MetricSpec, rows: StoredRows) -> MetricSpec:
+    """Give the metric as it is computed on rows in this storage."""
+    wide = rows.codec.encoding.is_wide and metric.invariance == "translation" and not metric.is_wide
+    return widened(metric, rows.dim) if wide else metric
 
 
 Held = TypeVar("Held", bound=Contents)
@@ -125,9 +132,10 @@ class Index(Saveable, Generic[Held]):
             self._check_capacity(old.table.count + count)
             new_ids = old.table.fresh_ids(count) if given is None else given
             table = old.table.extended(new_ids, replacing=replace)
-            given_rows = np.asarray(vectors) if old.shift else vectors
+            encoding = old.rows.codec.encoding
+            given_rows = np.asarray(vectors) if old.shift or encoding.is_wide else vectors
             rows, shift = self._shifted_for(old, table.live[: old.table.count], given_rows)
-            extended = self._appended(rows, Rows("x", given_rows, shift), new_ids, progress)
+            extended = self._appended(rows, rows_in(encoding)("x", given_rows, shift), new_ids, progress)
             self._publish(Contents(extended, table, shift), old, progress)
         return new_ids
 
@@ -179,6 +187,8 @@ class Index(Saveable, Generic[Held]):
         return array
 
     def _queries(self, contents: Contents, given: AnyArray) -> Rows:
+        if self._metric.is_wide and isinstance(given, np.ndarray):
+            return WideRows("q", given)
         if self._metric.invariance == "translation":  # the index's own shift takes the place of a call's
             return Rows("q", np.asarray(given) if contents.shift else given, contents.shift)
         return float32_rows(self._metric.invariance, q=given)[0]

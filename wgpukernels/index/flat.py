@@ -14,7 +14,7 @@ from ..runtime.device import current_device
 from ..runtime.launcher import Batch
 from ..runtime.recorded_calls import RecordedCalls
 from ..selection.lists import MAX_ITEMS
-from .base import Contents, Index
+from .base import Contents, Index, stored_metric
 from .codecs import codec_named
 from .files import Saved, Snapshot
 from .ids import IdTable
@@ -32,7 +32,7 @@ class _FlatContents(Contents):
 class FlatIndex(Index[_FlatContents]):
     """Vectors that stay on the GPU, searched exactly by cosine, euclidean or dot distance.
 
-    `storage="float16"` halves the memory; arithmetic is float32 either way.
+    `storage="float16"` halves the memory, and `"float64"` keeps rows as they are given.
     """
 
     _KIND, _VERSION = "flat", 1
@@ -43,7 +43,7 @@ class FlatIndex(Index[_FlatContents]):
             raise ValueError(f"dim is {dim:,}, and the limit is {device.max_dim:,}")
         spec, codec = index_metric(metric), codec_named(storage)
         rows = no_vectors(device, dim, codec.encoding.row_words(dim), codec)
-        super().__init__(spec, _FlatContents(rows, IdTable(), None))
+        super().__init__(stored_metric(spec, rows), _FlatContents(rows, IdTable(), None))
 
     @property
     def nbytes(self) -> int:
@@ -73,7 +73,7 @@ class FlatIndex(Index[_FlatContents]):
         if allow is None and not progress and RecordedSearch.suits(queries, rows, k):
             return contents.searches.run(
                 k,
-                lambda: RecordedSearch(metric, rows, k),
+                lambda: RecordedSearch(metric, rows, queries, k),
                 lambda search: search.run(queries, resident=resident),
             )
         batch = Batch(rows.storage.device)

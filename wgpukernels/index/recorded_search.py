@@ -17,11 +17,11 @@ from .stored import StoredRows
 class RecordedSearch:
     """The commands of one search, with its working memory: a score for each row, and its lists."""
 
-    def __init__(self, metric: MetricSpec, rows: StoredRows, k: int) -> None:
+    def __init__(self, metric: MetricSpec, rows: StoredRows, query: Rows, k: int) -> None:
         self.k = k
         self._recording = recording = Recording(rows.storage.device)
-        self._query = recording.scratch(rows.dim)
-        chunk = Chunk(self._query.buffer, 0, rows.dim, 1, rows.dim)
+        self._query = recording.scratch(query.stride)
+        chunk = Chunk(self._query.buffer, 0, query.stride, 1, rows.dim, query.encoding)
         lists = ExactSearch(recording, metric, rows).run(SCORE_EVERY_ROW, chunk, Wanted(k))
         self._buffer = ResultBuffer.empty(recording, k, 1)
         self._buffer.fill(recording, lists, k, ids=rows.ids)

@@ -30,7 +30,7 @@ def origin_of(shift: Shift | None, dim: int) -> Array:
 
 
 def first_shift(vectors: AnyArray, codec: Codec) -> Shift | None:
-    if not is_wide(vectors) or not vectors.size:
+    if not is_wide(vectors) or not vectors.size or codec.encoding.is_wide:
         return None
     rows = np.atleast_2d(vectors)
     if len(rows) >= _REPRESENTATIVE_ROWS:
@@ -81,13 +81,13 @@ def unshift(
     return shift_of(origin)
 
 
-def restored(stored: Array, shift: Shift) -> Array:
+def restored(stored: Array, origin: Array) -> Array:
     """Put the whole offset back in float32, unless that would blur the rows together."""
-    exact = stored + shift.origin.astype(np.float64)
+    exact = stored + origin.astype(np.float64)
     rounded = narrow("the index", exact)
     if _is_blurred(stored, rounded, np.abs(rounded - exact).max(initial=0)):
         raise ValueError(
-            f"the index's rows lie close together at up to {np.abs(shift.origin).max():.6g} from the origin, "
+            f"the index's rows lie close together at up to {np.abs(exact).max():.6g} from the origin, "
             "where float32 cannot keep them apart; subtract that offset from the rows, and build again"
         )
     return rounded

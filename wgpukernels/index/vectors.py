@@ -13,7 +13,7 @@ from ..runtime.buffers import Span
 from ..runtime.device import Device, check_process
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
-from ..runtime.limits import ceil_div, round_up
+from ..runtime.limits import WORD, ceil_div, round_up
 from ..runtime.shaders import kernel
 from ..runtime.storage import Storage
 from ..runtime.transfer import download, upload
@@ -140,8 +140,8 @@ def encoded_rows(stored: StoredRows, rows: Array) -> Array:
 
 
 def decoded_rows(stored: StoredRows, rows: Array) -> Array:
-    """Give the rows with these ascending numbers as float32."""
-    vectors = np.empty((len(rows), stored.dim), np.float32)
+    """Give the rows with these ascending numbers as the codec decodes them."""
+    vectors = np.empty((len(rows), stored.dim), stored.codec.dtype)
     for places, encoded in _pieces(stored, rows):
         vectors[places] = stored.codec.decode(encoded, stored.dim)
     return vectors
@@ -157,7 +157,13 @@ def _pieces(stored: StoredRows, rows: Array) -> Iterator[tuple[slice, Array]]:
         raise lost_for_good()
     batch, picked = Batch(stored.storage.device), replace(stored, count=len(rows), picks=rows)
     limits = batch.device.limits
-    for part in picked.partition(limits).parts(limits.staging_words // stored.dim):
-        chunk = prepare(batch, picked.stage(batch, part), PLAIN, padded=False)
-        values = download(batch, Span(chunk.buffer, 0, len(part) * stored.dim)).view(np.float32)
+    words = stored.dim * np.dtype(stored.codec.dtype).itemsize // WORD
+    for part in picked.partition(limits).parts(limits.staging_words // words):
+        chunk = picked.stage(batch, part)
+        if stored.codec.encoding.is_wide:
+            span = batch.scratch(len(part) * words)
+            _write(batch, replace(stored, stride=words), chunk, range(len(part)), span, None)
+        else:
+            span = Span(prepare(batch, chunk, PLAIN, padded=False).buffer, 0, len(part) * words)
+        values = download(batch, span).view(stored.codec.dtype)
         yield slice(part.start, part.stop), stored.codec.encode(values.reshape(len(part), stored.dim))

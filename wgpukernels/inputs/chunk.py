@@ -16,29 +16,38 @@ class Encoding(NamedTuple):
     """How a row's values lie in words. `wgsl/lib/encoding.wgsl` says what the part must define."""
 
     part: str  # a file in wgsl/lib/encodings/
-    bits: int  # of one value: a power of two, up to 32
+    bits: int  # of one value: a power of two, up to 64
     scaled: bool = False  # each row has a float32 scale after its values
 
     @property
+    def is_wide(self) -> bool:
+        """Whether it holds more than float32 does."""
+        return self.bits > 32
+
+    @property
     def per_word(self) -> int:
-        return 32 // self.bits
+        return max(32 // self.bits, 1)
 
     @property
     def quad_words(self) -> int:
-        """The words that one load takes to get four values."""
+        """The words that must be loaded to get four values."""
         return max(self.bits // 8, 1)
+
+    def words(self, dim: int) -> int:
+        return ceil_div(dim * self.bits, 32)
 
     def scale_word(self, dim: int) -> int:
         """Give the place of a row's scale: after its values, which are padded to 16 bytes."""
-        return round_up(ceil_div(dim, self.per_word), 4)
+        return round_up(self.words(dim), 4)
 
     def row_words(self, dim: int) -> int:
         """Give the words of a stored row. Packed values are padded to whole loads."""
-        words = self.scale_word(dim) + 1 if self.scaled else ceil_div(dim, self.per_word)
+        words = self.scale_word(dim) + 1 if self.scaled else self.words(dim)
         return round_up(words, self.quad_words) if self.per_word > 1 else words
 
 
 FLOAT32 = Encoding("float32.wgsl", 32)
+FLOAT64 = Encoding("float64.wgsl", 64)
 BITS = Encoding("bits.wgsl", 1)
 
 
@@ -82,7 +91,7 @@ class Chunk(NamedTuple):
 
     @property
     def is_aligned(self) -> bool:
-        """Whether a kernel can read every four values with one load."""
+        """Whether a kernel can read every four values with whole loads."""
         whole_loads = self.zero_padded or self.dim % 4 == 0
         return whole_loads and (self.offset | self.stride) % self.encoding.quad_words == 0
 

@@ -23,27 +23,17 @@ Invariance = Literal[
 ]
 
 _BLOCK_VALUES = 1 << 22
-_RANKED_VALUES = 1 << 17
 _SAMPLE_ROWS = 32
 _COMFORTABLE_EXPONENT = 60
-_SMALLEST_NORMAL_BITS = 0x00800000
 
 
 def float32_rows(invariance: Invariance, **arrays: AnyArray) -> list[Rows]:
     """Give the rows of each named operand, changed only in ways that the metric cannot see."""
-    operands = list(arrays.values())
     transform: Transform | None = None
-    if any(is_wide(array) for array in operands) and all(array.size for array in operands):
-        hosts = [np.atleast_2d(array) for array in operands if isinstance(array, np.ndarray)]
-        if invariance == "translation" and len(hosts) == len(operands):
-            transform = Shift.common_to(hosts)
-        elif invariance == "relabelling" and not all(map(fits_float32, hosts)):
-            if len(hosts) == len(operands):
-                labelled = zip(arrays.items(), _labels(hosts), strict=True)
-                return [Rows(name, labels.reshape(array.shape)) for (name, array), labels in labelled]
+    if any(is_wide(array) for array in arrays.values()) and all(array.size for array in arrays.values()):
+        transform = _ROW_TRANSFORMS.get(invariance)
+        if invariance == "relabelling" and any(isinstance(each, DeviceArray) for each in arrays.values()):
             transform = _unmatched_as_nan
-        else:
-            transform = _ROW_TRANSFORMS.get(invariance)
     return [Rows(name, array, transform) for name, array in arrays.items()]
 
 
@@ -150,45 +140,30 @@ def _survives_narrowing(rows: Array) -> Array:
 
 def fits_float32(array: AnyArray) -> bool:
     """Tell whether narrowing keeps every value."""
-    if isinstance(array, DeviceArray) or not is_wide(array):
+    if isinstance(array, DeviceArray) or not is_wide(array) or is_small_integers(array):
         return True
     rows = np.atleast_2d(array)
-    if rows.dtype.kind in "iu" and rows.min(initial=0) >= -(2**24) and rows.max(initial=0) <= 2**24:
-        return True
     return all(_survives_narrowing(block).all() for block in [rows[:_SAMPLE_ROWS], *row_blocks(rows)])
+
+
+def is_small_integers(array: AnyArray) -> bool:
+    """Tell whether it holds only integers that float32 has with no gaps between them."""
+    if isinstance(array, DeviceArray) or array.dtype.kind not in "iu":
+        return False
+    rows, small = np.atleast_2d(array), []
+
+    def check(some: slice) -> None:
+        small.append(rows[some].min(initial=0) >= -(2**24) and rows[some].max(initial=0) <= 2**24)
+
+    check(slice(_SAMPLE_ROWS))
+    if all(small):
+        in_parallel(check, len(rows), rows.nbytes)
+    return all(small)
 
 
 def _unmatched_as_nan(rows: Array) -> Array:
     """The other operand is float32, so a value that float32 lacks equals nothing."""
     return np.where(_survives_narrowing(rows), rows, np.nan)
-
-
-def _labels(arrays: list[Array]) -> list[Array]:
-    """Give float32 values that are equal exactly where these are: zero, or each one's rank in its column."""
-    # NumPy would compare int64 with uint64 as float64.
-    common = object if {array.dtype.kind for array in arrays} == {"i", "u"} else None
-    labels = np.empty((arrays[0].shape[1], sum(map(len, arrays))), np.float32)
-
-    def label(columns: slice) -> None:
-        # Many columns a step: threads that make many short NumPy calls only queue for the GIL.
-        for part in split(range(len(labels))[columns], _RANKED_VALUES // labels.shape[1]):
-            some = slice(part.start, part.stop)
-            values = np.concatenate([array[:, some] for array in arrays], dtype=common)
-            _rank_rows(np.ascontiguousarray(values.T), labels[some])
-
-    in_parallel(label, len(labels), labels.nbytes)
-    return np.split(labels.T, np.cumsum([len(array) for array in arrays[:-1]], dtype=int))
-
-
-def _rank_rows(values: Array, labels: Array) -> None:
-    order = values.argsort(axis=1)
-    order += np.arange(0, values.size, values.shape[1])[:, None]
-    ascending = values.take(order)
-    ranks = np.full(values.shape, _SMALLEST_NORMAL_BITS, np.uint32)
-    ranks[:, 1:] += np.cumsum(ascending[:, 1:] != ascending[:, :-1], axis=1, dtype=np.uint32)
-    labels.view(np.uint32).put(order, ranks)
-    labels[values == 0] = 0
-    labels[values != values] = np.nan
 
 
 _ROW_TRANSFORMS: dict[Invariance, Transform] = {

@@ -15,10 +15,13 @@ from ..runtime.limits import Limits, ceil_div, split
 from ..runtime.storage import Storage
 from ..runtime.transfer import upload
 from .arrays import AnyArray, narrow
-from .chunk import BITS, FLOAT32, Chunk
+from .chunk import BITS, FLOAT32, FLOAT64, Chunk, Encoding
 
 # Rewrites some rows of a host array before they are narrowed to float32. Several threads may call it at once.
 Transform = Callable[[Array], Array]
+
+_CHECKED_VALUES = 1 << 22
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 class Partition(NamedTuple):
@@ -76,20 +79,23 @@ class Rows:
         self._columns: int = array.shape[-1] if columns is None else columns
         self.dim = self._columns if dim is None else dim
         self.resident = isinstance(array, DeviceArray)
-        self.stride: int = array.shape[-1] if self.resident else ceil_div(self.dim, self.encoding.per_word)
+        self.stride: int = array.shape[-1] if self.resident else self.encoding.words(self.dim)
         self.weights: Buffer | None = None
         self._transform = transform
 
     def first_columns(self, columns: int) -> "Rows":
         if columns == self._columns:
             return self
-        return Rows(self.name, self.array, self._transform, columns=columns)
+        return type(self)(self.name, self.array, self._transform, columns=columns)
 
     def partition(self, limits: Limits) -> Partition:
         if not isinstance(self.array, DeviceArray) or not self.stride:
-            return Partition(
-                self.dim, [0, self.count], limits.chunk_words // max(self.stride, 1), self.resident
+            # Wide rows get twice the room, so that they are cut, and searched, as float32 rows are.
+            longest = min(
+                limits.chunk_words // max(min(self.stride, self.dim), 1),
+                limits.page_words // max(self.stride, 1),
             )
+            return Partition(self.dim, [0, self.count], longest, self.resident)
         storage, words = location(self.array)
         page_ends = range(
             storage.page_words - words.start % storage.page_words, len(words), storage.page_words
@@ -112,6 +118,9 @@ class Rows:
         upload(batch, self.read, rows, self.stride, target)
 
     def read(self, rows: slice) -> Array:
+        return narrow(self.name, self._transformed(rows))
+
+    def _transformed(self, rows: slice) -> Array:
         values = np.atleast_2d(self.array)[rows, : self._columns]
         if self._transform:
             shape, values = (len(values), self.dim), self._transform(values)
@@ -119,7 +128,34 @@ class Rows:
                 raise ValueError(
                     f"a transform gave rows of {self.name} the shape {values.shape}, not {shape}"
                 )
-        return narrow(self.name, values)
+        return values
+
+
+class WideRows(Rows):
+    """A host array as float64, so that kernels can take differences with no rounding."""
+
+    encoding = FLOAT64
+    checks_range = True  # a search turns this off, since its kernels notice what float32 cannot hold
+
+    def read(self, rows: slice) -> Array:
+        values = self._transformed(rows)
+        if self.checks_range or values.itemsize > 8:
+            check_range(self.name, values)
+        with np.errstate(under="ignore"):
+            return values.astype(np.float64, copy=False)
+
+    def refuse_out_of_range(self) -> None:
+        for part in split(range(self.count), _CHECKED_VALUES // self.dim):
+            check_range(self.name, self._transformed(slice(part.start, part.stop)))
+
+
+class LabelRows(Rows):
+    """A host array as the 64-bit labels that its transform gives."""
+
+    encoding = FLOAT64
+
+    def read(self, rows: slice) -> Array:
+        return self._transformed(rows)
 
 
 class BitRows(Rows):
@@ -132,3 +168,14 @@ class BitRows(Rows):
         words = np.zeros((len(packed), self.stride), np.uint32)
         words.view(np.uint8)[:, : packed.shape[1]] = packed
         return words
+
+
+def rows_in(encoding: Encoding) -> type[Rows]:
+    """Give the class that keeps as much of a host array as this encoding can hold."""
+    return WideRows if encoding.is_wide else Rows
+
+
+def check_range(name: str, values: Array) -> None:
+    """Refuse a finite value that float32 cannot hold, with no copy if there is none."""
+    if not -_FLOAT32_MAX <= float(values.min(initial=0)) <= float(values.max(initial=0)) <= _FLOAT32_MAX:
+        narrow(name, values)

@@ -1,6 +1,6 @@
 """What a kernel computes for one pair of rows: how each row is prepared, the terms, and the last step."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..runtime.limits import ceil_div
 
@@ -15,9 +15,19 @@ class Form(NamedTuple):
     stats_words: int = 1
     takes_factors: bool = False  # with `w=`, it multiplies each value by its factor: see weighting.py
     in_place_part: str = ""  # a file in wgsl/tiles/lib/stream/ that reads such rows without packing them
+    parts: int = 1  # the words that a value is taken apart into
+    join: str = ""  # for several parts, the functions of wgsl/metrics/lib/joins.wgsl that give `a` and `b`
+
+    @property
+    def value_words(self) -> int:
+        """The room for a value's parts."""
+        return 1 << (self.parts - 1).bit_length()
 
     def words(self, dim: int) -> int:
-        return max(ceil_div(dim, self.per_word), 1)
+        return max(ceil_div(dim, self.per_word), 1) * self.value_words
+
+    def each_part(self, pattern: str) -> list[str]:
+        return [pattern.format(part) for part in range(self.parts)]
 
 
 PLAIN = Form("plain.wgsl", takes_factors=True, in_place_part="plain_rows.wgsl")
@@ -27,6 +37,11 @@ DISTRIBUTION = Form("distribution.wgsl")
 TRUTH = Form("truth.wgsl")
 BITS = Form("bits.wgsl", "u32", per_word=32)
 LABEL = Form("label.wgsl", "u32")
+WIDE_LABEL = Form("wide_label.wgsl", "u32", parts=2, join="labels")
+# Wide rows for a formula of `a - b`: to 24 bits, to 48, and exactly.
+ONE_FLOAT = PLAIN._replace(part="split.wgsl")
+TWO_FLOATS = ONE_FLOAT._replace(parts=2, join="two_floats")
+THREE_FLOATS = ONE_FLOAT._replace(parts=3, join="three_floats")
 
 # A running sum can lose half an ulp on every term: d * 2^-24 of its value, or d * 2^-25 of a cosine, which
 # stays below 1. The bound is d * 2^-25 for all errors together, so long rows are summed in this many blocks.
@@ -45,7 +60,7 @@ class Formula(NamedTuple):
     form: Form
     accumulate: str
     finish: str = "sum"
-    cost: int = 2  # the time of a term, in multiply-adds; it sizes submissions and chooses the tile
+    cost: int = 2  # the time of a word's term, in multiply-adds; it sizes submissions and chooses the tile
     more_sums: tuple[str, ...] = ()  # up to three; `finish` calls them sum1, sum2 and sum3
     sum_type: str = "f32"
     maximum: bool = False  # partial sums combine by `max`
@@ -55,7 +70,8 @@ class Formula(NamedTuple):
     weighted: bool = False  # its terms can name the feature's weight, `w`
     search_finish: str = "{}"  # replaces `finish` in searches, which cannot rank NaN; {} stands for `finish`
     rescue: "Formula | None" = None  # redoes the pairs whose sums left float32's range
-    needed_when: str = ""  # in a rescue, the test of the first attempt's `distance` and both rows' `stats`
+    needed_when: str = ""  # in a rescue, the test of the last attempt's `distance` and both rows' `stats`
+    search_rescue: "Formula | None" = None  # replaces `rescue` in searches
 
     @property
     def terms(self) -> tuple[str, ...]:
@@ -64,6 +80,18 @@ class Formula(NamedTuple):
     @property
     def sums(self) -> range:
         return range(1 + len(self.more_sums))
+
+    @property
+    def attempts(self) -> "tuple[Formula, ...]":
+        """Itself, and each rescue in turn."""
+        return self, *(self.rescue.attempts if self.rescue else ())
+
+    def throughout(self, **changes: Any) -> "Formula":
+        """Change fields of this formula and of all its rescues."""
+        rescue, search_rescue = (
+            each and each.throughout(**changes) for each in (self.rescue, self.search_rescue)
+        )
+        return self._replace(**changes, rescue=rescue, search_rescue=search_rescue)
 
     @property
     def in_place_part(self) -> str:

@@ -59,12 +59,22 @@ def inner_product(sign: str = "") -> Formula:
 
 
 def angular(form: Form) -> Formula:
-    """One minus the product of unit rows. A row with no direction is zero, so a search finds it at 1."""
+    """One minus the product of unit rows. A row with no direction is zero, so a search finds it at 1.
+
+    A search redoes the nearest pairs by differences, so that equal rows are at 0.
+    """
+    chord = Formula(
+        form,
+        "fma(a - b, a - b, sum)",
+        "chord_distance(sum, row_stats | column_stats, params.dim)",
+        needed_when="is_nearly_parallel(distance, params.dim)",
+    )
     return PRODUCT._replace(
         form=form,
         finish="cosine_distance(sum, row_stats | column_stats)",
         blocks=COSINE_BLOCKS,
         search_finish="clamp(1.0 - sum, 0.0, 2.0)",
+        search_rescue=chord,
     )
 
 

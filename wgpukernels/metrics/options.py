@@ -11,7 +11,7 @@ from ..inputs.arrays import AnyArray, option_table
 from ..runtime.host import Array
 from . import formulas
 from .moments import Whitening, inverse_covariance, variances
-from .spec import MetricSpec, Weighting
+from .spec import MetricSpec, Norm, Weighting
 from .weighting import by_power, with_weights
 
 # Scaled differences are below 4, and 4^32 times a weight and the longest row still fits float32.
@@ -42,6 +42,7 @@ def with_exponent(
         weighting=Weighting(
             formulas.minkowski(whole_power, weighted=True), by_power(p, whole=whole_power > 0)
         ),
+        norm=Norm(p) if p >= 1 else None,
         constants={"p": p},
         error_scale=1 / min(p, 1),
     )

@@ -7,18 +7,20 @@ from typing import Any
 import numpy as np
 
 from ..inputs.arrays import AnyArray, check_width, option_table
-from ..inputs.float32_conversion import float32_rows, weighted_float32_rows
+from ..inputs.float32_conversion import fits_float32, float32_rows, weighted_float32_rows
 from ..inputs.row_checks import check_weighted_range
-from ..inputs.rows import BitRows, Rows, Transform
+from ..inputs.rows import BitRows, Rows, Transform, WideRows
+from ..inputs.wide import label_rows, may_round, wide_rows
 from ..runtime.device import Device
 from ..runtime.host import Array
 from ..runtime.limits import round_up
 from ..runtime.storage import upload_table
 from ..runtime.tuning import TILE_STEP
-from .formula import BITS
+from .formula import BITS, WIDE_LABEL
 from .spec import MetricSpec
 from .table import METRICS
 from .weighting import with_weights
+from .wide import widened
 
 
 def _named(metric: object) -> MetricSpec | None:
@@ -30,20 +32,38 @@ def _named(metric: object) -> MetricSpec | None:
     return METRICS.get(name) or next((row for row in METRICS.values() if name in row.aliases), None)
 
 
+def metric_name(metric: object) -> str | None:
+    """Give the name that this alias stands for, if any."""
+    spec = _named(metric)
+    return spec.name if spec else None
+
+
 def index_metric(metric: object) -> MetricSpec:
     """Find a metric that indexes support."""
-    named = _named(metric)
-    for row in METRICS.values():
-        if row.index and (row is named or str(metric).lower() in row.index.aliases):
-            return row
+    if (named := _named(metric)) and named.index:
+        return named
     supported = ", ".join(name for name, row in METRICS.items() if row.index)
     raise ValueError(f"metric must be one of {supported}, got {metric!r}")
 
 
 def resolve_metric(metric: object, options: Mapping[str, Any], operands: list[AnyArray]) -> MetricSpec:
-    """Apply a call's options to the metric that it names."""
+    """Apply a call's options to the metric that it names, and suit it to the operands' types."""
     if not (spec := _named(metric)):
         raise ValueError(f"unknown metric {metric!r}; choose from {', '.join(sorted(METRICS))}")
+    return for_operands(_configured(spec, options, operands), operands)
+
+
+def for_operands(metric: MetricSpec, operands: list[AnyArray]) -> MetricSpec:
+    """Choose the form of the rows that keeps what the metric compares."""
+    if (metric.invariance == "translation" or metric.norm) and any(map(may_round, operands)):
+        return widened(metric, operands[0].shape[-1])
+    on_host = all(isinstance(array, np.ndarray) for array in operands)
+    if metric.invariance == "relabelling" and on_host and not all(map(fits_float32, operands)):
+        return replace(metric, formula=metric.formula.throughout(form=WIDE_LABEL))
+    return metric
+
+
+def _configured(spec: MetricSpec, options: Mapping[str, Any], operands: list[AnyArray]) -> MetricSpec:
     for option, value in options.items():
         if option not in spec.options and not (option == "w" and (spec.weighting or value is None)):
             raise TypeError(f"metric {spec.name!r} takes no argument {option!r}")
@@ -60,10 +80,14 @@ def resolve_metric(metric: object, options: Mapping[str, Any], operands: list[An
 
 
 def operand_rows(metric: MetricSpec, device: Device, **arrays: AnyArray) -> list[Rows]:
-    """Give each named operand's rows, as a resolved metric's formula takes them."""
+    """Give the named operands' rows as a resolved metric's formula takes them: left first, and right last."""
     weights = metric.column_weights
     if metric.transform:
-        operands = _transformed(metric.transform, device, arrays)
+        operands = _transformed(metric.transform, WideRows if metric.is_wide else Rows, device, arrays)
+    elif metric.is_wide:
+        operands = wide_rows(arrays)
+    elif metric.formula.form == WIDE_LABEL:
+        operands = label_rows({name: np.asarray(array) for name, array in arrays.items()})
     elif weights is not None:
         operands = weighted_float32_rows(metric.invariance, weights.prod(axis=1), **arrays)
     elif metric.formula.form == BITS:
@@ -86,7 +110,9 @@ def operand_rows(metric: MetricSpec, device: Device, **arrays: AnyArray) -> list
     return operands
 
 
-def _transformed(transform: Transform, device: Device, arrays: dict[str, AnyArray]) -> list[Rows]:
+def _transformed(
+    transform: Transform, kind: type[Rows], device: Device, arrays: dict[str, AnyArray]
+) -> list[Rows]:
     """A transform runs on the host, so resident rows are downloaded. One row is tried, to learn the width."""
     hosts = {name: np.asarray(array) for name, array in arrays.items()}
     name, largest = max(hosts.items(), key=lambda item: item[1].size)
@@ -96,4 +122,4 @@ def _transformed(transform: Transform, device: Device, arrays: dict[str, AnyArra
 
     probe = in_float64(np.atleast_2d(largest)[:1])
     check_width(device, **{f"{name}, once transformed,": probe})
-    return [Rows(name, array, in_float64, dim=probe.shape[1]) for name, array in hosts.items()]
+    return [kind(name, array, in_float64, dim=probe.shape[1]) for name, array in hosts.items()]

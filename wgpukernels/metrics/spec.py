@@ -13,7 +13,7 @@ from ..inputs.float32_conversion import Invariance
 from ..inputs.rows import Transform
 from ..runtime.host import Array
 from ..runtime.shaders import Params
-from .formula import PLAIN, UNIT, Formula
+from .formula import PLAIN, THREE_FLOATS, UNIT, Formula
 
 
 class Family(Enum):
@@ -47,12 +47,18 @@ class Weighting(NamedTuple):
     invariance: Invariance | None = None  # if weights change it
 
 
+class Norm(NamedTuple):
+    """The metric is the p-norm of a - b for this `order` of at least 1, or its square."""
+
+    order: float
+    squared: bool = False
+
+
 class IndexSupport(NamedTuple):
     """What an index needs to know of a metric."""
 
     similarity: str  # a WGSL expression of `distance`, for `similarity_scores`
     coincident: float | None = 0.0  # rows no further apart are the same point, up to rounding
-    aliases: tuple[str, ...] = ()  # that only indexes take
 
 
 # Applies a call's options to a metric. It also gets the operands, for defaults that come from the data.
@@ -67,8 +73,9 @@ class MetricSpec:
     formula: Formula
     aliases: tuple[str, ...] = ()
     family: Family = Family.GENERAL
-    invariance: Invariance = "none"  # "translation" permits the shift of wide input
-    # Rewrites float64 rows on the host, and may change their width. Its result is narrowed with no shift.
+    invariance: Invariance = "none"  # with "translation", the formula may name its operands only in `a - b`
+    norm: Norm | None = None  # bounds the error of rounding wide rows; without it they are never rounded
+    # Rewrites float64 rows on the host, and may change their width. Its result is not shifted.
     transform: Transform | None = None
     bool_formula: Formula | None = None  # a faster one for when both operands have dtype bool
     weighting: Weighting | None = None  # without one, `w=` is refused
@@ -87,7 +94,7 @@ class MetricSpec:
         if not self.index:
             return
         formula = self.formula
-        one_plain_sum = formula.form in (PLAIN, UNIT) and not (
+        one_plain_sum = formula.form in (PLAIN, THREE_FLOATS, UNIT) and not (
             formula.more_sums or formula.maximum or formula.finds_peak
         )
         if not one_plain_sum or self.transform or self.options:
@@ -98,7 +105,9 @@ class MetricSpec:
 
     @cached_property
     def search_formula(self) -> Formula:
-        return self.formula._replace(finish=self.formula.search_finish.format(self.formula.finish))
+        formula = self.formula
+        finish = formula.search_finish.format(formula.finish)
+        return formula._replace(finish=finish, rescue=formula.search_rescue or formula.rescue)
 
     @property
     def params(self) -> Params:
@@ -109,6 +118,11 @@ class MetricSpec:
     def by_direction(self) -> bool:
         """Whether it compares rows at norm 1."""
         return self.formula.form == UNIT
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether it takes exact differences of float64 rows: see wide.py."""
+        return self.formula.form == THREE_FLOATS
 
     @property
     def may_be_undefined(self) -> bool:

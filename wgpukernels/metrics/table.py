@@ -6,7 +6,7 @@ from functools import partial
 from . import formulas
 from .formula import CENTRED, PLAIN, UNIT, Formula
 from .options import EUCLIDEAN_WEIGHTING, with_exponent, with_variances, with_whitening
-from .spec import Family, IndexSupport, MetricSpec, Weighting
+from .spec import Family, IndexSupport, MetricSpec, Norm, Weighting
 from .weighting import by_power, in_the_mean, in_the_norm, masking, relative
 
 # `max` drops NaN, as SciPy's chebyshev does.
@@ -18,6 +18,7 @@ _EUCLIDEAN = MetricSpec(
     aliases=("l2", "euclid", "eu", "e"),
     family=Family.EUCLIDEAN,
     invariance="translation",
+    norm=Norm(2),
     weighting=EUCLIDEAN_WEIGHTING,
     index=IndexSupport("1.0 / (1.0 + distance)"),
 )
@@ -26,6 +27,7 @@ _CITYBLOCK = MetricSpec(
     formulas.cityblock(),
     aliases=("manhattan", "l1", "cblock", "cb", "c"),
     invariance="translation",
+    norm=Norm(1),
     weighting=Weighting(formulas.cityblock(weighted=True), by_power(1)),
 )
 _CHEBYSHEV = MetricSpec(
@@ -33,6 +35,7 @@ _CHEBYSHEV = MetricSpec(
     _LARGEST_DIFFERENCE,
     aliases=("chebychev", "cheby", "cheb", "ch"),
     invariance="translation",
+    norm=Norm(math.inf),
     weighting=Weighting(_LARGEST_DIFFERENCE, masking),
 )
 
@@ -67,11 +70,12 @@ _ROWS = (
         aliases=("sqeuclid", "sqe"),
         family=Family.SQUARED_EUCLIDEAN,
         invariance="translation",
+        norm=Norm(2, squared=True),
         weighting=Weighting(formulas.euclidean(squared=True, weighted=True), by_power(2)),
     ),
     _CITYBLOCK,
     _CHEBYSHEV,
-    # `with_exponent` replaces the formula and the weighting with those for a call's p.
+    # `with_exponent` replaces the formula, the norm and the weighting with those for a call's p.
     MetricSpec(
         "minkowski",
         formulas.minkowski(2),
@@ -86,6 +90,7 @@ _ROWS = (
         formulas.euclidean(),
         aliases=("se", "s"),
         invariance="translation",
+        norm=Norm(2),
         options=("V",),
         configure=with_variances,
     ),
@@ -94,14 +99,16 @@ _ROWS = (
         formulas.euclidean(),
         aliases=("mahal", "mah"),
         family=Family.EUCLIDEAN,
+        norm=Norm(2),
         options=("VI",),
         configure=with_whitening,
     ),
     MetricSpec(
         "dot",
         formulas.inner_product("0.0 - "),
+        aliases=("ip",),
         family=Family.INNER_PRODUCT,
-        index=IndexSupport("(1.0 - distance) * 0.5", coincident=None, aliases=("ip",)),
+        index=IndexSupport("(1.0 - distance) * 0.5", coincident=None),
     ),
     MetricSpec(
         "braycurtis", formulas.braycurtis(), weighting=Weighting(formulas.braycurtis("w * "), relative)

@@ -23,10 +23,9 @@ def with_weights(metric: MetricSpec, weighting: Weighting, weights: Array, argum
         if (bad := np.flatnonzero((np.isfinite(table) & (np.abs(table) > _FLOAT32.max)).any(axis=1))).size:
             raise ValueError(f"{argument} scales column {bad[0]} past float32's range; rescale it")
         table = table.astype(np.float32)
-    rescue = weighting.formula.rescue
     return replace(
         metric,
-        formula=weighting.formula._replace(weighted=True, rescue=rescue and rescue._replace(weighted=True)),
+        formula=weighting.formula.throughout(weighted=True),
         family=Family.ANGULAR if metric.family.is_angular else Family.GENERAL,
         invariance=weighting.invariance or metric.invariance,
         index=None,

@@ -47,8 +47,10 @@ class ExactSearch:
         self._job = Job(metric, vectors.partition(limits), limits, batch.tuning)
         self._stream = self._job.stream()
         # Rows that fit one chunk are uploaded once, and packed once for a prefilter's trial and its pass.
-        self._whole: Chunk | None = None
+        # Of more rows on the host, the first chunk is held from a trial until the pass has used it.
+        self._held: Chunk | None = None
         self._trial_rows: tuple[Pass, Packed] | None = None
+        self.most_queries = max(self._stream.most_prepared // 2, 1)
 
     def nearest(
         self, queries: Chunk, wanted: Wanted, receive: Receiver, chosen: Array | None = None
@@ -72,19 +74,26 @@ class ExactSearch:
         return lists
 
     def _passes_trial(self, step: Pass, queries: Chunk, wanted: Wanted) -> bool:
-        sample = queries.sample(self._job.tuning.tile_height)
-        self._advance(-sample.rows * self._vectors.count)
-        indices = download(self._batch, self.run(step, sample, wanted).span)[1::2]
-        return bool(
-            np.count_nonzero(indices == LEFT_OUT) <= self._job.tuning.int8_unproven_share * sample.rows
-        )
+        job, sample = self._job, queries.sample(self._job.tuning.tile_height)
+        blocks = search_blocks(job, step, sample.rows, wanted.k)
+        if not job.rows.resident:
+            self._held = held = self._held or self._vectors.stage(
+                self._batch, job.rows.parts(job.rows.rows)[0]
+            )
+            blocks = [block for block in blocks if block.rows.stop <= held.rows]
+        self._advance(-sample.rows * blocks[-1].rows.stop)
+        indices = download(self._batch, self._run(step, blocks, sample, wanted).span)[1::2]
+        return bool(np.count_nonzero(indices == LEFT_OUT) <= job.tuning.trial_unproven_share * sample.rows)
 
     def run(self, step: Pass, queries: Chunk, wanted: Wanted) -> Lists:
         """Give each query's best entries from one pass. An unproven list has one whose index is LEFT_OUT."""
+        return self._run(step, search_blocks(self._job, step, queries.rows, wanted.k), queries, wanted)
+
+    def _run(self, step: Pass, blocks: list[Block], queries: Chunk, wanted: Wanted) -> Lists:
         if self._trial_rows and self._trial_rows[0] is not step:
             self._trial_rows = None
         prepared, best = self._stream.prepare_queries(self._batch, queries), None
-        for block in search_blocks(self._job, step, queries.rows, wanted.k):
+        for block in blocks:
             if block.prefilter:
                 bands = self._prefiltered(step, block, queries, prepared, wanted)
             else:
@@ -140,9 +149,9 @@ class ExactSearch:
             batch.submit_paced()
             self._advance(len(band) * len(part))
 
-    def count(self, queries: Chunk, radius: float) -> Array:
+    def count(self, queries: Chunk, radius: float, *, coarse: bool) -> Array:
         """Give at least the number of rows within `radius` of each query, and not many more."""
-        for step in plan_count(self._job, queries.rows):
+        for step in plan_count(self._job, queries.rows, coarse=coarse):
             words = self._count(step, queries, self._widened(radius) if step.prefilter else radius)
             if not words[0]:
                 return words[1:]
@@ -179,16 +188,19 @@ class ExactSearch:
         return download(batch, counts)
 
     def _stage(self, part: range) -> Chunk:
-        if len(part) < self._vectors.count:
-            return self._vectors.stage(self._batch, part)
-        self._whole = self._whole or self._vectors.stage(self._batch, part)
-        return self._whole
+        if self._held and part.stop <= self._held.rows:
+            return self._held.part(part)
+        self._held = None
+        chunk = self._vectors.stage(self._batch, part)
+        if len(part) == self._vectors.count:
+            self._held = chunk
+        return chunk
 
     def _pack(self, step: Pass, chunk: Chunk) -> Packed:
         assert step.prefilter
         if self._trial_rows:
             return self._trial_rows[1]
         packed = step.prefilter.pack(self._batch, chunk, RIGHT)
-        if step.needs_trial and chunk is self._whole:
+        if step.needs_trial and chunk.rows == self._vectors.count:
             self._trial_rows = step, packed
         return packed

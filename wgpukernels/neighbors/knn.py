@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from ..inputs.arrays import AnyArray, check_width, real_matrix, real_rows
 from ..inputs.float32_conversion import fits_float32
 from ..inputs.row_checks import refuse_non_finite
-from ..inputs.rows import Rows
+from ..inputs.rows import Rows, WideRows
 from ..inputs.scalars import positive_int, threshold
-from ..metrics.resolution import operand_rows, resolve_metric
+from ..metrics.resolution import for_operands, operand_rows, resolve_metric
 from ..metrics.spec import MetricSpec
 from ..runtime.array import DeviceArray, device_for
 from ..runtime.launcher import Batch
@@ -80,16 +80,22 @@ def _operands(
         raise ValueError(
             "a search cannot rank NaN distances: w must be finite, V positive, and VI positive semi-definite"
         )
-    if metric.invariance == "relabelling" and not all(map(fits_float32, arrays.values())):
+    if metric.invariance == "relabelling" and resident and not all(map(fits_float32, arrays.values())):
         arrays = {name: np.asarray(array) for name, array in arrays.items()}  # labels need both at hand
+        metric = for_operands(metric, list(arrays.values()))
     if metric.invariance in ("truth", "relabelling"):  # narrowing would hide NaN and inf from the kernels
         for name, array in arrays.items():
             if isinstance(array, np.ndarray):
                 refuse_non_finite(name, array)
     left_rows, right_rows = operand_rows(metric, device, **arrays)
+    # Kernels take a value past float32's range for inf, so the host need not look for one until they meet it.
+    if isinstance(right_rows, WideRows):
+        right_rows.checks_range = False
     try:
         yield Batch(device), metric, left_rows, right_rows, resident
     except NotFiniteError:
         for name, array in arrays.items():
             refuse_non_finite(name, array)
+        if isinstance(right_rows, WideRows):
+            right_rows.refuse_out_of_range()
         raise

@@ -31,9 +31,12 @@ def search_progress(
     return progress_bar(progress, "pairs", pairs, brief=is_brief(batch.device.limits, pairs, dim))
 
 
-def query_parts(batch: Batch, queries: Rows, most: int) -> list[range]:
+def query_parts(batch: Batch, search: ExactSearch, queries: Rows, k: int) -> list[range]:
     limits = batch.device.limits
-    return queries.partition(limits).parts(min(most, limits.chunk_words // 2 // round_up(queries.dim, 4)))
+    most = min(
+        most_lists(limits, k), search.most_queries, limits.chunk_words // 2 // round_up(queries.dim, 4)
+    )
+    return queries.partition(limits).parts(most)
 
 
 def receive_in_place(
@@ -77,7 +80,7 @@ def nearest(
     with search_progress(batch, progress, pairs, vectors.dim) as advance:
         search = ExactSearch(batch, metric, vectors, advance)
         try:
-            for band in query_parts(batch, queries, most_lists(limits, k)):
+            for band in query_parts(batch, search, queries, k):
                 select_in_turns(batch, Wanted(k), partial(take, band, queries.stage(batch, band)))
         except NotFiniteError:
             refuse_non_finite(queries.name, queries.array)

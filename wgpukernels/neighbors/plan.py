@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ..inputs.rows import Partition
+from ..metrics.formula import ONE_FLOAT, THREE_FLOATS, TWO_FLOATS
 from ..metrics.spec import MetricSpec
 from ..runtime.limits import Limits, split
 from ..runtime.tuning import Tuning
@@ -60,14 +61,27 @@ def plan_search(job: Job, queries: int, k: int, *, continued: bool = False) -> l
     if continued or queries < fewest:
         return [SCORE_EVERY_ROW]
     passes = _int8_passes(job, queries, k)
-    for prefilter in float32_prefilters(tuning, job.metric, dim):
+    prefilters, trials = _prefilters(job, queries), job.metric.is_wide and queries >= tuning.trial_queries
+    if job.metric.is_wide and not trials:  # each pass that fails would cost as much as a trial saves
+        del prefilters[1:-1]
+    for prefilter in prefilters:
         ranked = prefilter.ranked_for(k)
-        if (
-            min(prefilter.most_rows(job.limits, dim), job.rows.rows)
-            >= tuning.prefilter_rows_per_group * ranked
-        ):
-            passes.append(Pass(prefilter, ranked, fewest))
+        if min(_most_rows(job, prefilter), job.rows.rows) >= tuning.prefilter_rows_per_group * ranked:
+            passes.append(Pass(prefilter, ranked, fewest, needs_trial=trials and prefilter.bounded))
     return [*passes, SCORE_EVERY_ROW]
+
+
+def _prefilters(job: Job, queries: int) -> list[Prefilter]:
+    dim = job.rows.dim
+    prefilters = [
+        each for each in float32_prefilters(job.tuning, job.metric, dim) if each.tiling.fits(job.limits, dim)
+    ]
+    small = job.metric.is_wide and queries * job.rows.rows * dim < job.tuning.rounding_terms
+    return prefilters[-1:] if small else prefilters
+
+
+def _most_rows(job: Job, prefilter: Prefilter) -> int:
+    return job.stream().most_rows(prefilter.most_rows(job.limits, job.rows.dim))
 
 
 def _int8_passes(job: Job, queries: int, k: int) -> list[Pass]:
@@ -113,15 +127,22 @@ def search_blocks(job: Job, step: Pass, queries: int, k: int) -> list[Block]:
         return Block(part, stream.bands(queries, rows, most_selected_scores(k, rows)), None)
 
     if prefilter:
-        return [block(part) for part in job.rows.parts(prefilter.most_rows(limits, job.rows.dim))]
+        return [block(part) for part in job.rows.parts(_most_rows(job, prefilter))]
     return [block(part) for part in stream.parts(job.rows, queries, limits.chunk_words // 2)]
 
 
-def plan_count(job: Job, queries: int) -> list[Pass]:
-    """Give the passes that count the rows within a radius. Each runs if the one before cannot be trusted."""
+def plan_count(job: Job, queries: int, *, coarse: bool = False) -> list[Pass]:
+    """Give the passes that count the rows within a radius. Each runs if the one before cannot be trusted.
+
+    The radius is `coarse` if rounding wide rows to float32 adds few rows to a count.
+    """
     if queries < job.tuning.fewest_tiled(job.rows.dim):
         return [SCORE_EVERY_ROW]
-    return [Pass(float32_prefilters(job.tuning, job.metric, job.rows.dim)[-1]), SCORE_EVERY_ROW]
+    tight = _prefilters(job, queries)[-1:]
+    if job.metric.is_wide:
+        enough = (ONE_FLOAT, TWO_FLOATS, THREE_FLOATS)[not coarse :]
+        tight = [each for each in _prefilters(job, queries) if each.tiling.formula.form in enough][:1]
+    return [*map(Pass, tight), SCORE_EVERY_ROW]
 
 
 def count_blocks(job: Job, step: Pass, queries: int) -> list[Block]:

@@ -1,23 +1,26 @@
 """Cheap passes that narrow a search to a few groups of rows. A group is the rows that one thread holds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from ..inputs.chunk import Chunk
 from ..metrics import formulas
-from ..metrics.formula import Form, Formula
+from ..metrics.formula import ONE_FLOAT, TWO_FLOATS, Form, Formula
 from ..metrics.spec import Family, MetricSpec
+from ..metrics.wide import rounding_error
 from ..runtime.buffers import Buffer
 from ..runtime.launcher import Batch, Buffers
 from ..runtime.limits import Limits, ceil_div, round_up
 from ..runtime.shaders import Params, kernel
-from ..runtime.tuning import Tuning
+from ..runtime.tuning import TILE_STEP, Tuning
 from ..tiles.packing import LEFT, Packed
 from ..tiles.tile_loop import BAND_TILES, TileLoop, panel_buffers
 
 # Ranked groups that may be suspect, or misplaced by rounding, before a query is unproven.
 SPARE_GROUPS = 3
+# Up to this width, two floats a value are off by under 2^-44 of a pair's largest coordinate in all.
+_TWO_FLOAT_DIM = 8
 
 
 class Prefilter(NamedTuple):
@@ -49,7 +52,7 @@ class Prefilter(NamedTuple):
         return max(min(self.most_packed(limits, dim), by_time), 1)
 
     def pack(self, batch: Batch, chunk: Chunk, side: int) -> Packed:
-        return self.tiling.pack(batch, chunk, side, params={"slack": slack(chunk.dim)})
+        return self.tiling.pack(batch, chunk, side, params={**self.constants, "slack": slack(chunk.dim)})
 
     def find_minima(self, batch: Batch, queries: Chunk, packed: Packed, rows: int, minima: Buffer) -> None:
         """Write each query's value for each group of the first `rows` packed rows."""
@@ -94,7 +97,8 @@ def slack(dim: int) -> float:
     """Bound the error of a.b as a share of |a||b|, and of |a|² + |b|² - 2a.b as a share of |a|² + |b|².
 
     A sum of d products is off by at most d * 2^-24 of the sum of their magnitudes. The norms and the
-    rescoring sum in eight or more parts, which adds under half as much. The rest covers single roundings.
+    rescoring sum in eight or more parts, which adds under half as much. The rest covers single roundings,
+    with those of wide rows to float32.
     """
     return (1.5 * dim + 96) * 2.0**-24
 
@@ -113,7 +117,30 @@ _SQUARES = formulas.euclidean(squared=True)
 def float32_prefilters(tuning: Tuning, metric: MetricSpec, dim: int) -> Sequence[Prefilter]:
     """Give the prefilters to try in turn. The last one is tight enough to count with."""
     prefilters = _for_family(tuning, metric.family, metric.search_formula, dim)
+    if metric.is_wide:
+        prefilters = [*prefilters[:-1], *_in_parts(tuning, metric, prefilters[-1], dim)]
     return [each._replace(constants=metric.params) for each in prefilters] if metric.constants else prefilters
+
+
+def _in_parts(tuning: Tuning, metric: MetricSpec, direct: Prefilter, dim: int) -> Iterator[Prefilter]:
+    """Give a prefilter by differences for wide rows, with more parts to a value each time."""
+
+    def by(form: Form, *, bounded: bool) -> Prefilter:
+        conclude = direct.conclude
+        if bounded and metric.norm:
+            lowered = f"max({{}} - {rounding_error(form)}, 0.0)"
+            conclude = (f"squared({lowered.format('sqrt({})')})" if metric.norm.squared else lowered).format(
+                conclude
+            )
+        formula = direct.tiling.formula.throughout(form=form)
+        return Prefilter(TileLoop.of(tuning, formula, dim), conclude, bounded, {})
+
+    if metric.norm:
+        if TWO_FLOATS.words(dim) > TILE_STEP:  # or the second float is free
+            yield by(ONE_FLOAT, bounded=True)
+        yield by(TWO_FLOATS, bounded=dim > _TWO_FLOAT_DIM)
+    if not metric.norm or dim > _TWO_FLOAT_DIM:
+        yield by(metric.formula.form, bounded=False)
 
 
 @lru_cache(16)

@@ -13,7 +13,7 @@ from ..metrics.spec import MetricSpec
 from ..runtime.array import DeviceArray
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
-from ..runtime.limits import Limits
+from ..runtime.limits import Limits, ceil_div
 from ..runtime.storage import Storage
 from ..runtime.transfer import download
 from ..selection.keys import key_of
@@ -23,6 +23,7 @@ from .exact import ExactSearch
 from .nearest import query_parts, search_progress
 
 _SIZE_ADVICE = "use a smaller radius, or search slices of the queries"
+_SAMPLED_QUERIES = 64
 
 
 def within(
@@ -50,8 +51,9 @@ def within(
 
     with search_progress(batch, progress, 2 * queries.count * vectors.count, vectors.dim) as advance:
         search = ExactSearch(batch, metric, vectors, advance)
-        parts = query_parts(batch, queries, most_lists(limits, 1))
-        bounds = [search.count(queries.stage(batch, part), radius) for part in parts]
+        parts = query_parts(batch, search, queries, 1)
+        coarse = _is_coarse(metric, queries, radius)
+        bounds = [search.count(queries.stage(batch, part), radius, coarse=coarse) for part in parts]
         room = sum(int(counts.sum(dtype=np.int64)) for counts in bounds)
         results = Results(batch, (room,), resident=resident, advice=_SIZE_ADVICE)
         for part, counts in zip(parts, bounds, strict=True):
@@ -65,6 +67,17 @@ def within(
         DeviceArray(Storage.of(batch.device, offsets), 0, offsets.shape, np.int64) if resident else offsets
     )
     return starts, results.values[:total], results.ids[:total]
+
+
+def _is_coarse(metric: MetricSpec, queries: Rows, radius: float) -> bool:
+    """Judge whether rounding wide rows widens the radius little. Hits are about as large as their queries."""
+    if not (metric.is_wide and metric.norm and queries.count) or queries.resident:
+        return False
+    sample = np.abs(queries.read(slice(0, None, ceil_div(queries.count, _SAMPLED_QUERIES))), dtype=np.float64)
+    with np.errstate(all="ignore"):
+        rounding = 2.0**-23 * sample.max() * queries.dim ** (1 / metric.norm.order)
+    # A count grows as the radius to the power of the data's dimension.
+    return bool(rounding * 4 * queries.dim <= max(radius, 0) ** (0.5 if metric.norm.squared else 1))
 
 
 def _bands(limits: Limits, counts: Array) -> Iterator[slice]:

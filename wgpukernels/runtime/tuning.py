@@ -67,6 +67,9 @@ class Tuning:
     expansion_dim: int = 256
     expansion_cancelled_share: float = 1 / 64  # redoing a pair takes about 30 times what expanding it saves
 
+    # Wide rows. With fewer terms, their exact differences cost less than trying float32 first.
+    rounding_terms: int = 1 << 30
+
     # The streaming loop. With more than a few queries, it pays to pack the rows for the tile loop.
     stream_threads: int = 64
     stream_queries: int = 8  # for a workgroup
@@ -93,8 +96,9 @@ class Tuning:
     int8_queries: int = 256
     int8_dim: int = 24
     int8_rows_per_group: int = 1500  # rescoring a group takes about half as long as prefiltering this many
-    # The int8 pass is dropped if its trial leaves more unproven, since those queries pay for two passes.
-    int8_unproven_share: float = 1 / 3
+    trial_queries: int = 256  # with fewer, trying a pass on a sample of them costs more than it can save
+    # A pass is dropped if its trial leaves more unproven, since those queries pay for two passes.
+    trial_unproven_share: float = 1 / 3
 
     # Recorded calls, which keep their working memory.
     recorded_words: int = 1 << 17  # in each operand of `cdist`, and in its result

@@ -1,11 +1,13 @@
 """Cutting an all-pairs job into blocks that fit a binding, a transfer and a submission."""
 
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import partial
 
 from ..inputs.chunk import Chunk
 from ..inputs.rows import Rows
+from ..metrics.formula import Form
 from ..metrics.spec import MetricSpec
+from ..metrics.wide import rounded_first
 from ..runtime.buffers import Buffer
 from ..runtime.launcher import Batch, Buffers
 from ..runtime.limits import ceil_div, round_up, split
@@ -13,27 +15,33 @@ from ..runtime.progress import progress_bar
 from ..runtime.shaders import kernel
 from .destination import Destination, DeviceDestination
 from .expansion import Expansion
-from .layout import MAX_CONDENSED_BLOCK_ROWS, Block, Layout, Placement
+from .layout import MAX_CONDENSED_BLOCK_ROWS, Block, Layout, Placement, stored_pairs, stored_rows
 from .packing import LEFT, RIGHT, Packed
+from .streaming import Stream
 from .tile_loop import BAND_TILES, TileLoop, panel_buffers
 
 
 class _Operand:
-    """A chunk of rows. It is packed on first use, so that an expansion can start before that."""
+    """A chunk of rows. It is packed in each form on first use, so that an expansion can start before that."""
 
     def __init__(self, job: "AllPairs", chunk: Chunk, side: int, expansion: Expansion | None = None) -> None:
         self._job = job
         self._chunk = chunk
         self._side = side
         self.shifted = expansion.shift(chunk, side) if expansion else None
+        self._packed: dict[Form, Packed] = {}
 
-    @cached_property
-    def packed(self) -> Packed:
-        return self._job.tiling.pack(self._job.batch, self._chunk, self._side)
+    def packed(self, form: Form) -> Packed:
+        if form not in self._packed:
+            job = self._job
+            self._packed[form] = job.packing[form].pack(
+                job.batch, self._chunk, self._side, params=job.metric.params
+            )
+        return self._packed[form]
 
 
 class AllPairs:
-    """The host side of `wgsl/tiles/pairs.wgsl` and `wgsl/tiles/rescue.wgsl`."""
+    """The host side of `wgsl/tiles/pairs.wgsl`."""
 
     def __init__(self, batch: Batch, metric: MetricSpec, left: Rows, right: Rows, layout: Layout) -> None:
         self.batch = batch
@@ -41,22 +49,36 @@ class AllPairs:
         self.left = left
         self.right = right
         self.layout = layout
-        self.tiling = TileLoop.of(batch.tuning, metric.formula, left.dim, may_unroll=True)
+        formula, tuning = metric.formula, batch.tuning
+        if metric.is_wide and metric.norm and left.count * right.count * left.dim >= tuning.rounding_terms:
+            formula = rounded_first(metric)
+        self._attempts = [
+            TileLoop.of(tuning, each, left.dim, may_unroll=each is formula) for each in formula.attempts
+        ]
+        # The first attempt in each form sets the depth of its panels.
+        self.packing = {each.formula.form: each for each in reversed(self._attempts)}
+        # Wide rows can need their exact differences for every pair, so blocks are sized for those.
+        self.tiling = self.packing[metric.formula.form]
 
     def run(self, destination: Destination, progress: bool | None) -> None:
+        limits, dim = self.batch.device.limits, self.left.dim
+        if not self.tiling.fits(limits, dim):
+            stream = Stream(limits, self.batch.tuning, self.metric.formula, self.metric.params, dim)
+            stream.score(self.batch, self.left, self.right, self.layout, destination, progress)
+            return
         # A result for the host is bound by its download, so an expansion would change its bits for no gain.
         job, expansion = (self.batch, self.metric, self.left, self.right), None
         if isinstance(destination, DeviceDestination) and Expansion.suits(*job):
             expansion = Expansion(*job)
         plan = list(self._plan(destination.block_items, expansion.tiling if expansion else self.tiling))
-        sizes = [self._pairs(Block(rows, columns)) for columns, bands in plan for rows in bands]
+        sizes = [stored_pairs(self.layout, Block(rows, columns)) for columns, bands in plan for rows in bands]
         with progress_bar(progress, "pairs", sum(sizes), brief=len(sizes) == 1) as advance:
             for columns, bands in plan:
                 right = _Operand(self, self.right.stage(self.batch, columns), RIGHT, expansion)
                 for rows, chunk in self._staged(bands):
                     left = _Operand(self, chunk, LEFT, expansion)
                     destination.write(Block(rows, columns), partial(self._launch, left, right, expansion))
-                    advance(self._pairs(Block(rows, columns)))
+                    advance(stored_pairs(self.layout, Block(rows, columns)))
             destination.finish()
 
     def _staged(self, bands: list[range]) -> Iterator[tuple[range, Chunk]]:
@@ -69,12 +91,6 @@ class AllPairs:
                 chunk = self.left.stage(self.batch, held)
             yield rows, chunk.part(range(rows.start - held.start, rows.stop - held.start))
 
-    def _pairs(self, block: Block) -> int:
-        rows, columns = block
-        if self.layout.condensed and rows.start >= columns.start:
-            return len(rows) * (2 * columns.stop - rows.start - rows.stop - 1) // 2
-        return len(rows) * len(columns)
-
     def _plan(self, block_items: int, first: TileLoop) -> Iterator[tuple[range, list[range]]]:
         """Give each chunk of columns with its bands of rows, sized for the loop that is tried `first`."""
         limits, tile, dim = self.batch.device.limits, self.tiling.tile, self.left.dim
@@ -84,13 +100,10 @@ class AllPairs:
         widest = min(chunk_rows, pairs // (BAND_TILES * tile.height))
         for columns in split(range(self.right.count), widest, tile.width):
             tallest = min(chunk_rows, pairs // round_up(len(columns), tile.width))
-            if not self.layout.condensed:
-                yield columns, split(range(self.left.count), tallest, tile.height)
-                continue
-            # A band lies wholly above the chunk's stretch of the diagonal, or starts on it.
-            tallest = min(tallest, MAX_CONDENSED_BLOCK_ROWS)
-            above = split(range(columns.start), tallest, tile.height)
-            yield columns, above + split(columns[:-1], tallest, tile.height)
+            if self.layout.condensed:
+                tallest = min(tallest, MAX_CONDENSED_BLOCK_ROWS)
+            runs = stored_rows(self.layout, range(self.left.count), columns)
+            yield columns, [band for run in runs for band in split(run, tallest, tile.height)]
 
     def _launch(
         self,
@@ -104,7 +117,7 @@ class AllPairs:
         tile_rows = ceil_div(placement.end_row, tile.height) - placement.first_row // tile.height
         first_column = placement.condensed * max(placement.first_row + placement.diagonal, 0)
         tile_columns = ceil_div(placement.columns, tile.width) - first_column // tile.width
-        groups, depth = tile_rows * tile_columns, self.tiling.depth(dim)
+        groups = tile_rows * tile_columns
         params = {
             **placement.params,
             **self.metric.params,
@@ -113,24 +126,22 @@ class AllPairs:
             "first_tile_column": first_column // tile.width,
             "dim": dim,
         }
-        declined: Buffers = {}
+        pending: Buffers = {}
         if expansion and left.shifted and right.shifted:
-            declined = {"declined": expansion.launch(left.shifted, right.shifted, output, groups, params)}
+            pending = {"pending": expansion.launch(left.shifted, right.shifted, output, groups, params)}
             batch.submit()
-        buffers = {**panel_buffers(left.packed, right.packed), "output": output}
-        if rescue := self.metric.formula.rescue:
-            buffers["marks"] = batch.scratch(groups).buffer
-        batch.launch(
-            kernel("tiles/pairs", tiling=self.tiling, after_expansion=bool(declined)),
-            {**buffers, **declined},
-            groups=groups,
-            params={**params, **self.tiling.params(depth)},
-        )
-        if rescue:
-            tiling = TileLoop.of(batch.tuning, rescue, dim)
+        for tiling in self._attempts:
+            form = tiling.formula.form
+            marks = {"marks": batch.scratch(groups).buffer} if tiling.formula.rescue else {}
             batch.launch(
-                kernel("tiles/rescue", tiling=tiling),
-                buffers,
+                kernel("tiles/pairs", tiling=tiling, follows=bool(pending)),
+                {
+                    **panel_buffers(left.packed(form), right.packed(form)),
+                    "output": output,
+                    **pending,
+                    **marks,
+                },
                 groups=groups,
-                params={**params, **tiling.params(depth)},
+                params={**params, **tiling.params(self.packing[form].depth(dim))},
             )
+            pending = {"pending": marks["marks"]} if marks else {}

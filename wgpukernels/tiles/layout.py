@@ -69,6 +69,24 @@ def extent(layout: Layout, block: Block) -> range:
     return range(layout.place(rows[0], columns[0]), layout.place(rows[-1], columns[-1]) + 1)
 
 
+def stored_rows(layout: Layout, rows: range, columns: range) -> list[range]:
+    """Give the rows with a stored pair among these columns, in runs that can be cut into blocks.
+
+    A condensed block lies wholly above its columns' stretch of the diagonal, or starts on it.
+    """
+    if not layout.condensed:
+        return [rows]
+    above = range(rows.start, min(rows.stop, columns.start))
+    return [run for run in (above, range(max(rows.start, columns.start), min(rows.stop, columns[-1]))) if run]
+
+
+def stored_pairs(layout: Layout, block: Block) -> int:
+    rows, columns = block
+    if layout.condensed and rows.start >= columns.start:
+        return len(rows) * (2 * columns.stop - rows.start - rows.stop - 1) // 2
+    return len(rows) * len(columns)
+
+
 class Placement(NamedTuple):
     """The part of a block that falls in one window of places: the inputs of `wgsl/lib/placement.wgsl`."""
 

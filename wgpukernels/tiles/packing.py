@@ -52,8 +52,16 @@ def pack(
     return Packed(values, stats, chunk.weights)
 
 
-def prepare(batch: Batch, chunk: Chunk, form: Form, *, padded: bool = True, side: int = LEFT) -> Chunk:
-    """Give the rows in a form, still row-major, and padded to whole vec4s."""
-    depth = round_up(form.words(chunk.dim), 4) if padded else chunk.dim
-    values, stats, weights = pack(batch, chunk, form, panel=1, depth=depth, side=side)
+def prepare(
+    batch: Batch,
+    chunk: Chunk,
+    form: Form,
+    *,
+    padded: bool = True,
+    side: int = LEFT,
+    params: Params | None = None,
+) -> Chunk:
+    """Give the rows in a form, still row-major, and padded to whole quads of values."""
+    depth = round_up(form.words(chunk.dim), 4 * form.value_words) if padded else chunk.dim
+    values, stats, weights = pack(batch, chunk, form, panel=1, depth=depth, side=side, params=params)
     return Chunk(values, 0, depth, chunk.rows, chunk.dim, zero_padded=padded, stats=stats, weights=weights)

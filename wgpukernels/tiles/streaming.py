@@ -1,5 +1,6 @@
 """Distances from a few queries to many rows: the host side of `wgsl/tiles/lib/stream.wgsl`."""
 
+import math
 from collections.abc import Hashable
 from functools import partial
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from ..runtime.progress import progress_bar
 from ..runtime.shaders import Params, kernel
 from ..runtime.tuning import Tuning
 from .destination import Destination
-from .layout import Block, Placement
+from .layout import Block, Layout, Placement, stored_pairs, stored_rows
 from .packing import RIGHT, prepare
 from .tile_loop import TERMS_PER_RESULT
 
@@ -47,25 +48,33 @@ class Stream:
         self._formula = formula
         self._constants = constants
         self._dim = dim
-        self._words = words = formula.form.words(dim)
-        self._most_prepared = limits.chunk_words // round_up(words, 4)  # rows in one working copy
+        words, value_words = formula.form.words(dim), formula.form.value_words
+        self._features = words // value_words  # or words of bits
+        self.most_prepared = limits.chunk_words // round_up(
+            words, 4 * value_words
+        )  # rows in one working copy
         terms = _SLOWDOWN * (words * formula.cost + TERMS_PER_RESULT)
         self.submission_pairs = max(limits.submission_terms // terms, 1)
 
     def parts(self, rows: Partition, queries: int, most_pairs: int) -> list[range]:
         """Cut the rows so that each part leaves room for a workgroup's queries."""
         most = min(self.submission_pairs, most_pairs) // min(queries, self._tuning.stream_queries)
-        return rows.parts(most if self._formula.in_place_part else min(most, self._most_prepared))
+        return rows.parts(self.most_rows(most))
+
+    def most_rows(self, wanted: int) -> int:
+        return wanted if self._formula.in_place_part else min(wanted, self.most_prepared)
 
     def bands(self, queries: int, rows: int, most_pairs: int) -> list[range]:
         most, unit = min(self.submission_pairs, most_pairs) // rows, self._tuning.stream_queries
         return split(range(queries), most, unit if most >= unit else 1)
 
     def prepare_queries(self, batch: Batch, queries: Chunk) -> Chunk:
-        return prepare(batch, queries, self._formula.form)
+        return prepare(batch, queries, self._formula.form, params=self._constants)
 
     def prepare_rows(self, batch: Batch, rows: Chunk) -> Chunk:
-        return rows if self._formula.in_place_part else prepare(batch, rows, self._formula.form, side=RIGHT)
+        if self._formula.in_place_part:
+            return rows
+        return prepare(batch, rows, self._formula.form, side=RIGHT, params=self._constants)
 
     def write(
         self,
@@ -99,7 +108,7 @@ class Stream:
         together = (
             1 if candidates or queries.rows == 1 else max(tuning.stream_queries // len(formula.sums), 1)
         )
-        shape = StreamShape(tuning.stream_threads, _team(self._words), together, rows.is_aligned)
+        shape = StreamShape(tuning.stream_threads, _team(self._features), together, rows.is_aligned)
         params = {"first_row": 0, "end_row": queries.rows, **params}
         query_tiles = ceil_div(int(params["end_row"] - params["first_row"]), together)
         optional = {"query_stats": queries.stats, "source_stats": rows.stats, "weights": queries.weights}
@@ -119,20 +128,35 @@ class Stream:
                 "query_tiles": query_tiles,
                 "first_prepared": queries.offset // queries.stride,
                 "query_quads": queries.stride // 4,
-                "quads": ceil_div(self._words, 4) if self._dim else 0,
+                "quads": ceil_div(self._features, 4) if self._dim else 0,
+                "zero": 0,
             },
         )
 
-    def score(self, batch: Batch, queries: RowSource, rows: RowSource, destination: Destination) -> None:
+    def score(
+        self,
+        batch: Batch,
+        queries: RowSource,
+        rows: RowSource,
+        layout: Layout,
+        destination: Destination,
+        progress: bool | None,
+    ) -> None:
         """Write every pair's score."""
-        limits, pairs = batch.device.limits, queries.count * rows.count
-        with progress_bar(None, "pairs", pairs, brief=pairs <= self.submission_pairs) as advance:
-            for chosen in queries.partition(limits).parts(self._most_prepared):
+        limits, pairs = batch.device.limits, math.prod(layout.shape)
+        with progress_bar(progress, "pairs", pairs, brief=pairs <= self.submission_pairs) as advance:
+            for chosen in queries.partition(limits).parts(self.most_prepared):
                 prepared = self.prepare_queries(batch, queries.stage(batch, chosen))
                 for part in self.parts(rows.partition(limits), len(chosen), destination.block_items):
                     chunk = self.prepare_rows(batch, rows.stage(batch, part))
-                    for band in self.bands(len(chosen), len(part), destination.block_items):
-                        write = partial(self.write, batch, prepared.part(band), chunk, flag_not_finite=False)
-                        destination.write(Block(chosen[band.start : band.stop], part), write)
-                        advance(len(band) * len(part))
+                    for run in stored_rows(layout, chosen, part):
+                        for band in self.bands(len(run), len(part), destination.block_items):
+                            block = Block(run[band.start : band.stop], part)
+                            some = prepared.part(
+                                range(block.rows.start - chosen.start, block.rows.stop - chosen.start)
+                            )
+                            destination.write(
+                                block, partial(self.write, batch, some, chunk, flag_not_finite=False)
+                            )
+                            advance(stored_pairs(layout, block))
             destination.finish()

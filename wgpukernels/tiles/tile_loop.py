@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ..inputs.chunk import Chunk
 from ..metrics.formula import Formula
 from ..runtime.launcher import Batch, Buffers
-from ..runtime.limits import WORD, Limits, ceil_div, round_up
+from ..runtime.limits import MAX_DIM, WORD, Limits, ceil_div, round_up
 from ..runtime.shaders import Params
 from ..runtime.tuning import TILE_STEP, Tuning
 from .packing import LEFT, Packed, pack
@@ -71,13 +71,15 @@ class TileLoop(NamedTuple):
 
     formula: Formula
     tile: Tile
-    unroll: int  # steps in one turn of the loop; with 2, the stages have fixed addresses
+    unroll: int  # steps in one turn of the loop; with more than 1, the stages have fixed addresses
     blocks: int
 
     @classmethod
     def of(cls, tuning: Tuning, formula: Formula, dim: int, *, may_unroll: bool = False) -> "TileLoop":
         threads = tuning.heavy_threads if formula.cost >= tuning.heavy_cost else tuning.light_threads
         unroll = 2 if may_unroll and formula.cost == 1 and dim >= tuning.unroll_dim else 1
+        if formula.form.words(dim) > MAX_DIM:  # keeps values of several words inside the loop budget
+            threads, unroll = tuning.heavy_threads, formula.form.value_words
         blocks = formula.blocks if dim * formula.blocks > _SHORT_SUM else 1
         return cls(formula, Tile(tuning.tile_height, tuning.tile_width, *threads), unroll, blocks)
 
@@ -85,9 +87,15 @@ class TileLoop(NamedTuple):
         """Give the words of a packed row."""
         return round_up(self.formula.form.words(dim), TILE_STEP * self.unroll)
 
+    def fits(self, limits: Limits, dim: int) -> bool:
+        """Tell whether a binding holds one panel. Only values of several words can fail."""
+        return max(self.tile.height, self.tile.width) * self.depth(dim) <= limits.page_words
+
     def block_length(self, depth: int) -> int:
-        """Give the most words that are summed in one block."""
-        return round_up(ceil_div(depth, self.blocks), TILE_STEP * self.unroll)
+        """Give the most words that are summed in one block. Blocks end at the same features in any form."""
+        return round_up(
+            ceil_div(depth, self.blocks), TILE_STEP * max(self.unroll, self.formula.form.value_words)
+        )
 
     def submission_pairs(self, limits: Limits, dim: int) -> int:
         return limits.submission_terms // (self.depth(dim) * self.formula.cost + TERMS_PER_RESULT)

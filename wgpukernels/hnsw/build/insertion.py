@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...inputs.chunk import Chunk
+from ...inputs.chunk import FLOAT32, FLOAT64, Chunk
 from ...metrics.spec import Family
 from ...neighbors.prefilter import float32_prefilters
 from ...runtime.buffers import Buffer
@@ -14,7 +14,16 @@ from ...runtime.transfer import upload
 from ...selection.keys import key_of
 from ...selection.lists import Lists, Wanted, select_entries
 from ...tiles.packing import RIGHT
-from ..beam import MAX_BEAM, Walk, beam_kernel, beam_shape, state_words, steps_within_loop_budget
+from ..beam import (
+    MAX_BEAM,
+    Walk,
+    beam_kernel,
+    beam_shape,
+    pack_queries,
+    query_words,
+    state_words,
+    steps_within_loop_budget,
+)
 from ..links import Links
 from ..resident import ResidentGraph
 
@@ -35,6 +44,7 @@ class Insertion:
         self._beam = min(max(ef_construction, links.upper_width), MAX_BEAM)
         self._walk = Walk(graph, self._beam)
         self._depth = 4 * graph.records.quads
+        self._encoding = FLOAT64 if graph.metric.is_wide else FLOAT32  # of the tasks' vectors
         self._prefilter = float32_prefilters(tuning, graph.metric, self._depth)[0]
         walk_shape = beam_shape(graph, self._beam)
         # Without links to read, a step can be as wide as the smallest workgroup.
@@ -48,7 +58,7 @@ class Insertion:
 
         # One list may get an edge from every task. Its workgroup needs half of its loop budget for pruning.
         by_loops = self._link_shape.fan * steps_within_loop_budget(graph, self._link_shape) // 2
-        task_words = max(state_words(self._beam), 2 * self._depth, 4 * links.base_width)
+        task_words = max(state_words(self._beam), 2 * query_words(graph), 4 * links.base_width)
         by_memory = limits.chunk_words // task_words
         self.most_tasks = min(tuning.build_tasks, _MOST_SLICES * self._walk.most_at_once, by_loops, by_memory)
         by_minima = limits.chunk_words // self._prefilter.groups_in(self.most_tasks)
@@ -57,10 +67,10 @@ class Insertion:
     def record(self, graph: ResidentGraph, nodes: Array, levels: Array) -> Lists:
         """Give the edges. The last commands stay unsubmitted: all of them, for up to `slice_tasks` tasks."""
         batch, tasks = self._batch, _tasks(nodes, levels)
-        queries, states = self._start(graph, tasks)
+        chunk, states = self._start(graph, tasks)
+        queries = pack_queries(batch, graph, chunk).values if graph.metric.is_wide else chunk.buffer
         edges = Lists.empty(batch, 1, len(tasks) * graph.links.base_width)
         slices = split(range(len(tasks)), self.slice_tasks)
-        chunk = Chunk(queries, 0, self._depth, len(tasks), self._depth)
         packed = self._prefilter.pack(batch, chunk, RIGHT)
         for part in slices:
             steps = self._walk.steps_for(len(part))
@@ -76,20 +86,18 @@ class Insertion:
         self._link(graph, states, edges, len(tasks), len(slices))
         return edges
 
-    def _start(self, graph: ResidentGraph, tasks: Array) -> tuple[Buffer, Buffer]:
-        batch, count = self._batch, len(tasks)
+    def _start(self, graph: ResidentGraph, tasks: Array) -> tuple[Chunk, Buffer]:
+        batch, count, stride = self._batch, len(tasks), self._encoding.words(self._depth)
         table = batch.scratch(tasks.size)
         upload(batch, tasks.__getitem__, range(count), tasks.shape[1], table)
-        queries, states = (
-            batch.scratch(count * words).buffer for words in (self._depth, state_words(self._beam))
-        )
+        queries, states = (batch.scratch(count * words).buffer for words in (stride, state_words(self._beam)))
         batch.launch(
-            kernel("hnsw/build/tasks", records=graph.records),
+            kernel("hnsw/build/tasks", records=graph.records, exact=graph.metric.is_wide),
             {**graph.record_buffers, "tasks": table.buffer, "queries": queries, "states": states},
             groups=count,
             params={"beam": self._beam, "top_level": graph.links.top_level},
         )
-        return queries, states
+        return Chunk(queries, 0, stride, count, self._depth, self._encoding), states
 
     def _offer_batch_candidates(
         self, graph: ResidentGraph, minima: Buffer, minima_stride: int, states: Buffer, part: range
@@ -101,7 +109,7 @@ class Insertion:
             ),
             {**graph.record_buffers, "minima": minima, "states": states},
             groups=len(part),
-            params={"first": part.start, "beam": self._beam, "minima_stride": minima_stride},
+            params={"first": part.start, "beam": self._beam, "minima_stride": minima_stride, "zero": 0},
         )
 
     def _choose(self, graph: ResidentGraph, states: Buffer, edges: Lists, part: range) -> None:
@@ -115,6 +123,7 @@ class Insertion:
                 "node_room": graph.links.node_room,
                 "most_pins": self._most_pins,
                 "rounds": steps_within_loop_budget(graph, self._choice_shape) * 3 // 4,
+                "zero": 0,
             },
         )
 
@@ -144,6 +153,7 @@ class Insertion:
                     "edges": edges.length,
                     "most_pins": self._most_pins,
                     "rounds": steps_within_loop_budget(graph, self._link_shape) * 2 // 5,
+                    "zero": 0,
                 },
             )
 

@@ -22,6 +22,11 @@ fn values(node: u32, quad: u32) -> vec4u {
     return select(bits, vec4u(), bits == vec4u(SIGN_BIT));
 }
 
+// What tells wide values apart that narrow to the same float32.
+fn rests(node: u32, quad: u32) -> vec4u {
+    return {{ "scramble(dropped(load_record(node, quad)), 0x7feb352du, 0xc2b2ae35u)" if records.encoding.is_wide else "vec4u()" }};
+}
+
 @compute @workgroup_size(256)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let row = group_number(id) * 32u + thread / LANES;
@@ -33,7 +38,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     var largest = vec4u();
     for (var quad = lane; quad < LOADS * LOAD_QUADS; quad += LANES) {
         let bits = values(node, quad);
-        let places = scramble(4u * quad + vec4u(1u, 2u, 3u, 4u), 0x9e3779b1u, 0x85ebca6bu);
+        let places = scramble(4u * quad + vec4u(1u, 2u, 3u, 4u), 0x9e3779b1u, 0x85ebca6bu) ^ rests(node, quad);
         low += scramble(bits ^ places, 0x85ebca6bu, 0xc2b2ae35u);
         high += scramble(bits + places * 0x9e3779b1u, 0x7feb352du, 0x846ca68bu);
         largest = max(largest, bits & vec4u(~SIGN_BIT));
@@ -66,7 +71,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     }
     if writes {
         let inverse_norm = times_pow2(1.0 / root(squared_norm), -exponent(from_bits(peak)));
-        records0[record_start(node) + LOADS].y = select(bitcast<u32>(inverse_norm), 0u, peak == 0u);
+        records0[record_start(node) + TRAILER].y = select(bitcast<u32>(inverse_norm), 0u, peak == 0u);
     }
 {% endif %}
 }

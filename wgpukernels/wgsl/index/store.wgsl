@@ -1,4 +1,5 @@
-// Encodes float32 rows into an index, padded with zeros, and finds each one's largest magnitude for the host to check.
+// Encodes float32 rows into an index, or copies float64 ones,
+// padded with zeros, and finds each one's largest magnitude for the host to check.
 // A workgroup takes 32 rows, with 8 lanes on each, and 1 KiB of workgroup memory.
 {% import "lib/chunk.wgsl" as chunk %}
 {% import "lib/encoding.wgsl" as coding %}
@@ -13,21 +14,17 @@ const CODE_BITS = 32u / PER_WORD;
 
 var<workgroup> lane_peaks: array<u32, 256>;
 
+{% if encoding.is_wide %}
 fn feature(start: u32, number: u32) -> u32 {
-    return select(0u, source[start + min(number, params.dim - 1u)], number < params.dim);
+    return narrowed(Doubles(vec4u(source[start + 2u * number]), vec4u(source[start + 2u * number + 1u]))).x;
 }
 
-fn row_peak(start: u32, thread: u32) -> u32 {
-    var peak = 0u;
-    for (var number = thread % LANES; number < params.dim; number += LANES) {
-        peak = max(peak, source[start + number] & ~SIGN_BIT);
-    }
-    lane_peaks[thread] = peak;
-    workgroupBarrier();
-    for (var lane = 0u; lane < LANES; lane++) {
-        peak = max(peak, lane_peaks[thread - thread % LANES + lane]);
-    }
-    return peak;
+fn encoded_word(start: u32, word: u32, scale: f32) -> u32 {
+    return select(0u, source[start + min(word, 2u * params.dim - 1u)], word < 2u * params.dim);
+}
+{% else %}
+fn feature(start: u32, number: u32) -> u32 {
+    return select(0u, source[start + min(number, params.dim - 1u)], number < params.dim);
 }
 
 fn encoded_word(start: u32, word: u32, scale: f32) -> u32 {
@@ -36,6 +33,20 @@ fn encoded_word(start: u32, word: u32, scale: f32) -> u32 {
     codes = insertBits(codes, encode(feature(start, word * PER_WORD + {{ place }}u), scale), {{ place }}u * CODE_BITS, CODE_BITS);
 {% endfor %}
     return {{ "select(codes, bitcast<u32>(scale), word == params.scale_word)" if encoding.scaled else "codes" }};
+}
+{% endif %}
+
+fn row_peak(start: u32, thread: u32) -> u32 {
+    var peak = 0u;
+    for (var number = thread % LANES; number < params.dim; number += LANES) {
+        peak = max(peak, feature(start, number) & ~SIGN_BIT);
+    }
+    lane_peaks[thread] = peak;
+    workgroupBarrier();
+    for (var lane = 0u; lane < LANES; lane++) {
+        peak = max(peak, lane_peaks[thread - thread % LANES + lane]);
+    }
+    return peak;
 }
 
 @compute @workgroup_size(256)

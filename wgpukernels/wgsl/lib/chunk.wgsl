@@ -19,16 +19,22 @@ fn source_word(at: u32) -> u32 {
 }
 {% endmacro %}
 
-{# Binds the rows, and defines the functions that decode them. With `aligned`, four values take one load. #}
+{# Binds the rows, and defines the functions that decode them. With `aligned`, loads take up to four words.
+     source_values(start, features, scale)  the float32 bits of any four features of the row at `start`
+     source_quad(start, quad, scale)        the same for features 4 * quad to 4 * quad + 3, with zeros past the end
+     source_split, source_split_quad        the same values with no rounding, as a `Split` #}
 {% macro declare(format, aligned=false) %}
-{% set load_words = format.encoding.quad_words if aligned else 1 %}
+{% set load_words = [format.encoding.quad_words, 4] | min if aligned else 1 %}
 {{ coding.declare(format.encoding) }}
 {{ bind(format, load_words) }}
 fn source_scale(start: u32) -> f32 {
     return {{ "bitcast<f32>(source_word(start + params.scale_word))" if format.encoding.scaled else "1.0" }};
 }
 
-// The float32 bits of any four features of the row at `start`.
+{{ wide_values(aligned) if format.encoding.is_wide else narrow_values(aligned, load_words) -}}
+{% endmacro %}
+
+{% macro narrow_values(aligned, load_words) %}
 fn source_values(start: u32, features: vec4u, scale: f32) -> vec4u {
     let at = start + features / PER_WORD;
     let places = features % PER_WORD;
@@ -40,7 +46,6 @@ fn source_values(start: u32, features: vec4u, scale: f32) -> vec4u {
     );
 }
 
-// The same for features 4 * quad to 4 * quad + 3, with zeros past the row's end.
 fn source_quad(start: u32, quad: u32, scale: f32) -> vec4u {
 {% if aligned %}
     const LOAD_WORDS = {{ load_words }}u;
@@ -52,5 +57,50 @@ fn source_quad(start: u32, quad: u32, scale: f32) -> vec4u {
     let bits = source_values(start, min(features, vec4u(params.dim - 1u)), scale);
     return select(vec4u(), bits, features < vec4u(params.dim));
 {% endif %}
+}
+
+fn source_split(start: u32, features: vec4u, scale: f32) -> Split {
+    return Split(bitcast<vec4f>(source_values(start, features, scale)), vec4f(), vec4f());
+}
+
+fn source_split_quad(start: u32, quad: u32, scale: f32) -> Split {
+    return Split(bitcast<vec4f>(source_quad(start, quad, scale)), vec4f(), vec4f());
+}
+{% endmacro %}
+
+{% macro wide_values(aligned) %}
+fn source_words(at: vec4u) -> vec4u {
+    return vec4u(source_word(at.x), source_word(at.y), source_word(at.z), source_word(at.w));
+}
+
+fn source_doubles(start: u32, features: vec4u) -> Doubles {
+    return Doubles(source_words(start + 2u * features), source_words(start + 2u * features + 1u));
+}
+
+fn source_doubles_quad(start: u32, quad: u32) -> Doubles {
+{% if aligned %}
+    return doubles_in(source[start / 4u + 2u * quad], source[start / 4u + 2u * quad + 1u]);
+{% else %}
+    let features = 4u * quad + vec4u(0u, 1u, 2u, 3u);
+    let values = source_doubles(start, min(features, vec4u(params.dim - 1u)));
+    let inside = features < vec4u(params.dim);
+    return Doubles(select(vec4u(), values.low, inside), select(vec4u(), values.high, inside));
+{% endif %}
+}
+
+fn source_values(start: u32, features: vec4u, scale: f32) -> vec4u {
+    return narrowed(source_doubles(start, features));
+}
+
+fn source_quad(start: u32, quad: u32, scale: f32) -> vec4u {
+    return narrowed(source_doubles_quad(start, quad));
+}
+
+fn source_split(start: u32, features: vec4u, scale: f32) -> Split {
+    return split(source_doubles(start, features));
+}
+
+fn source_split_quad(start: u32, quad: u32, scale: f32) -> Split {
+    return split(source_doubles_quad(start, quad));
 }
 {% endmacro %}

@@ -1,14 +1,16 @@
 {# Declares how a row's values are coded, from an `Encoding` of inputs/chunk.py.
 
-   Each file in lib/encodings/ defines these, where a value is given as its float32 bits:
+   Each file in lib/encodings/ for values of up to a word defines these, where a value is given as its float32 bits:
      encode(bits, scale)         the value's code, in the low bits. Zero must have the code 0.
      decode(word, place, scale)  the value whose code is at this place in a word, counting from the low end
      scale_for(peak)             only if `scaled`: the f32 scale of a row whose largest magnitude has these bits
-   `scale` is 1 for an encoding that is not scaled. They may call the functions of float.wgsl. #}
+   `scale` is 1 for an encoding that is not scaled. They may call the functions of float.wgsl.
+   Values of two words are read four at a time, as float64.wgsl does it. #}
 {% macro declare(encoding) %}
 {% include "lib/encodings/" ~ encoding.part %}
 
 const PER_WORD = {{ encoding.per_word }}u;
+{% if not encoding.is_wide %}
 
 fn decode_at(words: vec4u, place: u32, scale: f32) -> u32 {
     return decode(words[place / PER_WORD], place % PER_WORD, scale);
@@ -23,4 +25,5 @@ fn decode_quad(words: vec4u, quad: u32, scale: f32) -> vec4u {
         decode_at(words, 4u * quad + 3u, scale),
     );
 }
+{% endif %}
 {% endmacro %}

@@ -7,6 +7,13 @@ const MANTISSA_MASK = 0x007fffffu;
 const ONE_BITS = 0x3f800000u;
 const SMALLEST_NORMAL_BITS = 0x00800000u;
 
+// Four values, each as the sum of three float32s with no rounding. `high` is the nearest float32.
+struct Split {
+    high: vec4f,
+    middle: vec4f,
+    low: vec4f,
+}
+
 // Orders as |x| does, with NaN above infinity.
 fn magnitude(x: f32) -> u32 {
     return bitcast<u32>(x) & ~SIGN_BIT;

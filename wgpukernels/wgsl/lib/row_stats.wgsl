@@ -25,6 +25,11 @@ fn squared_norm_of(stats: u32) -> f32 {
     return bitcast<f32>(stats & ~FLAGS);
 }
 
+// At least the distance between a wide row and its nearest float32 values.
+fn rounding_of(stats: u32) -> f32 {
+    return bitcast<f32>(stats & ~FLAGS);
+}
+
 fn true_count_of(stats: u32) -> u32 {
     return stats >> 8u;
 }

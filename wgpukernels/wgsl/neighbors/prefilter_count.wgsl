@@ -13,8 +13,8 @@
 var<storage, read_write> counts: array<atomic<u32>>;
 
 {{ groups.declare_float32(tiling.formula, conclude) }}
-fn is_hit(column: u32, distance: f32, row_stats: u32) -> bool {
-    return (column < params.columns) & (key_of(bitcast<u32>(conclude(distance, row_stats))) <= params.radius_key);
+fn is_hit(column: u32, distance: f32, row_stats: u32, column_stats: u32) -> bool {
+    return (column < params.columns) & (key_of(bitcast<u32>(conclude(distance, row_stats, column_stats))) <= params.radius_key);
 }
 
 @compute @workgroup_size(THREADS)
@@ -26,7 +26,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 {% call results.each_row(tiling) %}
         var count = 0u;
 {% for c in tiling.tile.thread_columns %}
-        count += u32(is_hit(column{{ c }}, distance{{ c }}, row_stats));
+        count += u32(is_hit(column{{ c }}, distance{{ c }}, row_stats, column_stats{{ c }}));
 {% endfor %}
         if ((row_stats | group_stats) & UNTRUSTED) != 0u {
             atomicStore(&counts[0], 1u);

@@ -11,6 +11,8 @@
 var<storage, read_write> packed: array<u32>;
 var<storage, read_write> stats: array<{{ form.stats_type }}>;
 
+const PARTS = {{ form.parts }}u;
+const VALUE_WORDS = {{ form.value_words }}u;
 const WEIGHTED = {{ weighted | lower }};
 {% if weighted %}
 var<storage, read> weights: array<vec2f>;

@@ -1,8 +1,8 @@
 // All-pairs distances, stored in one window of a matrix.
 //
 // A workgroup takes one {{ tiling.tile.height }} x {{ tiling.tile.width }} tile, with {{ tiling.tile.stage_bytes }} bytes of workgroup memory.
-// If the formula has a rescue, it marks the tiles that rescue.wgsl must redo.
-// With `after_expansion`, it takes only the tiles that expand.wgsl declined.
+// If the formula has a rescue, it marks the tiles that the rescue must redo, by this same kernel.
+// With `follows`, it takes only the tiles that are `pending`: marked by an earlier attempt, or declined by expand.wgsl.
 {% import "metrics/lib/formula.wgsl" as formulas %}
 {% import "tiles/lib/tile_loop.wgsl" as tile_loop %}
 {% import "tiles/lib/loop/panels.wgsl" as panels %}
@@ -15,8 +15,8 @@
 {{ tile_loop.declare(tiling) }}
 {% set rescue = tiling.formula.rescue %}
 var<storage, read_write> output: array<f32>;
-{% if after_expansion %}
-var<storage, read> declined: array<u32>;
+{% if follows %}
+var<storage, read> pending: array<u32>;
 {% endif %}
 {% if rescue %}
 var<storage, read_write> marks: array<u32>;
@@ -25,9 +25,10 @@ var<workgroup> marked: atomic<u32>;
 {% endif %}
 
 {{ formulas.define_needs_rescue(rescue) }}
+{{ formulas.define_needs_rescue(tiling.formula, "is_needed") if tiling.formula.needed_when }}
 {% call matrix.entry_point() %}
-{% if after_expansion %}
-    if declined[group] == 0u {
+{% if follows %}
+    if pending[group] == 0u {
 {% if rescue %}
         if thread == 0u {
             marks[group] = 0u;
@@ -43,20 +44,20 @@ fn fill_tile(group: u32, tile_row: u32, tile_column: u32, thread: u32) {
     if thread == 0u {
         atomicStore(&marked, 0u);
     }
-    var out_of_range = false;
+    var redo = false;
 {% endif %}
 
 {{ tile_loop.run(tiling) }}
 {{ results.own_columns(tiling.tile) }}
 {% call results.each_row(tiling) %}
-{{ matrix.store(tiling.tile) }}
+{{ matrix.store_needed(tiling.tile) if tiling.formula.needed_when else matrix.store(tiling.tile) }}
 {% for c in tiling.tile.thread_columns if rescue %}
-        out_of_range |= needs_rescue(distance{{ c }}, row_stats | column_stats{{ c }});
+        redo |= needs_rescue(distance{{ c }}, row_stats, column_stats{{ c }});
 {% endfor %}
 {% endcall %}
 {% if rescue %}
 
-    if out_of_range {
+    if redo {
         atomicStore(&marked, 1u);
     }
     workgroupBarrier();

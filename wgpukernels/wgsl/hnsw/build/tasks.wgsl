@@ -1,5 +1,5 @@
 // Starts each task of a batch: it writes the node's vector as a query, and a state for the walk to resume.
-// A workgroup of 32 takes one task, with no workgroup memory.
+// A workgroup of 32 takes one task, with no workgroup memory. With `exact`, the query stays float64.
 {% import "hnsw/lib/records.wgsl" as vectors %}
 {% include "lib/float.wgsl" %}
 {% include "lib/entries.wgsl" %}
@@ -7,7 +7,7 @@
 {{ vectors.declare(records) }}
 // (node, layer, the first task of that layer, unused)
 var<storage, read> tasks: array<vec4u>;
-var<storage, read_write> queries: array<vec4f>;
+var<storage, read_write> queries: array<vec4u>;
 var<storage, read_write> states: array<vec2u>;
 
 const THREADS = 32u;
@@ -23,7 +23,13 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let layer = tasks[task].y;
     let inverse_norm = inverse_norm_of(node);
     for (var quad = thread; quad < QUADS; quad += THREADS) {
-        queries[task * QUADS + quad] = node_quad(node, quad) * inverse_norm;
+{% if exact %}
+        let values = load_record(node, quad);
+        queries[2u * (task * QUADS + quad)] = vec4u(values.low.x, values.high.x, values.low.y, values.high.y);
+        queries[2u * (task * QUADS + quad) + 1u] = vec4u(values.low.z, values.high.z, values.low.w, values.high.w);
+{% else %}
+        queries[task * QUADS + quad] = bitcast<vec4u>(node_quad(node, quad) * inverse_norm);
+{% endif %}
     }
 
     let start = state_start(task);

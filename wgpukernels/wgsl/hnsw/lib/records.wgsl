@@ -2,36 +2,56 @@
 {% import "hnsw/lib/pages.wgsl" as paged %}
 {% import "lib/encoding.wgsl" as coding %}
 
+{# An expression for load number `at` of the record at `start` in this page. #}
+{% macro load(records, page, start, at) -%}
+{% if records.encoding.is_wide -%}
+doubles_in({{ page }}[{{ start }} + 2u * {{ at }}], {{ page }}[{{ start }} + 2u * {{ at }} + 1u])
+{%- else -%}
+{{ page }}[{{ start }} + {{ at }}]
+{%- endif %}
+{%- endmacro %}
+
 {% macro declare(records, access="read") %}
+{% set wide = records.encoding.is_wide %}
 {{ paged.bind("records", records.pages, access, "vec4u") }}
 {{ coding.declare(records.encoding) }}
-// A load is 16 bytes. The vector takes LOADS of them. If it has a scale or an inverse norm, one more load holds both.
+// A vector takes LOADS loads. If it has a scale or an inverse norm, the next 16 bytes hold both.
+alias Load = {{ "Doubles" if wide else "vec4u" }};
 const LOADS = {{ records.loads }}u;
 const LOAD_QUADS = PER_WORD;
+const TRAILER = {{ 2 if wide else 1 }}u * LOADS;
 
 fn record_start(node: u32) -> u32 {
     return {{ paged.row(records.pages, "node") }} * {{ records.stride }}u;
 }
 
-fn load_record(node: u32, load: u32) -> vec4u {
+fn load_record(node: u32, at: u32) -> Load {
+    var words = Load();
+{% call(page) paged.holding("records", records.pages, "node") %}
+    words = {{ load(records, page, "record_start(node)", "at") }};
+{% endcall %}
+    return words;
+}
+
+fn load_trailer(node: u32) -> vec4u {
     var words = vec4u();
 {% call(page) paged.holding("records", records.pages, "node") %}
-    words = {{ page }}[record_start(node) + load];
+    words = {{ page }}[record_start(node) + TRAILER];
 {% endcall %}
     return words;
 }
 
 fn scale_of(node: u32) -> f32 {
-    return {{ "bitcast<f32>(load_record(node, LOADS).x)" if records.encoding.scaled else "1.0" }};
+    return {{ "bitcast<f32>(load_trailer(node).x)" if records.encoding.scaled else "1.0" }};
 }
 
 fn inverse_norm_of(node: u32) -> f32 {
-    return {{ "bitcast<f32>(load_record(node, LOADS).y)" if records.normalized else "1.0" }};
+    return {{ "bitcast<f32>(load_trailer(node).y)" if records.normalized else "1.0" }};
 }
 
-// Four of the values in a load.
-fn quad_of(words: vec4u, quad: u32, scale: f32) -> vec4f {
-    return bitcast<vec4f>(decode_quad(words, quad, scale));
+// Four of the values in a load, as float32.
+fn quad_of(words: Load, quad: u32, scale: f32) -> vec4f {
+    return bitcast<vec4f>({{ "narrowed(words)" if wide else "decode_quad(words, quad, scale)" }});
 }
 
 // Values 4 * quad to 4 * quad + 3 of a node's vector.

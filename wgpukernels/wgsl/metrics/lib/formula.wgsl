@@ -12,6 +12,9 @@ var<private> w: f32;
 
 {% include "metrics/lib/functions.wgsl" %}
 {% include "metrics/lib/quotients.wgsl" %}
+{% if formula.form.join %}
+{% include "metrics/lib/joins.wgsl" %}
+{% endif %}
 {% if formula.whole_power %}
 {{ whole_power.declare(formula.whole_power) }}
 {% elif formula.finds_peak %}
@@ -45,9 +48,19 @@ fn {{ prefix }}finish({% for n in formula.sums %}sum{{ n or "" }}: {{ Sum }}, {%
 }
 {% endmacro %}
 
+{# The arguments `a` and `b` of `add_terms`, from lists with a WGSL expression for each of their parts. #}
+{% macro left(form, a) -%}
+{{ "%s_left(%s)" % (form.join, a | join(", ")) if form.join else a[0] }}
+{%- endmacro %}
+
+{% macro right(form, a, b) -%}
+{{ "%s_right(%s)" % (form.join, (a + b) | join(", ")) if form.join else b[0] }}
+{%- endmacro %}
+
 {# Defines the test of whether a first attempt's distance must be redone by `rescue`, which may be None. #}
-{% macro define_needs_rescue(rescue) %}
-fn needs_rescue(distance: f32, stats: u32) -> bool {
+{% macro define_needs_rescue(rescue, name="needs_rescue") %}
+fn {{ name }}(distance: f32, row_stats: u32, column_stats: u32) -> bool {
+    let stats = row_stats | column_stats;
     return {{ rescue.needed_when if rescue else "false" }};
 }
 {% endmacro %}

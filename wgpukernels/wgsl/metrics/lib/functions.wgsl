@@ -9,6 +9,28 @@ fn cosine_score(similarity: f32, stats: u32, invalid: f32) -> f32 {
     return select(score, from_bits(NAN_BITS), (stats & NOT_FINITE) != 0u);
 }
 
+// Whether a cosine distance could be all rounding error.
+fn is_nearly_parallel(distance: f32, dim: u32) -> bool {
+    return distance < 0x1p-16f + f32(dim) * 0x1p-25f;
+}
+
+// The cosine distance from the squared difference of unit rows, which is accurate near 0. What scaling two
+// equal rows to norm 1 can leave between them counts as nothing.
+fn chord_distance(square: f32, stats: u32, dim: u32) -> f32 {
+    let noise = (f32(dim) / 16.0 + 48.0) * 0x1p-24f;
+    let distance = select(min(0.5 * square, 2.0), 0.0, square <= noise * noise);
+    return select(distance, 1.0, (stats & NO_DIRECTION) != 0u);
+}
+
+// The most that rounding two wide rows can have changed their distance, given the `gain` of the metric.
+fn rounding_error(row_stats: u32, column_stats: u32, gain: f32) -> f32 {
+    return gain * (rounding_of(row_stats) + rounding_of(column_stats));
+}
+
+fn squared(x: f32) -> f32 {
+    return x * x;
+}
+
 fn overflowed(distance: f32, stats: u32) -> bool {
     return (magnitude(distance) >= INF_BITS) & ((stats & (HAS_HUGE | NOT_FINITE)) == HAS_HUGE);
 }

@@ -5,7 +5,7 @@
 // A formula with a rescue can overflow, and a prefilter does not redo such pairs.
 const UNTRUSTED = NOT_FINITE{{ " | HAS_HUGE" if formula.rescue }};
 
-fn conclude(least: f32, row_stats: u32) -> f32 {
+fn conclude(least: f32, row_stats: u32, column_stats: u32) -> f32 {
     return {{ conclude }};
 }
 {% endmacro %}
@@ -20,9 +20,12 @@ fn conclude(least: f32, row_stats: u32) -> f32 {
     let tile_column = tile_of(group).y;
 {% endmacro %}
 
-{# Defines `group_stats`: the flags of all the group's rows. #}
+{# Defines `group_stats`: the flags of all the group's rows, below the largest of their numbers. #}
 {% macro merge_stats(tile) %}
-    let group_stats = {% for c in tile.thread_columns %}{{ " | " if c }}column_stats{{ c }}{% endfor %};
+    var group_stats = 0u;
+{% for c in tile.thread_columns %}
+    group_stats = (max(group_stats, column_stats{{ c }}) & ~FLAGS) | ((group_stats | column_stats{{ c }}) & FLAGS);
+{% endfor %}
 {% endmacro %}
 
 {# Defines `least`: the group's least distance from `row`. Only the last tile has padding to leave out. #}

@@ -20,6 +20,17 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 }
 {% endmacro %}
 
+{# Stores those of one row's distances from `each_row` that `is_needed` asks for in place of what is there. #}
+{% macro store_needed(tile) %}
+        let places = row_places(row);
+        let start = params.offset + places.start;
+{% for c in tile.thread_columns %}
+        if is_stored(places, column{{ c }}) && is_needed(output[start + column{{ c }}], row_stats, column_stats{{ c }}) {
+            output[start + column{{ c }}] = distance{{ c }};
+        }
+{% endfor %}
+{% endmacro %}
+
 {# Stores one row's distances from `each_row`, each passed through `function`. #}
 {% macro store(tile, function="") %}
         let places = row_places(row);

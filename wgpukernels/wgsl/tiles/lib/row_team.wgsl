@@ -110,11 +110,16 @@ fn write_word(place: u32, word: u32) {
     }
 }
 
-fn write_step(first: u32, words: vec4u) {
-    let places = features(first);
+// Writes one of the VALUE_WORDS neighbouring words of each of a step's features.
+fn write_part(first: u32, part: u32, words: vec4u) {
+    let places = VALUE_WORDS * features(first) + part;
     write_word(places.x, words.x);
     write_word(places.y, words.y);
     write_word(places.z, words.z);
     write_word(places.w, words.w);
+}
+
+fn write_step(first: u32, words: vec4u) {
+    write_part(first, 0u, words);
 }
 

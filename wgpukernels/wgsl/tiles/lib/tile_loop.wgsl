@@ -30,7 +30,7 @@
 {% endfor %}
 {% if tiling.formula.finds_peak %}
     {
-{{ sweep.start(tiling.tile) }}{{ sweep.over(tiling, raise_peak, "0u", steps, steps) }}
+{{ sweep.start(tiling) }}{{ sweep.over(tiling, raise_peak, "0u", steps, steps) }}
     }
     workgroupBarrier();
 {% endif %}
@@ -38,7 +38,7 @@
 {% if tiling.blocks > 1 %}
 {{ sum_in_blocks(tiling, steps) }}
 {% else %}
-{{ sweep.start(tiling.tile) }}{{ sweep.over(tiling, add_terms, "0u", steps, steps) }}
+{{ sweep.start(tiling) }}{{ sweep.over(tiling, add_terms, "0u", steps, steps) }}
 {% endif %}
     }
 {% endmacro %}
@@ -48,7 +48,7 @@
     // The sums of finished blocks. An index that the compiler cannot know keeps them out of the registers.
     var banked = array<vec4f, {{ tiling.tile.cells + 1 }}>();
     let bank = params.zero % 2u;
-{{ sweep.start(tiling.tile) }}
+{{ sweep.start(tiling) }}
     for (var block = 0u; block < {{ steps }}; block += params.block_steps) {
         if block > 0u {
             // Multiplying by one frees the sums from the aligned registers that a vector store needs.

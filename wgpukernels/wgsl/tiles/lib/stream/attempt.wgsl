@@ -1,32 +1,46 @@
-{# One attempt of the streaming loop at its workgroup's pairs. A second one redoes those that left float32's range.
+{# One attempt of the streaming loop at its workgroup's pairs. A second one redoes those that need a rescue.
 
    The rows come through one of the *_rows.wgsl files, each of which defines:
      begin_rows(retrying)             before a sweep
-     read_quad(row, quad, retrying)   four features of one of the thread's four rows
+     read_quad(row, quad, retrying)   four words of one of the thread's four rows
+     read_split(row, quad)            only for plain rows: four features, each as the words of three floats
      scan(bits, retrying)             takes note of one feature of all four
      share_scan(retrying)             after the sweep
-     scanned(slot, sum)               after a barrier, the row's stats and the pair's first sum #}
+     scanned(slot, sum, retrying)     after a barrier, the row's stats and the pair's first sum #}
 {% import "metrics/lib/formula.wgsl" as formulas %}
 
-{# Runs the caller's statements for each feature. They can name the rows' `bits` and `b`, and the queries' `a0`... #}
+{# Runs the caller's statements for each feature. They can name `bits`, which has the first part of the four rows'
+   values, and a query's operands `a0` and `b0`, `a1` and `b1`... #}
 {% macro sweep(formula, shape) %}
+{% set form, loads = formula.form, formula.form.value_words %}
     for (var quad = thread % TEAM; quad < params.quads; quad += TEAM) {
-        let row0 = read_quad(0u, quad, RETRYING);
-        let row1 = read_quad(1u, quad, RETRYING);
-        let row2 = read_quad(2u, quad, RETRYING);
-        let row3 = read_quad(3u, quad, RETRYING);
-{% for q in range(shape.queries) %}
-        let query{{ q }} = queries[prepared_query({{ q }}u) * params.query_quads + quad];
+{% for row in range(4) %}
+{% if form.join and formula.in_place_part %}
+        let row{{ row }} = read_split({{ row }}u, quad);
+{% else %}
+        let row{{ row }} = array({% for load in range(loads) %}read_quad({{ row }}u, {{ loads }}u * quad + {{ load }}u, RETRYING),{% endfor %});
+{% endif %}
 {% endfor %}
-{% for i in "xyzw" %}
+{% for q in range(shape.queries) %}
+        let query{{ q }} = array({% for load in range(loads) %}queries[prepared_query({{ q }}u) * params.query_quads + {{ loads }}u * quad + {{ load }}u],{% endfor %});
+{% endfor %}
+{% for feature in range(4) %}
         {
-            let bits = vec4u(row0.{{ i }}, row1.{{ i }}, row2.{{ i }}, row3.{{ i }});
-            let b = bitcast<vec4<{{ formula.form.word_type }}>>(bits);
+{% for part in range(form.parts) %}
+{% set at = "[%d].%s" % ((feature * loads + part) // 4, "xyzw"[(feature * loads + part) % 4]) %}
+            let right{{ part }} = bitcast<vec4<{{ form.word_type }}>>(vec4u(row0{{ at }}, row1{{ at }}, row2{{ at }}, row3{{ at }}));
+{% for q in range(shape.queries) %}
+            let left{{ q }}_{{ part }} = query{{ q }}{{ at }};
+{% endfor %}
+{% endfor %}
+            let bits = bitcast<vec4u>(right0);
 {% if formula.weighted %}
-            w = weights[4u * quad + {{ loop.index0 }}u].y;
+            w = weights[4u * quad + {{ feature }}u].y;
 {% endif %}
 {% for q in range(shape.queries) %}
-            let a{{ q }} = query{{ q }}.{{ i }};
+{% set a = form.each_part("left%d_{}" % q) %}
+            let a{{ q }} = {{ formulas.left(form, a) }};
+            let b{{ q }} = {{ formulas.right(form, a, form.each_part("right{}")) }};
 {% endfor %}
 {{ caller() -}}
         }
@@ -38,7 +52,7 @@
 {% macro find_peaks(formula, shape) %}
 {% call sweep(formula, shape) %}
 {% for q in range(shape.queries) %}
-            peak{{ q }} = max(peak{{ q }}, bitcast<vec4u>(a{{ q }} - b) & vec4u(~SIGN_BIT));
+            peak{{ q }} = max(peak{{ q }}, bitcast<vec4u>(a{{ q }} - b{{ q }}) & vec4u(~SIGN_BIT));
 {% endfor %}
 {% endcall %}
 {% for q in range(shape.queries) %}
@@ -72,7 +86,7 @@ fn {{ prefix }}attempt(wanted: u32) -> u32 {
             scan(bits, RETRYING);
 {% for q in range(shape.queries) %}
 {% for n in formula.sums %}
-            sum{{ q }}_{{ n }} = {{ prefix }}add_terms{{ n }}(sum{{ q }}_{{ n }}, a{{ q }}, b, bitcast<vec4f>(peak{{ q }}));
+            sum{{ q }}_{{ n }} = {{ prefix }}add_terms{{ n }}(sum{{ q }}_{{ n }}, a{{ q }}, b{{ q }}, bitcast<vec4f>(peak{{ q }}));
 {% endfor %}
 {% endfor %}
 {% endcall %}
@@ -88,7 +102,7 @@ fn {{ prefix }}attempt(wanted: u32) -> u32 {
     for (var result = thread; result < QUERIES * SLOTS; result += THREADS) {
         let number = result / SLOTS;
         let slot = result % SLOTS;
-        let row = scanned(slot, {{ "bitcast<f32>(team_max(number, slot))" if formula.maximum else "team_sum(number, slot)" }});
+        let row = scanned(slot, {{ "bitcast<f32>(team_max(number, slot))" if formula.maximum else "team_sum(number, slot)" }}, RETRYING);
         let own_stats = query_stats[prepared_query(number)];
         let distance = {{ prefix }}finish(
             row.sum,
@@ -101,7 +115,7 @@ fn {{ prefix }}attempt(wanted: u32) -> u32 {
         );
         let stats = own_stats | row.stats;
         let bit = 1u << (result / THREADS);
-        out_of_range |= select(0u, bit, !RETRYING & (row.needs_rescaling | needs_rescue(distance, stats)));
+        out_of_range |= select(0u, bit, !RETRYING & (row.needs_rescaling | needs_rescue(distance, own_stats, row.stats)));
         if (bit & wanted & ~out_of_range) != 0u {
             emit(first_query + number, slot, distance, stats);
         }

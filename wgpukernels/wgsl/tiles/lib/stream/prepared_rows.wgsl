@@ -12,7 +12,7 @@ fn scan(bits: vec4u, retrying: bool) {}
 
 fn share_scan(retrying: bool) {}
 
-fn scanned(slot: u32, sum: f32) -> Scanned {
+fn scanned(slot: u32, sum: f32, retrying: bool) -> Scanned {
     return Scanned(sum, source_stats[min(row_at(slot), params.rows - 1u)], false);
 }
 

@@ -1,0 +1,119 @@
+"""float64 and int64 rows, against SciPy on the values as given."""
+
+import numpy as np
+import pytest
+
+import wgpukernels as wk
+from tests.support import assert_distances, far_clusters, gaussian
+
+MINKOWSKI = [
+    ("euclidean", {}),
+    ("sqeuclidean", {}),
+    ("cityblock", {}),
+    ("chebyshev", {}),
+    ("minkowski", {"p": 3}),
+    ("minkowski", {"p": 0.5}),
+]
+
+
+@pytest.fixture(params=["exact", "rounded first"])
+def route(request, tune):
+    if request.param == "rounded first":
+        tune(rounding_terms=0)
+
+
+def test_near_pairs_far_from_the_origin(route):
+    x = np.array([[0], [1e-3], [1e9], [1e9 + 1e-3]])
+    assert wk.pdist(x)[-1] == np.float32(x[3, 0] - x[2, 0])
+    assert wk.cdist([[0], [2**40]], [[1], [2**40 + 1]]).diagonal().tolist() == [1, 1]
+    assert wk.euclidean_distance([2**40], [[1], [2**40 + 1]])[1] == 1
+
+
+@pytest.mark.parametrize(("metric", "options"), MINKOWSKI)
+def test_clusters_at_any_scale(route, metric, options):
+    x = far_clusters(150, 11)
+    assert_distances(wk.cdist(x[:70], x, metric, **options), x[:70], x, metric, **options)
+
+
+@pytest.mark.parametrize("dim", [3, 100])
+def test_chunks_and_condensed_results(profile, tune, dim):
+    tune(rounding_terms=0)
+    x = far_clusters(300, dim)
+    dense = wk.cdist(x, x)
+    assert_distances(dense, x, x, "euclidean")
+    assert_distances(wk.pdist(x), x, x, "euclidean")
+    np.testing.assert_array_equal(dense, dense.T)
+
+
+def test_differences_are_exact_where_the_parts_of_a_value_change(route):
+    """Powers of two, and the points where rounding to float32 turns, each with its float64 neighbours."""
+    centres = np.array([1, 1 + 2.0**-24, 2 - 2.0**-24, 1 + 3 * 2.0**-24, 1 + 2.0**-38, 1.7])
+    steps = np.array([0, 1, -1, 2**14, -(2**15), 2**28 + 1, -(2**29)]) * 2.0**-52
+    values = (centres[:, None] + steps).ravel()
+    x = np.concatenate([values, values * -(2.0**70), values * 2.0**-60, [0]])[:, None]
+    np.testing.assert_allclose(wk.cdist(x, x, "cityblock"), np.abs(x - x.T), rtol=1e-5, atol=0)
+    assert_distances(wk.cdist(x, x), x, x, "euclidean")
+
+
+@pytest.mark.parametrize("dim", [768, 4096])
+def test_one_constant_difference_in_long_rows(route, dim):
+    x = np.array([0, 1e9 + 0.1, 1e9 + 0.101])[:, None] * np.ones(dim)
+    assert_distances(wk.cdist(x, x, "cityblock"), x, x, "cityblock")
+
+
+def test_the_longest_rows(defaults):
+    x = far_clusters(6, 131_072)
+    assert_distances(wk.pdist(x, "cityblock"), x, x, "cityblock")
+
+
+def test_weights_and_scales(route):
+    x, w = far_clusters(90, 5), np.array([0, 1e-9, 1, 3, 1e9])
+    assert_distances(wk.cdist(x, x, w=w), x, x, "euclidean", w=w)
+    np.testing.assert_allclose(
+        wk.cdist(x, x, "seuclidean", V=w + 1), wk.cdist(x, x, w=1 / (w + 1)), rtol=1e-5
+    )
+
+
+def test_mahalanobis_far_from_its_centre(route):
+    x = gaussian(90, 3).astype(np.float64) + np.arange(90)[:, None] % 3 * 1e6
+    inverse = np.eye(3) + 0.5
+    gaps = x[:, None] - x
+    expected = np.sqrt(np.einsum("ijk,kl,ijl->ij", gaps, inverse, gaps))
+    np.testing.assert_allclose(wk.cdist(x, x, "mahalanobis", VI=inverse), expected, rtol=1e-5)
+
+
+def test_a_resident_operand_leaves_the_other_unrounded(route):
+    stored = np.float32([[1e9, 0], [0, 1]])
+    given = stored + [0.25, 1e-12]
+    assert_distances(np.asarray(wk.cdist(given, wk.to_device(stored))), given, stored, "euclidean")
+    assert_distances(np.asarray(wk.cdist(wk.to_device(stored), given)), stored, given, "euclidean")
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock"])
+def test_values_that_float32_holds_give_the_same_bits(route, metric):
+    x = gaussian(70, 203)
+    np.testing.assert_array_equal(wk.cdist(x.astype(np.float64), x, metric), wk.cdist(x, x, metric))
+
+
+def test_special_values(route):
+    x = np.array([[0.1, 0], [np.nan, 1], [np.inf, 1], [-np.inf, 1], [3e38, 0.1], [1e-42, 0], [0, 0]])
+    for metric in ("euclidean", "chebyshev"):
+        assert_distances(wk.cdist(x[:5], x, metric), x[:5], x, metric)
+    with pytest.raises(ValueError, match=r"XB holds a value of magnitude 1e\+39"):
+        wk.cdist(x, [[0, np.nan], [1e39, 0]])
+
+
+@pytest.mark.parametrize("metric", ["cosine", "correlation", "jensenshannon"])
+def test_absolute_bounds_hold_for_the_values_given(metric):
+    x = np.abs(far_clusters(60, 11))
+    x = x[x.std(axis=1) > 1e-9 * x.max(axis=1)] if metric == "correlation" else x  # where SciPy is accurate
+    assert_distances(wk.cdist(x, x, metric), x, x, metric)
+
+
+def test_hamming_streams_all_64_bits(profile):
+    rng = np.random.default_rng(0)
+    floats = rng.choice([0.0, -0.0, np.nan, 1e300, 1e-300, 2e-300, 1, 1 + 2.0**-52], (300, 70))
+    for x in floats, rng.choice([0, -1, 2**32, 2**62, 2**62 + 1, 0x7FF8 << 48], (300, 70)):
+        expected = (x[:, None] != x).mean(axis=2).astype(np.float32)
+        np.testing.assert_array_equal(wk.pdist(x, "hamming"), expected[np.triu_indices(300, 1)])
+        np.testing.assert_array_equal(wk.cdist(x[:9], x, "hamming"), expected[:9])
