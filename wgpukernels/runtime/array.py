@@ -1,23 +1,28 @@
 """Arrays that stay on the device."""
 
 import math
-from numbers import Integral
-from typing import Any
+import operator
+from collections.abc import Callable
+from typing import Any, overload
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .device import Device, current_device
 from .errors import DeviceError, DeviceLostError
+from .gather import gather
 from .host import Array, empty_on_host
+from .launcher import Batch
 from .limits import WORD, format_bytes
 from .storage import Storage
+from .subscripts import chosen_rows, is_number, position, unsupported
 
 
 class DeviceArray:
     """Row-major float32 values or int64 ids on a GPU, from `to_device` or as a call's result.
 
-    `np.asarray(a)` downloads it. `a[i]` and `a[i:j]` are views that share its memory.
+    `np.asarray(a)` downloads it. `a[i]` and `a[i:j]` are views that share its memory, `a[i, j]` is a NumPy
+    scalar, and `a[ids]` copies rows on the device. A comparison gives a NumPy bool array.
     """
 
     def __init__(self, storage: Storage, start: int, shape: tuple[int, ...], dtype: DTypeLike) -> None:
@@ -51,21 +56,56 @@ class DeviceArray:
             raise TypeError("a 0-D DeviceArray has no length")
         return self._shape[0]
 
-    def __getitem__(self, rows: int | slice) -> "DeviceArray":
-        if isinstance(rows, Integral) and not isinstance(rows, bool):
-            if not -len(self) <= int(rows) < len(self):
-                raise IndexError(f"row {rows} is out of range for a DeviceArray of {len(self)} rows")
-            first, shape = int(rows) % len(self), self._shape[1:]
-        elif isinstance(rows, slice) and rows.step in (None, 1):
-            chosen = range(len(self))[rows]
-            first, shape = chosen.start, (len(chosen), *self._shape[1:])
-        else:
-            raise TypeError(
-                f"a DeviceArray takes a row number or a slice of rows with step 1, got {rows!r}; "
-                "index np.asarray(array) for anything else"
-            )
-        row_words = math.prod(self._shape[1:]) * self._dtype.itemsize // WORD
-        return DeviceArray(self._storage, self._words.start + first * row_words, shape, self._dtype)
+    @overload
+    def __getitem__(self, rows: tuple[Any, ...]) -> Any: ...
+
+    @overload
+    def __getitem__(self, rows: ArrayLike | slice) -> "DeviceArray": ...
+
+    def __getitem__(self, rows: Any) -> Any:
+        if not isinstance(rows, tuple):
+            return self._view(rows, 0) if is_number(rows) else self._rows(rows, 0)
+        keys = rows[:-1] if rows and rows[-1] is Ellipsis else rows
+        if len(keys) > self.ndim:
+            raise IndexError(f"{len(keys)} indices are too many for a DeviceArray of shape {self._shape}")
+        view = self
+        for axis, key in enumerate(keys):
+            if not is_number(key):
+                if not all(isinstance(rest, slice) and rest == slice(None) for rest in keys[axis + 1 :]):
+                    raise unsupported(repr(rows))
+                return view._rows(key, axis)
+            view = view._view(key, axis)
+        return view if view.ndim else np.asarray(view)[()]
+
+    def _view(self, row: object, axis: int) -> "DeviceArray":
+        return self._from_row(position(row, len(self), axis), self._shape[1:])
+
+    def _from_row(self, first: int, shape: tuple[int, ...]) -> "DeviceArray":
+        start = self._words.start + first * _words_in(self._shape[1:], self._dtype)
+        return DeviceArray(self._storage, start, shape, self._dtype)
+
+    def _rows(self, key: object, axis: int) -> "DeviceArray":
+        length = len(self)
+        if not isinstance(key, slice):
+            return self._gathered(*chosen_rows(key, self._shape, axis))
+        try:
+            chosen = range(length)[key]
+        except (TypeError, ValueError):
+            raise unsupported(repr(key)) from None
+        if chosen.step != 1:
+            raise unsupported(repr(key))
+        return self._from_row(chosen.start, (len(chosen), *self._shape[1:]))
+
+    def _gathered(self, rows: Array, axes: int) -> "DeviceArray":
+        device, row_shape = self._storage.device, self._shape[axes:]
+        shape = (*rows.shape, *row_shape)
+        # The kernel writes whole rows to a page, also where the result's own rows are larger than one.
+        fits = _words_in(shape[1:], self._dtype) <= device.limits.page_words
+        paged = shape if fits else (rows.size, *row_shape)
+        target = empty_on_device(device, paged, self._dtype, "take fewer rows at a time")._storage
+        if target.words:
+            gather(self._storage, self._words, _words_in(row_shape, self._dtype), rows.reshape(-1), target)
+        return DeviceArray(target, 0, shape, self._dtype)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if copy is False:
@@ -74,8 +114,89 @@ class DeviceArray:
         self._storage.read(self._words.start, result.reshape(-1).view(np.uint32), fresh=True)
         return result if dtype is None else result.astype(dtype, copy=False)
 
+    def _number(self) -> Array:
+        if self.ndim:
+            raise TypeError(f"only a 0-D DeviceArray is a number, got shape {self._shape}")
+        return np.asarray(self)
+
+    def __float__(self) -> float:
+        return float(self._number())
+
+    def __int__(self) -> int:
+        return int(self._number())
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ValueError(
+                f"the truth of a DeviceArray of shape {self._shape} is ambiguous; "
+                "test its size, or use np.any or np.all"
+            )
+        return bool(np.asarray(self))
+
+    def __index__(self) -> int:
+        if self.ndim or self._dtype.kind != "i":
+            raise TypeError(f"only a 0-D DeviceArray of int64 is an integer, got {self!r}")
+        return int(self)
+
+    def _compared(self, compare: Callable[[Any, Any], Any], other: object) -> Any:
+        try:
+            # Python's numbers stay as they are, so that NumPy compares them in this array's dtype.
+            return compare(np.asarray(self), np.asanyarray(other) if hasattr(other, "__array__") else other)
+        except (DeviceError, MemoryError):
+            raise
+        except (TypeError, ValueError, RuntimeError, ArithmeticError) as error:
+            kind = ValueError if isinstance(error, ValueError) else TypeError
+            what = f"a DeviceArray of shape {self._shape}"
+            raise kind(f"{what} cannot be compared with this {type(other).__name__}: {error}") from error
+
+    def __eq__(self, other: object) -> Any:
+        return self._compared(operator.eq, other)
+
+    def __ne__(self, other: object) -> Any:
+        return self._compared(operator.ne, other)
+
+    def __lt__(self, other: object) -> Any:
+        return self._compared(operator.lt, other)
+
+    def __le__(self, other: object) -> Any:
+        return self._compared(operator.le, other)
+
+    def __gt__(self, other: object) -> Any:
+        return self._compared(operator.gt, other)
+
+    def __ge__(self, other: object) -> Any:
+        return self._compared(operator.ge, other)
+
+    def __contains__(self, value: object) -> bool:
+        return bool(np.any(self == value))
+
+    __hash__ = object.__hash__
+
+    def __copy__(self) -> "DeviceArray":
+        device = self._storage.device
+        copy = empty_on_device(device, self._shape, self._dtype, "copy slices of its rows")
+        copy._storage.copy_words(Batch(device), self._storage, self._words, 0)
+        return copy
+
+    def __deepcopy__(self, memo: object) -> "DeviceArray":
+        return self.__copy__()
+
+    def __getstate__(self) -> dict[str, Array]:
+        return {"values": np.asarray(self)}
+
+    def __setstate__(self, state: dict[str, Array]) -> None:
+        values = state["values"]
+        array = empty_on_device(current_device(), values.shape, values.dtype, "pickle np.asarray of it")
+        words = values.reshape(-1).view(np.uint32)
+        array._storage.fill(words.__getitem__, len(words), 1)
+        vars(self).update(vars(array))
+
     def __repr__(self) -> str:
         return f"DeviceArray(shape={self._shape}, dtype={self._dtype}, on {self._storage.device.info.name})"
+
+
+def _words_in(shape: tuple[int, ...], dtype: DTypeLike) -> int:
+    return math.prod(shape) * np.dtype(dtype).itemsize // WORD
 
 
 def location(array: DeviceArray) -> tuple[Storage, range]:
@@ -84,10 +205,9 @@ def location(array: DeviceArray) -> tuple[Storage, range]:
 
 
 def empty_on_device(device: Device, shape: tuple[int, ...], dtype: DTypeLike, advice: str) -> DeviceArray:
-    item_words = np.dtype(dtype).itemsize // WORD
-    words = math.prod(shape) * item_words
+    words = _words_in(shape, dtype)
     try:
-        storage = Storage(device, words, math.prod(shape[1:]) * item_words)
+        storage = Storage(device, words, _words_in(shape[1:], dtype))
     except DeviceLostError:
         raise
     except DeviceError as error:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
@@ -12,8 +13,9 @@ from .device import Device, check_process
 from .errors import device_errors
 from .limits import WORD, ceil_div
 from .native import dispatch
+from .pipelines import MAX_PIPELINES
 from .profiling import MOST_TIMED, Stopwatch, stopwatch_for
-from .shaders import Kernel, Params, encode_params
+from .shaders import Kernel, ParamFields, Params, encode_params, render
 from .tuning import Tuning
 
 Buffers = Mapping[str, Buffer]
@@ -52,6 +54,11 @@ class _Copy(NamedTuple):
         )
 
 
+@lru_cache(MAX_PIPELINES)
+def _readonly_count(kernel: Kernel, fields: ParamFields) -> int:
+    return render(kernel, fields).layout.num_readonly_storage
+
+
 class Batch:
     """Dispatches and copies that run in order once submitted. One call owns a batch and may reuse it."""
 
@@ -79,6 +86,8 @@ class Batch:
         bound = [buffers[name] for name in pipeline.buffers if name in buffers]
         if not len(bound) == len(buffers) == len(pipeline.buffers):
             raise TypeError(f"{kernel.path}.wgsl binds {sorted(pipeline.buffers)}, and got {sorted(buffers)}")
+        if len(set(bound)) < len(bound):
+            bound = self._unaliased(bound, _readonly_count(kernel, fields))
         uniform = self.device.buffers.take(len(fields), UNIFORM)
         self._uniforms.append(uniform)
         bound.append(uniform)
@@ -89,6 +98,16 @@ class Batch:
                 uniform.allocation.params = encoded
             bind_group = self.device.buffers.bind_group(pipeline.group_layout, bound)
         self._commands.append(_Dispatch(kernel, pipeline.handle, bind_group, (width, height), bound))
+
+    def _unaliased(self, bound: list[Buffer], readonly: int) -> list[Buffer]:
+        """A buffer cannot be bound both read-only and writable, even on disjoint ranges, so read a copy."""
+        read, written = bound[:readonly], bound[readonly:]
+        copies = {}
+        for buffer in set(read).intersection(written):
+            snapshot = self.scratch(buffer.allocation.size // WORD)
+            self.copy(snapshot._replace(buffer=buffer), snapshot)
+            copies[buffer] = snapshot.buffer
+        return [copies.get(buffer, buffer) for buffer in read] + written
 
     def copy(self, source: Span, target: Span) -> None:
         """Copy all of `source` to the start of `target`, which is in another buffer."""

@@ -78,6 +78,12 @@ class Storage:
         for relative_start, span in self.spans(range(start, start + source.words)):
             batch.copy(Span(source.buffer, source.offset + relative_start, span.words), span)
 
+    def copy_words(self, batch: Batch, source: "Storage", words: range, start: int) -> None:
+        """Copy any number of words from another storage, and submit."""
+        for relative_start, span in source.spans(words):
+            self.copy_from(batch, span, start + relative_start)
+            batch.submit_paced()
+
     def fill(self, read: RowReader, rows: int, row_words: int) -> None:
         """Upload the first `rows` rows, none of which may cross a page boundary."""
         batch = Batch(self.device)
