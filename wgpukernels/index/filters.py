@@ -37,7 +37,8 @@ class Eligible:
 
 def _allowed_mask(table: IdTable, allow: ArrayLike) -> Array:
     """Mark the live rows whose ids are in `allow`. Unknown ids are ignored."""
-    wanted = allowed_ids(allow)
+    # A user's mask may cover the live rows, the removed ones too, or every id so far.
+    wanted = allowed_ids(allow, (table.total, table.count, table.next_id))
     if wanted.size * _ROWS_PER_LOOKUP > table.count:
         return np.asarray(table.live & np.isin(table.ids, wanted))
     rows, mask = table.find(wanted), np.zeros(table.count, bool)

@@ -1,6 +1,7 @@
 """Checking array arguments, and placing them on a device."""
 
 import math
+import warnings
 from typing import Any
 
 import numpy as np
@@ -9,19 +10,19 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..runtime.array import DeviceArray, device_for, empty_on_device, location
 from ..runtime.device import Device, current_device
 from ..runtime.host import Array, empty_on_host
+from .foreign import host_array, refuse_masked
+from .merged_columns import merged_column
+from .places import Place
 
 AnyArray = Array | DeviceArray
 
+_NUMPY_REALS = (np.floating, np.integer, np.bool_)
+# These have `__float__`, or a subclass that does.
+_NOT_REALS = (complex, np.complexfloating, str, np.flexible, np.datetime64, np.timedelta64)
+
 
 def any_array(name: str, value: ArrayLike) -> AnyArray:
-    if isinstance(value, DeviceArray):
-        return value
-    if hasattr(value, "toarray"):
-        raise TypeError(f"{name} is a sparse {type(value).__name__}; pass {name}.toarray()")
-    try:
-        return np.asarray(value)
-    except ValueError as error:
-        raise ValueError(f"{name} must be a rectangular array: {error}") from None
+    return value if isinstance(value, DeviceArray) else host_array(name, value)
 
 
 def real_array(name: str, value: ArrayLike) -> AnyArray:
@@ -32,16 +33,26 @@ def real_array(name: str, value: ArrayLike) -> AnyArray:
             raise TypeError(f"{name} must hold float32 values, got a DeviceArray of {array.dtype} ids")
         return array
     if array.dtype == object:  # as from a DataFrame with columns of several types
-        for item in array.flat:
-            if isinstance(item, complex | np.complexfloating | str) or not hasattr(item, "__float__"):
-                raise TypeError(f"{name} must hold real numbers, got {type(item).__name__}")
-        try:
-            return array.astype(np.float64)
-        except OverflowError:
-            raise ValueError(f"{name} holds an integer past float32's 3.4e38; scale it down") from None
-    if array.dtype.kind not in "biuf":
+        return _objects_as_float64(name, array)
+    if issubclass(array.dtype.type, _NUMPY_REALS) and array.dtype.kind != "m":
+        return array
+    if not np.can_cast(array.dtype, np.float32):
         raise TypeError(f"{name} must hold real numbers, got dtype {array.dtype}")
-    return array
+    return array.astype(np.float32)  # bfloat16 and the other small types of ml_dtypes, exactly
+
+
+def _objects_as_float64(name: str, array: Array) -> Array:
+    types = set(map(type, array.flat))
+    if bad := {each for each in types if issubclass(each, _NOT_REALS) or not hasattr(each, "__float__")}:
+        first = next(number for number, item in enumerate(array.flat) if type(item) in bad)
+        where = f" at {Place(name, np.unravel_index(first, array.shape))}" if array.ndim else ""
+        raise TypeError(f"{name} must hold real numbers, got {type(array.flat[first]).__name__}{where}")
+    try:
+        return array.astype(np.float64)
+    except OverflowError:
+        raise ValueError(f"{name} holds an integer past float32's 3.4e38; scale it down") from None
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must hold real numbers: {error}") from error
 
 
 def real_matrix(name: str, value: ArrayLike) -> AnyArray:
@@ -97,13 +108,20 @@ def check_out(out: object, shape: tuple[int, ...], dtype: np.dtype[Any], **input
         raise ValueError(f"out must have dtype {' or '.join(map(str, allowed))}, got {out.dtype}")
     if isinstance(out, np.ndarray) and not out.flags.writeable:
         raise ValueError("out must be writable, got a read-only array")
+    if isinstance(out, np.ndarray):
+        refuse_masked(Place("out"), out)
     for name, array in inputs.items():
-        if isinstance(out, DeviceArray):
-            shared = isinstance(array, DeviceArray) and location(array)[0] is location(out)[0]
-        else:
-            shared = isinstance(array, np.ndarray) and np.shares_memory(array, out)
-        if shared:
+        if _overlap(array, out):
             raise ValueError(f"out shares its memory with {name}; it needs an array of its own")
+
+
+def _overlap(first: AnyArray, second: AnyArray) -> bool:
+    if isinstance(first, DeviceArray) and isinstance(second, DeviceArray):
+        (storage, words), (other, others) = location(first), location(second)
+        return storage is other and max(words.start, others.start) < min(words.stop, others.stop)
+    return (
+        isinstance(first, np.ndarray) and isinstance(second, np.ndarray) and np.shares_memory(first, second)
+    )
 
 
 def narrow(name: str, values: Array) -> Array:
@@ -150,4 +168,13 @@ def to_device(x: ArrayLike) -> DeviceArray:
     """Copy an array to the current device as float32. Calls given a `DeviceArray` return one."""
     if isinstance(x, DeviceArray) and device_for(x) is current_device():
         return x
-    return resident("x", real_array("x", np.asarray(x) if isinstance(x, DeviceArray) else x))
+    array = np.asarray(real_array("x", np.asarray(x) if isinstance(x, DeviceArray) else x))
+    result = resident("x", array)
+    if (column := merged_column(array)) is not None:
+        what = f"column {column} of x" if array.ndim > 1 else "x"
+        warnings.warn(
+            f"float32 merges most of the distinct values in {what}; subtract their offset or rescale them "
+            "before to_device, or pass the NumPy array to the call itself",
+            stacklevel=2,
+        )
+    return result

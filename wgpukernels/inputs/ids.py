@@ -1,38 +1,78 @@
 """Checking the ids that users give."""
 
-from collections.abc import Set
+import inspect
+import warnings
+from collections.abc import Collection, Set
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..runtime.host import Array
+from .foreign import host_array
 
 MAX_ID = 2**63 - 1
 
+_MASK_ADVICE = "pass the ids that it marks: np.flatnonzero(mask), if the ids are row numbers"
 
-def _collected(ids: ArrayLike) -> Array:
+
+def _collected(name: str, ids: ArrayLike) -> Array:
     """Also take sets, a dictionary's keys, and columns of Python integers."""
-    array = np.asarray(list(ids) if isinstance(ids, Set) else ids)
-    return np.asarray(array.tolist()) if array.dtype == object else array
+    array = host_array(name, list(ids) if isinstance(ids, Set) else ids)
+    if not array.size:
+        return np.empty(array.shape, np.int64)
+    return host_array(name, array.tolist()) if array.dtype == object else array
 
 
-def id_array(name: str, value: ArrayLike) -> Array:
-    """Give one id, or any collection of them, as int64."""
-    ids = _collected(value)
-    if ids.size and ids.dtype.kind not in "iu":
+def id_array(name: str, value: ArrayLike, mask_lengths: Collection[int] = ()) -> Array:
+    """Give one id, or any collection of them, as int64. `mask_lengths` are as for `allowed_ids`."""
+    ids = _collected(name, value)
+    if ids.dtype.kind not in "iu":
         raise TypeError(f"{name} must be integers from 0 to 2**63 - 1, got dtype {ids.dtype}")
     if ids.ndim > 1:
         raise ValueError(f"{name} must be 1-D, got shape {ids.shape}")
     if (bad := ids[(ids < 0) | (ids > MAX_ID)]).size:
         raise ValueError(f"{name} must be from 0 to 2**63 - 1, got {bad[0]}")
+    _check_not_mask(name, ids, mask_lengths)
     return ids.astype(np.int64)
 
 
-def allowed_ids(allow: ArrayLike) -> Array:
-    """Give a filter's ids as 1-D int64. Any integer is taken, since unknown ids are ignored."""
-    ids = _collected(allow)
-    if ids.size and ids.dtype.kind not in "iu":
+def allowed_ids(allow: ArrayLike, mask_lengths: Collection[int] = ()) -> Array:
+    """Give a filter's ids as 1-D int64. Any integer is taken, since unknown ids are ignored.
+
+    `mask_lengths` are the lengths that a mask of the index's rows could have.
+    """
+    ids = _collected("allow", allow)
+    if ids.dtype == bool:
+        raise _mask_error("allow", ids)
+    if ids.dtype.kind not in "iu":
         raise TypeError(f"allow must be an array of integer ids, got dtype {ids.dtype}")
     if ids.ndim > 1:
         raise ValueError(f"allow must be 1-D, since it applies to every query, got shape {ids.shape}")
+    _check_not_mask("allow", ids, mask_lengths)
     return ids.astype(np.int64).reshape(-1)
+
+
+def _check_not_mask(name: str, ids: Array, mask_lengths: Collection[int]) -> None:
+    """A 0 or 1 for each row is a mask if it is in bytes. Wider integers may be ids that repeat."""
+    if ids.size <= 2 or ids.size not in mask_lengths or ids.max() > 1 or ids.min() < 0:
+        return
+    if ids.itemsize == 1:
+        raise _mask_error(name, ids)
+    warnings.warn(
+        f"{name} has a 0 or 1 for each row, and is read as the ids 0 and 1; if it is a mask, {_MASK_ADVICE}",
+        stacklevel=_callers_level(),
+    )
+
+
+def _mask_error(name: str, mask: Array) -> TypeError:
+    return TypeError(
+        f"{name} must be an array of integer ids, got dtype {mask.dtype} as a mask; {_MASK_ADVICE}"
+    )
+
+
+def _callers_level() -> int:
+    """Give the `stacklevel` of the nearest frame outside the library."""
+    frame, level = inspect.currentframe(), 0
+    while frame and frame.f_globals.get("__name__", "").startswith("wgpukernels."):
+        frame, level = frame.f_back, level + 1
+    return level

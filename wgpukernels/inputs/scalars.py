@@ -7,14 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.array import DeviceArray
+from .foreign import host_array
+
+_ADDED_DTYPE = 2  # `isbuiltin` of a dtype that another library adds to NumPy
+
+
+def _unwrapped(name: str, value: Any) -> Any:
+    """Give the number in a 0-D array or tensor, or in a scalar such as bfloat16's."""
+    if isinstance(value, Real) or getattr(value, "ndim", None) != 0:
+        return value
+    array = host_array(name, value)
+    return array.item() if array.dtype.isbuiltin == _ADDED_DTYPE else array[()]
 
 
 def real_number(name: str, value: Any) -> float:
     """Round a number to float32."""
-    if isinstance(value, np.ndarray | DeviceArray) and value.ndim == 0:
-        value = np.asarray(value)[()]
-    if not isinstance(value, Real):
+    value = _unwrapped(name, value)
+    if not isinstance(value, Real) or isinstance(value, np.timedelta64):
         raise TypeError(f"{name} must be a number, got {type(value).__name__}")
     try:
         with np.errstate(all="ignore"):
@@ -37,6 +46,14 @@ def non_negative(name: str, value: Any) -> float:
     return number
 
 
+def flag(name: str, value: Any) -> bool:
+    """Take anything that has a truth value."""
+    try:
+        return bool(value)
+    except (TypeError, ValueError, RuntimeError):
+        raise TypeError(f"{name} must be True or False, got {type(value).__name__}") from None
+
+
 def one_of(name: str, value: object, choices: tuple[str, ...]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
@@ -48,8 +65,9 @@ def positive_int(name: str, value: Any) -> int:
 
 
 def whole_number(name: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or np.ndim(value) > 0:
+    value = _unwrapped(name, value)
+    if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__") or hasattr(value, "__len__"):
         raise TypeError(f"{name} must be an integer, got {value!r}")
-    if value < least:
-        raise ValueError(f"{name} must be at least {least}, got {value}")
-    return operator.index(value)
+    if (number := operator.index(value)) < least:
+        raise ValueError(f"{name} must be at least {least}, got {number}")
+    return number
