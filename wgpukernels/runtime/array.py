@@ -168,7 +168,7 @@ class DeviceArray:
         return self._compared(operator.ge, other)
 
     def __contains__(self, value: object) -> bool:
-        return bool(np.any(self == value))
+        return bool(self._compared(lambda values, other: bool(np.any(values == other)), value))
 
     __hash__ = object.__hash__
 
