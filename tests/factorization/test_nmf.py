@@ -91,8 +91,19 @@ def test_any_scale_gives_the_same_fit(loss, stop, root):
     scaled = wk.nmf(v * root**2, 3, loss=loss, stop=stop, tol=tol)
     assert scaled.n_iter == plain.n_iter
     np.testing.assert_allclose(scaled.h / root, plain.h, atol=1e-4)
-    if loss == "frobenius" or root > 1:  # otherwise epsilon swamps the divergence
+    assert scaled.error == pytest.approx(plain.error * root ** (2 if loss == "kl" else 4), rel=1e-4, abs=0)
+    if loss == "frobenius" or root > 1:  # otherwise the oracle's epsilon swamps the divergence
         assert scaled.error == pytest.approx(loss_of(v * root**2, scaled.w, scaled.h, loss), rel=1e-4, abs=0)
+
+
+@pytest.mark.parametrize("skew", [1, 8])
+@pytest.mark.parametrize("scale", [1e-4, 1e-6, 1e-9, 1e-25])
+def test_faint_values_keep_their_divergence(scale, skew):
+    v = np.random.default_rng(0).random((60, 40)) ** skew
+    plain, faint = (wk.nmf(each, 5, loss="kl", max_iter=50, tol=0) for each in (v, v * scale))
+    true_error = kl_div(v * scale, np.float64(faint.w) @ faint.h).sum()
+    assert faint.error == pytest.approx(true_error, rel=1e-4, abs=0)
+    assert faint.error == pytest.approx(plain.error * scale, rel=1e-4, abs=0)
 
 
 @pytest.mark.parametrize("loss", LOSSES)

@@ -20,7 +20,10 @@ _CHECK_EVERY = 10
 
 @dataclass(frozen=True, eq=False)
 class Factorization:
-    """`w @ h` is near v. `error` is their `reconstruction_error` or `kl_divergence`."""
+    """`w @ h` is near v. `error` is their `reconstruction_error` or `kl_divergence`.
+
+    Where all of v is below 2**-10, the divergence's epsilon shrinks with v.
+    """
 
     w: AnyArray
     h: AnyArray
@@ -66,7 +69,7 @@ def nmf(
         for shape in shapes
     )
 
-    _, w, h, power = first = start(batch, matrix, rank, factors, seed)
+    _, w, h, power, _ = first = start(batch, matrix, rank, factors, seed)
     updates = Updates(batch, first, kl=kl)
     rule = None
     if tol:
@@ -79,7 +82,7 @@ def nmf(
                 break
 
     scale = 4.0**power
-    error = updates.loss(scale) / (scale if kl else scale**2)
+    error = updates.loss() / (scale if kl else scale**2)
     w.store(batch, w_out, -power)
     h.store(batch, h_out, -power)
     return Factorization(w_out, h_out, error, n_iter)

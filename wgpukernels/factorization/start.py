@@ -18,6 +18,8 @@ _MAX_RANK = 4096
 _BAND_UNIT = 64
 # V is left as it is while its largest value is within this many octaves of 1.
 _COMFORTABLE_OCTAVES = 20
+# More than this many below 1, thresholds that are meant to be negligible would not be.
+_FAINT_OCTAVES = 10
 # Past this many, after scaling, a given factor's Gram matrix could leave float32.
 _FACTOR_OCTAVES = 24
 # Below this, values that matter would be lost in narrowing, before they can be scaled.
@@ -31,6 +33,7 @@ class Start(NamedTuple):
     w: Blocks
     h: Blocks
     power: int
+    threshold_scale: float  # for the thresholds on a factor; its square is for those on V
 
 
 def max_rank(limits: Limits) -> int:
@@ -61,7 +64,15 @@ def start(batch: Batch, v: AnyArray, rank: int, init: tuple[AnyArray, AnyArray] 
         size, rng = math.sqrt(reduce(batch, SUM, blocks.feed) / v.size / rank), np.random.default_rng(seed)
         for factor, shape in ((w, (len(v), rank)), (h, (rank, v.shape[1]))):
             factor.load(batch, Rows("init", np.abs(rng.standard_normal(shape, np.float32)) * size), 0)
-    return Start(blocks, w, h, power)
+    return Start(blocks, w, h, power, _threshold_scale(octaves, power))
+
+
+def _threshold_scale(octaves: int, power: int) -> float:
+    """Thresholds are absolute, as in scikit-learn, unless all of V is faint: then they follow its peak.
+
+    They do not grow with a huge peak, since the other values may be ordinary ones.
+    """
+    return 2.0 ** (power - (-octaves // 2 if octaves <= -_FAINT_OCTAVES else 0))
 
 
 def _bands(limits: Limits, shape: tuple[int, ...], rank: int) -> tuple[list[range], list[range]]:

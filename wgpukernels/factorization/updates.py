@@ -26,10 +26,8 @@ class Updates:
     """Fits V by W H. The update of H is that of W on the transposed problem, so both are `_record`."""
 
     def __init__(self, batch: Batch, first: Start, *, kl: bool) -> None:
-        v, w, h, power = first
+        v, w, h, _, self._shrink = first
         self._batch, self._v, self._w, self._h, self._kl = batch, v, w, h, kl
-        # Where V was scaled down, so are the thresholds: its small values may be ordinary ones.
-        self._shrink = 2.0 ** min(power, 0)
         self._floor = max(_FLOOR * self._shrink**2, _LEAST_FLOOR)
         self._iteration = recording = Recording(batch.device)
         self._products = Multiplier(recording)
@@ -90,9 +88,9 @@ class Updates:
         self._batch.submit()
         self._unwaited_terms += self._products.terms
 
-    def loss(self, scale: float | None = None) -> float:
-        """Give the `reconstruction_error`, or the `kl_divergence` with its epsilon times `scale`."""
-        epsilon = max(DEFAULT_EPSILON * (scale or self._shrink**2), LEAST_EPSILON)
+    def loss(self) -> float:
+        """Give the `reconstruction_error`, or the `kl_divergence` with its epsilon scaled as a threshold."""
+        epsilon = max(DEFAULT_EPSILON * self._shrink**2, LEAST_EPSILON)
 
         def pieces() -> Iterator[list[Span]]:
             products, wh = Multiplier(self._batch), self._batch.scratch(self._v.row_major[0, 0].span.words)
