@@ -83,6 +83,19 @@ def test_sums_that_leave_float32(scale):
     assert wk.kl_divergence(a, b, epsilon=0) == pytest.approx(divergence(a, b, 0), rel=1e-4, abs=0)
 
 
+@pytest.mark.parametrize("scale", [1e-9, 1e-30, 1e-35])
+def test_close_values_at_a_small_scale(scale):
+    """At the least scale, differences are below float32's range as well as terms."""
+    v = np.float32((1 + np.abs(gaussian(1, 1000)[0])) * scale)
+    wh = v * np.float32(1 + 1e-5)
+    v[0] = wh[0] = 1e30
+    gap = np.float64(wh) - v
+    expected = np.sum(gap - v * np.log1p(gap / v))
+    assert wk.kl_divergence(v, wh, epsilon=0) == pytest.approx(expected, rel=1e-4, abs=0)
+    assert wk.reconstruction_error(v, wh) == pytest.approx(np.sum(gap**2), rel=1e-6, abs=0)
+    assert wk.kl_divergence(v, v, epsilon=1e30) == 0
+
+
 def test_extremes():
     assert wk.sum([3e38, 3e38, -3e38]) == np.float32(3e38)
     assert wk.reconstruction_error([3e38], [-3e38]) == pytest.approx(3.6e77)

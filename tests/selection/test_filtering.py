@@ -17,8 +17,9 @@ def test_matches_numpy(profile, place, length):
 
 
 def test_the_minimum_is_rounded_as_the_scores_are():
-    assert wk.filter_by_similarity([0.7, 0.6999999, 0.8], 0.7).tolist() == [0, 2]
-    assert wk.filter_by_similarity([-0.0, -1e-42, 0.0], 0).tolist() == [0, 2]
+    for dtype in (np.float32, np.float64):
+        assert wk.filter_by_similarity(np.array([0.7, 0.6999999, 0.8], dtype), 0.7).tolist() == [0, 2]
+        assert wk.filter_by_similarity(np.array([-0.0, -1e-42, 0.0], dtype), 0).tolist() == [0, 2]
 
 
 def test_bad_arguments():

@@ -1,1 +1,1 @@
-"""Whole arrays reduced to one number."""
+"""Arrays reduced to one number, or along an axis."""

@@ -1,30 +1,32 @@
 """The values of whole arrays, in C order, as the pieces that a reduction takes."""
 
 from collections.abc import Iterator
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
-from ..inputs.arrays import AnyArray, flat_values, narrow
+from ..inputs.arrays import AnyArray, narrow
 from ..inputs.float32_conversion import Shift, is_wide
+from ..inputs.values import Conversion, stage_run
 from ..runtime.array import DeviceArray, location
 from ..runtime.buffers import Span
-from ..runtime.host import Array
 from ..runtime.launcher import Batch
-from ..runtime.limits import ceil_div, round_up, split
-from ..runtime.transfer import upload
+from ..runtime.limits import Limits, ceil_div, round_up, split
 from .fold import BLOCK, Feed
 
 _SAMPLE_VALUES = 32
 
 
+def check_count(limits: Limits, name: str, array: AnyArray) -> None:
+    """The partials of a whole array must fit a page."""
+    if array.size > (most := limits.page_words * BLOCK):
+        raise ValueError(f"{name} has {array.size:,} values, and this device's limit is {most:,}")
+
+
 def feed_of(batch: Batch, arrays: dict[str, AnyArray], shift: Shift | None = None) -> Feed:
     """Pieces are whole blocks, so the result has the same bits wherever the values lie."""
-    limits, (name, first) = batch.device.limits, next(iter(arrays.items()))
-    count, most = first.size, limits.page_words
-    if count > most * BLOCK:
-        raise ValueError(f"{name} has {count:,} values, and this device's limit is {most * BLOCK:,}")
+    limits = batch.device.limits
+    count, most = next(iter(arrays.values())).size, limits.page_words
     bounds = {0, count}
     for array in arrays.values():
         if isinstance(array, DeviceArray):
@@ -37,23 +39,16 @@ def feed_of(batch: Batch, arrays: dict[str, AnyArray], shift: Shift | None = Non
     def pieces() -> Iterator[list[Span]]:
         for start, stop in pairwise(sorted(bounds)):
             for part in split(range(start, stop), most, BLOCK):
-                yield [_stage(batch, name, array, part, shift) for name, array in arrays.items()]
+                yield [
+                    stage_run(batch, array, part, _conversion(name, shift)) for name, array in arrays.items()
+                ]
 
     return Feed(pieces, ceil_div(count, BLOCK))
 
 
-def _stage(batch: Batch, name: str, array: AnyArray, part: range, shift: Shift | None) -> Span:
-    if isinstance(array, DeviceArray):
-        storage, words = location(array)
-        return storage.window(batch, words[part.start : part.stop])
-    span = batch.scratch(len(part))
-    upload(batch, partial(_narrowed, name, array, shift), part, 1, span)
-    return span
-
-
-def _narrowed(name: str, array: Array, shift: Shift | None, part: slice) -> Array:
-    values = flat_values(array, part)
-    return narrow(name, shift(values) if shift else values)
+def _conversion(name: str, shift: Shift | None) -> Conversion:
+    plain = Conversion.to_float32(name)
+    return plain._replace(convert=lambda values: narrow(name, shift(values))) if shift else plain
 
 
 def common_shift(*arrays: AnyArray) -> Shift | None:

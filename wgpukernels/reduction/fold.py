@@ -13,9 +13,11 @@ from ..selection.keys import NONE, from_bits, value_of
 
 BLOCK = 8192  # values that become one partial
 
-# A sum that overflows, or a sum of squares that is this small, is redone on values scaled by these powers
-# of two. They bring any float32 input, of any length that the partials allow, back into range.
+# A sum that overflows, or a sum of squares or divergences that is this small, is redone on
+# values scaled by these powers of two. They bring any float32 input, of any length that the partials allow,
+# back into range.
 _SHRINK, _GROW, _TINY = -85, 75, 2.0**-60
+_LARGEST_GROWN = 2.0**50  # an epsilon past this would overflow
 
 
 class Reduction(NamedTuple):
@@ -24,13 +26,16 @@ class Reduction(NamedTuple):
     map: str
     degree: int = 0  # of a sum, in its inputs; with 0, the largest word is taken instead
     decode: Callable[[int], float] = from_bits
+    underflows: bool = False  # a term can be far smaller than its inputs
     power: int = 0  # of two, by which the map scales
 
 
 SUM = Reduction("shrunk(a)", degree=1)
-SQUARES = Reduction("scaled_square(a, 0.0)", degree=2)
-SQUARED_DIFFERENCES = Reduction("scaled_square(a, b)", degree=2)
-DIVERGENCE = Reduction("divergence(a, b, params.epsilon)", degree=1)
+SQUARES = Reduction("scaled_square(a, 0.0)", degree=2, underflows=True)
+SQUARED_DIFFERENCES = Reduction("scaled_square(a, b)", degree=2, underflows=True)
+DIVERGENCE = Reduction(
+    "divergence(grown(a, b), grown(b, a), grown(params.epsilon, 0.0))", degree=1, underflows=True
+)
 MAX = Reduction("ranking(bits, 0u, NONE)", decode=value_of)
 MIN = Reduction("ranking(bits, NONE, NONE)", decode=lambda word: value_of(word ^ NONE))
 LARGEST_DIFFERENCE = Reduction("magnitude(a - b)")
@@ -53,7 +58,7 @@ def reduce(batch: Batch, reduction: Reduction, feed: Feed, epsilon: float = 0.0)
     result = attempt(0)
     if reduction.degree and not math.isfinite(result):
         return attempt(_SHRINK)
-    return attempt(_GROW) if reduction.degree == 2 and result < _TINY else result
+    return attempt(_GROW) if reduction.underflows and result < _TINY and epsilon < _LARGEST_GROWN else result
 
 
 def _fold(batch: Batch, reduction: Reduction, feed: Feed, epsilon: float) -> int:
@@ -70,7 +75,7 @@ def _fold(batch: Batch, reduction: Reduction, feed: Feed, epsilon: float) -> int
 def _launch(batch: Batch, reduction: Reduction, spans: Sequence[Span], partials: Span, epsilon: float) -> int:
     first, second = spans[0], spans[-1]
     groups, aligned = ceil_div(first.words, BLOCK), not (first.offset | second.offset) % 4
-    formula, degree, _, power = reduction
+    formula, degree, _, _, power = reduction
     inputs = {name: span.buffer for name, span in zip(("first", "second"), spans, strict=False)}
     batch.launch(
         kernel(

@@ -1,34 +1,57 @@
 """The public reductions. Three of them hide Python's own names in this file."""
 
 import math
+import sys
+from typing import overload
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ..inputs.arrays import AnyArray, real_array
+from ..inputs.float32_conversion import is_wide
 from ..inputs.row_checks import refuse_first
-from ..inputs.scalars import non_negative
+from ..inputs.scalars import non_negative, whole_number
 from ..runtime.array import device_for
 from ..runtime.launcher import Batch
 from . import fold
-from .feeding import common_shift, feed_of
+from .axis import MAXIMA, MINIMA, SUMS, AxisReduction, reduce_axes
+from .feeding import check_count, common_shift, feed_of
 
 DEFAULT_EPSILON = 1e-10
 LEAST_EPSILON = 2.0**-126  # some drivers take anything smaller as zero
 
 
-def sum(x: ArrayLike) -> float:
-    """Add up all the values of an array."""
-    return _reduce(fold.SUM, _checked(x=x))
+@overload
+def sum(x: ArrayLike, axis: None = None) -> float: ...
+@overload
+def sum(x: ArrayLike, axis: int) -> AnyArray: ...
+def sum(x: ArrayLike, axis: int | None = None) -> float | AnyArray:
+    """Add up all the values of an array, or give the float32 sums along `axis`."""
+    return _reduce(fold.SUM, _checked(x=x)) if axis is None else _along(SUMS, x, axis)
 
 
-def min(x: ArrayLike) -> float:
-    """Give the least value of an array, or NaN if it holds one."""
-    return _reduce(fold.MIN, _checked(x=x))
+@overload
+def min(x: ArrayLike, axis: None = None) -> float: ...
+@overload
+def min(x: ArrayLike, axis: int) -> AnyArray: ...
+def min(x: ArrayLike, axis: int | None = None) -> float | AnyArray:
+    """Give the least value of an array, or an array of those along `axis`. NaN wins.
+
+    Values are exact: an integer that no float holds is an int, and wide input keeps its dtype along an axis.
+    """
+    return _extreme(fold.MIN, MINIMA, x) if axis is None else _along(MINIMA, x, axis)
 
 
-def max(x: ArrayLike) -> float:
-    """Give the greatest value of an array, or NaN if it holds one."""
-    return _reduce(fold.MAX, _checked(x=x))
+@overload
+def max(x: ArrayLike, axis: None = None) -> float: ...
+@overload
+def max(x: ArrayLike, axis: int) -> AnyArray: ...
+def max(x: ArrayLike, axis: int | None = None) -> float | AnyArray:
+    """Give the greatest value of an array, or an array of those along `axis`. NaN wins.
+
+    Values are exact: an integer that no float holds is an int, and wide input keeps its dtype along an axis.
+    """
+    return _extreme(fold.MAX, MAXIMA, x) if axis is None else _along(MAXIMA, x, axis)
 
 
 def frobenius_norm(x: ArrayLike, *, squared: bool = False) -> float:
@@ -68,6 +91,30 @@ def _checked(**values: ArrayLike) -> dict[str, AnyArray]:
     return arrays
 
 
+def _along(reduction: AxisReduction, x: ArrayLike, axis: int) -> AnyArray:
+    array = real_array("x", x)
+    axis = whole_number("axis", axis, -sys.maxsize)
+    if not -array.ndim <= axis < array.ndim:
+        raise ValueError(f"axis is {axis}, and x, with shape {array.shape}, has no such axis")
+    if not array.shape[axis] and not reduction.adds:
+        raise ValueError(
+            f"axis {axis} of x is empty, in shape {array.shape}, so it has no least or greatest value"
+        )
+    batch, axis = Batch(device_for(array)), axis % array.ndim
+    check_count(batch.device.limits, "x", array)
+    return reduce_axes(batch, reduction, "x", array, range(axis, axis + 1))
+
+
+def _extreme(of_float32: fold.Reduction, of_wide: AxisReduction, x: ArrayLike) -> float:
+    array = real_array("x", x)
+    if not is_wide(array) or not array.size:
+        return _reduce(of_float32, {"x": array})
+    batch = Batch(device_for(array))
+    check_count(batch.device.limits, "x", array)
+    value: float = np.asarray(reduce_axes(batch, of_wide, "x", array, range(array.ndim))).item()
+    return float(value) if float(value) == value else value
+
+
 def _reduce(
     reduction: fold.Reduction, arrays: dict[str, AnyArray], *, shifting: bool = False, epsilon: float = 0.0
 ) -> float:
@@ -77,5 +124,6 @@ def _reduce(
         if reduction.degree:
             return 0.0
         raise ValueError(f"{name} is empty, with shape {first.shape}, so it has no least or greatest value")
+    check_count(batch.device.limits, name, first)
     shift = common_shift(*arrays.values()) if shifting else None
     return fold.reduce(batch, reduction, feed_of(batch, arrays, shift), epsilon)

@@ -1,35 +1,41 @@
 """`filter_by_similarity`: the host side of `wgsl/selection/compact.wgsl`."""
 
+import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..inputs.arrays import AnyArray, real_array
 from ..inputs.scalars import threshold
-from ..inputs.values import stage_values
+from ..inputs.values import Conversion, stage_run
 from ..runtime.array import DeviceArray, device_for, empty_on_device, location
 from ..runtime.buffers import Span
 from ..runtime.launcher import Batch
 from ..runtime.limits import ceil_div, split
 from ..runtime.shaders import kernel
 from ..runtime.transfer import download, download_into
-from .keys import key_of
+from .keys import key_of, wide_key_params
 from .lists import MAX_ITEMS
 
 _SCORES_PER_GROUP = 16_384
 
 
 def filter_by_similarity(scores: ArrayLike, minimum: float) -> AnyArray:
-    """Give the ascending int64 indices of the 1-D `scores` that are at least `minimum`, in float32."""
+    """Give the ascending int64 indices of the 1-D `scores` that are at least `minimum`.
+
+    For scores of a type that float32 holds, `minimum` is rounded to float32. Others meet it exactly.
+    """
     array = real_array("scores", scores)
-    minimum_key = key_of(threshold("minimum", minimum))
+    conversion = Conversion.exact("scores", array)
+    comparison = _comparison(minimum, conversion)
     if array.ndim != 1:
         raise ValueError(f"scores must be 1-D, got shape {array.shape}; filter one row at a time")
     if len(array) > MAX_ITEMS:
         raise ValueError(f"scores has {len(array):,} values, and the limit is {MAX_ITEMS:,}")
     batch = Batch(device_for(array))
-    pieces = _positions(batch, array, minimum_key)
+    pieces = _positions(batch, array, conversion, comparison) if comparison else ()
     if not isinstance(array, DeviceArray):
         found = [np.empty(0, np.int64)]
         for piece in pieces:
@@ -47,10 +53,41 @@ def filter_by_similarity(scores: ArrayLike, minimum: float) -> AnyArray:
     return result
 
 
-def _positions(batch: Batch, array: AnyArray, minimum_key: int) -> Iterator[Span]:
+def _comparison(minimum: Any, conversion: Conversion) -> dict[str, int] | None:
+    """Give the parameters of `wgsl/selection/lib/threshold.wgsl`, or None if no score can pass."""
+    rounded = threshold("minimum", minimum)
+    if not conversion.wide:
+        return {"minimum_key": key_of(rounded)}
+    # Python compares its own numbers exactly, where NumPy would round an integer to float64.
+    least = _least_reaching(np.asarray(minimum).item(), conversion.dtype)
+    if least is None:
+        return None
+    words = np.array([least], conversion.dtype).view(np.uint32).tolist()
+    return {
+        "minimum_first_word": words[0],
+        "minimum_last_word": words[-1],
+        **wide_key_params(conversion.dtype),
+    }
+
+
+def _least_reaching(minimum: float, dtype: np.dtype[Any]) -> float | None:
+    """Give the least value of a type that is at least `minimum`, if it has one."""
+    if dtype.kind == "f":
+        nearest = float(minimum)
+        return nearest if nearest >= minimum else math.nextafter(nearest, math.inf)
+    limits = np.iinfo(dtype)
+    if minimum > limits.max:
+        return None
+    whole = int(max(minimum, limits.min))
+    return whole if whole >= minimum else whole + 1
+
+
+def _positions(
+    batch: Batch, array: AnyArray, conversion: Conversion, comparison: dict[str, int]
+) -> Iterator[Span]:
     """Yield the hits of each piece of the scores that has any."""
     for piece in split(range(len(array)), batch.device.limits.chunk_words // 2):
-        scores = stage_values(batch, "scores", array, range(1), piece)
+        scores = stage_run(batch, array, piece, conversion)
         groups = ceil_div(len(piece), _SCORES_PER_GROUP)
         counts = batch.scratch(groups)
         buffers = {"scores": scores.buffer, "counts": counts.buffer}
@@ -58,13 +95,15 @@ def _positions(batch: Batch, array: AnyArray, minimum_key: int) -> Iterator[Span
             "offset": scores.offset,
             "length": len(piece),
             "first_index": piece.start,
-            "minimum_key": minimum_key,
+            **comparison,
         }
-        batch.launch(kernel("selection/count_passing"), buffers, groups=groups, params=params)
+        batch.launch(
+            kernel("selection/count_passing", wide=conversion.wide), buffers, groups=groups, params=params
+        )
         if hits := int(download(batch, counts).sum()):
             positions = batch.scratch(2 * hits)
             batch.launch(
-                kernel("selection/compact"),
+                kernel("selection/compact", wide=conversion.wide),
                 {**buffers, "positions": positions.buffer},
                 groups=groups,
                 params=params,

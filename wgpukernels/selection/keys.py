@@ -1,6 +1,11 @@
-"""Words that order as float32 values do: the host side of `wgsl/lib/entries.wgsl`."""
+"""Words that order as values do: the host side of `wgsl/lib/entries.wgsl` and `wide_keys.wgsl`."""
 
 import struct
+from typing import Any
+
+import numpy as np
+
+from ..runtime.limits import WORD
 
 NONE = 0xFFFFFFFF
 LEFT_OUT = NONE - 1
@@ -20,3 +25,12 @@ def value_of(key: int) -> float:
 
 def from_bits(bits: int) -> float:
     return float(struct.unpack("<f", struct.pack("<I", bits))[0])
+
+
+def wide_key_params(dtype: np.dtype[Any]) -> dict[str, int]:
+    """Describe the values' type to `wide_keys.wgsl`."""
+    return {
+        "value_words": dtype.itemsize // WORD,
+        "value_is_float": int(dtype.kind == "f"),
+        "value_sign_bit": 0 if dtype.kind == "u" else _SIGN_BIT,
+    }

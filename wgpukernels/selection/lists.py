@@ -2,19 +2,22 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..runtime.buffers import Buffer, Span
 from ..runtime.launcher import Batch
-from ..runtime.limits import Limits, ceil_div, round_up, split
+from ..runtime.limits import WORD, Limits, ceil_div, round_up, split
 from ..runtime.shaders import kernel
 from ..runtime.transfer import download
 from ..runtime.tuning import Tuning
-from .keys import NONE
+from .keys import NONE, wide_key_params
 
 # An index is one word, and wgsl/lib/entries.wgsl reserves the last two values.
 MAX_ITEMS = NONE - 1
 NAN_FIRST, NAN_LAST = 0, NONE - 1
+ENTRY_WORDS, WIDE_ENTRY_WORDS = 2, 3
 
 _LOADS = 16  # by each thread in one step
 # Keeps a workgroup that must sort at every step inside lavapipe's loop budget.
@@ -23,19 +26,25 @@ _LONGEST_SEGMENT = 65_536
 
 
 class Lists(NamedTuple):
-    """Lists of `length` entries, two words each, one list after another."""
+    """Lists of `length` entries, one list after another. An entry is a key and then an index."""
 
     buffer: Buffer
     lists: int
     length: int
+    wide: bool = False  # a key has two words, the high one first
 
     @classmethod
-    def empty(cls, batch: Batch, lists: int, length: int) -> "Lists":
-        return cls(batch.scratch(2 * lists * length).buffer, lists, length)
+    def empty(cls, batch: Batch, lists: int, length: int, *, wide: bool = False) -> "Lists":
+        words = (WIDE_ENTRY_WORDS if wide else ENTRY_WORDS) * lists * length
+        return cls(batch.scratch(words).buffer, lists, length, wide)
+
+    @property
+    def entry_words(self) -> int:
+        return WIDE_ENTRY_WORDS if self.wide else ENTRY_WORDS
 
     @property
     def span(self) -> Span:
-        return Span(self.buffer, 0, 2 * self.lists * self.length)
+        return Span(self.buffer, 0, self.entry_words * self.lists * self.length)
 
 
 class Wanted(NamedTuple):
@@ -43,7 +52,7 @@ class Wanted(NamedTuple):
 
     k: int
     floor: tuple[int, int] = (0, 0)
-    ceiling: int = NONE
+    ceiling: int = NONE  # wide keys have none
     flip: int = 0  # all ones puts the largest scores first
     nan_key: int = NAN_FIRST
 
@@ -59,8 +68,9 @@ def select_in_turns(batch: Batch, wanted: Wanted, take: Callable[[Wanted, int], 
     for ranks in rank_turns(batch.device.limits, wanted.k):
         lists = take(wanted._replace(k=len(ranks), floor=floor), ranks.start)
         if ranks.stop < wanted.k and lists.length:
-            key, index = map(int, download(batch, Span(lists.buffer, 2 * lists.length - 2, 2)))
-            floor = key, min(index + 1, NONE)
+            last = Span(lists.buffer, (lists.length - 1) * lists.entry_words, lists.entry_words)
+            *high, low, index = map(int, download(batch, last))
+            floor = (high[0] << 32 | low if high else low), min(index + 1, NONE)
 
 
 def most_scores(limits: Limits, tuning: Tuning, k: int, length: int) -> int:
@@ -75,11 +85,21 @@ def select(batch: Batch, scores: Span, lists: int, wanted: Wanted, first_index: 
     )
 
 
+def select_wide(
+    batch: Batch, scores: Span, dtype: np.dtype[Any], lists: int, wanted: Wanted, first_index: int
+) -> Lists:
+    """As `select`, for scores of a type that needs wide keys. They start their buffer."""
+    source = Lists(scores.buffer, lists, scores.words * WORD // dtype.itemsize // lists, wide=True)
+    return _select(batch, source, wanted, 0, first_index, **wide_key_params(dtype))
+
+
 def select_entries(batch: Batch, entries: Lists, wanted: Wanted) -> Lists:
     return _select(batch, entries, wanted, 0, None)
 
 
-def _select(batch: Batch, source: Lists, wanted: Wanted, offset: int, first_index: int | None) -> Lists:
+def _select(
+    batch: Batch, source: Lists, wanted: Wanted, offset: int, first_index: int | None, **key_params: int
+) -> Lists:
     k, tuning = min(wanted.k, source.length), batch.tuning
     shape = next(
         (each for each in tuning.selection_shapes if k <= each.largest_k), tuning.selection_shapes[-1]
@@ -94,12 +114,18 @@ def _select(batch: Batch, source: Lists, wanted: Wanted, offset: int, first_inde
         most = min(max(busy, tuning.selection_segment, 16 * k), _LONGEST_SEGMENT, _MOST_STEPS * step)
         segment = round_up(ceil_div(source.length, ceil_div(source.length, most)), step)
     kept, steps = min(k, segment), ceil_div(segment, step)
-    output = Lists.empty(batch, source.lists, _kept_length(source.length, segment, kept))
+    output = Lists.empty(batch, source.lists, _kept_length(source.length, segment, kept), wide=source.wide)
     segments = ceil_div(source.length, segment)
-    scores = first_index is not None
+    if source.wide:
+        key_params["floor_high_key"] = wanted.floor[0] >> 32
     batch.launch(
         kernel(
-            "selection/select", scores=scores, threads=shape.threads, capacity=shape.capacity, loads=_LOADS
+            "selection/select",
+            scores=first_index is not None,
+            wide=source.wide,
+            threads=shape.threads,
+            capacity=shape.capacity,
+            loads=_LOADS,
         ),
         {"source": source.buffer, "output": output.buffer},
         groups=source.lists * segments,
@@ -115,9 +141,10 @@ def _select(batch: Batch, source: Lists, wanted: Wanted, offset: int, first_inde
             "first_index": first_index or 0,
             "flip": wanted.flip,
             "nan_key": wanted.nan_key,
-            "floor_key": wanted.floor[0],
+            "floor_key": wanted.floor[0] & NONE,
             "floor_index": wanted.floor[1],
             "ceiling_key": wanted.ceiling,
+            **key_params,
         },
     )
     if k <= shape.largest_k:
@@ -145,9 +172,12 @@ def merge(batch: Batch, first: Lists | None, second: Lists, k: int) -> Lists:
 def _merge_runs(
     batch: Batch, first: Lists, second: Lists, second_offset: int, run: int, merged: int, length: int
 ) -> Lists:
-    output, threads = Lists.empty(batch, first.lists, length), batch.tuning.elementwise_threads
+    output, threads = (
+        Lists.empty(batch, first.lists, length, wide=first.wide),
+        batch.tuning.elementwise_threads,
+    )
     batch.launch(
-        kernel("selection/merge", threads=threads),
+        kernel("selection/merge", wide=first.wide, threads=threads),
         {"first": first.buffer, "second": second.buffer, "output": output.buffer},
         groups=ceil_div(output.lists * length, threads),
         params={

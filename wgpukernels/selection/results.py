@@ -1,28 +1,36 @@
-"""From sorted lists to the caller's arrays: the host side of `wgsl/selection/results.wgsl`."""
+"""From sorted lists to the caller's arrays: the host side of `wgsl/selection/*results.wgsl`."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..inputs.arrays import AnyArray, empty_result
+from ..inputs.arrays import AnyArray, empty_result, narrow
 from ..runtime.array import DeviceArray, location
 from ..runtime.buffers import Buffer, Span
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
-from ..runtime.limits import Limits, ceil_div
+from ..runtime.limits import WORD, Limits, ceil_div
 from ..runtime.shaders import kernel
 from ..runtime.storage import Storage, upload_table
 from ..runtime.transfer import download, download_into
+from .keys import wide_key_params
 from .lists import Lists
 
 # A list's status: flags, and below them its number of entries.
 UNPROVEN = 1 << 30  # a row that a prefilter left out may belong in it
 NOT_FINITE = 1 << 31
 
+_WIDE_HIT_WORDS = 4
+
 
 def most_lists(limits: Limits, k: int) -> int:
     """Give how many lists of `k` hits one `ResultBuffer` should hold."""
     return max(limits.staging_words // (3 * k + 1), 1)
+
+
+def most_wide_lists(limits: Limits, k: int) -> int:
+    """The same, for one call of `Results.receive_wide`."""
+    return max(limits.staging_words // (_WIDE_HIT_WORDS * k), 1)
 
 
 class ResultBuffer(NamedTuple):
@@ -99,3 +107,17 @@ class Results:
             targets = [np.ravel(array)[first : first + hits] for array in (self.ids, self.values)]
             download_into(batch, Span(source.buffer, 0, 3 * hits + lists), *targets, statuses)
         return statuses
+
+    def receive_wide(self, name: str, lists: Lists, dtype: np.dtype[Any], flip: int, first: int) -> None:
+        """Submit, and put full lists with wide keys in place from hit `first` on, which is on the host."""
+        batch, hits = self._batch, lists.lists * lists.length
+        output, threads = batch.scratch(hits * (2 + dtype.itemsize // WORD)), batch.tuning.elementwise_threads
+        batch.launch(
+            kernel("selection/wide_results", threads=threads),
+            {"entries": lists.buffer, "results": output.buffer},
+            groups=ceil_div(hits, threads),
+            params={"hits": hits, "flip": flip, **wide_key_params(dtype)},
+        )
+        values = np.empty(hits, dtype)
+        download_into(batch, output, np.ravel(self.ids)[first : first + hits], values)
+        np.ravel(self.values)[first : first + hits] = narrow(name, values)

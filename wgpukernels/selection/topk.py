@@ -7,19 +7,30 @@ from numpy.typing import ArrayLike
 
 from ..inputs.arrays import AnyArray, real_array
 from ..inputs.scalars import positive_int
-from ..inputs.values import stage_values
+from ..inputs.values import Conversion, run_of, stage_run
 from ..runtime.array import DeviceArray, device_for
 from ..runtime.launcher import Batch
 from ..runtime.limits import split
 from .keys import NONE
-from .lists import MAX_ITEMS, NAN_LAST, Lists, Wanted, merge, most_scores, select, select_in_turns
-from .results import ResultBuffer, Results, most_lists
+from .lists import (
+    MAX_ITEMS,
+    NAN_LAST,
+    WIDE_ENTRY_WORDS,
+    Lists,
+    Wanted,
+    merge,
+    most_scores,
+    select,
+    select_in_turns,
+    select_wide,
+)
+from .results import ResultBuffer, Results, most_lists, most_wide_lists
 
 
 def topk(scores: ArrayLike, k: int, *, largest: bool = True) -> tuple[AnyArray, AnyArray]:
     """Give the `k` best scores along the last axis, best first, as float32 values and int64 indices.
 
-    Ties go to the lower index, and NaN comes last.
+    Scores are ordered by their true values. Ties go to the lower index, and NaN comes last.
     """
     array = real_array("scores", scores)
     k = positive_int("k", k)
@@ -33,30 +44,42 @@ def topk(scores: ArrayLike, k: int, *, largest: bool = True) -> tuple[AnyArray, 
     batch = Batch(device_for(array))
     limits, resident = batch.device.limits, isinstance(array, DeviceArray)
     results = Results(batch, (*array.shape[:-1], k), resident=resident, advice="pass slices of the rows")
-    most = min(
-        most_scores(limits, batch.tuning, k, length), limits.page_words if resident else limits.chunk_words
-    )
+    conversion = Conversion.exact("scores", array)
+    if conversion.wide:
+        most, most_rows = limits.chunk_words // WIDE_ENTRY_WORDS, most_wide_lists(limits, k)
+    else:
+        room = limits.page_words if resident else limits.chunk_words
+        most, most_rows = min(most_scores(limits, batch.tuning, k, length), room), most_lists(limits, k)
     wanted = Wanted(k, flip=NONE if largest else 0, nan_key=NAN_LAST)
 
     def take(band: range, turn: Wanted, first_rank: int) -> Lists:
-        lists = _best(batch, array, band, most, turn)
-        buffer = ResultBuffer.empty(batch, len(band) * turn.k, len(band))
-        buffer.fill(batch, lists, turn.k, flip=turn.flip)
-        results.receive(buffer, band.start * k + first_rank)
+        lists, first = _best(batch, array, conversion, band, most, turn), band.start * k + first_rank
+        if lists.wide:
+            results.receive_wide("scores", lists, conversion.dtype, turn.flip, first)
+        else:
+            buffer = ResultBuffer.empty(batch, len(band) * turn.k, len(band))
+            buffer.fill(batch, lists, turn.k, flip=turn.flip)
+            results.receive(buffer, first)
         return lists
 
-    for band in split(range(rows), min(most // length, most_lists(limits, k))):
+    for band in split(range(rows), min(most // length, most_rows)):
         select_in_turns(batch, wanted, partial(take, band))
     return results.values, results.ids
 
 
-def _best(batch: Batch, array: AnyArray, band: range, most: int, wanted: Wanted) -> Lists:
+def _best(
+    batch: Batch, array: AnyArray, conversion: Conversion, band: range, most: int, wanted: Wanted
+) -> Lists:
     """Select from a band of whole rows, or from one long row a piece at a time."""
     length, best = array.shape[-1], None
     for columns in split(range(length), most):
         if best:
             batch.submit_paced()
-        scores = stage_values(batch, "scores", array, band, columns)
-        best = merge(batch, best, select(batch, scores, len(band), wanted, columns.start), wanted.k)
+        scores = stage_run(batch, array, run_of(band, columns, length), conversion)
+        if conversion.wide:
+            selected = select_wide(batch, scores, conversion.dtype, len(band), wanted, columns.start)
+        else:
+            selected = select(batch, scores, len(band), wanted, columns.start)
+        best = merge(batch, best, selected, wanted.k)
     assert best
     return best

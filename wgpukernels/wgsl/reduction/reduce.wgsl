@@ -5,6 +5,7 @@
 {% include "lib/float.wgsl" %}
 {% include "lib/entries.wgsl" %}
 {% include "reduction/lib/divergence.wgsl" %}
+{% import "reduction/lib/tree.wgsl" as trees %}
 {% set names = ("first", "second")[:inputs] %}
 {% for name in names %}
 var<storage, read> {{ name }}: array<{{ "vec4u" if aligned else "u32" }}>;
@@ -20,19 +21,18 @@ fn combine(a: u32, b: u32) -> u32 {
     return {{ "bitcast<u32>(bitcast<f32>(a) + bitcast<f32>(b))" if adds else "max(a, b)" }};
 }
 
-{% macro tree(items) -%}
-{% if items | length == 1 %}{{ items[0] }}{% else %}combine({{ tree(items[::2]) }}, {{ tree(items[1::2]) }}){% endif %}
-{%- endmacro %}
-{% macro tree_of(pattern, count) -%}
-{% set items = [] %}{% for i in range(count) %}{% set _ = items.append(pattern.format(i)) %}{% endfor %}{{ tree(items) }}
-{%- endmacro %}
 // A second attempt scales by 2^{{ power }}, on the bits, so that no compiler moves it past what would overflow.
 fn shrunk(x: f32) -> f32 {
     return {{ "times_pow2(x, %d)" % power if power < 0 else "x" }};
 }
 
+// Values grow only after a tiny result. Any that would then overflow is equal to the one it is compared with.
+fn grown(x: f32, other: f32) -> f32 {
+    return {{ "times_pow2(select(x, 0.0, x == other), %d)" % power if power > 0 else "x" }};
+}
+
 fn scaled_square(a: f32, b: f32) -> f32 {
-    let difference = {{ "times_pow2(a - b, %d)" % power if power > 0 else "shrunk(a) - shrunk(b)" }};
+    let difference = shrunk(grown(a, b)) - shrunk(grown(b, a));
     return difference * difference;
 }
 
@@ -54,7 +54,7 @@ fn mapped_quad(quad: u32) -> u32 {
 {% endfor %}
     let mapped = vec4u({% for i in "xyzw" %}map(first_bits.{{ i }}, {{ names[-1] }}_bits.{{ i }}), {% endfor %});
     let words = select(vec4u(), mapped, places < vec4u(params.count));
-    return {{ tree_of("words[{}]", 4) }};
+    return {{ trees.tree_of("words[{}]", 4) }};
 }
 
 @compute @workgroup_size(128)
@@ -65,15 +65,15 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     }
     var total = 0u;
     for (var quad = group * QUADS + thread; quad < (group + 1u) * QUADS; quad += 4u * THREADS) {
-        total = combine(total, {{ tree_of("mapped_quad(quad + {}u * THREADS)", 4) }});
+        total = combine(total, {{ trees.tree_of("mapped_quad(quad + {}u * THREADS)", 4) }});
     }
     shares[thread] = total;
     workgroupBarrier();
     if thread < 8u {
-        shares[THREADS + thread] = {{ tree_of("shares[thread + {}u * 8u]", 16) }};
+        shares[THREADS + thread] = {{ trees.tree_of("shares[thread + {}u * 8u]", 16) }};
     }
     workgroupBarrier();
     if thread == 0u {
-        partials[params.first_partial + group] = {{ tree_of("shares[THREADS + {}u]", 8) }};
+        partials[params.first_partial + group] = {{ trees.tree_of("shares[THREADS + {}u]", 8) }};
     }
 }

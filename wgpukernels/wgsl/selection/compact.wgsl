@@ -2,7 +2,8 @@
 //
 // A workgroup takes 16,384 scores and 3 KiB of workgroup memory. It gathers a bit for each score, and finds a
 // hit's place from the counts of earlier workgroups and the bits before its own.
-{% include "selection/lib/threshold.wgsl" %}
+{% import "selection/lib/threshold.wgsl" as threshold %}
+{{ threshold.declare(wide) }}
 var<storage, read> counts: array<u32>;
 var<storage, read_write> positions: array<vec2u>;
 

@@ -1,5 +1,6 @@
 // Counts the scores that reach a minimum. A workgroup takes 16,384 of them, with one word of workgroup memory.
-{% include "selection/lib/threshold.wgsl" %}
+{% import "selection/lib/threshold.wgsl" as threshold %}
+{{ threshold.declare(wide) }}
 var<storage, read_write> counts: array<u32>;
 
 var<workgroup> total: atomic<u32>;

@@ -4,9 +4,10 @@
 // run. It uses no workgroup memory. The runs of a pair may be neighbours in one buffer, bound twice.
 {% include "lib/float.wgsl" %}
 {% include "lib/entries.wgsl" %}
-var<storage, read> first: array<vec2u>;
-var<storage, read> second: array<vec2u>;
-var<storage, read_write> output: array<vec2u>;
+{% include "selection/lib/wide_entry.wgsl" if wide else "selection/lib/entry.wgsl" %}
+var<storage, read> first: array<Entry>;
+var<storage, read> second: array<Entry>;
+var<storage, read_write> output: array<Entry>;
 
 const THREADS = {{ threads }}u;
 
@@ -29,17 +30,17 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     var high = min(rank, first_count);
     while low < high {
         let middle = (low + high) / 2u;
-        if precedes(second[b + rank - middle - 1u], first[a + middle]) {
+        if is_before(second[b + rank - middle - 1u], first[a + middle]) {
             high = middle;
         } else {
             low = middle + 1u;
         }
     }
-    var entry = EMPTY;
+    var entry = NO_ENTRY;
     if low < first_count {
         entry = first[a + low];
     }
-    if rank - low < second_count && precedes(second[b + rank - low], entry) {
+    if rank - low < second_count && is_before(second[b + rank - low], entry) {
         entry = second[b + rank - low];
     }
     output[at] = entry;

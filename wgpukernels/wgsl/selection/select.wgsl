@@ -1,26 +1,34 @@
 // The `params.k` first entries of each segment of each list, in order.
 //
-// A workgroup takes one segment, and holds up to {{ capacity }} entries in workgroup memory ({{ capacity // 128 }} KiB). It adds
+// A workgroup takes one segment, and holds up to {{ capacity }} entries in workgroup memory ({{ capacity * (12 if wide else 8) / 1024 }} KiB). It adds
 // those that precede the k-th so far. Only when there is no room does it sort, drop all but k and tighten
 // that limit, so most of a long segment costs one comparison a value.
 {% include "lib/float.wgsl" %}
 {% include "lib/entries.wgsl" %}
-var<storage, read> source: array<{{ "u32" if scores else "vec2u" }}>;
-var<storage, read_write> output: array<vec2u>;
+{% include "selection/lib/wide_entry.wgsl" if wide else "selection/lib/entry.wgsl" %}
+var<storage, read> source: array<{{ "u32" if scores else "Entry" }}>;
+var<storage, read_write> output: array<Entry>;
 
 const THREADS = {{ threads }}u;
 const CAPACITY = {{ capacity }}u;
 const STEP = {{ threads * loads }}u;
 
-var<workgroup> held: array<vec2u, CAPACITY>;
+var<workgroup> held: array<Entry, CAPACITY>;
 var<workgroup> claimed: atomic<u32>;
 var<workgroup> overflowed: u32;
 var<workgroup> final_count: u32;
 
-fn entry_at(list_start: u32, position: u32) -> vec2u {
-{% if scores %}
+{% if scores and wide %}
+{% include "lib/wide_keys.wgsl" %}
+{% endif %}
+fn entry_at(list_start: u32, position: u32) -> Entry {
+{% if scores and wide %}
+    let at = (list_start + position) * params.value_words;
+    let key = wide_ranking(wide_value(source[at], source[at + params.value_words - 1u]), params.flip, params.nan_key);
+    return Entry(key.x, key.y, params.first_index + position);
+{% elif scores %}
     let key = ranking(source[list_start + position], params.flip, params.nan_key);
-    return vec2u(key, params.first_index + position);
+    return Entry(key, params.first_index + position);
 {% else %}
     return source[list_start + position];
 {% endif %}
@@ -37,7 +45,7 @@ fn sort_held(size: u32, thread: u32) {
                 let high = (low + gap) % CAPACITY;
                 let a = held[low];
                 let b = held[high];
-                if precedes(b, a) == ((low & run) == 0u) {
+                if is_before(b, a) == ((low & run) == 0u) {
                     held[low] = b;
                     held[high] = a;
                 }
@@ -65,8 +73,13 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     }
     workgroupBarrier();
 
-    let floor = vec2u(params.floor_key, params.floor_index);
-    var limit = vec2u(params.ceiling_key, NONE);
+{% if wide %}
+    let floor = Entry(params.floor_high_key, params.floor_key, params.floor_index);
+    var limit = NO_ENTRY;
+{% else %}
+    let floor = Entry(params.floor_key, params.floor_index);
+    var limit = Entry(params.ceiling_key, NONE);
+{% endif %}
     for (var step = 0u; step < params.steps; step++) {
         // Steps come in scattered order. In order, sorted input would replace the held entries at every step.
         let first = begin + step * params.hop % params.steps * STEP + thread;
@@ -78,7 +91,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         loop {
             while pending != 0u {
                 let entry = entry_at(list_start, first + firstTrailingBit(pending) * THREADS);
-                if precedes(entry, limit) && !precedes(entry, floor) {
+                if is_before(entry, limit) && !is_before(entry, floor) {
                     let slot = atomicAdd(&claimed, 1u);
                     if slot == CAPACITY {
                         overflowed = 1u;
@@ -108,12 +121,16 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let count = workgroupUniformLoad(&final_count);
     let size = 2u << firstLeadingBit(max(count, 2u) - 1u);
     for (var slot = count + thread; slot < size; slot += THREADS) {
-        held[slot] = EMPTY;
+        held[slot] = NO_ENTRY;
     }
     workgroupBarrier();
     sort_held(size, thread);
     let output_start = list * params.output_length + segment * params.k;
     for (var slot = thread; slot < min(params.k, end - begin); slot += THREADS) {
-        output[output_start + slot] = select(EMPTY, held[slot], slot < count);
+        var entry = NO_ENTRY;
+        if slot < count {
+            entry = held[slot];
+        }
+        output[output_start + slot] = entry;
     }
 }
