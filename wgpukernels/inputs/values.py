@@ -15,7 +15,7 @@ from ..runtime.transfer import upload
 from .arrays import AnyArray, narrow
 
 # Threads share an upload by rows, so a piece of one should have this many.
-_ROWS_PER_PIECE = 8
+_ROWS_PER_PIECE = 4
 
 
 class Conversion(NamedTuple):

@@ -13,9 +13,8 @@ from ..selection.keys import NONE, from_bits, value_of
 
 BLOCK = 8192  # values that become one partial
 
-# A sum that overflows, or a sum of squares or divergences that is this small, is redone on
-# values scaled by these powers of two. They bring any float32 input, of any length that the partials allow,
-# back into range.
+# A sum that overflows, or a sum of squares or divergences that is this small, is redone on values scaled by
+# these powers of two. They bring any float32 input, of any length that the partials allow, back into range.
 _SHRINK, _GROW, _TINY = -85, 75, 2.0**-60
 _LARGEST_GROWN = 2.0**50  # an epsilon past this would overflow
 
