@@ -8,6 +8,7 @@ from typing import NamedTuple
 import wgpu
 
 from .errors import DeviceError
+from .shutdown import stop_threads_at_exit
 
 # OpenGL is left out: wgpu falls back to it silently, and the kernels are not tested on it.
 _BACKENDS = ("Metal", "Vulkan", "D3D12")
@@ -44,6 +45,7 @@ class Adapter(NamedTuple):
 def _all_adapters() -> list[wgpu.GPUAdapter]:
     # Mesa's layer for ordering adapters is of no use here, and prints an error without a display.
     os.environ.setdefault("NODEVICE_SELECT", "1")
+    stop_threads_at_exit()
     return list(wgpu.gpu.enumerate_adapters_sync())
 
 

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
 
+from . import shutdown
+
 
 class Job:
     """Work that one thread may wait for."""
@@ -49,11 +51,11 @@ class WorkerPool:
 
     def start(self, work: Callable[[], object]) -> Job:
         with suppress(RuntimeError):  # some Pythons start no thread once the main one has returned
-            while self._started < self._size:
+            while self._started < self._size and not shutdown.ending:
                 threading.Thread(target=self._serve, name=self._name, daemon=True).start()
                 self._started += 1
         job = Job(work)
-        if self._started:
+        if self._started and not shutdown.ending:
             self._jobs.put(job)
         else:
             job.run()

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import wgpu
 
+from . import shutdown
 from .errors import device_errors
 from .limits import WORD, Limits, format_bytes, round_up
 
@@ -100,7 +101,8 @@ class BufferPool:
         return buffer
 
     def recycle(self, allocation: Allocation) -> None:
-        if os.getpid() != self._pid:  # a forked child could wait for ever on this lock, or on the driver's
+        # A forked child could wait for ever on this lock, or on the driver's, and so could an exit.
+        if os.getpid() != self._pid or shutdown.ending:
             return
         self._lent.pop(allocation.serial, None)
         # Ctrl-C can leave a map pending, and submitting with a mapped buffer aborts the process.

@@ -4,7 +4,9 @@ wgpu's own waits wake a polling thread, which costs a third of a short call. The
 written in Python, which swallows a Ctrl-C and then never resolves. Its copies hold the GIL.
 """
 
+from collections.abc import Callable
 from functools import cache
+from types import FrameType
 from typing import Any
 
 import wgpu
@@ -87,3 +89,23 @@ def unmap(buffer: wgpu.GPUBuffer) -> None:
 def tick_seconds(device: wgpu.GPUDevice) -> float:
     """Give the unit of the device's timestamps."""
     return float(_api().libf.wgpuQueueGetTimestampPeriod(device.queue._internal)) * 1e-9
+
+
+def call_before_each(hook: Callable[[], None]) -> None:
+    """Run `hook` before each later call on the library, in the thread that makes it. `dispatch` is exempt."""
+    handler = _api().error_handler
+    capture = handler.capture
+
+    def hooked(name: str) -> None:
+        hook()
+        capture(name)
+
+    handler.capture = hooked
+
+
+def is_in_call(frame: FrameType | None) -> bool:
+    """Tell from a thread's latest frame whether it is in the library. One wrapper makes all the calls."""
+    wrapper = _api().libf.wgpuDevicePoll.__code__
+    while frame and frame.f_code is not wrapper:
+        frame = frame.f_back
+    return frame is not None

@@ -1,0 +1,65 @@
+"""Keeping daemon threads out of wgpu's C library while the interpreter ends.
+
+Once it is ending, Python stops any other thread that asks for the GIL by unwinding its stack. A thread in
+one of wgpu's callbacks would be unwound through Rust, which panics, and one in the driver would go on using
+what the process's exit frees. So just before that, threads finish the native call that they are in, and
+wait for ever at the next. Until then nothing is checked, so calls pay nothing.
+"""
+
+import atexit
+import os
+import sys
+import threading
+import time
+from functools import cache
+from queue import SimpleQueue
+
+from .native import call_before_each, is_in_call
+
+# A driver that has hung must not keep the process alive.
+_PATIENCE_SECONDS = 10
+_NAP_SECONDS = 0.001
+
+ending = False  # other threads may now have stopped for good, with their locks held
+
+
+class _LastExitHandler:
+    """Acts when `atexit` drops it, which is after every handler has run.
+
+    As a handler it would run before those registered earlier, and they may still wait for a thread's work.
+    """
+
+    def __init__(self) -> None:
+        self._pid = os.getpid()
+
+    def __call__(self) -> None:
+        pass
+
+    def __del__(self) -> None:
+        # A program can also clear its handlers and carry on.
+        if os.getpid() == self._pid and not threading.main_thread().is_alive():
+            _stop_other_threads()
+
+
+@cache
+def stop_threads_at_exit() -> None:
+    atexit.register(_LastExitHandler())
+
+
+def _stop_other_threads() -> None:
+    global ending
+    ending = True
+    this_thread = threading.get_ident()
+    harmless = {this_thread}
+
+    def stop() -> None:
+        if (thread := threading.get_ident()) != this_thread:
+            harmless.add(thread)
+            SimpleQueue[None]().get()
+
+    call_before_each(stop)
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline and any(
+        is_in_call(frame) for thread, frame in sys._current_frames().items() if thread not in harmless
+    ):
+        time.sleep(_NAP_SECONDS)
