@@ -1,32 +1,67 @@
 """`load_index`."""
 
-import os
+from typing import Any
 
 import numpy as np
 
+from .hnsw.graph import Foreign
 from .hnsw.index import HNSWIndex
+from .hnsw.interchange.faiss_files import HEAD_BYTES, is_faiss_file
+from .hnsw.interchange.faiss_format import is_faiss_index, read_faiss
+from .hnsw.interchange.faiss_rows import FaissRows
+from .hnsw.interchange.hnswlib_format import is_hnswlib_file, is_hnswlib_index, read_hnswlib
+from .hnsw.interchange.sources import chosen_metric, is_path, reading
 from .index.files import Path, Saved, read_snapshot
 from .index.flat import FlatIndex
 from .metrics.resolution import index_metric
+from .metrics.spec import MetricSpec
 
 _CLASSES: dict[str, type[FlatIndex | HNSWIndex]] = {each._KIND: each for each in (FlatIndex, HNSWIndex)}
 
 
-def load_index(path: Path) -> FlatIndex | HNSWIndex:
-    """Open a file that `index.save` wrote, on the current device."""
-    name = os.fspath(path)
-    try:
-        snapshot = read_snapshot(name)
-        saved = Saved(snapshot)
-        kind = saved.setting("kind", str)
-        if kind not in _CLASSES:
-            raise ValueError(f"it holds an index of the unknown kind {kind!r}")
-        if "shift" in snapshot:
-            _check_shift(saved)
-        index = object.__new__(_CLASSES[kind])
-        index.__setstate__(snapshot)
-    except ValueError as error:
-        raise ValueError(f"cannot load {name}: {error}") from None
+def load_index(path: Path | Any, metric: str | None = None) -> FlatIndex | HNSWIndex:
+    """Open a file that `index.save`, Faiss or hnswlib wrote, or copy an index of those libraries.
+
+    An hnswlib file does not record its metric, so it needs `metric`. Any other source must agree with it.
+    """
+    wanted = None if metric is None else index_metric(metric)
+    with reading(path, "load") as source:
+        head = _head(source) if is_path(source) else b""
+        if is_faiss_file(head) or is_faiss_index(source):
+            return _imported(read_faiss(source), wanted)
+        if is_hnswlib_file(head) or is_hnswlib_index(source):
+            return _imported(read_hnswlib(source), wanted)
+        if is_path(source):
+            return _restored(source, wanted)
+    raise TypeError(f"path must be a path, a faiss.Index or an hnswlib.Index, got {type(path).__name__}")
+
+
+def _head(path: Path) -> bytes:
+    with open(path, "rb") as file:
+        return file.read(HEAD_BYTES)
+
+
+def _imported(source: Foreign | FaissRows, wanted: MetricSpec | None) -> FlatIndex | HNSWIndex:
+    if isinstance(source, Foreign):
+        return HNSWIndex._of(source, wanted)
+    metric = chosen_metric(wanted, source.metric, source.vectors)
+    index = FlatIndex(source.vectors.shape[1], metric.name, storage=source.codec.name)
+    index.add(source.vectors, source.ids)
+    return index
+
+
+def _restored(path: str, wanted: MetricSpec | None) -> FlatIndex | HNSWIndex:
+    snapshot = read_snapshot(path)
+    saved = Saved(snapshot)
+    kind = saved.setting("kind", str)
+    if kind not in _CLASSES:
+        raise ValueError(f"it holds an index of the unknown kind {kind!r}")
+    if wanted and (built_for := index_metric(saved.setting("metric", str))) is not wanted:
+        raise ValueError(f"it was built for metric {built_for.name!r}, not {wanted.name!r}")
+    if "shift" in snapshot:
+        _check_shift(saved)
+    index = object.__new__(_CLASSES[kind])
+    index.__setstate__(snapshot)
     return index
 
 

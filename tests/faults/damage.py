@@ -10,6 +10,7 @@ import zipfile
 from collections import Counter
 from pathlib import Path
 
+import faiss
 import numpy as np
 
 import wgpukernels as wk
@@ -18,6 +19,7 @@ ROWS = np.random.default_rng(0).standard_normal((60, 6), np.float32)
 ROWS[50:] = ROWS[3]
 HEADROOM = 512 << 20
 SECONDS_A_CASE = 120
+FAISS_TYPES = ["HNSW4", "IDMap2,L2norm,HNSW4,SQ8", "SQfp16", "L2norm,IDMap,Flat", "IVF4,Flat"]
 
 NUMBERS = [0, 1, -1, 2, 59, 60, 255, 65_535, 2**30, 2**31 - 1, 2**31, 2**32 - 1, 2**40, 2**62, 2**63 - 1]
 SETTINGS = [
@@ -59,7 +61,7 @@ def pick(random, choices):
 
 
 def scramble(random, data):
-    """Damage bytes as a disk or a transfer might. Both formats have their tables near the ends."""
+    """Damage bytes as a disk or a transfer might. The formats have most tables near the ends."""
     at = int(pick(random, [random.integers(len(data)), random.integers(130), -random.integers(1, 400)]))
     at %= len(data)
     length = int(2 ** random.uniform(0, 10))
@@ -182,11 +184,19 @@ def whole_file(kind, path):
     return path.read_bytes()
 
 
+def faiss_file(description):
+    index = faiss.index_factory(6, description)
+    index.train(np.tile(ROWS, (3, 1)))
+    index.add_with_ids(ROWS, np.arange(60) * 3) if "IDMap" in description else index.add(ROWS)
+    return faiss.serialize_index(index).tobytes()
+
+
 def outcome(kind, path):
     try:
         index = load(kind, path)
     except ValueError as error:
         assert str(path) in str(error) and len(str(error)) < 1000, error
+        assert "bad_alloc" not in str(error), "Faiss met the cap"
         return "refused"
     assert_usable(index)
     return "opened"
@@ -194,15 +204,18 @@ def outcome(kind, path):
 
 def main(kind, cases, seed, folder):
     path, outcomes = Path(folder) / "damaged", Counter()
-    whole = whole_file(kind, path)
-    assert outcome(kind, path) == "opened"
+    wholes = [*map(faiss_file, FAISS_TYPES)] if kind == "faiss" else [whole_file(kind, path)]
+    for whole in wholes:
+        path.write_bytes(whole)
+        assert outcome(kind, path) == "opened"
     limit_memory()
     warnings.filterwarnings("error", module="wgpukernels")
     for case in range(int(cases)):
         print(f"case {case}", file=sys.stderr)
         faulthandler.dump_traceback_later(SECONDS_A_CASE, exit=True)
         random = np.random.default_rng([int(seed), case])
-        path.write_bytes((scramble if kind == "hnswlib" or case % 4 == 0 else rewrite)(random, whole))
+        damage = rewrite if kind in ("flat", "hnsw") and case % 4 else scramble
+        path.write_bytes(damage(random, wholes[case % len(wholes)]))
         outcomes[outcome(kind, path)] += 1
     print(json.dumps(outcomes))
 

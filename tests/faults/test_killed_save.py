@@ -1,4 +1,4 @@
-"""A process that is killed while it saves leaves the earlier file whole."""
+"""A process that is killed while it saves leaves the earlier file whole, and the next save tidies up."""
 
 import io
 import multiprocessing
@@ -9,7 +9,7 @@ import pytest
 
 import wgpukernels as wk
 from tests.support import QUICK, gaussian
-from wgpukernels.index import files
+from wgpukernels.index import writing
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="SIGKILL is POSIX's")
 
@@ -24,7 +24,7 @@ def save_and_die(index, method, path, size):
                 os.kill(os.getpid(), signal.SIGKILL)
             return written
 
-    files.open = FatalFile
+    writing.open = FatalFile
     getattr(index, method)(path)
 
 
@@ -52,4 +52,5 @@ def test_the_earlier_file_survives(kind, method, share, tmp_path):
     assert [each.stat().st_size for each in tmp_path.glob(".*.tmp")] == [size]
 
     save(path)
+    assert sorted(os.listdir(tmp_path)) == ["index", "later"]
     assert len(wk.load_index(path) if method == "save" else wk.HNSWIndex.from_hnswlib(path, "l2")) == 300

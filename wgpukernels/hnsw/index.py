@@ -1,6 +1,5 @@
 """`HNSWIndex`, `hnsw_build` and `hnsw_search`."""
 
-import os
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -9,22 +8,24 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ..index.base import Contents, Index
 from ..index.codecs import codec_named
-from ..index.files import Path, Saved, Snapshot, write_whole
+from ..index.files import Path, Saved, Snapshot
 from ..index.shift import origin_of, shift_of
+from ..index.writing import write_whole
 from ..inputs.arrays import real_matrix
 from ..inputs.row_checks import MIN_PEAK, check_squarable, check_walkable
 from ..inputs.rows import Rows
 from ..inputs.scalars import positive_int, whole_number
 from ..metrics.resolution import index_metric
-from ..metrics.spec import Family
+from ..metrics.spec import Family, MetricSpec
 from ..neighbors.results import Neighbors
 from ..runtime.array import device_for
 from ..runtime.device import current_device
 from ..runtime.host import Array
 from .build.growth import Growth
 from .graph import DEFAULT_EF, Foreign, check_widths
-from .interchange.faiss_format import make_faiss, read_faiss
+from .interchange.faiss_format import make_faiss, read_faiss_graph
 from .interchange.hnswlib_format import read_hnswlib, write_hnswlib
+from .interchange.sources import chosen_metric, reading
 from .resident import ResidentGraph
 from .search import search
 from .snapshot import graph_arrays, saved_graph
@@ -66,11 +67,11 @@ class HNSWIndex(Index[ResidentGraph]):
 
     @classmethod
     def from_faiss(cls, index: Any, metric: str | None = None) -> Self:
-        """Copy a `faiss.IndexHNSWFlat`, bare or in an `IndexIDMap`, or a file that holds one.
+        """Copy a Faiss HNSW index (Flat, SQfp16 or SQ8), bare or under IDMap and L2norm, or its file.
 
-        The metric and `ef` are the index's own. Faiss has no cosine: `metric="cosine"` needs unit rows.
+        The metric and `ef` are the index's own. L2norm is cosine; without it, cosine needs unit rows.
         """
-        return cls._import(read_faiss, index, metric)
+        return cls._import(read_faiss_graph, index, metric)
 
     @classmethod
     def from_hnswlib(cls, index_or_path: Any, metric: str | None = None) -> Self:
@@ -82,22 +83,19 @@ class HNSWIndex(Index[ResidentGraph]):
 
     @classmethod
     def _import(cls, read: Callable[[Any], Foreign], source: Any, metric: str | None) -> Self:
-        wanted = None if metric is None else index_metric(metric).name
-        try:
-            graph, built_for, ef_construction, ef = read(source)
-            chosen = wanted or built_for
-            if chosen is None:
-                raise ValueError("the file does not record a metric; pass the one it was built with")
-            if built_for and chosen not in (built_for, "cosine"):
-                raise ValueError(f"it was built for metric {built_for!r}, not {chosen!r}")
-            graph.check(index_metric(chosen), imported=True)
-            index = cls.__new__(cls)
-            index._adopt(
-                ResidentGraph.of(current_device(), graph, index_metric(chosen)), ef_construction, ef, 0
-            )
-        except ValueError as error:
-            name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the index"
-            raise ValueError(f"cannot import {name}: {error}") from None
+        wanted = None if metric is None else index_metric(metric)
+        with reading(source, "import") as readable:
+            return cls._of(read(readable), wanted)
+
+    @classmethod
+    def _of(cls, foreign: Foreign, wanted: MetricSpec | None) -> Self:
+        graph, built_for, ef_construction, ef = foreign
+        metric = chosen_metric(wanted, built_for, graph.vectors)
+        graph.layers.check()
+        # Quantised rows under L2norm are not quite unit rows, and need not be.
+        graph.check(metric, imported=not metric.by_direction)
+        index = cls.__new__(cls)
+        index._adopt(ResidentGraph.of(current_device(), graph, metric), ef_construction, ef, 0)
         return index
 
     def to_faiss(self) -> Any:

@@ -3,13 +3,10 @@
 import json
 import math
 import os
-import secrets
-import shutil
 import zipfile
 import zlib
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, BinaryIO, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.lib import format as npy
@@ -17,6 +14,7 @@ from numpy.typing import DTypeLike
 
 from ..runtime.host import Array
 from ..runtime.limits import MIB
+from .writing import write_whole
 
 FORMAT_VERSION = 2
 
@@ -57,28 +55,6 @@ class Saveable:
     def save(self, path: Path) -> None:
         """Write the index to one `.npz` file, exactly at `path`. A failure leaves an older file whole."""
         write_whole(path, lambda file: np.savez(file, **self.__getstate__()))  # type: ignore[arg-type]
-
-
-def write_whole(path: Path, write: Callable[[BinaryIO], object]) -> None:
-    """Write beside the target, and rename, so that a failure leaves an older file whole."""
-    name = os.fsdecode(path)
-    if not os.path.basename(name):
-        raise ValueError(f"path must name a file, got {name!r}")
-    target = os.path.realpath(name)
-    temporary = os.path.join(os.path.dirname(target), f".{secrets.token_hex(8)}.tmp")
-    try:
-        with open(temporary, "xb") as file:
-            with suppress(FileNotFoundError):
-                shutil.copymode(target, temporary)
-            write(file)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, target)
-    except OSError as error:
-        raise OSError(error.errno, f"cannot save the index: {error.strerror}", name) from None
-    finally:
-        with suppress(OSError):
-            os.remove(temporary)
 
 
 def read_snapshot(path: Path) -> Snapshot:

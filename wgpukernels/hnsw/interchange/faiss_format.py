@@ -1,62 +1,69 @@
 """Reading a graph out of a Faiss index, and writing one into it."""
 
-import os
+import sys
 from typing import Any
 
 import numpy as np
 
 from ...runtime.host import Array
-from ..graph import NO_LINK, Foreign, Graph, Layers, upper_rows
+from ..graph import NO_LINK, Foreign, Graph, Layers, check_widths, upper_rows
+from .faiss_files import faiss_module, read_faiss_file
+from .faiss_rows import FaissRows, read_rows
+from .sources import IndexTypeError, is_path
 
-_METRICS = {0: "dot", 1: "euclidean"}
 _METRIC_TYPES: dict[str | None, int] = {"dot": 0, "cosine": 0, "euclidean": 1}
 
 
-def read_faiss(source: Any) -> Foreign:
-    """Read an `IndexHNSWFlat`, bare or in an `IndexIDMap`, or a file that holds one."""
-    import faiss  # the user who has such an index has Faiss
+def is_faiss_index(source: Any) -> bool:
+    faiss = sys.modules.get("faiss")  # whoever has such an index has imported it
+    return faiss is not None and isinstance(source, faiss.Index | faiss.IndexBinary)
 
-    if isinstance(source, str | os.PathLike):
-        os.stat(source)  # a missing file is an OSError, not Faiss's RuntimeError
-        try:
-            source = faiss.read_index(os.fspath(source))
-        except (RuntimeError, MemoryError) as error:
-            raise ValueError(f"Faiss cannot read it: {error}") from error
-    if not isinstance(source, faiss.Index):
-        raise TypeError(f"index must be a faiss.IndexHNSWFlat or a path, got {type(source).__name__}")
-    # `source` owns the memory of both, so it stays referenced.
-    index = faiss.downcast_index(source)
-    ids = np.arange(index.ntotal)
-    if isinstance(index, faiss.IndexIDMap):
-        ids = faiss.vector_to_array(index.id_map)
-        index = faiss.downcast_index(index.index)
-    if not isinstance(index, faiss.IndexHNSWFlat):
-        raise TypeError(f"index must be a faiss.IndexHNSWFlat, got {type(index).__name__}")
-    if index.metric_type not in _METRICS:
-        raise ValueError(f"its metric_type is {index.metric_type}; only L2 and inner product are supported")
 
-    hnsw, nodes = index.hnsw, index.ntotal
+def read_faiss(source: Any) -> Foreign | FaissRows:
+    """Read a Faiss index, or a file that holds one. One with no graph gives only its rows."""
+    index = read_faiss_file(source) if is_path(source) else source
+    if not is_faiss_index(index):
+        raise TypeError(f"index must be a Faiss index or a path, got {type(source).__name__}")
+    rows, hnsw = read_rows(index, from_file=is_path(source))
+    if hnsw is None:
+        return rows
+    (nodes, dim), vectors = rows.vectors.shape, rows.codec.encode(rows.vectors)
+    graph = Graph(vectors, rows.ids, np.ones(nodes, bool), _layers(hnsw, nodes), dim, rows.codec)
+    return Foreign(graph, rows.metric, hnsw.efConstruction, hnsw.efSearch)
+
+
+def read_faiss_graph(source: Any) -> Foreign:
+    if isinstance(foreign := read_faiss(source), Foreign):
+        return foreign
+    got = "" if is_path(source) else f", got {type(source).__name__}"
+    raise IndexTypeError(f"index must hold an HNSW graph{got}; load_index opens this one as a FlatIndex")
+
+
+def _layers(hnsw: Any, nodes: int) -> Layers:
+    faiss = faiss_module()
     levels = faiss.vector_to_array(hnsw.levels).astype(np.int64) - 1
     starts = faiss.vector_to_array(hnsw.offsets).astype(np.int64)
     links = faiss.vector_to_array(hnsw.neighbors).view(np.uint32)
     layer_starts = faiss.vector_to_array(hnsw.cum_nneighbor_per_level).astype(np.int64)
     widths = np.diff(layer_starts)
     if not (
-        len(ids) == len(levels) == len(starts) - 1 == index.storage.ntotal == nodes
+        len(levels) == len(starts) - 1 == nodes
+        and len(widths) > 1
+        and layer_starts[0] == 0
+        and (widths >= 0).all()
         and ((levels >= 0) & (levels < len(widths))).all()
         and np.array_equal(np.diff(starts), layer_starts[levels + 1])
         and (starts[0], starts[-1]) == (0, len(links))
     ):
         raise ValueError("its tables of ids, levels, offsets and links disagree in size")
+    check_widths(widths[0], widths[1:].max())  # before they size any array
 
     owners, layers = upper_rows(levels)
     base = _lists(links, starts[:-1], widths[:1], widths[0])
     upper = _lists(links, starts[owners] + layer_starts[layers], widths[layers], widths[1:].max())
     if (zeroed := np.flatnonzero(~base.any(axis=1))).size:
         raise ValueError(f"it is damaged: the links of node {zeroed[0]} are all zero bytes")
-    vectors, live = index.reconstruct_n(0, nodes), np.ones(nodes, bool)
-    graph = Graph(vectors, ids.astype(np.int64), live, Layers(levels, base, upper, hnsw.entry_point), index.d)
-    return Foreign(graph, _METRICS[index.metric_type], hnsw.efConstruction, hnsw.efSearch)
+    return Layers(levels, base, upper, hnsw.entry_point)
 
 
 def _lists(links: Array, starts: Array, lengths: Array, width: int) -> Array:
@@ -69,8 +76,7 @@ def _lists(links: Array, starts: Array, lengths: Array, width: int) -> Array:
 
 def make_faiss(foreign: Foreign) -> Any:
     """Give an `IndexHNSWFlat`, in an `IndexIDMap` unless the ids are the row numbers."""
-    import faiss
-
+    faiss = faiss_module()
     vectors, ids, layers = foreign.graph.vectors, foreign.graph.ids, foreign.graph.layers
     (base_width, upper_width), levels = layers.widths, layers.levels
     if foreign.metric not in _METRIC_TYPES:

@@ -7,7 +7,6 @@ first marks a deleted node) and a fixed number of u32 slots, stale past the coun
 """
 
 import math
-import os
 import struct
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -17,12 +16,18 @@ import numpy as np
 from ...runtime.host import Array
 from ...runtime.limits import split
 from ..graph import DEFAULT_EF, NO_LINK, Foreign, Graph, Layers, upper_starts
+from .sources import check_ids, is_path
 
 _HEADER = struct.Struct("<6QiI3QdQ")
 _SPACES = {"l2": "euclidean", "ip": "dot", "cosine": "cosine"}
 _DELETED = 1 << 16
 _COUNT_MASK = 0xFFFF
 _WRITTEN_WORDS = 1 << 22
+_WHY_REPEATED = (
+    "hnswlib's add_items(replace_deleted=True), given a label that is in use, fills a deleted slot and "
+    "leaves the old row live. Update rows without replace_deleted. To keep one row for each label, take "
+    "ids = index.get_ids_list() and call hnsw_build(index.get_items(ids), metric, ids=ids)"
+)
 
 
 class _Header(NamedTuple):
@@ -42,11 +47,29 @@ class _Header(NamedTuple):
     mult: float
     ef_construction: int
 
+    def is_valid(self) -> bool:
+        return (
+            self.offset_level0 == 0
+            and 0 < self.max_M <= self.max_M0 <= _COUNT_MASK
+            and self.offset_data == 4 * (self.max_M0 + 1)
+            and self.offset_data < self.label_offset == self.size_data_per_element - 8 < 1 << 32
+            and self.label_offset % 4 == 0
+            and self.cur_element_count <= self.max_elements
+        )
+
+
+def is_hnswlib_file(head: bytes) -> bool:
+    return len(head) >= _HEADER.size and _Header(*_HEADER.unpack_from(head)).is_valid()
+
+
+def is_hnswlib_index(source: Any) -> bool:
+    return hasattr(source, "mark_deleted")
+
 
 def read_hnswlib(source: Any) -> Foreign:
-    if isinstance(source, str | os.PathLike):
+    if is_path(source):
         return _read_file(Path(source))
-    if not hasattr(source, "mark_deleted"):
+    if not is_hnswlib_index(source):
         raise TypeError(f"index_or_path must be an hnswlib.Index or a path, got {type(source).__name__}")
     state = source.__getstate__()[0]
     if not state["index_inited"]:
@@ -63,14 +86,7 @@ def _read_file(path: Path) -> Foreign:
         raise ValueError(f"at {size:,} bytes it is cut short, or not an hnswlib file")
     words = np.asarray(np.memmap(path, "<u4", mode="r"))
     header = _Header(*_HEADER.unpack_from(words.data))
-    if not (
-        header.offset_level0 == 0
-        and 0 < header.max_M <= header.max_M0 <= _COUNT_MASK
-        and header.offset_data == 4 * (header.max_M0 + 1)
-        and header.offset_data < header.label_offset == header.size_data_per_element - 8 < 1 << 32
-        and header.label_offset % 4 == 0
-        and header.cur_element_count <= header.max_elements
-    ):
+    if not header.is_valid():
         raise ValueError("its header is damaged, or it is not an hnswlib file")
     records_end = (_HEADER.size + header.cur_element_count * header.size_data_per_element) // 4
     if records_end + header.cur_element_count > len(words):
@@ -104,10 +120,12 @@ def _graph(header: _Header, record_words: Array, levels: Array, upper_words: Arr
     # every node that it inserts, and a list that updates have emptied keeps stale slots.
     if nodes > 1 and (zeroed := np.flatnonzero(~records[:, : header.max_M0 + 1].any(axis=1))).size:
         raise ValueError(f"it is damaged: the links of node {zeroed[0]} are all zero bytes")
+    ids, live = records[:, -2:].copy().view(np.int64).reshape(nodes), records[:, 0] & _DELETED == 0
+    check_ids(ids[live], _WHY_REPEATED)
     return Graph(
         vectors=records[:, header.offset_data // 4 : header.label_offset // 4].view(np.float32),
-        ids=records[:, -2:].copy().view(np.int64).reshape(nodes),
-        live=records[:, 0] & _DELETED == 0,
+        ids=ids,
+        live=live,
         layers=Layers(
             levels=levels,
             base_links=_links(records[:, : header.max_M0 + 1]),

@@ -1,0 +1,97 @@
+"""The interpreter ends quietly while daemon threads are in calls."""
+
+import pytest
+
+from tests.support import run_python
+
+LOOPS = """
+import threading, numpy as np, wgpukernels as wk
+x, running = np.ones((200, 16), np.float32), threading.Barrier(4)
+
+def loop():
+    np.asarray(wk.to_device(x))
+    running.wait()
+    while True:
+        np.asarray(wk.to_device(x))
+        wk.synchronize()
+
+for _ in range(3):
+    threading.Thread(target=loop, daemon=True).start()
+running.wait()
+"""
+
+# Makes the race certain: a thread is in one of wgpu's callbacks when the handlers end, and finalisation
+# lasts until it wants the GIL again.
+IN_A_CALLBACK = """
+import time
+from wgpukernels.runtime import native
+inside, start_request = threading.Event(), native.Request.__init__
+
+def slow_request(self, kind):
+    start_request(self, kind)
+    def answer(status):
+        inside.set()
+        time.sleep(0.1)
+        self._statuses.append(status)
+    ffi = native._api().ffi
+    self._callback = ffi.callback("void(int)", answer)
+    self._info.callback = ffi.cast(f"WGPU{kind}Callback", self._callback)
+
+class Slow:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.3)
+
+import sys
+sys.slow = Slow()
+native.Request.__init__ = slow_request
+inside.wait()
+"""
+
+LOCK_HELD = """
+import sys, time
+from wgpukernels.runtime.device import current_device
+sys.arrays, held = [wk.to_device(x)], threading.Event()
+
+def hold():
+    with current_device().buffers._lock:
+        held.set()
+        time.sleep(1000)
+
+threading.Thread(target=hold, daemon=True).start()
+held.wait()
+"""
+
+# Registered before the library's first use, so it runs after any handler of the library's.
+LATE_HANDLER = """
+import atexit
+
+@atexit.register
+def finish():
+    asked.set()
+    print(answers.get(timeout=60), np.asarray(wk.to_device(x)).sum())
+"""
+WORKER = """
+import queue
+asked, answers = threading.Event(), queue.Queue()
+
+def work():
+    asked.wait()
+    answers.put(np.asarray(wk.to_device(x)).sum())
+
+threading.Thread(target=work, daemon=True).start()
+"""
+
+
+@pytest.mark.parametrize(
+    ("script", "output"),
+    [
+        pytest.param(LOOPS, "", id="threads loop"),
+        pytest.param(LOOPS + IN_A_CALLBACK, "", id="in a callback"),
+        pytest.param(LOOPS + LOCK_HELD, "", id="holding a lock"),
+        pytest.param(LATE_HANDLER + LOOPS + WORKER, "3200.0 3200.0\n", id="a handler waits for a thread"),
+    ],
+)
+def test_the_exit_is_clean(script, output):
+    done = run_python("-c", script)
+    assert (done.returncode, done.stdout) == (0, output), done.stderr
+    assert "panic" not in done.stderr and "Traceback" not in done.stderr

@@ -1,0 +1,96 @@
+"""What importing does for any source: naming it in errors, and checking its metric and ids."""
+
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from ...metrics.resolution import index_metric
+from ...metrics.spec import MetricSpec
+from ...runtime.host import Array
+from ..graph import row_norms
+
+_UNIT_TOLERANCE = 1e-2
+_CHROMA_FILES = {"chroma.sqlite3", "data_level0.bin"}
+
+
+class IndexTypeError(TypeError, ValueError):
+    """An index of a type that is not read: a wrong type as an object, and a wrong value as a path."""
+
+
+class FolderError(IsADirectoryError, ValueError):
+    """A folder was given for an index file."""
+
+
+def is_path(source: Any) -> bool:
+    return isinstance(source, str | bytes | os.PathLike)
+
+
+@contextmanager
+def reading(source: Any, verb: str) -> Iterator[Any]:
+    """Give the source as an object or as the name of a regular file, and name it in errors."""
+    name = os.fsdecode(source) if is_path(source) else "the index"
+    try:
+        with _regular_file(name) if is_path(source) else nullcontext(source) as readable:
+            yield readable
+    except ValueError as error:
+        kind = type(error) if isinstance(error, IndexTypeError | FolderError) else ValueError
+        raise kind(f"cannot {verb} {name}: {error}") from None
+
+
+@contextmanager
+def _regular_file(path: str) -> Iterator[str]:
+    mode = os.stat(path).st_mode
+    if stat.S_ISREG(mode):
+        yield path
+    elif stat.S_ISFIFO(mode):  # the readers seek, and bound their memory by the file's size
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            with open(path, "rb") as pipe, open(os.path.join(folder, "index"), "wb") as copy:
+                shutil.copyfileobj(pipe, copy)
+            yield copy.name
+    elif not stat.S_ISDIR(mode):
+        raise ValueError("it is a device or a socket, not a file")
+    elif any(os.path.exists(os.path.join(path, name)) for name in _CHROMA_FILES):
+        raise FolderError(
+            "it is a folder of Chroma's, whose graph lacks the ids and the latest rows; read them with "
+            "collection.get(include=['embeddings']), and pass the embeddings to hnsw_build or FlatIndex.add"
+        )
+    else:
+        raise FolderError("it is a folder; pass the index file in it, such as index.faiss")
+
+
+def chosen_metric(wanted: MetricSpec | None, built_for: str | None, vectors: Array) -> MetricSpec:
+    """Unit rows rank alike under every metric, so any index of them may be taken as cosine."""
+    if not wanted:
+        if not built_for:
+            raise ValueError(
+                "an hnswlib file does not record a metric, so metric= is needed; "
+                "pass the space that it was built with: 'l2', 'ip' or 'cosine'"
+            )
+        return index_metric(built_for)
+    if wanted.name == built_for:
+        return wanted
+    if wanted.by_direction:
+        norms = row_norms(vectors)
+        if (bad := np.flatnonzero((norms > 0) & (np.abs(norms - 1) > _UNIT_TOLERANCE))).size:
+            built = f"it was built for metric {built_for!r}; " if built_for else ""
+            norm = f"row {bad[0]} has norm {norms[bad[0]]:.6g}"
+            raise ValueError(f"{built}metric={wanted.name!r} needs unit rows, and {norm}")
+    elif built_for:
+        raise ValueError(f"it was built for metric {built_for!r}, not {wanted.name!r}")
+    return wanted
+
+
+def check_ids(ids: Array, why_repeated: str) -> None:
+    ordered = np.sort(ids)
+    if len(ordered) and ordered[0] < 0:
+        raise ValueError(f"it has the id {ordered[0]}; ids must be from 0 to 2**63 - 1")
+    if (repeated := ordered[1:][ordered[1:] == ordered[:-1]]).size:
+        raise ValueError(
+            f"the id {repeated[0]} appears more than once, and here an id names one row. {why_repeated}"
+        )

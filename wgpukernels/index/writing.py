@@ -1,0 +1,150 @@
+"""Writing a file so that a failure leaves the older one whole.
+
+A save writes `.wgpukernels-HOST-TOKEN.tmp` beside its target, and renames that. Throughout, it holds a
+`.lock` file of the same stem, which the system lets go if the process is killed. That tells a later save
+which temporary files are abandoned.
+"""
+
+import errno
+import io
+import os
+import platform
+import re
+import secrets
+import stat
+import sys
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import BinaryIO
+
+from .permissions import copy_permissions
+
+if sys.platform != "win32":
+    import fcntl
+
+Writer = Callable[[BinaryIO], object]
+
+_PREFIX = ".wgpukernels-"
+_TEMPORARY = re.compile(rf"({re.escape(_PREFIX)}[0-9a-f]{{8}}-[0-9a-f]{{16}})\.(?:tmp|lock)")
+# Some network file systems do not show one host's locks to another.
+_OTHER_HOSTS_SECONDS = 3600
+# Windows refuses to rename over a file that is open, as it is for a moment in another save or a virus scan.
+_RENAME_NAPS = (0.01, 0.03, 0.1, 0.3, 1.0) if sys.platform == "win32" else ()
+
+
+def write_whole(path: str | os.PathLike[str], write: Writer) -> None:
+    """Replace the file that `path` leads to, keeping its permissions. A FIFO or a device is written to."""
+    name = os.fsdecode(path)
+    if not os.path.basename(name):
+        raise ValueError(f"path must name a file, got {name!r}")
+    try:
+        target = os.path.realpath(name)
+        if _is_replaceable(name, target):
+            _replace(target, write)
+        else:
+            with io.BufferedWriter(_Stream(name, "w")) as stream:
+                write(stream)
+    except OSError as error:
+        raise OSError(error.errno, f"cannot save the index: {error.strerror}", name) from None
+
+
+def _is_replaceable(name: str, target: str) -> bool:
+    try:
+        mode = os.stat(name).st_mode
+    except FileNotFoundError:
+        return True
+    # /dev/fd/N can stand for an open file that has no name, or whose name the system does not tell.
+    return stat.S_ISREG(mode) and os.path.exists(target) and os.path.dirname(target) != "/dev/fd"
+
+
+class _Stream(io.FileIO):
+    """A file with no position. Some devices claim one that never moves, which zipfile would trust."""
+
+    def seekable(self) -> bool:
+        return False
+
+    def tell(self) -> int:
+        raise io.UnsupportedOperation(errno.ESPIPE, os.strerror(errno.ESPIPE))
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
+        return self.tell()
+
+
+def _replace(target: str, write: Writer) -> None:
+    folder = os.path.dirname(target)
+    _remove_abandoned(folder)  # first, since they may be what fills the disk
+    with _temporary_name(folder) as temporary:
+        # Private until it has the older file's permissions: whoever opened it before could go on reading.
+        mode = 0o600 if os.path.exists(target) else 0o666
+        with open(temporary, "xb", opener=partial(os.open, mode=mode)) as file:
+            with suppress(FileNotFoundError):
+                copy_permissions(target, file)
+            write(file)
+            file.flush()
+            os.fsync(file.fileno())
+        for nap in _RENAME_NAPS:
+            with suppress(PermissionError):
+                return os.replace(temporary, target)
+            time.sleep(nap)
+        os.replace(temporary, target)
+
+
+def _host_prefix() -> str:
+    return f"{_PREFIX}{zlib.crc32(os.fsencode(platform.node())):08x}-"
+
+
+@contextmanager
+def _temporary_name(folder: str) -> Iterator[str]:
+    """Give a name that other saves leave alone, and remove its file afterwards."""
+    while True:
+        stem = os.path.join(folder, _host_prefix() + secrets.token_hex(8))
+        try:
+            # On Windows, holding a file open is the lock: it cannot be removed.
+            with open(f"{stem}.lock", "xb") as lock:
+                if sys.platform != "win32":
+                    with suppress(OSError):  # where there are no locks, nothing counts as abandoned
+                        fcntl.flock(lock, fcntl.LOCK_EX)
+                if os.path.exists(lock.name):  # another save may have removed it before it was locked
+                    yield f"{stem}.tmp"
+                    return
+        finally:
+            for suffix in (".tmp", ".lock"):
+                with suppress(OSError):
+                    os.remove(stem + suffix)
+
+
+def _remove_abandoned(folder: str) -> None:
+    try:
+        names = [name for name in os.listdir(folder) if name.startswith(_PREFIX)]
+    except OSError:  # a folder can be writable and not readable
+        return
+    for stem in {match[1] for match in map(_TEMPORARY.fullmatch, names) if match}:
+        path = os.path.join(folder, stem)
+        if stem.startswith(_host_prefix()) or _idle_seconds(path) > _OTHER_HOSTS_SECONDS:
+            with suppress(OSError):
+                with suppress(FileNotFoundError):
+                    _remove_lock(f"{path}.lock")
+                os.remove(f"{path}.tmp")
+
+
+def _idle_seconds(stem: str) -> float:
+    for suffix in (".tmp", ".lock"):
+        with suppress(OSError):
+            return time.time() - os.lstat(stem + suffix).st_mtime
+    return 0
+
+
+def _remove_lock(path: str) -> None:
+    """Raise `OSError` if a save holds it."""
+    if sys.platform == "win32":
+        os.remove(path)
+    else:
+        lock = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            os.remove(path)
+        finally:
+            os.close(lock)
