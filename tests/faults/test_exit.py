@@ -48,9 +48,10 @@ inside.wait()
 """
 
 LOCK_HELD = """
-import sys, time
+import sys, time, types
 from wgpukernels.runtime.device import current_device
-sys.arrays, held = [wk.to_device(x)], threading.Event()
+sys.modules["owner"] = types.ModuleType("owner")  # freed at exit, unlike the globals that threads hold
+sys.modules["owner"].array, held = wk.to_device(x), threading.Event()
 
 def hold():
     with current_device().buffers._lock:
