@@ -54,7 +54,10 @@ def test_selftest_reports_a_wrong_kernel(defaults, monkeypatch, capsys):
     "page",
     [
         "README.md",
-        *(f"docs/{name}.md" for name in ("distances", "scoring", "search", "hnsw", "devices", "sklearn")),
+        *(
+            f"docs/{name}.md"
+            for name in ("input", "distances", "scoring", "search", "hnsw", "devices", "sklearn")
+        ),
     ],
 )
 def test_examples_run(page, tmp_path, monkeypatch):

@@ -84,7 +84,7 @@ def test_mahalanobis_far_from_its_centre(route):
 
 def test_a_resident_operand_leaves_the_other_unrounded(route):
     stored = np.float32([[1e9, 0], [0, 1]])
-    given = stored + [0.25, 1e-12]
+    given = stored + np.array([0.25, 1e-12])
     assert_distances(np.asarray(wk.cdist(given, wk.to_device(stored))), given, stored, "euclidean")
     assert_distances(np.asarray(wk.cdist(wk.to_device(stored), given)), stored, given, "euclidean")
 

@@ -118,3 +118,28 @@ def test_a_result_too_large_is_refused_with_its_size():
         wk.cdist(x, x)
     with pytest.raises(wk.DeviceError, match=r"3,725.3 GiB.*out="):
         wk.cdist(wk.to_device(x), x)
+
+
+def test_an_array_as_a_flag_or_a_mask_as_ids_is_named():
+    x, index, many = gaussian(6, 3), wk.FlatIndex(3), np.ones(2)
+    index.add(x)
+    for name, call in {
+        "progress": lambda: wk.knn(x, x, 1, progress=many),
+        "checks": lambda: wk.squareform(x[0], checks=many),
+        "normalized": lambda: wk.cosine_similarity(x, x, normalized=many),
+        "largest": lambda: wk.topk(x, 1, largest=many),
+        "squared": lambda: wk.frobenius_norm(x, squared=many),
+        "replace": lambda: index.add(x, replace=many),
+    }.items():
+        with pytest.raises(TypeError, match=f"{name} must be True or False"):
+            call()
+    with pytest.raises(TypeError, match="as a mask"):
+        index.remove(np.array([0, 0, 1, 1, 0, 1], np.uint8))
+    assert len(index) == 6
+
+
+def test_aliases_are_the_same_in_every_call():
+    x = gaussian(6, 3)
+    np.testing.assert_array_equal(wk.cdist(x, x, "ip"), wk.cdist(x, x, "dot"))
+    np.testing.assert_array_equal(wk.knn(x, x, 2, "IP").ids, wk.knn(x, x, 2, "dot").ids)
+    assert [wk.FlatIndex(3, alias).metric for alias in ("ip", "cos", "eu")] == ["dot", "cosine", "euclidean"]

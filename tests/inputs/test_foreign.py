@@ -14,7 +14,7 @@ from pyarrow import parquet
 import wgpukernels as wk
 from tests.support import gaussian
 from wgpukernels.inputs.arrays import real_array
-from wgpukernels.inputs.scalars import flag
+from wgpukernels.runtime.flags import flag
 
 X = gaussian(5, 4)
 ROUNDED = X.astype(ml_dtypes.bfloat16)

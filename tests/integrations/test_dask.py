@@ -8,11 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, Event, LocalCluster
 
 import wgpukernels as wk
-from tests.support import QUICK, doc_examples, gaussian, recall
+from tests.support import QUICK, assert_distances, assert_nearest, doc_examples, gaussian, recall, sites
 from wgpukernels.integrations import dask as wkd
 
 # Whole numbers, so that many distances tie.
@@ -56,6 +57,24 @@ def test_knn(client, metric, k):
     found = wkd.knn(da.from_array(QUERIES, 30), BLOCKED, k, metric)
     assert_same(dask.compute(*found), wk.knn(QUERIES, X, k, metric))
     assert_same(dask.compute(*wkd.knn(QUERIES[0], X, k, metric)), wk.knn(QUERIES[0], X, k, metric))
+
+
+def test_wide_rows_keep_their_precision(client):
+    x = sites()
+    blocked, queries = da.from_array(x, 800), x[::70]
+    assert_distances(wkd.cdist(queries, blocked).compute(), queries, x, "euclidean")
+    assert_nearest(dask.compute(*wkd.knn(queries, blocked, 5)), queries, x)
+    assert_nearest(wkd.ShardedIndex(blocked, storage="float64").search(queries, 5), queries, x)
+
+
+def test_columns_are_read_and_masks_refused(client):
+    column, index = pd.Series(list(QUERIES)), wkd.ShardedIndex(BLOCKED)
+    assert_same(dask.compute(*wkd.knn(column, BLOCKED, 7)), wk.knn(QUERIES, X, 7))
+    assert_same(index.search(column, 7), wk.knn(QUERIES, X, 7))
+    with pytest.raises(ValueError, match="is masked"):
+        wkd.cdist(list(np.ma.masked_less(QUERIES, 0)), BLOCKED)
+    with pytest.raises(TypeError, match="as a mask"):
+        index.search(QUERIES, 1, allow=np.ones(len(X), np.uint8))
 
 
 def test_threads_need_no_cluster():

@@ -1,6 +1,8 @@
 """The estimators, against scikit-learn's own and its estimator checks."""
 
+import ml_dtypes
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import neighbors
 from sklearn.cluster import DBSCAN
@@ -9,7 +11,8 @@ from sklearn.manifold import TSNE, Isomap, trustworthiness
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from tests.support import QUICK, gaussian, recall
+import wgpukernels as wk
+from tests.support import QUICK, gaussian, recall, sites
 from wgpukernels.integrations import sklearn as ours
 
 X, QUERIES = gaussian(300, 7).astype(np.float64), gaussian(40, 7, 1).astype(np.float64)
@@ -150,3 +153,31 @@ def test_bad_arguments():
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+@pytest.mark.parametrize("algorithm", ["brute", "hnsw"])
+def test_wide_rows_keep_their_precision(algorithm):
+    x = sites()
+    got = ours.NearestNeighbors(algorithm=algorithm, hnsw_params=QUICK).fit(x)
+    peer = neighbors.NearestNeighbors(algorithm="kd_tree").fit(x)
+    np.testing.assert_allclose(got.kneighbors()[0], peer.kneighbors()[0], 1e-5)
+    assert_same_graph(*(each.radius_neighbors_graph(x[::9], 1.0, "distance") for each in (got, peer)))
+
+
+def test_wide_queries_and_large_integers_keep_their_precision():
+    fitted = ours.NearestNeighbors(n_neighbors=1).fit(np.float32([[0], [1e9]]))
+    assert fitted.kneighbors([[1e9 + 0.25]])[0] == 0.25
+    times = 1_700_000_000_123_456_789 + np.array([[0], [3], [7]])
+    assert ours.NearestNeighbors(n_neighbors=1).fit(times).kneighbors()[0].tolist() == [[3], [3], [4]]
+
+
+def test_aliases_and_forms_of_input_are_those_of_knn():
+    x = X.astype(ml_dtypes.bfloat16)
+    for alias in ("ip", "COS", "cb", "L2"):
+        expected = wk.knn(QUERIES, x, 5, alias).ids
+        for given in (x, pd.Series(list(x.astype(np.float32)))):
+            np.testing.assert_array_equal(
+                ours.NearestNeighbors(metric=alias).fit(given).kneighbors(QUERIES)[1], expected
+            )
+    with pytest.raises(ValueError, match=r"X\[0, 0\] is masked"):
+        ours.NearestNeighbors().fit(np.ma.masked_equal(X, X[0, 0]))

@@ -72,7 +72,7 @@ def test_no_row_is_nearer_than_its_bound(metric, name):
 def test_results_keep_their_bits(metric, name, turn_on):
     x = DATA[name]
     expected = wk.knn(x[:70], x, 5, metric)
-    turn_on(int8_unproven_share=1)
+    turn_on(trial_unproven_share=1)
     np.testing.assert_array_equal(wk.knn(x[:70], x, 5, metric), expected)
 
 

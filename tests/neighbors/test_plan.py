@@ -22,6 +22,7 @@ from wgpukernels.runtime.limits import Limits, round_up
 from wgpukernels.runtime.tuning import Tuning
 
 INT8, EXPANDED, DIRECT, ALL = "int8.wgsl", "normed.wgsl", "plain.wgsl", "every row"
+SPLIT = "split.wgsl"
 
 
 @pytest.fixture(autouse=True)
@@ -31,7 +32,15 @@ def no_device(monkeypatch):
 
 
 def job(
-    metric="euclidean", rows=10**6, dim=128, *, resident=True, backend="Vulkan", binding=2 << 30, **options
+    metric="euclidean",
+    rows=10**6,
+    dim=128,
+    *,
+    resident=True,
+    backend="Vulkan",
+    binding=2 << 30,
+    dtype="f4",
+    **options,
 ):
     granted = {
         "max-storage-buffer-binding-size": binding,
@@ -41,7 +50,7 @@ def job(
     limits = Limits.of(granted, "DiscreteGPU")
     longest = (limits.page_words if resident else limits.chunk_words) // dim
     bounds = [*range(0, rows, longest if resident else rows), rows]
-    spec = resolve_metric(metric, options, [np.zeros((1, dim))])
+    spec = resolve_metric(metric, options, [np.zeros((1, dim), dtype)])
     return Job(
         spec, Partition(dim, bounds, longest, resident), limits, Tuning.for_adapter("DiscreteGPU", backend)
     )
@@ -78,6 +87,25 @@ def test_passes(given, queries, expected):
     assert [step.needs_trial for step in passes] == ["int8" in form for form in expected]
 
 
+@pytest.mark.parametrize(
+    ("given", "queries", "expected"),
+    [
+        ({}, 10_000, [(INT8, 1), (EXPANDED, 1), (SPLIT, 1), (SPLIT, 2), (SPLIT, 3)]),
+        ({}, 100, [(EXPANDED, 1), (SPLIT, 3)]),
+        ({"rows": 2000}, 1000, [(SPLIT, 3)]),
+        ({"dim": 3}, 10_000, [(SPLIT, 2)]),
+        ({"dim": 8}, 10_000, [(SPLIT, 1), (SPLIT, 2)]),
+        ({"metric": "minkowski", "p": 0.5}, 10_000, [(SPLIT, 3)]),
+    ],
+)
+def test_passes_over_wide_rows(given, queries, expected):
+    *passes, last = plan_search(job(dtype="f8", **given), queries, 10)
+    assert [
+        (step.prefilter.tiling.formula.form.part, step.prefilter.tiling.formula.form.parts) for step in passes
+    ] == expected
+    assert last == SCORE_EVERY_ROW and not passes[-1].prefilter.bounded and not passes[-1].needs_trial
+
+
 def test_the_family_chooses_and_the_formula_does_not():
     general = job()._replace(metric=replace(METRICS["euclidean"], family=Family.GENERAL))
     assert forms(plan_search(general, 10_000, 10)) == [DIRECT, ALL]
@@ -100,7 +128,7 @@ def test_blocks_cover_every_pair_once_and_fit_a_binding(seed):
     rng = np.random.default_rng(seed)
     rows, queries, dim, k = (int(2 ** rng.uniform(0, octaves)) for octaves in (23, 13, 11, 9))
     metric, binding = rng.choice(["euclidean", "cosine", "dot", "yule"]), 1 << int(rng.integers(25, 32))
-    work = job(metric, rows, dim, resident=bool(seed % 2), binding=binding)
+    work = job(metric, rows, dim, resident=bool(seed % 2), binding=binding, dtype="f8" if seed % 3 else "f4")
     searches, counts = plan_search(work, queries, k), plan_count(work, queries)
     assert searches[-1] == counts[-1] == SCORE_EVERY_ROW
     plans = [(step, search_blocks(work, step, queries, k)) for step in searches]

@@ -129,6 +129,7 @@ def test_scalars():
     assert int(wk.to_device(-2.5)) == -2
     assert "abc"[resident_ids[0][0]] == "c"
     assert [bool(wk.to_device(value)) for value in (0, [[0]], 3, [np.nan])] == [False, False, True, True]
+    assert wk.to_device([0, 0]) and not wk.to_device([])
     np.testing.assert_array_equal(x[resident_ids[1]], x[[0, -1]])
 
 
@@ -138,8 +139,6 @@ def test_scalars():
         (float, TypeError, r"0-D.*\(4, 3\)"),
         (lambda a: int(a[0][:1]), TypeError, r"0-D.*\(1,\)"),
         (lambda a: operator.index(a[0][0]), TypeError, "int64"),
-        (bool, ValueError, "ambiguous"),
-        (lambda a: bool(a[:0]), ValueError, "ambiguous"),
         (lambda a: a[0, 3], IndexError, "index 3 is out of range for axis 1"),
         (lambda a: a[0, 0, 0], IndexError, "too many"),
         (lambda a: a[[0, 4]], IndexError, "row 4 is out of range"),

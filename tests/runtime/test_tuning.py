@@ -14,6 +14,7 @@ from tests.support import (
     assert_distances,
     assert_nearest,
     exact,
+    far_clusters,
     gaussian,
     nearest,
     recall,
@@ -27,6 +28,8 @@ EAGER = {
         ("expansion_terms", "expansion_rows", "expansion_dim", "few_queries", "few_queries_long"), 0
     ),
     **dict.fromkeys(("int8_terms", "int8_queries", "int8_dim", "prefilter_rows_per_group"), 0),
+    "rounding_terms": 0,
+    "trial_queries": 0,
     "expansion_cancelled_share": 1.0,
     "int8_prefilter": True,
     "int8_rows_per_group": 1,
@@ -115,6 +118,15 @@ def test_every_valid_tuning_gives_right_answers(seed, check, monkeypatch):
     check()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(4))
+def test_every_valid_tuning_keeps_wide_rows_precise(seed, monkeypatch):
+    monkeypatch.setattr(current_device(), "tuning", random_tuning(seed))
+    x = far_clusters(3001, 27)
+    assert_distances(wk.pdist(x[:203]), x[:203], x[:203], "euclidean")
+    assert_nearest(wk.knn(x[:140], x, 3), x[:140], x)
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -133,7 +145,7 @@ def test_every_valid_tuning_gives_right_answers(seed, check, monkeypatch):
         ({"selection_shapes": (SelectionShape(60, 32, 2048),)}, "powers of two"),
         ({"few_queries": -1}, "at least 0"),
         ({"walk_threads": 64.0}, "of type int"),
-        ({"int8_unproven_share": float("nan")}, "from 0 to 1"),
+        ({"trial_unproven_share": float("nan")}, "from 0 to 1"),
         ({"elementwise_threads": 512}, "elementwise_threads"),
     ],
 )

@@ -1,11 +1,13 @@
 """Running, on small arrays, the kernels that only large calls choose."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from ..inputs.arrays import to_device
+from ..inputs.arrays import AnyArray, to_device
 from ..inputs.rows import Rows
+from ..metrics.resolution import operand_rows, resolve_metric
 from ..metrics.table import METRICS
 from ..neighbors.exact import ExactSearch
 from ..neighbors.int8_prefilter import int8_prefilter
@@ -21,14 +23,21 @@ from ..tiles.layout import Dense
 
 
 def expanded_distances(x: Array) -> Array:
-    """Give the Euclidean distances between the rows."""
+    """Give the Euclidean distances between the rows, by products."""
+    return _distances(to_device(x), expansion_terms=0, expansion_rows=0, expansion_dim=0)
+
+
+def rounded_first_distances(x: Array) -> Array:
+    """Give the Euclidean distances between wide rows, in float32 and then exactly where that falls short."""
+    return _distances(x, rounding_terms=0)
+
+
+def _distances(x: AnyArray, **tuning: Any) -> Array:
     device = current_device()
-    batch = Batch(device, replace(device.tuning, expansion_terms=0, expansion_rows=0, expansion_dim=0))
-    rows, layout = Rows("x", to_device(x)), Dense(len(x), len(x))
+    batch, metric = Batch(device, replace(device.tuning, **tuning)), resolve_metric("euclidean", {}, [x])
+    (rows,), layout = operand_rows(metric, device, x=x), Dense(len(x), len(x))
     out = to_device(np.zeros(layout.shape))
-    AllPairs(batch, METRICS["euclidean"], rows, rows, layout).run(
-        DeviceDestination(batch, layout, out), False
-    )
+    AllPairs(batch, metric, rows, rows, layout).run(DeviceDestination(batch, layout, out), False)
     return np.asarray(out)
 
 

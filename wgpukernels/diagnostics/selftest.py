@@ -28,7 +28,7 @@ from .. import (
 from ..index.codecs import CODECS, Codec
 from ..reduction import functions as reductions
 from ..runtime.host import Array
-from .fast_paths import expanded_distances, int8_prefiltered_ids
+from .fast_paths import expanded_distances, int8_prefiltered_ids, rounded_first_distances
 from .info import info
 from .samples import recall, sample_vectors
 
@@ -242,6 +242,55 @@ def _check_nmf(loss: str) -> float:
     return max(_error(fit.w, w, 1e-3), _error(fit.h, h, 1e-3))
 
 
+def _check_axis_reductions() -> float:
+    x = _points(200, 25) + 1
+    pairs = (reductions.sum, np.sum), (reductions.max, np.max)
+    return max(
+        _error(ours(x, axis), theirs(x.astype(np.float64), axis)) for ours, theirs in pairs for axis in (0, 1)
+    )
+
+
+def _check_gather() -> float:
+    x, ids = _points(70, 24), np.random.default_rng(25).integers(-70, 70, (9, 5))
+    return _error(to_device(x)[ids], x[ids])
+
+
+def _far_apart(rows: int, dim: int) -> Array:
+    """Two clusters, in each of which float32 would make all rows one."""
+    return np.asarray(_points(rows, 26)[:, :dim] + (-1.0) ** np.arange(rows)[:, None] * 1e9)
+
+
+def _check_wide_cdist() -> float:
+    x = _far_apart(70, 11)
+    exact = _all_pairs(_FORMULAS["euclidean"], x, x)
+    return max(_error(cdist(x, x), exact), _error(rounded_first_distances(x), exact))
+
+
+def _check_wide_search() -> float:
+    x = _far_apart(2000, 6)
+    exact = _all_pairs(_FORMULAS["euclidean"], x[:40], x)
+    distances, ids = map(np.asarray, hnsw_build(x[:300], storage=np.float64, M=8).search(x[:40], 3))
+    return max(
+        _neighbor_error(knn(x[:40], x, 3), exact), _error(distances, np.take_along_axis(exact, ids, 1))
+    )
+
+
+def _check_wide_hamming() -> float:
+    x = 2**60 + _points(70, 27).astype(np.int64)
+    return _error(cdist(x, x, "hamming"), (x[:, None] != x).mean(-1))
+
+
+def _check_wide_order() -> float:
+    """All the values narrow to one float32."""
+    scores = 2**60 + (_points(20, 24) * 2**33).astype(np.int64).reshape(2, -1)
+    pairs = [(topk(scores, k)[1], np.argsort(-scores, kind="stable")[:, :k]) for k in (10, 1000)]
+    pairs += [
+        (filter_by_similarity(scores[0], 2**60 + 1), np.flatnonzero(scores[0] > 2**60)),
+        (reductions.max(scores, axis=1), scores.max(axis=1)),
+    ]
+    return not all(np.array_equal(*pair) for pair in pairs)
+
+
 def _checks() -> Iterator[_Check]:
     for metric in _FORMULAS:
         yield _Check(f"cdist {metric}", partial(_check_cdist, metric))
@@ -270,7 +319,13 @@ def _checks() -> Iterator[_Check]:
     yield _Check("radius_search", _check_radius_search, 0)
     for name, codec in CODECS.items():
         yield _Check(f"FlatIndex, {name}", partial(_check_flat_index, codec))
+    yield _Check("cdist of float64", _check_wide_cdist)
+    yield _Check("knn and hnsw of float64", _check_wide_search)
+    yield _Check("hamming of int64", _check_wide_hamming)
+    yield _Check("topk, filter and max of int64", _check_wide_order, 0)
+    yield _Check("DeviceArray rows by id", _check_gather, 0)
     yield _Check("reductions", _check_reductions)
+    yield _Check("reductions along an axis", _check_axis_reductions)
     for loss in ("frobenius", "kl"):
         yield _Check(f"nmf {loss}", partial(_check_nmf, loss))
 

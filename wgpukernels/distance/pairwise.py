@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from ..inputs.arrays import AnyArray, check_out, check_width, empty_result, real_matrix
 from ..metrics.resolution import operand_rows, resolve_metric
 from ..runtime.array import DeviceArray, device_for
+from ..runtime.flags import flag
 from ..runtime.launcher import Batch
 from ..tiles.all_pairs import AllPairs
 from ..tiles.destination import destination_for
@@ -75,7 +76,7 @@ def _distances(
     if out.size == 0:
         return out
     operands = operand_rows(metric, device, **inputs)
-    if isinstance(out, np.ndarray) and not progress and is_small(device, operands, out):
+    if isinstance(out, np.ndarray) and not flag("progress", progress) and is_small(device, operands, out):
         run_small(device, metric, layout, operands, out)
         return out
     batch = Batch(device)

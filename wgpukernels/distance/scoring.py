@@ -10,6 +10,7 @@ from ..metrics.resolution import for_operands, operand_rows
 from ..metrics.spec import MetricSpec
 from ..metrics.table import METRICS
 from ..runtime.array import DeviceArray, device_for
+from ..runtime.flags import flag
 from ..runtime.launcher import Batch
 from ..tiles.all_pairs import AllPairs
 from ..tiles.destination import destination_for
@@ -40,7 +41,7 @@ def cosine_similarity(
     """
     invalid = real_number("invalid", invalid)
     cosine = MetricSpec("cosine similarity", _COSINE, invariance="row scale", constants={"invalid": invalid})
-    metric = _PRODUCT if normalized else cosine
+    metric = _PRODUCT if flag("normalized", normalized) else cosine
     if dims is None:
         return _scores(metric, *_operands(queries, vectors))
     left, right = real_rows("queries", queries), real_matrix("vectors", vectors)

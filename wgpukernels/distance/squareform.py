@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ..inputs.arrays import AnyArray, any_array, check_out
 from ..runtime.array import DeviceArray, device_for, empty_on_device, location
 from ..runtime.buffers import Buffer, Span
+from ..runtime.flags import flag
 from ..runtime.host import Array, empty_on_host
 from ..runtime.launcher import Batch
 from ..runtime.limits import WORD, ceil_div, split
@@ -41,7 +42,7 @@ def squareform(
     if out is not None:
         check_out(out, layout.shape, source.dtype, X=source)
     conversion = _Conversion(Batch(device_for(source, out)), source, points)
-    if checks and isinstance(source, DeviceArray) and source.ndim == 2:
+    if flag("checks", checks) and isinstance(source, DeviceArray) and source.ndim == 2:
         condensed = _check_on_device(conversion, source)
         if out is None:
             return condensed

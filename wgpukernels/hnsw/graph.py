@@ -19,7 +19,6 @@ NODE_BITS = DUPLICATE - 1
 DEFAULT_EF = 64
 # A thread reads one link, and WebGPU promises 256 threads.
 MAX_M = 128
-_UNIT_TOLERANCE = 1e-2
 
 
 class Layers(NamedTuple):
@@ -93,12 +92,6 @@ class Graph(NamedTuple):
         check_walkable(peaks, "row {}".format, by_direction=metric.by_direction)
         if imported and metric.family is Family.EUCLIDEAN:
             check_squarable(peaks, "row {}".format)
-        if imported and metric.by_direction:
-            norms = row_norms(self.vectors)
-            if (bad := np.flatnonzero((peaks > 0) & (np.abs(norms - 1) > _UNIT_TOLERANCE))).size:
-                raise ValueError(
-                    f"metric={metric.name!r} needs unit rows, and row {bad[0]} has norm {norms[bad[0]]:.6g}"
-                )
 
 
 class Foreign(NamedTuple):

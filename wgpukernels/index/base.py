@@ -17,6 +17,7 @@ from ..metrics.spec import MetricSpec
 from ..metrics.wide import widened
 from ..runtime.array import device_for
 from ..runtime.device import check_process
+from ..runtime.flags import flag
 from ..runtime.host import Array
 from ..runtime.progress import progress_bar
 from .files import Saveable
@@ -131,7 +132,7 @@ class Index(Saveable, Generic[Held]):
             old = self._on_device()
             self._check_capacity(old.table.count + count)
             new_ids = old.table.fresh_ids(count) if given is None else given
-            table = old.table.extended(new_ids, replacing=replace)
+            table = old.table.extended(new_ids, replacing=flag("replace", replace))
             encoding = old.rows.codec.encoding
             given_rows = np.asarray(vectors) if old.shift or encoding.is_wide else vectors
             rows, shift = self._shifted_for(old, table.live[: old.table.count], given_rows)
@@ -158,9 +159,9 @@ class Index(Saveable, Generic[Held]):
 
     def remove(self, ids: ArrayLike) -> None:
         """Remove rows by id. `compact` gives their memory back."""
-        wanted = id_array("ids", ids).reshape(-1)
         with self._changing:
             table = self._contents.table
+            wanted = id_array("ids", ids, (table.total, table.count, table.next_id)).reshape(-1)
             self._contents = replace(self._contents, table=table.without(table.rows_of(wanted)))
 
     def get(self, ids: ArrayLike) -> Array:

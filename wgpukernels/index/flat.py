@@ -6,11 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..inputs.ids import id_array
+from ..inputs.rows import WideRows
 from ..inputs.scalars import positive_int
-from ..metrics.resolution import index_metric
+from ..metrics.resolution import for_operands, index_metric
 from ..neighbors.nearest import nearest
 from ..neighbors.results import Neighbors
 from ..runtime.device import current_device
+from ..runtime.flags import flag
+from ..runtime.host import Array
 from ..runtime.launcher import Batch
 from ..runtime.recorded_calls import RecordedCalls
 from ..selection.lists import MAX_ITEMS
@@ -70,7 +73,7 @@ class FlatIndex(Index[_FlatContents]):
         given, k = self._checked(contents, "q", q), positive_int("k", k)
         metric, rows = self._metric, contents.eligible(allow).rows
         queries, resident = self._queries(contents, given), not isinstance(given, np.ndarray)
-        if allow is None and not progress and RecordedSearch.suits(queries, rows, k):
+        if allow is None and not flag("progress", progress) and RecordedSearch.suits(queries, rows, k):
             return contents.searches.run(
                 k,
                 lambda: RecordedSearch(metric, rows, queries, k),
@@ -78,6 +81,14 @@ class FlatIndex(Index[_FlatContents]):
             )
         batch = Batch(rows.storage.device)
         return nearest(batch, metric, queries, rows, k, resident=resident, progress=progress)
+
+    def _search_unrounded(self, q: Array, k: int) -> Neighbors:
+        """As `search`, but wide queries keep their precision whatever the storage."""
+        if self._metric.is_wide or not (metric := for_operands(self._metric, [q])).is_wide:
+            return self.search(q, k)
+        contents = self._on_device()
+        batch, queries = Batch(contents.rows.storage.device), WideRows("q", q, contents.shift)
+        return nearest(batch, metric, queries, contents.live.rows, k, resident=False, progress=None)
 
     def __getstate__(self) -> Snapshot:
         contents = self._contents

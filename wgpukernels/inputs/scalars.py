@@ -46,14 +46,6 @@ def non_negative(name: str, value: Any) -> float:
     return number
 
 
-def flag(name: str, value: Any) -> bool:
-    """Take anything that has a truth value."""
-    try:
-        return bool(value)
-    except (TypeError, ValueError, RuntimeError):
-        raise TypeError(f"{name} must be True or False, got {type(value).__name__}") from None
-
-
 def one_of(name: str, value: object, choices: tuple[str, ...]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(choices)}, got {value!r}")

@@ -7,12 +7,16 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
-from dask import delayed
+from dask import delayed, is_dask_collection
 from dask.sizeof import sizeof
 from distributed import Client, get_client, wait
 from numpy.typing import ArrayLike, NDArray
 
 import wgpukernels as wk
+
+from ..inputs.arrays import real_array
+from ..inputs.ids import allowed_ids, id_array
+from ..metrics.resolution import metric_name
 
 __all__ = ["ShardedIndex", "cdist", "knn"]
 
@@ -20,9 +24,7 @@ _Array = NDArray[Any]
 _Index = wk.FlatIndex | wk.HNSWIndex
 
 _INDEX_KINDS: dict[str, type[_Index]] = {"flat": wk.FlatIndex, "hnsw": wk.HNSWIndex}
-_SCALED_BY = dict.fromkeys(["seuclidean", "se", "s"], "V") | dict.fromkeys(
-    ["mahalanobis", "mahal", "mah"], "VI"
-)
+_SCALED_BY = {"seuclidean": "V", "mahalanobis": "VI"}
 _MERGED_AT_ONCE = 8
 # Dask warns of a task that carries 10 MB.
 _QUERY_BYTES = 8_000_000
@@ -46,10 +48,10 @@ def knn(
     queries: ArrayLike, vectors: ArrayLike, k: int, metric: str = "euclidean", **kwargs: Any
 ) -> wk.Neighbors:
     """As `wgpukernels.knn`, but lazy: `Neighbors` of two Dask arrays, best computed together."""
-    if np.ndim(queries) == 1:
-        found = knn(_lazy(queries)[None], vectors, k, metric, **kwargs)
+    if (lazy := _lazy("queries", queries)).ndim == 1:
+        found = knn(lazy[None], vectors, k, metric, **kwargs)
         return wk.Neighbors(found.distances[0], found.ids[0])
-    left, right = _operands(queries=queries, vectors=vectors)
+    left, right = _operands(queries=lazy, vectors=vectors)
     if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
         raise ValueError(f"k must be an integer of at least 1, got {k!r}")
     options, vector_blocks = _options(metric, kwargs, left, right), list(_blocks(right))
@@ -85,7 +87,7 @@ class ShardedIndex:
         if kind not in _INDEX_KINDS:
             raise ValueError(f"kind must be one of {', '.join(_INDEX_KINDS)}, got {kind!r}")
         (rows,) = _operands(x=x)
-        given = None if ids is None else _distinct_ids(np.asarray(ids), len(rows))
+        given = None if ids is None else _distinct_ids(id_array("ids", ids), len(rows))
         self._client, self._shape, self._kind = client or get_client(), rows.shape, kind
         make = partial(_INDEX_KINDS[kind], rows.shape[1], metric, **options)
         # Shards are futures, which Dask can recompute. Actors and scattered data die with their worker.
@@ -111,13 +113,13 @@ class ShardedIndex:
         self, q: ArrayLike, k: int, *, ef: int | None = None, allow: ArrayLike | None = None
     ) -> wk.Neighbors:
         """Search every shard, and give the merged hits as NumPy arrays. `ef` is for hnsw shards."""
-        queries, client = np.asarray(q), self._client
+        queries, client = np.asarray(real_array("q", q)), self._client
         if queries.ndim not in (1, 2) or queries.shape[-1] != self.dim:
             raise ValueError(f"q must have shape ({self.dim},) or (n, {self.dim}), got {queries.shape}")
         if ef is not None and self._kind != "hnsw":
             raise ValueError("ef is for kind='hnsw'; flat shards are searched exactly")
         submit, rows, holders = partial(client.submit, pure=False), np.atleast_2d(queries), self._holders()
-        allow = np.asarray(allow) if isinstance(allow, wk.DeviceArray) else allow
+        allow = None if allow is None else np.unique(allowed_ids(allow, [len(self)]))  # no shard sees a mask
         options = submit(dict, allow=allow, **{} if ef is None else {"ef": ef})
         step, merged = max(_QUERY_BYTES // (rows.itemsize * self.dim), 1), []
         for first in range(0, max(len(rows), 1), step):
@@ -151,13 +153,17 @@ class ShardedIndex:
         return [held.get(shard.key) or None for shard in self._shards]
 
 
-def _lazy(value: ArrayLike) -> da.Array:
-    return da.asarray(np.asarray(value) if isinstance(value, wk.DeviceArray) else value)
+def _lazy(name: str, value: ArrayLike) -> da.Array:
+    """Leave unread what Dask computes, and arrays in files, such as Zarr's and HDF5's."""
+    dtype = getattr(value, "dtype", None)
+    in_memory = isinstance(value, np.ndarray | wk.DeviceArray)
+    in_file = isinstance(dtype, np.dtype) and not dtype.hasobject and not in_memory
+    return da.asarray(value if in_file or is_dask_collection(value) else np.asarray(real_array(name, value)))
 
 
 def _operands(**values: ArrayLike) -> list[da.Array]:
     """Give matrices whose blocks are whole rows."""
-    arrays = {name: _lazy(value) for name, value in values.items()}
+    arrays = {name: _lazy(name, value) for name, value in values.items()}
     for name, array in arrays.items():
         if np.isnan(array.shape).any():
             raise ValueError(f"{name} has blocks of unknown size; call {name}.compute_chunk_sizes() first")
@@ -180,7 +186,7 @@ def _options(metric: str, given: dict[str, Any], left: da.Array, right: da.Array
     """V and VI must come from all the rows, not from each pair of blocks."""
     if eager := given.keys() & {"out", "progress"}:
         raise TypeError(f"a lazy call takes no {min(eager)}=; use Dask's own `store` and progress bars")
-    needed = _SCALED_BY.get(str(metric).lower())
+    needed = _SCALED_BY.get(metric_name(metric) or "")
     if needed and given.get(needed) is None:
         rows = da.concatenate([left.astype(np.float64), right.astype(np.float64)])
         centred = rows - rows.sum(axis=0) / len(rows)  # Dask's `var` is NaN if a block is empty

@@ -10,29 +10,25 @@ from sklearn import neighbors
 from sklearn.utils.validation import check_is_fitted, check_scalar, validate_data
 
 from .. import FlatIndex, HNSWIndex, knn, radius_search
+from ..inputs.arrays import real_array
+from ..inputs.foreign import host_array
+from ..inputs.wide import may_round
+from ..metrics.resolution import metric_name
+from ..metrics.table import METRICS
 
 __all__ = ["KNeighborsTransformer", "NearestNeighbors", "RadiusNeighborsTransformer"]
 
 _Array = NDArray[Any]
 
 _ALGORITHMS = ("auto", "brute", "ball_tree", "kd_tree", "hnsw")
-_METRIC_NAMES = {
-    "l2": "euclidean",
-    "p": "minkowski",
-    "infinity": "chebyshev",
-    "sokalmichener": "rogerstanimoto",
-}
+_OWN_ALIASES = {"p": "minkowski", "infinity": "chebyshev", "sokalmichener": "rogerstanimoto"}
 _METRICS_BY_POWER = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
-_METRICS = {*neighbors.VALID_METRICS["brute"], "dot", "jensenshannon"} - {
-    "precomputed",
-    "haversine",
-    "nan_euclidean",
-}
+# `effective_metric_` keeps these spellings, as scikit-learn's does.
+_KEPT_ALIASES = ("l1", "manhattan")
 _NEEDED_PARAMS = {"seuclidean": "V", "mahalanobis": "VI"}
 _INDEXED_METRICS = ("euclidean", "cosine")
-# Under these, a row's distance to itself is rounding error, or 1 if it has no direction.
+# Under these, a row with no direction is at distance 1 from itself.
 _ANGULAR_METRICS = ("cosine", "correlation")
-_ANGULAR_ROUNDING = 1e-5
 
 
 class _Fitted:
@@ -57,9 +53,13 @@ class _Fitted:
         return self
 
     def _effective_metric(self) -> tuple[str, dict[str, Any]]:
-        metric, options = _METRIC_NAMES.get(self.metric, self.metric), dict(self.metric_params or {})
-        if isinstance(metric, str) and metric not in _METRICS:
-            raise ValueError(f"metric must be one of {', '.join(sorted(_METRICS))}, got {metric!r}")
+        name = metric_name(_OWN_ALIASES.get(str(self.metric), self.metric))
+        if name is None:
+            raise ValueError(f"metric must be one of {', '.join(sorted(METRICS))}, got {self.metric!r}")
+        metric, options = (
+            self.metric if self.metric in _KEPT_ALIASES else name,
+            dict(self.metric_params or {}),
+        )
         if metric == "minkowski" and options.setdefault("p", self.p) in _METRICS_BY_POWER:
             metric = _METRICS_BY_POWER[options.pop("p")]
         if metric == "mahalanobis" and "V" in options:
@@ -72,8 +72,13 @@ class _Fitted:
         return None
 
     def _rows(self, X: ArrayLike, *, reset: bool) -> _Array:
+        # scikit-learn must see a DataFrame for its column names, and words its own errors for the rest.
+        if not hasattr(X, "columns") and not hasattr(X, "toarray"):
+            X = host_array("X", X)
+            X = real_array("X", X) if X.dtype.isbuiltin == 2 else X  # such as bfloat16
         rows: _Array = validate_data(self, X, reset=reset)
-        return rows != 0 if self.metric == "dice" else rows  # scikit-learn's dice is boolean; SciPy's is not
+        # scikit-learn's dice is boolean; SciPy's is not.
+        return rows != 0 if str(self.metric).lower() == "dice" else rows
 
     def _queries(self, X: ArrayLike | None) -> tuple[_Array, bool]:
         """Also tell whether they are the fitted rows."""
@@ -87,7 +92,7 @@ class _Fitted:
         return np.asarray(found, np.float32 if narrow else np.float64)
 
     def _zero_rounding(self, distances: _Array, ids: _Array, owners: _Array) -> None:
-        """A fitted row's distance to itself is rounding error, so set it and any no larger to zero."""
+        """A walk gives a row's distance to itself as rounding error, so set it and any no larger to zero."""
         own, rounding = (ids == owners) & (distances < 0.5), np.zeros(self.n_samples_fit_)
         rounding[ids[own]] = distances[own]
         distances[distances <= rounding[owners]] = 0
@@ -108,8 +113,12 @@ class _Nearest(_Fitted):
             if approximate:
                 raise ValueError(f"algorithm='hnsw' needs unweighted euclidean or cosine, got {metric!r}")
             return None
-        dim = rows.shape[1]
-        index = HNSWIndex(dim, metric, **self.hnsw_params or {}) if approximate else FlatIndex(dim, metric)
+        wide = metric == "euclidean" and may_round(rows)
+        if wide and not approximate and rows.dtype.kind != "f" and np.abs(rows).max() > 2**53:
+            return None  # `knn` keeps the digits that float64 storage would drop
+        settings: dict[str, Any] = {"storage": np.float64 if wide else np.float32}
+        kind, extra = (HNSWIndex, self.hnsw_params or {}) if approximate else (FlatIndex, {})
+        index = kind(rows.shape[1], metric, **settings | extra)
         index.add(rows)
         return index
 
@@ -129,6 +138,8 @@ class _Nearest(_Fitted):
             )
         if self._index is None:
             found = knn(queries, self._fit_X, wanted, self.effective_metric_, **self.effective_metric_params_)
+        elif isinstance(self._index, FlatIndex):
+            found = self._index._search_unrounded(queries, wanted)
         else:
             found = self._index.search(queries, wanted)
         distances, ids = self._distances(found.distances, queries), np.asarray(found.ids)
@@ -162,17 +173,13 @@ class _Within(_Fitted):
         queries, fitted = self._queries(X)
         radius = check_scalar(self.radius if radius is None else radius, "radius", Real, min_val=0)
         placing_self = fitted and self.effective_metric_ in _ANGULAR_METRICS
-        reach = max(radius, _ANGULAR_ROUNDING) if placing_self else radius
         found = radius_search(
-            queries, self._fit_X, reach, self.effective_metric_, **self.effective_metric_params_
+            queries, self._fit_X, radius, self.effective_metric_, **self.effective_metric_params_
         )
         offsets, ids, rows = np.asarray(found[0]), np.asarray(found[2]), np.arange(len(queries))
         distances = self._distances(found[1], queries)
         if placing_self or X is None:
-            owners = np.repeat(rows, np.diff(offsets))
-            if placing_self:
-                self._zero_rounding(distances, ids, owners)
-            others = np.flatnonzero((ids != owners) & ((reach == radius) | (distances <= radius)))
+            others = np.flatnonzero(ids != np.repeat(rows, np.diff(offsets)))
             offsets, distances, ids = np.searchsorted(others, offsets), distances[others], ids[others]
         if placing_self and X is not None:
             distances, ids = np.insert(distances, offsets[:-1], 0), np.insert(ids, offsets[:-1], rows)

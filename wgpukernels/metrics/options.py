@@ -29,7 +29,10 @@ def with_exponent(
     p = options.get("p", 2)
     if not isinstance(p, Real):
         raise TypeError(f"p must be a number, got {type(p).__name__}")
-    p = float(p)
+    try:
+        p = float(p)
+    except OverflowError:
+        raise ValueError("p is an integer past any float; for the limit, pass inf") from None
     if not p > 0:
         raise ValueError(f"p must be greater than 0, got {p}")
     if p in equivalents:

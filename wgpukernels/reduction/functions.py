@@ -12,6 +12,7 @@ from ..inputs.float32_conversion import is_wide
 from ..inputs.row_checks import refuse_first
 from ..inputs.scalars import non_negative, whole_number
 from ..runtime.array import device_for
+from ..runtime.flags import flag
 from ..runtime.launcher import Batch
 from . import fold
 from .axis import MAXIMA, MINIMA, SUMS, AxisReduction, reduce_axes
@@ -57,7 +58,7 @@ def max(x: ArrayLike, axis: int | None = None) -> float | AnyArray:
 def frobenius_norm(x: ArrayLike, *, squared: bool = False) -> float:
     """Give the root of the sum of all squared values, or with `squared` that sum."""
     squares = _reduce(fold.SQUARES, _checked(x=x))
-    return squares if squared else math.sqrt(squares)
+    return squares if flag("squared", squared) else math.sqrt(squares)
 
 
 def max_abs_diff(a: ArrayLike, b: ArrayLike) -> float:

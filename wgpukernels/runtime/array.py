@@ -126,12 +126,8 @@ class DeviceArray:
         return int(self._number())
 
     def __bool__(self) -> bool:
-        if self.size != 1:
-            raise ValueError(
-                f"the truth of a DeviceArray of shape {self._shape} is ambiguous; "
-                "test its size, or use np.any or np.all"
-            )
-        return bool(np.asarray(self))
+        """NumPy refuses more than one value, but `if array:` is a released way to test for rows."""
+        return bool(np.asarray(self)) if self.size == 1 else len(self) > 0
 
     def __index__(self) -> int:
         if self.ndim or self._dtype.kind != "i":

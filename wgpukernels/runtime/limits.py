@@ -70,4 +70,6 @@ def split(whole: range, most: int, unit: int = 1) -> list[range]:
 
 
 def format_bytes(size: int) -> str:
+    if size >= 1 << 64:  # it may be too large for a float
+        return f"about 2**{size.bit_length() - 1} bytes"
     return f"{size / (1 << 30):,.1f} GiB" if size >= 1 << 30 else f"{size / MIB:,.1f} MiB"

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
+from .flags import flag
+
 _QUIET_SECONDS = 2
 
 
@@ -16,7 +18,7 @@ def progress_bar(
 
     `brief` says that the work is a single submission, which a bar would only slow down.
     """
-    if not progress and (brief or progress is not None):
+    if not flag("progress", progress) and (brief or progress is not None):
         yield lambda _: None
         return
     with tqdm(

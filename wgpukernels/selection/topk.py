@@ -9,6 +9,7 @@ from ..inputs.arrays import AnyArray, real_array
 from ..inputs.scalars import positive_int
 from ..inputs.values import Conversion, run_of, stage_run
 from ..runtime.array import DeviceArray, device_for
+from ..runtime.flags import flag
 from ..runtime.launcher import Batch
 from ..runtime.limits import split
 from .keys import NONE
@@ -50,7 +51,7 @@ def topk(scores: ArrayLike, k: int, *, largest: bool = True) -> tuple[AnyArray, 
     else:
         room = limits.page_words if resident else limits.chunk_words
         most, most_rows = min(most_scores(limits, batch.tuning, k, length), room), most_lists(limits, k)
-    wanted = Wanted(k, flip=NONE if largest else 0, nan_key=NAN_LAST)
+    wanted = Wanted(k, flip=NONE if flag("largest", largest) else 0, nan_key=NAN_LAST)
 
     def take(band: range, turn: Wanted, first_rank: int) -> Lists:
         lists, first = _best(batch, array, conversion, band, most, turn), band.start * k + first_rank
