@@ -56,7 +56,7 @@ def test_selftest_reports_a_wrong_kernel(defaults, monkeypatch, capsys):
         "README.md",
         *(
             f"docs/{name}.md"
-            for name in ("input", "distances", "scoring", "search", "hnsw", "devices", "sklearn")
+            for name in ("input", "precision", "distances", "scoring", "search", "hnsw", "devices", "sklearn")
         ),
     ],
 )

@@ -1,10 +1,13 @@
 """float64 and int64 rows, against SciPy on the values as given."""
 
+import itertools
+from functools import partial
+
 import numpy as np
 import pytest
 
 import wgpukernels as wk
-from tests.support import assert_distances, far_clusters, gaussian
+from tests.support import assert_close, assert_distances, exact, far_clusters, gaussian, tolerance
 
 MINKOWSKI = [
     ("euclidean", {}),
@@ -96,11 +99,27 @@ def test_values_that_float32_holds_give_the_same_bits(route, metric):
 
 
 def test_special_values(route):
-    x = np.array([[0.1, 0], [np.nan, 1], [np.inf, 1], [-np.inf, 1], [3e38, 0.1], [1e-42, 0], [0, 0]])
+    x = np.array([[0.1, 0], [np.nan, 1], [np.inf, 1], [-np.inf, 1], [3e38, 0.1]])
     for metric in ("euclidean", "chebyshev"):
-        assert_distances(wk.cdist(x[:5], x, metric), x[:5], x, metric)
-    with pytest.raises(ValueError, match=r"XB holds a value of magnitude 1e\+39"):
-        wk.cdist(x, [[0, np.nan], [1e39, 0]])
+        assert_distances(wk.cdist(x, x, metric), x, x, metric)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "chebyshev"])
+@pytest.mark.parametrize("recorded_words", [0, 1 << 17])
+def test_a_value_past_float32_is_refused_wherever_it_is(tune, metric, recorded_words):
+    tune(recorded_words=recorded_words)
+    for first, row in itertools.product([0.1, np.nan], [0, 2]):
+        good = np.array([[first, 0], [1, 1], [2, 2]])
+        bad = good.copy()
+        bad[row, 0] = 1e39
+        for name, call in {
+            "XA": partial(wk.cdist, bad, good, metric),
+            "XB": partial(wk.cdist, good, bad, metric),
+            "X": partial(wk.pdist, bad, metric),
+            "vectors": partial(wk.euclidean_distance, good[0], bad),
+        }.items():
+            with pytest.raises(ValueError, match=rf"{name} holds a value of magnitude 1e\+39"):
+                call()
 
 
 @pytest.mark.parametrize("metric", ["cosine", "correlation", "jensenshannon"])
@@ -108,6 +127,19 @@ def test_absolute_bounds_hold_for_the_values_given(metric):
     x = np.abs(far_clusters(60, 11))
     x = x[x.std(axis=1) > 1e-9 * x.max(axis=1)] if metric == "correlation" else x  # where SciPy is accurate
     assert_distances(wk.cdist(x, x, metric), x, x, metric)
+
+
+def test_ratios_and_products_are_within_their_further_bounds():
+    x = far_clusters(60, 11)
+    sizes, sums = np.abs(x)[:, None] + np.abs(x), np.abs(x[:, None] + x)
+    for metric in ("braycurtis", "canberra", "dot"):
+        expected = exact(x, x, metric)
+        further = {
+            "braycurtis": 2.0**-24 * (1 + expected) * sizes.sum(axis=2) / sums.sum(axis=2),
+            "canberra": 2.0**-23 * 11,
+            "dot": 2.0**-23 * np.abs(x) @ np.abs(x).T,
+        }[metric]
+        assert_close(wk.cdist(x, x, metric), expected, tolerance(x, x, metric, expected) + further)
 
 
 def test_hamming_streams_all_64_bits(profile):

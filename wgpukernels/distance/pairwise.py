@@ -13,6 +13,7 @@ from ..runtime.launcher import Batch
 from ..tiles.all_pairs import AllPairs
 from ..tiles.destination import destination_for
 from ..tiles.layout import Condensed, Dense, Layout
+from .range_check import range_checked_afterwards
 from .recorded_pairs import is_small, run_small
 
 _SIZE_ADVICE = "pass a np.memmap as out=, work on slices of the rows, or use knn if the nearest will do"
@@ -81,5 +82,6 @@ def _distances(
         return out
     batch = Batch(device)
     destination = destination_for(batch, layout, out, fresh=fresh)
-    AllPairs(batch, metric, operands[0], operands[-1], layout).run(destination, progress)
+    with range_checked_afterwards(operands, layout, out):
+        AllPairs(batch, metric, operands[0], operands[-1], layout).run(destination, progress)
     return out

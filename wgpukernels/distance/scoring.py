@@ -17,6 +17,7 @@ from ..tiles.destination import destination_for
 from ..tiles.layout import Dense
 from ..tiles.streaming import Stream
 from .masking import Masked
+from .range_check import range_checked_afterwards
 
 _SIZE_ADVICE = "score slices of the queries, or use knn if the best will do"
 
@@ -85,9 +86,10 @@ def _scores(
     destination = destination_for(batch, layout, out, fresh=True)
     if widths is not None:
         destination = Masked(batch, destination, widths, queries.shape[-1], invalid)
-    if left.count < batch.tuning.fewest_tiled(dim) and dim:
-        stream = Stream(device.limits, batch.tuning, metric.formula, metric.params, dim)
-        stream.score(batch, left, right, layout, destination, None)
-    else:
-        AllPairs(batch, metric, left, right, layout).run(destination, None)
+    with range_checked_afterwards([left, right], layout, out):
+        if left.count < batch.tuning.fewest_tiled(dim) and dim:
+            stream = Stream(device.limits, batch.tuning, metric.formula, metric.params, dim)
+            stream.score(batch, left, right, layout, destination, None)
+        else:
+            AllPairs(batch, metric, left, right, layout).run(destination, None)
     return out

@@ -81,5 +81,5 @@ CODECS = {codec.name: codec for codec in _ROWS}
 def codec_named(storage: DTypeLike) -> Codec:
     name = getattr(storage, "__name__", str(storage))
     if name not in CODECS:
-        raise ValueError(f"storage must be one of {', '.join(map(repr, CODECS))}, got {storage!r}")
+        raise ValueError(f"storage must be {' or '.join(map(repr, CODECS))}, got {storage!r}")
     return CODECS[name]

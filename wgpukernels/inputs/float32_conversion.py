@@ -140,7 +140,7 @@ def _survives_narrowing(rows: Array) -> Array:
 
 def fits_float32(array: AnyArray) -> bool:
     """Tell whether narrowing keeps every value."""
-    if isinstance(array, DeviceArray) or not is_wide(array) or is_small_integers(array):
+    if isinstance(array, DeviceArray) or not (is_wide(array) and array.size) or is_small_integers(array):
         return True
     rows = np.atleast_2d(array)
     return all(_survives_narrowing(block).all() for block in [rows[:_SAMPLE_ROWS], *row_blocks(rows)])

@@ -135,7 +135,7 @@ class WideRows(Rows):
     """A host array as float64, so that kernels can take differences with no rounding."""
 
     encoding = FLOAT64
-    checks_range = True  # a search turns this off, since its kernels notice what float32 cannot hold
+    checks_range = True  # off where results will show a value that float32 cannot hold
 
     def read(self, rows: slice) -> Array:
         values = self._transformed(rows)
@@ -145,7 +145,7 @@ class WideRows(Rows):
             return values.astype(np.float64, copy=False)
 
     def refuse_out_of_range(self) -> None:
-        for part in split(range(self.count), _CHECKED_VALUES // self.dim):
+        for part in split(range(self.count), _CHECKED_VALUES // max(self.dim, 1)):
             check_range(self.name, self._transformed(slice(part.start, part.stop)))
 
 

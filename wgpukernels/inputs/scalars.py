@@ -12,7 +12,7 @@ from .foreign import host_array
 _ADDED_DTYPE = 2  # `isbuiltin` of a dtype that another library adds to NumPy
 
 
-def _unwrapped(name: str, value: Any) -> Any:
+def unwrapped(name: str, value: Any) -> Any:
     """Give the number in a 0-D array or tensor, or in a scalar such as bfloat16's."""
     if isinstance(value, Real) or getattr(value, "ndim", None) != 0:
         return value
@@ -22,7 +22,7 @@ def _unwrapped(name: str, value: Any) -> Any:
 
 def real_number(name: str, value: Any) -> float:
     """Round a number to float32."""
-    value = _unwrapped(name, value)
+    value = unwrapped(name, value)
     if not isinstance(value, Real) or isinstance(value, np.timedelta64):
         raise TypeError(f"{name} must be a number, got {type(value).__name__}")
     try:
@@ -57,7 +57,7 @@ def positive_int(name: str, value: Any) -> int:
 
 
 def whole_number(name: str, value: Any, least: int) -> int:
-    value = _unwrapped(name, value)
+    value = unwrapped(name, value)
     if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__") or hasattr(value, "__len__"):
         raise TypeError(f"{name} must be an integer, got {value!r}")
     if (number := operator.index(value)) < least:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..inputs.arrays import AnyArray, real_array
-from ..inputs.scalars import threshold
+from ..inputs.scalars import threshold, unwrapped
 from ..inputs.values import Conversion, stage_run
 from ..runtime.array import DeviceArray, device_for, empty_on_device, location
 from ..runtime.buffers import Span
@@ -59,7 +59,7 @@ def _comparison(minimum: Any, conversion: Conversion) -> dict[str, int] | None:
     if not conversion.wide:
         return {"minimum_key": key_of(rounded)}
     # Python compares its own numbers exactly, where NumPy would round an integer to float64.
-    least = _least_reaching(np.asarray(minimum).item(), conversion.dtype)
+    least = _least_reaching(np.asarray(unwrapped("minimum", minimum)).item(), conversion.dtype)
     if least is None:
         return None
     words = np.array([least], conversion.dtype).view(np.uint32).tolist()
