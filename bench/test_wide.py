@@ -1,7 +1,7 @@
 """What float64 input costs, NumPy to NumPy, beside the same call on float32.
 
-Ordinary rows lie around the origin. Far rows lie in three clusters that float32 cannot resolve, so they need the
-exact differences.
+Ordinary rows lie around the origin. Far rows lie in three clusters that float32 cannot resolve, so they
+need exact differences.
 """
 
 from functools import cache, partial

@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import replace
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 
 import pytest
@@ -47,6 +47,7 @@ def pytest_configure(config):
     folder.mkdir(parents=True, exist_ok=True)
     render = shaders.render
 
+    @wraps(render)
     def render_and_save(kernel, fields):
         shader = render(kernel, fields)
         source = shader.source

@@ -1,5 +1,6 @@
 """A metric is one row of the table. These tests add some by that recipe."""
 
+import inspect
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from wgpukernels.inputs.rows import Rows
 from wgpukernels.metrics.formula import PLAIN, Formula
 from wgpukernels.metrics.spec import Family, IndexSupport, MetricSpec, Weighting
 from wgpukernels.metrics.table import METRICS
+from wgpukernels.runtime import shaders
 
 X, Y = gaussian(70, 9), gaussian(3000, 9, 1)
 CLIPPED = Formula(PLAIN, "sum + min(abs(a - b), 1.0)", cost=3)
@@ -70,7 +72,7 @@ def test_a_new_metric_works_in_every_call(add):
         np.testing.assert_allclose(found.distances, np.sort(expected)[:, :4], rtol=1e-5)
 
 
-def test_what_a_row_does_not_declare_is_refused_by_name(add):
+def test_what_a_row_does_not_declare_is_refused_by_name(add, monkeypatch):
     add(MetricSpec("clipped", CLIPPED))
     with pytest.raises(TypeError, match="'clipped' takes no argument 'w'"):
         wk.cdist(X, Y, "clipped", w=np.ones(9))
@@ -78,6 +80,7 @@ def test_what_a_row_does_not_declare_is_refused_by_name(add):
         wk.FlatIndex(9, "clipped")
     with pytest.raises(ValueError, match="no `configure`"):
         MetricSpec("clipped", CLIPPED, options=("delta",))
+    monkeypatch.setattr(shaders, "render", inspect.unwrap(shaders.render))  # keeps it from `--save-shaders`
     add(MetricSpec("unweighted", CLIPPED._replace(accumulate="sum + w * abs(a - b)")))
     with pytest.raises(wk.DeviceError, match="`w`"):
         wk.cdist(X, Y, "unweighted")

@@ -91,7 +91,7 @@ def test_passes(given, queries, expected):
     ("given", "queries", "expected"),
     [
         ({}, 10_000, [(INT8, 1), (EXPANDED, 1), (SPLIT, 1), (SPLIT, 2), (SPLIT, 3)]),
-        ({}, 100, [(EXPANDED, 1), (SPLIT, 3)]),
+        ({}, 100, [(EXPANDED, 1), (SPLIT, 2), (SPLIT, 3)]),
         ({"rows": 2000}, 1000, [(SPLIT, 3)]),
         ({"dim": 3}, 10_000, [(SPLIT, 2)]),
         ({"dim": 8}, 10_000, [(SPLIT, 1), (SPLIT, 2)]),

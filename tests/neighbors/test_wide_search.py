@@ -11,7 +11,7 @@ from wgpukernels.neighbors.exact import ExactSearch
 @pytest.fixture
 def passes(monkeypatch, tune):
     """Plans as for a large search, and lists the floats to a value in each pass that ran past its trial."""
-    tune(rounding_terms=0, trial_queries=0)
+    tune(rounding_terms=0, trial_queries=0, trial_terms=0)
     ran, run = [], ExactSearch.run
 
     def recording(self, step, *arguments):

@@ -30,6 +30,7 @@ EAGER = {
     **dict.fromkeys(("int8_terms", "int8_queries", "int8_dim", "prefilter_rows_per_group"), 0),
     "rounding_terms": 0,
     "trial_queries": 0,
+    "trial_terms": 0,
     "expansion_cancelled_share": 1.0,
     "int8_prefilter": True,
     "int8_rows_per_group": 1,

@@ -61,9 +61,11 @@ def plan_search(job: Job, queries: int, k: int, *, continued: bool = False) -> l
     if continued or queries < fewest:
         return [SCORE_EVERY_ROW]
     passes = _int8_passes(job, queries, k)
-    prefilters, trials = _prefilters(job, queries), job.metric.is_wide and queries >= tuning.trial_queries
-    if job.metric.is_wide and not trials:  # each pass that fails would cost as much as a trial saves
-        del prefilters[1:-1]
+    prefilters = _prefilters(job, queries)
+    repays_trials = queries >= tuning.trial_queries and queries * job.rows.rows * dim >= tuning.trial_terms
+    trials = job.metric.is_wide and repays_trials
+    if not trials:  # where products fail, one float a value seldom does much better
+        prefilters[1:] = [each for each in prefilters[1:] if each.tiling.formula.form != ONE_FLOAT]
     for prefilter in prefilters:
         ranked = prefilter.ranked_for(k)
         if min(_most_rows(job, prefilter), job.rows.rows) >= tuning.prefilter_rows_per_group * ranked:

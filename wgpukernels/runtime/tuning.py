@@ -96,7 +96,9 @@ class Tuning:
     int8_queries: int = 256
     int8_dim: int = 24
     int8_rows_per_group: int = 1500  # rescoring a group takes about half as long as prefiltering this many
-    trial_queries: int = 256  # with fewer, trying a pass on a sample of them costs more than it can save
+    # With fewer queries or terms, trying a pass over wide rows on a sample costs more than it can save.
+    trial_queries: int = 256
+    trial_terms: int = 1 << 35
     # A pass is dropped if its trial leaves more unproven, since those queries pay for two passes.
     trial_unproven_share: float = 1 / 3
 
@@ -119,7 +121,10 @@ class Tuning:
     @classmethod
     def for_adapter(cls, kind: str, backend: str) -> "Tuning":
         # WebGPU does not say whether int8 products are native, and Apple's GPUs lack them.
-        return cls(int8_prefilter=kind == "DiscreteGPU" and backend == "Vulkan")
+        if kind == "DiscreteGPU":
+            return cls(int8_prefilter=backend == "Vulkan")
+        # These two weigh arithmetic against a round trip, and an integrated GPU has less arithmetic.
+        return cls(rounding_terms=cls.rounding_terms // 16, trial_terms=cls.trial_terms // 16)
 
     def __post_init__(self) -> None:
         if fault := next(self._faults(), None):
