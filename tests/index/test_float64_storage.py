@@ -102,3 +102,18 @@ def test_a_query_does_not_depend_on_its_batch(storage):
     together = index.search(queries, 1)
     np.testing.assert_array_equal(together.ids[:20], nearest(queries[:20], x, 1))
     np.testing.assert_array_equal(together.distances, [index.search(each, 1).distances for each in queries])
+
+
+@pytest.mark.parametrize("kind", [wk.FlatIndex, wk.HNSWIndex])
+def test_nanoseconds_keep_their_last_digit(kind):
+    x = 1_700_000_000_123_456_789 + np.arange(0, 1000, 10)[:, None]
+    found = pickle.loads(pickle.dumps(build(kind, x))).search(x + 1, 1)
+    assert (found.distances == 1).all() and found.ids.ravel().tolist() == list(range(100))
+
+
+def test_a_later_row_far_from_a_large_offset_is_not_rounded():
+    x = np.vstack([1e18 + np.arange(40)[:, None] * 1024, [[0.1], [0.2]]])
+    index = build(wk.FlatIndex, x[:40])
+    index.add(x[40:])
+    np.testing.assert_array_equal(index.get(range(42)), x)
+    assert_nearest(index.search(x + 0.01, 2), x + 0.01, x)

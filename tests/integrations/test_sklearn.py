@@ -168,7 +168,9 @@ def test_wide_queries_and_large_integers_keep_their_precision():
     fitted = ours.NearestNeighbors(n_neighbors=1).fit(np.float32([[0], [1e9]]))
     assert fitted.kneighbors([[1e9 + 0.25]])[0] == 0.25
     times = 1_700_000_000_123_456_789 + np.array([[0], [3], [7]])
-    assert ours.NearestNeighbors(n_neighbors=1).fit(times).kneighbors()[0].tolist() == [[3], [3], [4]]
+    for algorithm in ("brute", "hnsw"):
+        fitted = ours.NearestNeighbors(n_neighbors=1, algorithm=algorithm).fit(times)
+        assert fitted.kneighbors()[0].tolist() == [[3], [3], [4]]
 
 
 def test_aliases_and_forms_of_input_are_those_of_knn():

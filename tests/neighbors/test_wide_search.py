@@ -119,3 +119,13 @@ def test_a_value_past_float32_is_named(count):
         wk.radius_search(x[:count], x, 0.1)
     with pytest.raises(ValueError, match=r"queries holds a value of magnitude 1e\+39"):
         wk.knn(x[1500 : 1500 + count], x[:1500], 1)
+
+
+@pytest.mark.parametrize("radius", [0.01, 0.02, 0.0100005])
+def test_hits_on_the_boundary_are_all_counted(radius):
+    """Two floats a value misjudge these steps by more than the relative bound."""
+    x = np.r_[0, 1.7e9 + np.arange(600) * 0.01][:, None]
+    offsets, distances, ids = wk.radius_search(x, x, radius)
+    within = np.float32(np.abs(x - x.T)) <= np.float32(radius)
+    np.testing.assert_array_equal(np.diff(offsets), within.sum(axis=1))
+    assert len(ids) == len(distances) == within.sum()

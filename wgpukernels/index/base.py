@@ -149,7 +149,8 @@ class Index(Saveable, Generic[Held]):
             return old.rows, old.shift
         stored = decoded_rows(old.rows, np.arange(old.table.count))
         shift = unshift(stored, live, old.shift, stray_rows, codec)
-        return self._appended(emptied(old.rows), Rows("the index", stored), old.table.ids, False), shift
+        source = rows_in(codec.encoding)("the index", stored)
+        return self._appended(emptied(old.rows), source, old.table.ids, False), shift
 
     def _appended(self, rows: StoredRows, source: RowSource, ids: Array, progress: bool | None) -> StoredRows:
         brief = source.count * self.dim <= rows.storage.device.limits.staging_words
@@ -188,8 +189,8 @@ class Index(Saveable, Generic[Held]):
         return array
 
     def _queries(self, contents: Contents, given: AnyArray) -> Rows:
-        if self._metric.is_wide and isinstance(given, np.ndarray):
-            return WideRows("q", given)
         if self._metric.invariance == "translation":  # the index's own shift takes the place of a call's
-            return Rows("q", np.asarray(given) if contents.shift else given, contents.shift)
+            given = np.asarray(given) if contents.shift else given
+            wide = self._metric.is_wide and isinstance(given, np.ndarray)
+            return (WideRows if wide else Rows)("q", given, contents.shift)
         return float32_rows(self._metric.invariance, q=given)[0]

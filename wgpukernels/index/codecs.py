@@ -72,7 +72,7 @@ def _ieee(
 _ROWS = (
     _ieee(np.float32, FLOAT32, ValueRange(0, math.inf, math.inf), 2.0**13),
     _ieee(np.float16, Encoding("float16.wgsl", 16), ValueRange(2.0**-14, 65_504, 65_520), 2.0**8),
-    _ieee(np.float64, FLOAT64, ValueRange(0, math.inf, math.inf), math.inf),
+    _ieee(np.float64, FLOAT64, ValueRange(0, math.inf, math.inf), 2.0**53),
 )
 
 CODECS = {codec.name: codec for codec in _ROWS}

@@ -30,13 +30,17 @@ def origin_of(shift: Shift | None, dim: int) -> Array:
 
 
 def first_shift(vectors: AnyArray, codec: Codec) -> Shift | None:
-    if not is_wide(vectors) or not vectors.size or codec.encoding.is_wide:
+    if not is_wide(vectors) or not vectors.size:
         return None
     rows = np.atleast_2d(vectors)
-    if len(rows) >= _REPRESENTATIVE_ROWS:
+    many, large = len(rows) >= _REPRESENTATIVE_ROWS, np.abs(rows[0].astype(np.float64)) >= codec.large_offset
+    # Wide storage needs a shift only for integers that it would round, and for values too large to square.
+    if many and not codec.encoding.is_wide:
         return Shift.common_to([rows])
-    large = np.abs(rows[0].astype(np.float64)) >= codec.large_offset
-    return Shift.common_to([np.where(large, rows, 0)], _STEADY_SHARE)
+    if not large.any():
+        return None
+    offsets = [np.where(large, rows, 0)]
+    return Shift.common_to(offsets) if many else Shift.common_to(offsets, _STEADY_SHARE)
 
 
 def stray_columns(shift: Shift, vectors: Array, codec: Codec) -> dict[int, int]:
@@ -50,6 +54,8 @@ def stray_columns(shift: Shift, vectors: Array, codec: Codec) -> dict[int, int]:
             shifted = shift(block)  # whole rows, since a codec may round a row by its largest value
             rounding = np.abs(values.astype(np.float64)) * codec.epsilon / 2 + least_spacing
             degraded = np.abs(codec.rounded(shifted) - shifted)[:, columns] > _TOLERATED_ROUNDINGS * rounding
+            if codec.encoding.is_wide:  # the subtraction itself rounds, unless it cancels
+                degraded = np.abs(shifted[:, columns]) > np.abs(shift.origin[columns]) / 2
         for at in np.flatnonzero(degraded.any(axis=0)):
             found.setdefault(int(columns[at]), first + int(degraded[:, at].argmax()))
         first += len(block)
@@ -59,7 +65,7 @@ def stray_columns(shift: Shift, vectors: Array, codec: Codec) -> dict[int, int]:
 def unshift(
     stored: Array, live: Array, shift: Shift, stray_rows: dict[int, int], codec: Codec
 ) -> Shift | None:
-    """Put the offset of the stray columns back into float32 `stored`, and give what is left of the shift."""
+    """Put the offset of the stray columns back into the `stored` rows, and give the rest of the shift."""
     columns, origin, before = list(stray_rows), shift.origin.copy(), stored[live]
     moved = np.zeros(len(origin))
     for part in split(range(len(stored)), _UNSHIFTED_VALUES // len(origin)):

@@ -114,8 +114,6 @@ class _Nearest(_Fitted):
                 raise ValueError(f"algorithm='hnsw' needs unweighted euclidean or cosine, got {metric!r}")
             return None
         wide = metric == "euclidean" and may_round(rows)
-        if wide and not approximate and rows.dtype.kind != "f" and np.abs(rows).max() > 2**53:
-            return None  # `knn` keeps the digits that float64 storage would drop
         settings: dict[str, Any] = {"storage": np.float64 if wide else np.float32}
         kind, extra = (HNSWIndex, self.hnsw_params or {}) if approximate else (FlatIndex, {})
         index = kind(rows.shape[1], metric, **settings | extra)

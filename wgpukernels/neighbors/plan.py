@@ -73,10 +73,12 @@ def plan_search(job: Job, queries: int, k: int, *, continued: bool = False) -> l
     return [*passes, SCORE_EVERY_ROW]
 
 
-def _prefilters(job: Job, queries: int) -> list[Prefilter]:
+def _prefilters(job: Job, queries: int, *, counting: bool = False) -> list[Prefilter]:
     dim = job.rows.dim
     prefilters = [
-        each for each in float32_prefilters(job.tuning, job.metric, dim) if each.tiling.fits(job.limits, dim)
+        each
+        for each in float32_prefilters(job.tuning, job.metric, dim, counting=counting)
+        if each.tiling.fits(job.limits, dim)
     ]
     small = job.metric.is_wide and queries * job.rows.rows * dim < job.tuning.rounding_terms
     return prefilters[-1:] if small else prefilters
@@ -140,10 +142,11 @@ def plan_count(job: Job, queries: int, *, coarse: bool = False) -> list[Pass]:
     """
     if queries < job.tuning.fewest_tiled(job.rows.dim):
         return [SCORE_EVERY_ROW]
-    tight = _prefilters(job, queries)[-1:]
+    prefilters = _prefilters(job, queries, counting=True)
+    tight = prefilters[-1:]
     if job.metric.is_wide:
         enough = (ONE_FLOAT, TWO_FLOATS, THREE_FLOATS)[not coarse :]
-        tight = [each for each in _prefilters(job, queries) if each.tiling.formula.form in enough][:1]
+        tight = [each for each in prefilters if each.tiling.formula.form in enough][:1]
     return [*map(Pass, tight), SCORE_EVERY_ROW]
 
 

@@ -114,15 +114,22 @@ _BOUNDED_PRODUCT = _NORMED_PRODUCT._replace(
 _SQUARES = formulas.euclidean(squared=True)
 
 
-def float32_prefilters(tuning: Tuning, metric: MetricSpec, dim: int) -> Sequence[Prefilter]:
-    """Give the prefilters to try in turn. The last one is tight enough to count with."""
+def float32_prefilters(
+    tuning: Tuning, metric: MetricSpec, dim: int, *, counting: bool = False
+) -> Sequence[Prefilter]:
+    """Give the prefilters to try in turn. The last one is tight enough to count with.
+
+    For `counting`, none overstates a distance by more than the relative error bound.
+    """
     prefilters = _for_family(tuning, metric.family, metric.search_formula, dim)
     if metric.is_wide:
-        prefilters = [*prefilters[:-1], *_in_parts(tuning, metric, prefilters[-1], dim)]
+        prefilters = [*prefilters[:-1], *_in_parts(tuning, metric, prefilters[-1], dim, counting=counting)]
     return [each._replace(constants=metric.params) for each in prefilters] if metric.constants else prefilters
 
 
-def _in_parts(tuning: Tuning, metric: MetricSpec, direct: Prefilter, dim: int) -> Iterator[Prefilter]:
+def _in_parts(
+    tuning: Tuning, metric: MetricSpec, direct: Prefilter, dim: int, *, counting: bool
+) -> Iterator[Prefilter]:
     """Give a prefilter by differences for wide rows, with more parts to a value each time."""
 
     def by(form: Form, *, bounded: bool) -> Prefilter:
@@ -138,7 +145,7 @@ def _in_parts(tuning: Tuning, metric: MetricSpec, direct: Prefilter, dim: int) -
     if metric.norm:
         if TWO_FLOATS.words(dim) > TILE_STEP:  # or the second float is free
             yield by(ONE_FLOAT, bounded=True)
-        yield by(TWO_FLOATS, bounded=dim > _TWO_FLOAT_DIM)
+        yield by(TWO_FLOATS, bounded=counting or dim > _TWO_FLOAT_DIM)
     if not metric.norm or dim > _TWO_FLOAT_DIM:
         yield by(metric.formula.form, bounded=False)
 

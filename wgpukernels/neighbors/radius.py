@@ -62,6 +62,7 @@ def within(
                 select_in_turns(batch, Wanted(k, ceiling=key_of(radius)), partial(take, rows))
                 # The bar's total allows one turn for each band.
                 advance((1 - len(rank_turns(limits, k))) * len(rows) * vectors.count)
+    assert total <= room, "a count fell short of its hits"
     np.cumsum(offsets, out=offsets)
     starts = (
         DeviceArray(Storage.of(batch.device, offsets), 0, offsets.shape, np.int64) if resident else offsets
