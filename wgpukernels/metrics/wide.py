@@ -6,7 +6,6 @@ at most the norms of the two roundings, and each row's stats bound its own.
 """
 
 from dataclasses import replace
-from functools import lru_cache
 
 import numpy as np
 
@@ -19,7 +18,6 @@ _ROUNDING_SHARES = {ONE_FLOAT: "1.0", TWO_FLOATS: "0x1p-22f"}
 _SINGLE_ROUNDINGS = 8
 
 
-@lru_cache(16)
 def widened(metric: MetricSpec, dim: int) -> MetricSpec:
     """Give the metric for rows of any encoding, with no rounding before their differences."""
     norm, table = metric.norm or Norm(1), metric.column_weights
