@@ -204,6 +204,7 @@ def test_bad_options():
     + [("minkowski", {"w": weights(27), "p": 1.5}), ("hamming", {}), ("dice", {})],
     ids=lambda value: value if isinstance(value, str) else "",
 )
+@pytest.mark.slow
 def test_searches_take_weights_and_bits(defaults, metric, options):
     x = sparse(2500, 27) if options else sparse(2500, 300) > 0.5
     for queries in (x[:3], x[:40]):

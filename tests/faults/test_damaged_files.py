@@ -39,6 +39,7 @@ def assert_refused(path, content, message=""):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a limit on data")
 @pytest.mark.parametrize("kind", ["flat", "hnsw", "hnswlib", "faiss"])
+@pytest.mark.slow
 def test_seeded_damage_under_a_memory_cap(kind, tmp_path):
     done = run_python("-m", "tests.faults.damage", kind, "300", "0", tmp_path)
     assert done.returncode == 0, done.stderr[-3000:]

@@ -114,6 +114,7 @@ def test_a_long_call_stops_and_the_next_works(child, name):
 
 
 @pytest.mark.parametrize("copies", ["direct", "threaded"])
+@pytest.mark.slow
 def test_a_signal_at_any_point_of_a_short_call_neither_hangs_nor_spoils_the_next(copies):
     script = """
 import faulthandler, random, signal, sys, numpy as np, wgpukernels as wk

@@ -59,6 +59,7 @@ def costs(call, device):
 
 
 @pytest.mark.parametrize("name", JOBS)
+@pytest.mark.slow
 def test_costs_grow_as_the_job_does(tiny, name):
     """The small bindings put both sizes past one chunk, as the benchmarks' sizes are on a card."""
     small, large = (costs(JOBS[name](rows), tiny) for rows in (4000, 40_000))

@@ -46,6 +46,7 @@ def contest(metric):
 
 @pytest.mark.parametrize("adds", [1, 100])
 @pytest.mark.parametrize("metric", SPACES)
+@pytest.mark.slow
 def test_recall_matches_the_better_peer(metric, adds):
     x, queries, truth, expected = contest(metric)
     index = grown(x, adds, metric)
@@ -57,6 +58,7 @@ def test_recall_matches_the_better_peer(metric, adds):
 @pytest.mark.parametrize(
     ("metric", "storage"), [("euclidean", "float32"), ("cosine", "float16"), ("dot", "float16")]
 )
+@pytest.mark.slow
 def test_a_beam_that_holds_every_row_is_exact(profile, metric, storage):
     x, queries = gaussian(300, 109) * np.exp(gaussian(300, 1, 2)), gaussian(5, 109, 1)
     x[5] = 0
@@ -122,6 +124,7 @@ def hard_data():
 
 @pytest.mark.parametrize("name", hard_data())
 @pytest.mark.parametrize(("metric", "M", "adds"), [("euclidean", 2, 7), ("cosine", 4, 1), ("dot", 4, 3)])
+@pytest.mark.slow
 def test_every_row_stays_reachable(name, metric, M, adds):
     x = hard_data()[name].astype(np.float32)
     index = grown(x, adds, metric, M=M, ef_construction=16)

@@ -29,6 +29,7 @@ def test_no_two_metrics_share_a_name():
 
 
 @pytest.mark.parametrize("name", METRICS)
+@pytest.mark.slow
 def test_every_path_agrees(name):
     """This shows a wrong family, or a term that counts the padding, which differs between paths."""
     x, y = np.maximum(X, 0) + np.eye(1, 9), np.maximum(Y, 0) + np.eye(1, 9)

@@ -63,6 +63,7 @@ def test_each_kind_of_data_takes_the_cheapest_pass_that_proves_it(passes, metric
     ("metric", "options"),
     [("euclidean", {}), ("minkowski", {"p": 0.5}), ("chebyshev", {"w": np.arange(30) % 3})],
 )
+@pytest.mark.slow
 def test_queries_that_need_different_passes(passes, tune, metric, options):
     tune(trial_unproven_share=1.0)
     x = far_clusters(2500, 30)

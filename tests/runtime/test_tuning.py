@@ -113,7 +113,7 @@ def test_a_long_product_has_the_same_bits_in_any_tile(tune):
 
 
 @pytest.mark.parametrize("check", [check_distances, check_search, check_graph, check_nmf])
-@pytest.mark.parametrize("seed", [*range(3), *(pytest.param(n, marks=pytest.mark.slow) for n in range(3, 6))])
+@pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=pytest.mark.slow) for n in (0, 2, 3, 4, 5))])
 def test_every_valid_tuning_gives_right_answers(seed, check, monkeypatch):
     monkeypatch.setattr(current_device(), "tuning", random_tuning(seed))
     check()
