@@ -6,6 +6,7 @@ import numpy as np
 
 from ..index.codecs import CODECS, Codec
 from ..inputs.float32_conversion import row_blocks
+from ..inputs.ids import check_distinct
 from ..inputs.row_checks import check_squarable, check_walkable
 from ..metrics.spec import Family, MetricSpec
 from ..runtime.host import Array
@@ -80,11 +81,7 @@ class Graph(NamedTuple):
         """Raise `ValueError` for anything that would send a walk astray or make a distance wrong."""
         links = self.layers.base_links
         (self.layers if imported else self.layers._replace(base_links=_unflagged(links))).check()
-        ids = np.sort(self.ids[self.live])
-        if len(ids) and ids[0] < 0:
-            raise ValueError(f"it has the id {ids[0]}; ids must be from 0 to 2**63 - 1")
-        if (repeated := ids[1:][ids[1:] == ids[:-1]]).size:
-            raise ValueError(f"the id {repeated[0]} appears more than once")
+        check_distinct(self.ids[self.live])
         if not self.vectors.size:
             return
         blocks = (self.codec.decode(block, self.dim) for block in row_blocks(self.vectors))

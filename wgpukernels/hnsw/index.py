@@ -91,9 +91,7 @@ class HNSWIndex(Index[ResidentGraph]):
     def _of(cls, foreign: Foreign, wanted: MetricSpec | None) -> Self:
         graph, built_for, ef_construction, ef = foreign
         metric = chosen_metric(wanted, built_for, graph.vectors)
-        graph.layers.check()
-        # Quantised rows under L2norm are not quite unit rows, and need not be.
-        graph.check(metric, imported=not metric.by_direction)
+        graph.check(metric, imported=True)
         index = cls.__new__(cls)
         index._adopt(ResidentGraph.of(current_device(), graph, metric), ef_construction, ef, 0)
         return index

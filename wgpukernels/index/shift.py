@@ -49,13 +49,14 @@ def stray_columns(shift: Shift, vectors: Array, codec: Codec) -> dict[int, int]:
     least_spacing = max(codec.values.smallest, float(np.finfo(np.float32).smallest_normal)) * codec.epsilon
     found, first = dict[int, int](), 0
     for block in row_blocks(np.atleast_2d(vectors)):
-        values = block[:, columns]
         with np.errstate(all="ignore"):
             shifted = shift(block)  # whole rows, since a codec may round a row by its largest value
-            rounding = np.abs(values.astype(np.float64)) * codec.epsilon / 2 + least_spacing
-            degraded = np.abs(codec.rounded(shifted) - shifted)[:, columns] > _TOLERATED_ROUNDINGS * rounding
             if codec.encoding.is_wide:  # the subtraction itself rounds, unless it cancels
                 degraded = np.abs(shifted[:, columns]) > np.abs(shift.origin[columns]) / 2
+            else:
+                rounding = np.abs(block[:, columns].astype(np.float64)) * codec.epsilon / 2 + least_spacing
+                error = np.abs(codec.rounded(shifted) - shifted)[:, columns]
+                degraded = error > _TOLERATED_ROUNDINGS * rounding
         for at in np.flatnonzero(degraded.any(axis=0)):
             found.setdefault(int(columns[at]), first + int(degraded[:, at].argmax()))
         first += len(block)

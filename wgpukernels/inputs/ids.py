@@ -36,6 +36,15 @@ def id_array(name: str, value: ArrayLike, mask_lengths: Collection[int] = ()) ->
     return ids.astype(np.int64)
 
 
+def check_distinct(ids: Array, detail: str = "") -> None:
+    """Refuse int64 ids that could not each name one row. `detail` ends the message for one that repeats."""
+    ordered = np.sort(ids)
+    if len(ordered) and ordered[0] < 0:
+        raise ValueError(f"it has the id {ordered[0]}; ids must be from 0 to 2**63 - 1")
+    if (repeated := ordered[1:][ordered[1:] == ordered[:-1]]).size:
+        raise ValueError(f"the id {repeated[0]} appears more than once{detail}")
+
+
 def allowed_ids(allow: ArrayLike, mask_lengths: Collection[int] = ()) -> Array:
     """Give a filter's ids as 1-D int64. Any integer is taken, since unknown ids are ignored.
 

@@ -13,6 +13,7 @@ from ..runtime.launcher import Batch
 from ..runtime.limits import WORD
 from ..runtime.transfer import upload
 from .arrays import AnyArray, narrow
+from .float32_conversion import is_wide
 
 # Threads share an upload by rows, so a piece of one should have this many.
 _ROWS_PER_PIECE = 4
@@ -31,7 +32,7 @@ class Conversion(NamedTuple):
     @classmethod
     def exact(cls, name: str, array: AnyArray) -> "Conversion":
         """To float32 if that holds the array's type, and otherwise to that type, of 64 bits at most."""
-        if np.can_cast(array.dtype, np.float32):
+        if not is_wide(array):
             return cls.to_float32(name)
         dtype = np.dtype(f"{array.dtype.kind}{min(array.dtype.itemsize, 8)}")
         return cls(dtype, partial(_cast, name, dtype))

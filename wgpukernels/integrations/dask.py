@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 import wgpukernels as wk
 
 from ..inputs.arrays import real_array
-from ..inputs.ids import allowed_ids, id_array
+from ..inputs.ids import allowed_ids, check_distinct, id_array
 from ..metrics.resolution import metric_name
 
 __all__ = ["ShardedIndex", "cdist", "knn"]
@@ -207,9 +207,7 @@ def _scales(spread: _Array, name: str, rows: int) -> _Array:
 def _distinct_ids(ids: _Array, rows: int) -> _Array:
     if ids.shape != (rows,):
         raise ValueError(f"ids must have one id for each of the {rows:,} rows of x, got shape {ids.shape}")
-    ordered = np.sort(ids)
-    if (repeated := ordered[1:][ordered[1:] == ordered[:-1]]).size:
-        raise ValueError(f"the id {repeated[0]} appears more than once in ids")
+    check_distinct(ids, " in ids")
     return ids
 
 

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
@@ -13,9 +12,8 @@ from .device import Device, check_process
 from .errors import device_errors
 from .limits import WORD, ceil_div
 from .native import dispatch
-from .pipelines import MAX_PIPELINES
 from .profiling import MOST_TIMED, Stopwatch, stopwatch_for
-from .shaders import Kernel, ParamFields, Params, encode_params, render
+from .shaders import Kernel, Params, encode_params
 from .tuning import Tuning
 
 Buffers = Mapping[str, Buffer]
@@ -54,11 +52,6 @@ class _Copy(NamedTuple):
         )
 
 
-@lru_cache(MAX_PIPELINES)
-def _readonly_count(kernel: Kernel, fields: ParamFields) -> int:
-    return render(kernel, fields).layout.num_readonly_storage
-
-
 class Batch:
     """Dispatches and copies that run in order once submitted. One call owns a batch and may reuse it."""
 
@@ -87,7 +80,7 @@ class Batch:
         if not len(bound) == len(buffers) == len(pipeline.buffers):
             raise TypeError(f"{kernel.path}.wgsl binds {sorted(pipeline.buffers)}, and got {sorted(buffers)}")
         if len(set(bound)) < len(bound):
-            bound = self._unaliased(bound, _readonly_count(kernel, fields))
+            bound = self._unaliased(bound, pipeline.readonly)
         uniform = self.device.buffers.take(len(fields), UNIFORM)
         self._uniforms.append(uniform)
         bound.append(uniform)

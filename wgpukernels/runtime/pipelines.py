@@ -27,6 +27,7 @@ class Pipeline(NamedTuple):
     handle: wgpu.GPUComputePipeline
     group_layout: wgpu.GPUBindGroupLayout
     buffers: tuple[str, ...]  # the names of its storage bindings, in order
+    readonly: int  # so many of the first are read-only
 
 
 class PipelineCache:
@@ -75,4 +76,4 @@ class PipelineCache:
             raise DeviceError(
                 f"the GPU could not compile {kernel.path}.wgsl: {error}\n{shaders.numbered(source)}"
             ) from error
-        return Pipeline(handle, group_layout, buffers)
+        return Pipeline(handle, group_layout, buffers, layout.num_readonly_storage)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ...inputs.ids import check_distinct
 from ...metrics.resolution import index_metric
 from ...metrics.spec import MetricSpec
 from ...runtime.host import Array
@@ -87,10 +88,4 @@ def chosen_metric(wanted: MetricSpec | None, built_for: str | None, vectors: Arr
 
 
 def check_ids(ids: Array, why_repeated: str) -> None:
-    ordered = np.sort(ids)
-    if len(ordered) and ordered[0] < 0:
-        raise ValueError(f"it has the id {ordered[0]}; ids must be from 0 to 2**63 - 1")
-    if (repeated := ordered[1:][ordered[1:] == ordered[:-1]]).size:
-        raise ValueError(
-            f"the id {repeated[0]} appears more than once, and here an id names one row. {why_repeated}"
-        )
+    check_distinct(ids, f", and here an id names one row. {why_repeated}")
