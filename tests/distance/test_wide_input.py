@@ -142,6 +142,15 @@ def test_ratios_and_products_are_within_their_further_bounds():
         assert_close(wk.cdist(x, x, metric), expected, tolerance(x, x, metric, expected) + further)
 
 
+def test_dice_is_within_its_further_bound():
+    near_one = 1 + 1e-9 * gaussian(60, 11).astype(np.float64)  # float32 loses all of 1 - x
+    for x in near_one, far_clusters(60, 11):
+        sums = (x[:, None] + x).sum(axis=2)
+        expected = (x @ (1 - x).T + (1 - x) @ x.T) / sums  # SciPy keeps only 3 digits at 10**13
+        further = 2.0**-22 * np.abs(x) @ np.abs(x).T / np.abs(sums)
+        assert_close(wk.cdist(x, x, "dice"), expected, tolerance(x, x, "dice", expected) + further)
+
+
 def test_hamming_streams_all_64_bits(profile):
     rng = np.random.default_rng(0)
     floats = rng.choice([0.0, -0.0, np.nan, 1e300, 1e-300, 2e-300, 1, 1 + 2.0**-52], (300, 70))
