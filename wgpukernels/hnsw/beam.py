@@ -117,6 +117,5 @@ class Walk:
                 "node_room": links.node_room,
                 "entry": links.entry,
                 "top_level": links.top_level,
-                "zero": 0,
             },
         )

@@ -74,7 +74,7 @@ class Batch:
             return
         height = ceil_div(groups, MAX_GRID_SIDE)
         width = ceil_div(groups, height)
-        fields, encoded = encode_params({"groups": groups, "grid_width": width, **params})
+        fields, encoded = encode_params({"groups": groups, "grid_width": width, "zero": 0, **params})
         pipeline = self.device.pipelines.get(kernel, fields)
         bound = [buffers[name] for name in pipeline.buffers if name in buffers]
         if not len(bound) == len(buffers) == len(pipeline.buffers):

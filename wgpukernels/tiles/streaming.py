@@ -129,7 +129,6 @@ class Stream:
                 "first_prepared": queries.offset // queries.stride,
                 "query_quads": queries.stride // 4,
                 "quads": ceil_div(self._features, 4) if self._dim else 0,
-                "zero": 0,
             },
         )
 

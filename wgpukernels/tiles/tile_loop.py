@@ -113,8 +113,7 @@ class TileLoop(NamedTuple):
         return pack(batch, chunk, form, panel=panel, depth=depth, side=side, buffers=buffers, params=params)
 
     def params(self, depth: int) -> Params:
-        """`zero` is a value that the compiler cannot know."""
-        return {"steps": depth // TILE_STEP, "block_steps": self.block_length(depth) // TILE_STEP, "zero": 0}
+        return {"steps": depth // TILE_STEP, "block_steps": self.block_length(depth) // TILE_STEP}
 
 
 def panel_buffers(left: Packed, right: Packed) -> Buffers:

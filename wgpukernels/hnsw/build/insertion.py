@@ -109,7 +109,7 @@ class Insertion:
             ),
             {**graph.record_buffers, "minima": minima, "states": states},
             groups=len(part),
-            params={"first": part.start, "beam": self._beam, "minima_stride": minima_stride, "zero": 0},
+            params={"first": part.start, "beam": self._beam, "minima_stride": minima_stride},
         )
 
     def _choose(self, graph: ResidentGraph, states: Buffer, edges: Lists, part: range) -> None:
@@ -123,7 +123,6 @@ class Insertion:
                 "node_room": graph.links.node_room,
                 "most_pins": self._most_pins,
                 "rounds": steps_within_loop_budget(graph, self._choice_shape) * 3 // 4,
-                "zero": 0,
             },
         )
 
@@ -153,7 +152,6 @@ class Insertion:
                     "edges": edges.length,
                     "most_pins": self._most_pins,
                     "rounds": steps_within_loop_budget(graph, self._link_shape) * 2 // 5,
-                    "zero": 0,
                 },
             )
 

@@ -1,4 +1,5 @@
-{# The launcher appends this to every kernel. `fields` are the names and types of its parameters. #}
+{# The launcher appends this to every kernel. `fields` are the names and types of its parameters.
+   Every kernel has `params.zero`, a zero that the compiler cannot know. #}
 
 struct Params {
 {% for name, type in fields %}
