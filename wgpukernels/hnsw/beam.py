@@ -29,6 +29,7 @@ class BeamShape(NamedTuple):
     unroll: int  # loads that a lane makes at once; a query of this many vec4s a lane stays in registers
     capacity: int
     visited: int  # slots in the table of visited nodes
+    unrolled: bool
 
 
 def _power_of_two(least: int) -> int:
@@ -45,7 +46,7 @@ def beam_shape(graph: ResidentGraph, beam: int) -> BeamShape:
     short = graph.records.loads <= 32 and capacity <= 256
     most_visited = tuning.walk_visited_short if short else tuning.walk_visited_long
     visited = min(most_visited, _power_of_two(spare_words) // 2)
-    return BeamShape(threads, fan, team, tuning.walk_unroll, capacity, visited)
+    return BeamShape(threads, fan, team, tuning.walk_unroll, capacity, visited, tuning.unrolled)
 
 
 def beam_kernel(path: str, graph: ResidentGraph, shape: BeamShape, **inputs: int) -> Kernel:

@@ -25,7 +25,7 @@ _CHOICES: dict[str, tuple[int, ...] | range] = {
     "recorded_k": range(1025),
     "walk_threads": (32, 64),
     "walk_team": (4, 8),
-    "walk_unroll": (4, 8),
+    "walk_unroll": (1, 2, 4, 8),
     "walk_visited_short": (64, 128, 256, 512, 1024),
     "walk_visited_long": (64, 128, 256, 512, 1024),
     "build_tasks": range(64, 65_537),
@@ -52,6 +52,9 @@ def _has_form(value: Any, example: Any) -> bool:
 @dataclass(frozen=True, eq=False)
 class Tuning:
     """The defaults were measured on an NVIDIA H100."""
+
+    # Unrolled kernels run faster on a GPU, but take a weak compiler many times as long.
+    unrolled: bool = True
 
     # The tile loop. A workgroup takes tile_height x tile_width pairs, with threads (down, across).
     tile_height: int = 64

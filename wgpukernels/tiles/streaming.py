@@ -28,6 +28,7 @@ class StreamShape(NamedTuple):
     team: int  # lanes that share a row
     queries: int
     aligned: bool
+    unrolled: bool
 
     @property
     def slots(self) -> int:
@@ -108,7 +109,7 @@ class Stream:
         together = (
             1 if candidates or queries.rows == 1 else max(tuning.stream_queries // len(formula.sums), 1)
         )
-        shape = StreamShape(tuning.stream_threads, _team(self._features), together, rows.is_aligned)
+        shape = StreamShape(tuning.stream_threads, _team(self._features), together, rows.is_aligned, tuning.unrolled)
         params = {"first_row": 0, "end_row": queries.rows, **params}
         query_tiles = ceil_div(int(params["end_row"] - params["first_row"]), together)
         optional = {"query_stats": queries.stats, "source_stats": rows.stats, "weights": queries.weights}

@@ -16,6 +16,8 @@ TERMS_PER_RESULT = 32
 BAND_TILES = 4
 # A row of up to this many features, divided by the formula's blocks, meets the 1e-5 bound as one sum.
 _SHORT_SUM = 384
+# A rolled step takes ten iterations, and two sweeps of this many words leave a third of `LOOP_BUDGET`.
+_ROLLED_WORDS = 16_384
 
 
 class Tile(NamedTuple):
@@ -71,21 +73,33 @@ class TileLoop(NamedTuple):
 
     formula: Formula
     tile: Tile
-    unroll: int  # steps in one turn of the loop; with more than 1, the stages have fixed addresses
+    # In one turn of the loop. With 0, a step is itself a loop; with more than 1, the stages have fixed addresses.
+    unrolled_steps: int
+    unrolls_rows: bool  # of the epilogue
     blocks: int
 
     @classmethod
     def of(cls, tuning: Tuning, formula: Formula, dim: int, *, may_unroll: bool = False) -> "TileLoop":
         threads = tuning.heavy_threads if formula.cost >= tuning.heavy_cost else tuning.light_threads
-        unroll = 2 if may_unroll and formula.cost == 1 and dim >= tuning.unroll_dim else 1
-        if formula.form.words(dim) > MAX_DIM:  # keeps values of several words inside the loop budget
-            threads, unroll = tuning.heavy_threads, formula.form.value_words
+        steps, words = int(tuning.unrolled), formula.form.words(dim)
+        if may_unroll and formula.cost == 1 and dim >= tuning.unroll_dim:
+            steps *= 2
+        # These keep a long row inside the loop budget, in a tile that is quick to compile.
+        if words > MAX_DIM:
+            threads, steps = tuning.heavy_threads, formula.form.value_words
+        elif words > _ROLLED_WORDS and not steps:
+            threads, steps = tuning.heavy_threads, 1
         blocks = formula.blocks if dim * formula.blocks > _SHORT_SUM else 1
-        return cls(formula, Tile(tuning.tile_height, tuning.tile_width, *threads), unroll, blocks)
+        tile = Tile(tuning.tile_height, tuning.tile_width, *threads)
+        return cls(formula, tile, steps, tuning.unrolled, blocks)
+
+    @property
+    def turn_steps(self) -> int:
+        return max(self.unrolled_steps, 1)
 
     def depth(self, dim: int) -> int:
         """Give the words of a packed row."""
-        return round_up(self.formula.form.words(dim), TILE_STEP * self.unroll)
+        return round_up(self.formula.form.words(dim), TILE_STEP * self.turn_steps)
 
     def fits(self, limits: Limits, dim: int) -> bool:
         """Tell whether a binding holds one panel. Only values of several words can fail."""
@@ -94,7 +108,7 @@ class TileLoop(NamedTuple):
     def block_length(self, depth: int) -> int:
         """Give the most words that are summed in one block. Blocks end at the same features in any form."""
         return round_up(
-            ceil_div(depth, self.blocks), TILE_STEP * max(self.unroll, self.formula.form.value_words)
+            ceil_div(depth, self.blocks), TILE_STEP * max(self.turn_steps, self.formula.form.value_words)
         )
 
     def submission_pairs(self, limits: Limits, dim: int) -> int:

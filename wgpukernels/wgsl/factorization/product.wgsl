@@ -59,8 +59,9 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 {{ tile_loop.run(tiling, "steps") }}
     let top = tile_row * HEIGHT + 4u * down;
     let first_quad = tile_column * (WIDTH / 4u) + across;
-{% for cell in range(tiling.tile.cells) %}
-{% set row, quad = cell // tiling.tile.column_quads, cell % tiling.tile.column_quads %}
-    store(split, top + {{ row // 4 * 4 }}u * DOWN + {{ row % 4 }}u, first_quad + {{ quad }}u * ACROSS, sum{{ cell }}_0);
+{% call tile_loop.each_row(tiling) %}
+{% for quad in range(tiling.tile.column_quads) %}
+        store(split, top + (own_row / 4u * 4u * DOWN + own_row % 4u), first_quad + {{ quad }}u * ACROSS, sums{{ quad }}_0);
 {% endfor %}
+{% endcall %}
 }

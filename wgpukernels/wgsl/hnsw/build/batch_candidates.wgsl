@@ -3,6 +3,7 @@
 //
 // A workgroup takes one task, with its beam ({{ shape.capacity * 8 }} bytes) in workgroup memory. `minima`, from a prefilter,
 // rules out most groups of {{ group_rows }} candidates.
+{% import "lib/loops.wgsl" as loops %}
 {% import "hnsw/lib/records.wgsl" as vectors %}
 {% import "hnsw/lib/distance.wgsl" as distances %}
 {% import "hnsw/lib/beam.wgsl" as beams %}
@@ -43,12 +44,12 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
     for (var first = first_candidate / TILE * ACROSS; first < end; first += 32u * FAN) {
         let farthest = beam[params.beam - 1u].x;
         var pending = 0u;
-{% for bit in range(32) %}
-        if thread < FAN && first + {{ bit }}u * FAN + thread < end {
-            let least = minima[group_number(id) * params.minima_stride + first + {{ bit }}u * FAN + thread];
-            pending |= u32(ranking(least, 0u, 0u) <= farthest) << {{ bit }}u;
+{% call loops.repeat("bit", 32, shape.unrolled) %}
+        if thread < FAN && first + bit * FAN + thread < end {
+            let least = minima[group_number(id) * params.minima_stride + first + bit * FAN + thread];
+            pending |= u32(ranking(least, 0u, 0u) <= farthest) << bit;
         }
-{% endfor %}
+{% endcall %}
         atomicMax(&most_pending, countOneBits(pending));
         let steps = workgroupUniformLoad(&most_pending) * GROUP_ROWS;
         if thread == 0u {

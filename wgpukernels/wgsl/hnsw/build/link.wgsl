@@ -115,13 +115,16 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
     set_query(node);
     let pins = keep_pins(held, arriving);
     // The last FAN places are kept for the links already held, so that many new nodes cannot push out the long ones.
-    offer(unflagged(arriving), CAPACITY - FAN, NONE);
-    workgroupBarrier();
-    for (var next = at + FAN; joins(next, head); next += FAN) {
-        offer(source(next + thread, head), CAPACITY - FAN, NONE);
+    // One call of `offer` serves them all, because a compiler copies it to every place that calls it.
+    for (var next = at; ; next += FAN) {
+        let is_last = !joins(next, head);
+        offer(unflagged(select(arriving, held, is_last)), select(CAPACITY - FAN, CAPACITY, is_last), NONE);
+        if is_last {
+            break;
+        }
+        arriving = source(next + FAN + thread, head);
         workgroupBarrier();
     }
-    offer(unflagged(held), CAPACITY, NONE);
     // A list left full would be pruned again for every new edge.
     let count = prune(pins, width - width / 8u, list_width(layer) * 3u / 4u);
     if thread < width {

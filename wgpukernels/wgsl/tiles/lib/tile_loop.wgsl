@@ -3,7 +3,7 @@
    A kernel has three parts:
      a loader     `load_left` and `load_right`, usually from loop/panels.wgsl
      this loop    `declare` at module scope, and `run` where `thread`, `tile_row` and `tile_column` are defined
-     an epilogue  which reads the sums, usually through loop/results.wgsl
+     an epilogue  which reads the sums through `each_row`, usually that of loop/results.wgsl
 
    A thread's sums are vec4s. `sum{cell}_{n}` is the formula's sum n, for four columns of one row. #}
 {% import "metrics/lib/formula.wgsl" as formulas %}
@@ -41,6 +41,45 @@
 {{ sweep.start(tiling) }}{{ sweep.over(tiling, add_terms, "0u", steps, steps) }}
 {% endif %}
     }
+{% endmacro %}
+
+{# After `run`, runs the caller's statements for each of the thread's rows. They can name its number `own_row`,
+   and for each quad of its columns `sums{quad}_{n}` and `peaks{quad}`. #}
+{% macro each_row(tiling) %}
+{% set rows, quads = range(4 * tiling.tile.row_quads), tiling.tile.column_quads %}
+{% if tiling.unrolls_rows %}
+{% for row in rows %}
+    {
+        const own_row = {{ row }}u;
+{% for quad in range(quads) %}
+{% for n in tiling.formula.sums %}
+        let sums{{ quad }}_{{ n }} = sum{{ row * quads + quad }}_{{ n }};
+{% endfor %}
+        let peaks{{ quad }} = peak{{ row * quads + quad }};
+{% endfor %}
+{{ caller() -}}
+    }
+{% endfor %}
+{% else %}
+{# Each turn takes the first row's sums and moves the others up, since a variable index would take them out of registers. #}
+    for (var own_row = params.zero; own_row < {{ rows | length }}u; own_row++) {
+{% for quad in range(quads) %}
+{% for n in tiling.formula.sums %}
+        let sums{{ quad }}_{{ n }} = sum{{ quad }}_{{ n }};
+{% endfor %}
+        let peaks{{ quad }} = peak{{ quad }};
+{% endfor %}
+{% for cell in range(tiling.tile.cells - quads) %}
+{% for n in tiling.formula.sums %}
+        sum{{ cell }}_{{ n }} = sum{{ cell + quads }}_{{ n }};
+{% endfor %}
+{% if tiling.formula.finds_peak %}
+        peak{{ cell }} = peak{{ cell + quads }};
+{% endif %}
+{% endfor %}
+{{ caller() -}}
+    }
+{% endif %}
 {% endmacro %}
 
 {# Restarting the first sum every `params.block_steps` steps keeps a long row within the error bound. #}

@@ -1,4 +1,5 @@
 {# Visiting a thread's distances after the tile loop, for operands from loop/panels.wgsl. #}
+{% import "tiles/lib/tile_loop.wgsl" as tile_loop %}
 
 {# Defines `column0`, `column_stats0` and so on. The thread's columns ascend, ACROSS apart. #}
 {% macro own_columns(tile) %}
@@ -11,16 +12,14 @@
 {# After `own_columns`, runs the caller's statements for each of the thread's rows.
    They can name `row`, `row_stats`, `distance0` and so on. #}
 {% macro each_row(tiling) %}
-{% set tile = tiling.tile %}
-{% for r in range(4 * tile.row_quads) %}
-    {
-        let row = tile_row * HEIGHT + {{ r % 4 * tile.height // 4 + r // 4 * tile.down }}u + down;
+{% set tile, statements = tiling.tile, caller() %}
+{% call tile_loop.each_row(tiling) %}
+        let row = tile_row * HEIGHT + (own_row % 4u * (HEIGHT / 4u) + own_row / 4u * DOWN) + down;
         let row_stats = left_stats[row];
 {% for c in tile.thread_columns %}
-{% set cell, i = r * tile.column_quads + c % tile.column_quads, "xyzw"[c // tile.column_quads] %}
-        let distance{{ c }} = finish({% for n in tiling.formula.sums %}sum{{ cell }}_{{ n }}.{{ i }}, {% endfor %}bitcast<f32>(peak{{ cell }}.{{ i }}), row_stats, column_stats{{ c }});
+{% set quad, i = c % tile.column_quads, "xyzw"[c // tile.column_quads] %}
+        let distance{{ c }} = finish({% for n in tiling.formula.sums %}sums{{ quad }}_{{ n }}.{{ i }}, {% endfor %}bitcast<f32>(peaks{{ quad }}.{{ i }}), row_stats, column_stats{{ c }});
 {% endfor %}
-{{ caller() -}}
-    }
-{% endfor %}
+{{ statements -}}
+{% endcall %}
 {% endmacro %}

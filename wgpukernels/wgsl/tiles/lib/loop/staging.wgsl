@@ -28,15 +28,16 @@ var<workgroup> right_stages: array<vec4<{{ word_type }}>, {{ 2 * tile.right_quad
         workgroupBarrier();
 {% endmacro %}
 
-{# Reads the thread's operands for one feature of a stage, into the register set named "even" or "odd". #}
+{# Reads the thread's operands for one feature of a stage, into the named set of registers.
+   `stage` and `feature` are WGSL expressions. #}
 {% macro read(tile, form, registers, stage, feature, declare="") %}
 {% for part in range(form.parts) %}
-{% set word = feature * form.value_words + part %}
+{% set word = "(%s * %du + %du)" % (feature, form.value_words, part) %}
 {% for q in range(tile.row_quads) %}
-        {{ declare }}a_{{ registers }}{{ q }}_{{ part }} = left_stages[{{ stage }} * {{ tile.left_quads }}u + down + {{ word * tile.height // 4 + q * tile.down }}u];
+        {{ declare }}a_{{ registers }}{{ q }}_{{ part }} = left_stages[{{ stage }} * {{ tile.left_quads }}u + down + ({{ word }} * (HEIGHT / 4u) + {{ q }}u * DOWN)];
 {% endfor %}
 {% for q in range(tile.column_quads) %}
-        {{ declare }}b_{{ registers }}{{ q }}_{{ part }} = right_stages[{{ stage }} * {{ tile.right_quads }}u + across + {{ word * tile.width // 4 + q * tile.across }}u];
+        {{ declare }}b_{{ registers }}{{ q }}_{{ part }} = right_stages[{{ stage }} * {{ tile.right_quads }}u + across + ({{ word }} * (WIDTH / 4u) + {{ q }}u * ACROSS)];
 {% endfor %}
 {% endfor %}
 {% endmacro %}

@@ -1,5 +1,7 @@
 {# How the lanes of the streaming loop combine their shares. A team of neighbouring lanes reads four rows, and
    holds them as the components of its vec4s. `sums` is the number of the formula's sums. #}
+{% import "lib/loops.wgsl" as loops %}
+
 {% macro declare(shape, sums) %}
 const THREADS = {{ shape.threads }}u;
 const TEAM = {{ shape.team }}u;
@@ -31,17 +33,17 @@ fn share(plane: u32, words: vec4u) {
 
 fn team_max(plane: u32, slot: u32) -> u32 {
     var most = 0u;
-{% for lane in range(shape.team) %}
-    most = max(most, shares[{{ lane }}u * LANE_WORDS + plane * SLOTS + slot]);
-{% endfor %}
+{% call loops.repeat("lane", shape.team, shape.unrolled) %}
+    most = max(most, shares[lane * LANE_WORDS + plane * SLOTS + slot]);
+{% endcall %}
     return most;
 }
 
 fn team_sum(plane: u32, slot: u32) -> f32 {
     var sum = 0.0;
-{% for lane in range(shape.team) %}
-    sum += bitcast<f32>(shares[{{ lane }}u * LANE_WORDS + plane * SLOTS + slot]);
-{% endfor %}
+{% call loops.repeat("lane", shape.team, shape.unrolled) %}
+    sum += bitcast<f32>(shares[lane * LANE_WORDS + plane * SLOTS + slot]);
+{% endcall %}
     return sum;
 }
 
