@@ -83,7 +83,7 @@ def test_result_rows_longer_and_far_shorter_than_a_binding(tiny, place, n, m):
 @pytest.mark.parametrize("place", [np.asarray, wk.to_device])
 @pytest.mark.parametrize("points", [64, 65, 66, 129, 513])
 def test_many_small_submissions(place, points, tiny, monkeypatch):
-    monkeypatch.setattr(tiny, "limits", dataclasses.replace(tiny.limits, submission_terms=1))
+    monkeypatch.setattr(tiny, "limits", dataclasses.replace(tiny.limits, block_terms=1))
     x = gaussian(points, 5)
     assert_distances(wk.pdist(place(x)), x, x, "euclidean")
     assert_distances(wk.cdist(place(x), x), x, x, "euclidean")

@@ -176,7 +176,7 @@ def test_large_batches_do_not_race():
 
 def test_cut_short_steps_still_give_a_sound_graph(monkeypatch):
     device, x = current_device(), gaussian(200, 6)
-    monkeypatch.setattr(device, "limits", dataclasses.replace(device.limits, submission_terms=1 << 22))
+    monkeypatch.setattr(device, "limits", dataclasses.replace(device.limits, block_terms=1 << 22))
     for module in (beam, insertion):
         monkeypatch.setattr(module, "steps_within_loop_budget", lambda *_: 5)
     index = grown(x, 2)

@@ -123,7 +123,7 @@ def test_one_query_a_submission(tiny, monkeypatch):
     index = wk.HNSWIndex.from_faiss(built(3000, 18)[1])
     queries = gaussian(3, 18, 1)
     expected = index.search(queries, 8)
-    monkeypatch.setattr(tiny, "limits", dataclasses.replace(tiny.limits, submission_terms=1))
+    monkeypatch.setattr(tiny, "limits", dataclasses.replace(tiny.limits, block_terms=1))
     np.testing.assert_array_equal(index.search(queries, 8), expected)
 
 

@@ -41,7 +41,7 @@ def normalize(x: ArrayLike, *, out: AnyArray | None = None) -> AnyArray:
         if isinstance(out, DeviceArray):
             storage, words = location(out)
             storage.copy_from(batch, span, words.start + part.start * rows.dim)
-            batch.submit_paced()
+            batch.submit()
         else:
             downloads.push(span, partial(_store, np.atleast_2d(out)[part.start : part.stop]))
     downloads.finish()

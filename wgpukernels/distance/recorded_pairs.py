@@ -1,5 +1,6 @@
 """Small matrices from and to the host, where planning would take longer than the round trip."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from ..runtime.array import empty_on_device, location
 from ..runtime.device import Device
 from ..runtime.host import Array
 from ..runtime.launcher import Batch, Recording
+from ..runtime.limits import WORD
 from ..runtime.recorded_calls import RecordedCalls
 from ..runtime.transfer import download
 from ..tiles.all_pairs import AllPairs
@@ -17,6 +19,7 @@ from ..tiles.destination import DeviceDestination
 from ..tiles.layout import Layout
 
 _KEPT_SHAPES = 16
+_BUDGET_PER_WORD = 10 * _KEPT_SHAPES * 6 * WORD  # a shape has up to six buffers
 _ADVICE = "free some device memory"
 
 
@@ -49,10 +52,9 @@ _calls = RecordedCalls[_Recorded](_KEPT_SHAPES)
 
 def is_small(device: Device, operands: list[Rows], out: Array) -> bool:
     tuning = device.tuning
-    most, panel = (
-        min(tuning.recorded_words, device.limits.page_words),
-        max(tuning.tile_height, tuning.tile_width),
-    )
+    limits, panel = device.limits, max(tuning.tile_height, tuning.tile_width)
+    # The kept shapes together take at most a tenth of the memory budget.
+    most = min(tuning.recorded_words, limits.page_words, (limits.memory_bytes or math.inf) / _BUDGET_PER_WORD)
     return out.size <= most and all(
         not (rows.resident or rows.weights) and 0 < (rows.count + panel) * rows.dim <= most
         for rows in operands
@@ -62,7 +64,7 @@ def is_small(device: Device, operands: list[Rows], out: Array) -> bool:
 def run_small(device: Device, metric: MetricSpec, layout: Layout, operands: list[Rows], out: Array) -> None:
     shapes = [(rows.count, rows.dim, rows.encoding) for rows in operands]
     _calls.run(
-        (device, device.tuning, metric.formula, *metric.constants.values(), layout, *shapes),
+        (device, device.epoch, device.tuning, metric.formula, *metric.constants.values(), layout, *shapes),
         lambda: _Recorded(device, metric, layout, operands),
         lambda recorded: recorded.run(operands, out),
     )

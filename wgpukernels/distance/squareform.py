@@ -127,7 +127,7 @@ class _Conversion:
             storage, words = location(self._source)
             return storage.window(self.batch, words[start * self._item_words : stop * self._item_words])
         source = _as_words(self._source)
-        staged = self.batch.scratch((stop - start) * self._item_words)
+        staged = self.batch.upload_target((stop - start) * self._item_words)
         rows = range(start, stop) if self._layout.condensed else band
         row_words = math.prod(source.shape[1:])
         upload(self.batch, lambda part: source[part].astype(np.uint32, copy=False), rows, row_words, staged)

@@ -91,7 +91,7 @@ class Blocks:
                             "power": power,
                         },
                     )
-            batch.submit_paced()
+            batch.submit()
 
     def _crossed(self, rows: range) -> Iterator[tuple[int, range]]:
         for i, band in enumerate(self.row_bands):

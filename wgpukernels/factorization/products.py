@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from ..metrics.formulas import PRODUCT
 from ..runtime.buffers import Buffer, Span
-from ..runtime.launcher import Batch
+from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import ceil_div
 from ..runtime.shaders import kernel
 from ..runtime.tuning import TILE_STEP
-from ..tiles.tile_loop import TERMS_PER_RESULT, TileLoop
+from ..tiles.tile_loop import TileLoop
 
 # Both sides of a `Matrix` are multiples of this.
 PADDING = TILE_STEP
@@ -39,12 +39,10 @@ class Matrix(NamedTuple):
 
 
 class Multiplier:
-    """Records products in a batch, and submits whenever they come to a submission's worth."""
+    """Records products in a batch."""
 
     def __init__(self, batch: Batch) -> None:
-        self.terms = 0
         self._batch = batch
-        self._submitted_terms = 0
         self._tiling = TileLoop.of(batch.tuning, PRODUCT, dim=0)  # the width changes nothing here
         words = min(_BUSY_SQUARES * _SQUARE_SIDE**2, batch.device.limits.page_words)
         self._partials = batch.scratch(words)
@@ -65,6 +63,7 @@ class Multiplier:
             kernel("factorization/splits"),
             {"partials": self._partials.buffer, "output": output},
             groups=ceil_div(quads, _QUADS_PER_SUM),
+            group_terms=4 * _QUADS_PER_SUM * splits * VALUE_TERMS,
             params={"quads": quads, "splits": ceil_div(steps, split_steps), "adding": int(adding)},
         )
         return result
@@ -86,16 +85,12 @@ class Multiplier:
     ) -> None:
         steps, tile = left.rows // TILE_STEP, self._tiling.tile
         tile_rows, tile_columns = ceil_div(left.columns, tile.height), ceil_div(right.columns, tile.width)
-        terms = tile_rows * tile.height * tile_columns * tile.width * (left.rows + TERMS_PER_RESULT)
-        if self.terms + terms - self._submitted_terms > self._batch.device.limits.submission_terms:
-            self._batch.submit_paced()
-            self._submitted_terms = self.terms
-        self.terms += terms
         buffers = {"left": left.buffer, "right": right.buffer, "output": output}
         self._batch.launch(
             kernel("factorization/product", tiling=self._tiling, ending=ending),
             {**buffers, "dividend": dividend} if dividend else buffers,
             groups=tile_rows * tile_columns * ceil_div(steps, split_steps),
+            group_terms=self._tiling.group_terms(split_steps * TILE_STEP),
             params={
                 "rows": left.columns,
                 "columns": right.columns,

@@ -76,10 +76,10 @@ def _threshold_scale(octaves: int, power: int) -> float:
 
 
 def _bands(limits: Limits, shape: tuple[int, ...], rank: int) -> tuple[list[range], list[range]]:
-    """Cut V so that a block, and a band of either factor, fits a working copy and a submission."""
+    """Cut V so that a block, and a band of either factor, fits a working copy and `block_terms`."""
     rows, columns = shape
     depth = round_up(rank, _BAND_UNIT)
-    most = min(limits.chunk_words, limits.submission_terms // (2 * depth))
+    most = min(limits.chunk_words, limits.block_terms // (2 * depth))
     longest = min(limits.staging_words, limits.chunk_words // round_up(rank, PADDING), most // depth)
     widest = max(math.isqrt(most), most // round_up(rows, _BAND_UNIT))
     column_bands = split(range(columns), min(widest, longest), _BAND_UNIT)

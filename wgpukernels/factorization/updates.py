@@ -39,7 +39,6 @@ class Updates:
         self._ones = upload_table(batch.device, np.ones(PADDING, np.float32))
         self._record(v, w, h.T, least=0.0)
         self._record(v.T, h.T, w, least=_LEAST_IN_H * self._shrink if kl else 0.0)
-        self._unwaited_terms = 0
 
     def _record(self, x: Blocks, factor: Blocks, other: Blocks, least: float) -> None:
         """Improve `factor`, where X is near it times the transpose of `other`."""
@@ -80,13 +79,9 @@ class Updates:
             )
 
     def iterate(self) -> None:
-        """Update W and then H. Waiting now and then lets Ctrl-C and a progress bar keep up."""
-        if self._unwaited_terms > self._batch.device.limits.submission_terms:
-            self._batch.device.wait()
-            self._unwaited_terms = 0
-        self._iteration.replay(self._batch)
+        """Update W and then H."""
+        self._iteration.append_to(self._batch)
         self._batch.submit()
-        self._unwaited_terms += self._products.terms
 
     def loss(self) -> float:
         """Give the `reconstruction_error`, or the `kl_divergence` with its epsilon scaled as a threshold."""
@@ -100,6 +95,5 @@ class Updates:
                     products.multiply(self._w.transposed[0, i], self._h.row_major[0, j], wh.buffer).span,
                 ]
 
-        self._unwaited_terms = 0
         reduction = DIVERGENCE if self._kl else SQUARED_DIFFERENCES
         return reduce(self._batch, reduction, Feed(pieces, self._v.partials), epsilon)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ..inputs.chunk import Chunk
 from ..runtime.buffers import Buffer
-from ..runtime.launcher import Batch
+from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import LOOP_BUDGET, ceil_div
 from ..runtime.shaders import Kernel, kernel
 from ..tiles.packing import Packed, pack
@@ -15,8 +15,6 @@ MAX_BEAM = 1024
 _WORKGROUP_WORDS = 4096 - 32  # less a few counters
 _ENTRIES_PER_THREAD = 4
 _HEADER_ENTRIES = 4
-# A term whose vector comes from device memory takes about as long as this many in the tile loop.
-_TERM_COST = 16
 # A walk expands its beam once over, plus about this many nodes on the way in.
 _APPROACH_STEPS = 32
 _DUPLICATES_LEVEL = -1
@@ -82,15 +80,15 @@ class Walk:
     def __init__(self, graph: ResidentGraph, beam: int) -> None:
         self._beam = beam
         self._shape = beam_shape(graph, beam)
-        step_terms = self._shape.fan * max(query_words(graph), 64) * _TERM_COST
-        self._submission_steps = graph.device.limits.submission_terms // step_terms
+        self.step_terms = self._shape.fan * max(query_words(graph), 64) * VALUE_TERMS
+        self._block_steps = graph.device.limits.block_terms // self.step_terms
         self._most_steps = steps_within_loop_budget(graph, self._shape)
         self.usual_steps = beam + _APPROACH_STEPS
-        self.most_at_once = max(self._submission_steps // self.usual_steps, 1)
+        self.most_at_once = max(self._block_steps // self.usual_steps, 1)
 
     def steps_for(self, active: int) -> int:
         """Give the steps that this many unfinished walks may take in one dispatch."""
-        return max(min(2 * self._submission_steps // active, self._most_steps), 1)
+        return max(min(2 * self._block_steps // active, self._most_steps), 1)
 
     def launch(
         self,
@@ -102,12 +100,16 @@ class Walk:
         steps: int,
         *,
         resume: bool,
+        is_first: bool,
     ) -> None:
+        """After the first launch, most walks have ended."""
         links = graph.links
         batch.launch(
             beam_kernel("hnsw/walk", graph, self._shape),
             {**graph.record_buffers, **links.buffers, "queries": queries, "states": states},
             groups=len(walks),
+            group_terms=min(steps, self.usual_steps) * self.step_terms,
+            may_skip=not is_first,
             params={
                 "first": walks.start,
                 "beam": self._beam,

@@ -1,14 +1,15 @@
-"""The copy of a graph's links in host memory, which outlives the device."""
+"""The copy of a graph's links on the host, which outlives the device."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from ..index.blocks import kept
 from ..runtime.buffers import Span
 from ..runtime.host import Array, copy_in_parallel
 from ..runtime.launcher import Batch
-from ..runtime.limits import ceil_div
+from ..runtime.limits import Limits, ceil_div
 from ..runtime.shaders import kernel
 from ..runtime.storage import upload_table
 from ..selection.lists import Lists
@@ -34,14 +35,21 @@ class HostLinks:
     _latest: _Change | None = None
     _backlog_bytes: int = 0
 
-    def changed(self, levels: Array, words: Array) -> "HostLinks":
+    @classmethod
+    def of(cls, limits: Limits, layers: Layers) -> "HostLinks":
+        levels, base, upper = (
+            kept(limits, table) for table in (layers.levels, layers.base_links, layers.upper_links)
+        )
+        return cls(Layers(levels, base, upper, layers.entry))
+
+    def changed(self, limits: Limits, levels: Array, words: Array) -> "HostLinks":
         """Add nodes of these levels, with the downloaded `words` of `record_changes`."""
         lists = words.reshape(-1, _HEADER_WORDS + self._whole.widths[0])
         change = _Change(self._latest, levels, lists[lists[:, 0] != NO_LINK])
         changed = HostLinks(self._whole, change, self._backlog_bytes + change.lists.nbytes + _CHANGE_BYTES)
         # Merging copies every list, so it waits until the backlog has paid for that.
         due = changed._backlog_bytes > self._whole.base_links.nbytes // 2
-        return HostLinks(changed.layers()) if due else changed
+        return HostLinks.of(limits, changed.layers()) if due else changed
 
     def layers(self) -> Layers:
         """Give the lists as they are now, in new arrays. Small additions never move the entry."""

@@ -64,6 +64,7 @@ class HNSWIndex(Index[ResidentGraph]):
         self.ef = ef
         self._ef_construction = positive_int("ef_construction", ef_construction)
         self._seed = whole_number("seed", seed, 0)
+        self._release_working_memory(self.nbytes)
 
     @classmethod
     def from_faiss(cls, index: Any, metric: str | None = None) -> Self:

@@ -31,6 +31,12 @@ class LinkLayout(NamedTuple):
     upper_width: int
 
 
+def _tables(device: Device, nodes: int, base_width: int, upper_words: int) -> tuple[Storage, Storage]:
+    """Whoever changes the links waits for that, and has a way back if it fails: see `Growth`."""
+    base = Storage(device, nodes * base_width, base_width, tracked=False)
+    return base, Storage(device, upper_words, 1, tracked=False)
+
+
 @dataclass(frozen=True)
 class Links:
     """Later versions may share these buffers, and then link to nodes past `nodes`."""
@@ -47,16 +53,17 @@ class Links:
 
     @classmethod
     def empty(cls, device: Device, base_width: int, upper_width: int) -> "Links":
-        return cls(Storage(device, 0, base_width), Storage(device, 0, 1), base_width, upper_width)
+        return cls(*_tables(device, 0, base_width, 0), base_width, upper_width)
 
     @classmethod
     def of(cls, device: Device, layers: Layers) -> "Links":
+        batch = Batch(device)
         links = cls.empty(device, *layers.widths).extended(layers.levels, in_place=False)
         links.base.fill(lambda nodes: ~tidy_links(layers.base_links[nodes]), links.nodes, links.base_width)
-        batch, lists = Batch(device), layers.upper_links
+        lists = layers.upper_links
         target = links._upper_span(range(len(lists)))
         upload(batch, lambda rows: ~tidy_links(lists[rows]), range(len(lists)), links.upper_width, target)
-        batch.submit()
+        batch.finish()
         return replace(links, entry=layers.entry, top_level=int(layers.levels.max(initial=0)))
 
     @cached_property
@@ -110,7 +117,7 @@ class Links:
             )
         words = min(needed + spare * self._upper_words(self.nodes, self.upper_lists) // 2, page_words)
         room = min(nodes * words // max(needed, 1), round_up(nodes, self.layout.pages.rows))
-        base, upper = Storage(device, room * self.base_width, self.base_width), Storage(device, words, 1)
+        base, upper = _tables(device, room, self.base_width, words)
         copy = replace(self, base=base, upper=upper, node_room=room)
         for relative_start, span in self.base.spans(range(self.nodes * self.base_width)):
             base.copy_from(batch, span, relative_start)

@@ -12,7 +12,7 @@ from ..metrics.spec import MetricSpec
 from ..runtime.bindings import named_pages
 from ..runtime.device import Device
 from ..runtime.host import Array
-from ..runtime.launcher import Batch
+from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import ceil_div, round_up, split
 from ..runtime.shaders import kernel
 from ..runtime.storage import Storage
@@ -81,6 +81,7 @@ def fingerprint(rows: StoredRows, metric: MetricSpec, nodes: range) -> Array:
                 kernel("hnsw/fingerprint", records=one_page),
                 {**named_pages("records", [span.buffer]), "fingerprints": found.buffer},
                 groups=ceil_div(count, _ROWS_PER_GROUP),
+                group_terms=_ROWS_PER_GROUP * stride * VALUE_TERMS,
                 params={"first": span.offset // stride, "rows": count},
             )
             download_into(batch, found, fingerprints[part.start + relative_start // stride :][:count])

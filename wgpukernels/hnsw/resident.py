@@ -66,7 +66,8 @@ class ResidentGraph(Contents):
 
     def backed_up(self) -> Self:
         """Copy all the links to the host, if it keeps the rows."""
-        return replace(self, host_links=HostLinks(self.links.download()) if self.rows.host else None)
+        kept = HostLinks.of(self.device.limits, self.links.download()) if self.rows.host else None
+        return replace(self, host_links=kept)
 
     @property
     def intact(self) -> bool:

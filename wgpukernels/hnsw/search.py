@@ -16,7 +16,7 @@ from ..neighbors.nearest import SIZE_ADVICE, nearest, receive_in_place
 from ..neighbors.results import Neighbors
 from ..runtime.buffers import Buffer
 from ..runtime.host import Array
-from ..runtime.launcher import Batch
+from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import ceil_div
 from ..runtime.progress import progress_bar
 from ..runtime.shaders import kernel
@@ -116,7 +116,14 @@ class _Walks:
         assert graph.rows.ids
         eligible = {} if self._eligible.everything else {"eligible": self._eligible.bits}
         self._walk.launch(
-            self._batch, graph, walks.queries.values, walks.states, range(count), steps, resume=resume
+            self._batch,
+            graph,
+            walks.queries.values,
+            walks.states,
+            range(count),
+            steps,
+            resume=resume,
+            is_first=not resume,
         )
         self._batch.launch(
             kernel("hnsw/beam_results", filtered=bool(eligible)),
@@ -128,6 +135,7 @@ class _Walks:
                 "results": walks.found.buffer,
             },
             groups=count,
+            group_terms=self._beam * VALUE_TERMS,
             params={"beam": self._beam, "k": self._k, "enough": self._enough},
         )
 

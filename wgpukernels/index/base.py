@@ -1,8 +1,10 @@
 """What every index does with its rows and ids."""
 
 import threading
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Generic, Self, TypeVar
 
 import numpy as np
@@ -17,8 +19,10 @@ from ..metrics.spec import MetricSpec
 from ..metrics.wide import widened
 from ..runtime.array import device_for
 from ..runtime.device import check_process
+from ..runtime.errors import DeviceError
 from ..runtime.flags import flag
 from ..runtime.host import Array
+from ..runtime.limits import MIB, WORD
 from ..runtime.progress import progress_bar
 from .files import Saveable
 from .filters import Eligible
@@ -37,8 +41,14 @@ class Contents:
     shift: Shift | None
 
     @cached_property
+    def _live_in_epoch(self) -> Callable[[int], Eligible]:
+        """Its tables go up at their first use, and so again after the device has dropped some work."""
+        rows, table = self.rows, self.table
+        return lru_cache(1)(lambda _: Eligible(rows, table, None))
+
+    @property
     def live(self) -> Eligible:
-        return Eligible(self.rows, self.table, None)
+        return self._live_in_epoch(self.rows.storage.device.epoch)
 
     def eligible(self, allow: ArrayLike | None) -> Eligible:
         return self.live if allow is None else Eligible(self.rows, self.table, allow)
@@ -80,6 +90,7 @@ class Index(Saveable, Generic[Held]):
         with self._changing:
             if not self._contents.intact:
                 self._contents = self._contents.recovered()
+                self._release_working_memory(self.nbytes)
             return self._contents
 
     def _check_capacity(self, rows: int) -> None:
@@ -106,6 +117,10 @@ class Index(Saveable, Generic[Held]):
     def storage(self) -> str:
         return self._contents.rows.codec.name
 
+    @property
+    def nbytes(self) -> int:
+        raise NotImplementedError
+
     def __len__(self) -> int:
         return self._contents.table.total
 
@@ -129,16 +144,31 @@ class Index(Saveable, Generic[Held]):
         if not count:
             return np.empty(0, np.int64)
         with self._changing:
-            old = self._on_device()
-            self._check_capacity(old.table.count + count)
-            new_ids = old.table.fresh_ids(count) if given is None else given
-            table = old.table.extended(new_ids, replacing=flag("replace", replace))
-            encoding = old.rows.codec.encoding
-            given_rows = np.asarray(vectors) if old.shift or encoding.is_wide else vectors
-            rows, shift = self._shifted_for(old, table.live[: old.table.count], given_rows)
-            extended = self._appended(rows, rows_in(encoding)("x", given_rows, shift), new_ids, progress)
-            self._publish(Contents(extended, table, shift), old, progress)
+            before = self.nbytes
+            new_ids = self._add(vectors, count, given, flag("replace", replace), progress)
+        self._release_working_memory(max(self.nbytes - before, count * self.dim * WORD))
         return new_ids
+
+    def _add(
+        self, vectors: AnyArray, count: int, given: Array | None, replacing: bool, progress: bool | None
+    ) -> Array:
+        old = self._on_device()
+        self._check_capacity(old.table.count + count)
+        new_ids = old.table.fresh_ids(count) if given is None else given
+        table = old.table.extended(new_ids, replacing=replacing)
+        encoding = old.rows.codec.encoding
+        given_rows = np.asarray(vectors) if old.shift or encoding.is_wide else vectors
+        rows, shift = self._shifted_for(old, table.live[: old.table.count], given_rows)
+        extended = self._appended(rows, rows_in(encoding)("x", given_rows, shift), new_ids, progress)
+        self._publish(Contents(extended, table, shift), old, progress)
+        return new_ids
+
+    def _release_working_memory(self, added_bytes: int) -> None:
+        """After a large change the pool holds working copies and outgrown pages, which the host may need."""
+        device = self._contents.rows.storage.device
+        if device.limits.shares_host_memory and added_bytes >= MIB:
+            with suppress(DeviceError):  # the change is made, and the next call meets the fault
+                device.release_idle()
 
     def _shifted_for(self, old: Contents, live: Array, new: AnyArray) -> tuple[StoredRows, Shift | None]:
         """The first rows fix the shift. It is given up in columns where new values would lose by it."""
@@ -177,6 +207,8 @@ class Index(Saveable, Generic[Held]):
         with self._changing:
             old = self._on_device()
             self._publish(self._compacted(old, progress), old if old.live.everything else None, progress)
+            del old
+        self._release_working_memory(self.nbytes)
 
     def _compacted(self, old: Contents, progress: bool | None) -> Contents:
         ids = old.table.ids[old.table.live]

@@ -75,7 +75,7 @@ class FlatIndex(Index[_FlatContents]):
         queries, resident = self._queries(contents, given), not isinstance(given, np.ndarray)
         if allow is None and not flag("progress", progress) and RecordedSearch.suits(queries, rows, k):
             return contents.searches.run(
-                k,
+                (k, rows.storage.device.epoch),
                 lambda: RecordedSearch(metric, rows, queries, k),
                 lambda search: search.run(queries, resident=resident),
             )
@@ -113,3 +113,4 @@ class FlatIndex(Index[_FlatContents]):
         table = IdTable(next_id=max(saved.setting("next_id", int), 0)).extended(ids, replacing=False)
         rows = self._appended(self._contents.rows, codec.rows("vectors", vectors, dim), ids, False)
         self._contents = _FlatContents(rows, table, shift_of(origin))
+        self._release_working_memory(self.nbytes)

@@ -1,11 +1,11 @@
-"""The copy of an index's rows in host memory, which outlives the device."""
+"""The copy of an index's rows on the host, which outlives the device."""
 
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from itertools import accumulate
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,20 +13,20 @@ from ..inputs.chunk import Chunk
 from ..inputs.rows import Partition
 from ..runtime.buffers import Span
 from ..runtime.errors import DeviceLostError
-from ..runtime.host import Array, empty_on_host, in_background, in_parallel
+from ..runtime.host import Array, in_background, in_parallel
 from ..runtime.launcher import Batch
 from ..runtime.limits import MIB, Limits, split
 from ..runtime.transfer import Downloads
+from .blocks import HOST_COPY, Block, FileBlock, MemoryBlock, belongs_in_file
 from .codecs import Codec
 
-_SWITCH = "WGPUKERNELS_HOST_COPY"
 _SPARE_SHARE = 4
 # Bounds the temporary arrays of a conversion, and is too little to start a thread for.
 _PIECE_BYTES = 4 * MIB
 
 
 def lost_for_good() -> DeviceLostError:
-    return DeviceLostError(f"so was this index, since {_SWITCH}=0 turned off its copy in host memory")
+    return DeviceLostError(f"so was this index, since {HOST_COPY}=0 turned off its copy in host memory")
 
 
 @dataclass
@@ -39,7 +39,8 @@ class HostRows:
     dim: int
     codec: Codec
     count: int = 0
-    _blocks: tuple[Array, ...] = ()
+    _blocks: tuple[Block, ...] = ()
+    _starts: tuple[int, ...] = (0,)  # of each block, and the end of the last
     # Background threads were told to fill the spare room. If their call failed they may still be writing,
     # so the next extension of this version must not use it.
     _room_given: bool = field(default=False, init=False)
@@ -48,42 +49,47 @@ class HostRows:
 
     @classmethod
     def if_wanted(cls, dim: int, codec: Codec) -> "HostRows | None":
-        return None if os.environ.get(_SWITCH) == "0" else cls(dim, codec)
-
-    @cached_property
-    def _starts(self) -> list[int]:
-        return [0, *accumulate(map(len, self._blocks))]
+        return None if os.environ.get(HOST_COPY) == "0" else cls(dim, codec)
 
     def emptied(self) -> "HostRows":
         return HostRows(self.dim, self.codec)
 
-    def extended(self, rows: int) -> "HostRows":
+    def extended(self, rows: int, limits: Limits) -> "HostRows":
         """Add rows for `filling` to write. Blocks grow with the count, so there are few."""
-        blocks, missing = self._blocks, self.count + rows - self._starts[-1]
+        count, blocks, starts = self.count + rows, self._blocks, self._starts
         if self._room_given:
-            blocks, missing = tuple(view for _, view in self._views(range(self.count))), rows
+            starts = (*[start for start in starts if start < self.count], self.count)
+            blocks = blocks[: len(starts) - 1]
         self._room_given |= 4 * self.dim * rows > _PIECE_BYTES // 2
-        if missing > 0:
-            encoded = self.codec.empty(self.dim)
-            shape = max(missing, self.count // _SPARE_SHARE), encoded.shape[1]
-            blocks += (
-                empty_on_host(shape, encoded.dtype, f"{_SWITCH}=0 keeps an index on the device alone"),
-            )
-        return replace(self, count=self.count + rows, _blocks=blocks)
+        if (missing := count - starts[-1]) <= 0:
+            return replace(self, count=count, _blocks=blocks, _starts=starts)
+        encoded = self.codec.empty(self.dim)
+        width, dtype = encoded.shape[1], encoded.dtype
+        block: Block
+        if not belongs_in_file(limits, count * width * dtype.itemsize):
+            block = MemoryBlock((max(missing, self.count // _SPARE_SHARE), width), dtype)
+        elif blocks and isinstance(blocks[0], FileBlock):  # a file's spare room takes no space
+            block = FileBlock((max(missing, self.count), width), dtype)
+        else:
+            block, blocks, starts = FileBlock((count + self.count, width), dtype), (), (0,)
+            for old, held, start in self._runs(range(self.count)):
+                block.write(start, old.rows[held.start : held.stop])
+        starts = (*starts, starts[-1] + len(block.rows))
+        return replace(self, count=count, _blocks=(*blocks, block), _starts=starts)
 
-    def _views(self, rows: range) -> Iterator[tuple[int, Array]]:
-        """Cut `rows` at the blocks' ends. Each view comes with its start, counted from the first row."""
-        for start, block in zip(self._starts, self._blocks, strict=False):
-            if start < rows.stop and rows.start < start + len(block):
-                yield max(start - rows.start, 0), block[max(rows.start - start, 0) : rows.stop - start]
+    def _runs(self, rows: range) -> Iterator[tuple[Block, range, int]]:
+        """Cut `rows` at the blocks' ends. Each run has its place in its block, and its start in `rows`."""
+        for block, (start, stop) in zip(self._blocks, pairwise(self._starts), strict=True):
+            if run := range(max(start, rows.start), min(stop, rows.stop)):
+                yield block, range(run.start - start, run.stop - start), run.start - rows.start
 
     def _write(self, first: int, read: Callable[[slice], Array], rows: slice) -> None:
         """Write the encoded rows that `read` gives, each `first` rows further on."""
         with np.errstate(all="ignore"):  # the upload refuses what overflows
             for piece in split(range(rows.start, rows.stop), _PIECE_BYTES // (4 * self.dim)):
                 encoded = read(slice(piece.start, piece.stop))
-                for relative_start, view in self._views(range(first + piece.start, first + piece.stop)):
-                    view[:] = encoded[relative_start : relative_start + len(view)]
+                for block, held, start in self._runs(range(first + piece.start, first + piece.stop)):
+                    block.write(held.start, encoded[start : start + len(held)])
 
     @contextmanager
     def filling(self, first: int, read: Callable[[slice], Array], rows: int) -> Iterator[None]:
@@ -117,11 +123,12 @@ class HostRows:
         for number in np.flatnonzero(np.diff(bounds)):
             for piece in split(range(*bounds[number : number + 2]), _PIECE_BYTES // (4 * self.dim)):
                 places = slice(piece.start, piece.stop)
-                yield places, self._blocks[number][rows[places] - self._starts[number]]
+                yield places, self._blocks[number].rows[rows[places] - self._starts[number]]
 
     def partition(self, limits: Limits) -> Partition:
         return Partition(self.dim, [min(start, self.count) for start in self._starts], self.count, False)
 
     def stage(self, batch: Batch, rows: range) -> Chunk:
-        ((_, view),) = self._views(rows)
+        ((block, held, _),) = self._runs(rows)
+        view = block.rows[held.start : held.stop]
         return self.codec.rows("the index", view, self.dim).stage(batch, range(len(rows)))

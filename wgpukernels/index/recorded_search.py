@@ -35,7 +35,7 @@ class RecordedSearch:
     def run(self, query: Rows, *, resident: bool) -> Neighbors:
         batch = Batch(self._recording.device)
         query.upload(batch, range(1), self._query)
-        self._recording.replay(batch)
+        self._recording.append_to(batch)
         results = Results(batch, (*query.array.shape[:-1], self.k), resident=resident, advice=SIZE_ADVICE)
         if results.receive(self._buffer, 0, 1)[0] >= NOT_FINITE:
             refuse_non_finite(query.name, query.array)

@@ -12,7 +12,7 @@ from ..metrics.formula import PLAIN
 from ..runtime.buffers import Span
 from ..runtime.device import Device, check_process
 from ..runtime.host import Array
-from ..runtime.launcher import Batch
+from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import WORD, ceil_div, round_up
 from ..runtime.shaders import kernel
 from ..runtime.storage import Storage
@@ -27,7 +27,9 @@ _ROWS_PER_GROUP = 32
 
 def no_vectors(device: Device, dim: int, stride: int, codec: Codec) -> StoredRows:
     host = HostRows.if_wanted(dim, codec)
-    return StoredRows(Storage(device, 0, stride), stride, dim, 0, Storage(device, 0, 2), codec, host)
+    # `appended` waits for its writes, which leave the rows so far alone.
+    records, ids = (Storage(device, 0, row_words, tracked=False) for row_words in (stride, 2))
+    return StoredRows(records, stride, dim, 0, ids, codec, host)
 
 
 def emptied(stored: StoredRows) -> StoredRows:
@@ -58,10 +60,13 @@ def appended(
     storage = _with_room(batch, stored.storage, stored.count * stride, count * stride)
     id_storage = _with_room(batch, stored.ids, 2 * stored.count, 2 * count)
     batch.submit()
-    limits, host = batch.device.limits, stored.host and stored.host.extended(source.count)
-    for part in source.partition(limits).parts(
-        min(limits.chunk_words // stored.dim, limits.staging_words // 2)
-    ):
+    limits, host = (
+        batch.device.limits,
+        stored.host and stored.host.extended(source.count, batch.device.limits),
+    )
+    # With no bus to keep busy, a large working copy would only take the host's memory.
+    part_words = limits.staging_words if limits.shares_host_memory else limits.chunk_words
+    for part in source.partition(limits).parts(min(part_words // stored.dim, limits.staging_words // 2)):
         first = stored.count + part.start
         with _copying(host, first, source, part):
             chunk = source.stage(batch, part)
@@ -75,14 +80,13 @@ def appended(
                 span,
                 peaks,
             )
-        id_words = batch.scratch(2 * len(part))
+        id_words = batch.upload_target(2 * len(part))
         upload(batch, ids.__getitem__, part, 2, id_words)
         id_storage.copy_from(batch, id_words, 2 * first)
         if check and peaks:
             check(part, download(batch, peaks).view(np.float32))
         else:  # so that a failure shows before the index changes
-            batch.submit()
-            batch.device.wait()
+            batch.finish()
         if host and isinstance(source, Rows) and source.resident:
             host.download(batch, first, chunk)
         advance(len(part))
@@ -101,7 +105,13 @@ def _write(
         params |= {"first_peak": rows.start, "scale_word": encoding.scale_word(stored.dim)}
     else:
         writer = kernel("index/copy_rows", format=chunk.format)
-    batch.launch(writer, buffers, groups=ceil_div(len(rows), _ROWS_PER_GROUP), params=params)
+    batch.launch(
+        writer,
+        buffers,
+        groups=ceil_div(len(rows), _ROWS_PER_GROUP),
+        group_terms=_ROWS_PER_GROUP * stored.stride * VALUE_TERMS,
+        params=params,
+    )
 
 
 def _copying(

@@ -113,6 +113,9 @@ def check_out(out: object, shape: tuple[int, ...], dtype: np.dtype[Any], **input
     for name, array in inputs.items():
         if _overlap(array, out):
             raise ValueError(f"out shares its memory with {name}; it needs an array of its own")
+    if isinstance(out, DeviceArray):
+        storage, words = location(out)
+        storage.will_overwrite(words)
 
 
 def _overlap(first: AnyArray, second: AnyArray) -> bool:
@@ -155,7 +158,9 @@ def resident(name: str, array: AnyArray) -> DeviceArray:
     """Give a checked real array on a device, uploading it if it is on the host."""
     if isinstance(array, DeviceArray):
         return array
-    result = empty_on_device(current_device(), array.shape, np.float32, "pass it as a NumPy array")
+    result = empty_on_device(
+        current_device(), array.shape, np.float32, "pass it as a NumPy array", uploaded=True
+    )
     storage, _ = location(result)
     row_words = math.prod(array.shape[1:])
     if array.ndim == 0 or row_words > storage.device.limits.staging_words:

@@ -108,7 +108,7 @@ class Rows:
             storage, words = location(self.array)
             span = storage.window(batch, words[rows.start * self.stride : rows.stop * self.stride])
         else:
-            span = batch.scratch(len(rows) * self.stride)
+            span = batch.upload_target(len(rows) * self.stride)
             self.upload(batch, rows, span)
         return Chunk(
             span.buffer, span.offset, self.stride, len(rows), self.dim, self.encoding, weights=self.weights

@@ -74,7 +74,8 @@ def stage_run(batch: Batch, array: AnyArray, run: range, conversion: Conversion)
 
 def stage_runs(batch: Batch, array: AnyArray, runs: list[range], conversion: Conversion) -> Span:
     """Copy several runs to new memory, end to end."""
-    joined, done = batch.scratch(sum(map(len, runs)) * conversion.words), 0
+    allocate = batch.scratch if isinstance(array, DeviceArray) else batch.upload_target
+    joined, done = allocate(sum(map(len, runs)) * conversion.words), 0
     longest_row = batch.device.limits.staging_words // (_ROWS_PER_PIECE * conversion.words)
     for run in runs:
         if isinstance(array, DeviceArray):

@@ -111,7 +111,7 @@ class ExactSearch:
             self._stream.write(
                 batch, prepared.part(band), rows, scores.buffer, placement, flag_not_finite=True
             )
-            batch.submit_paced()  # the device starts while the selection is recorded
+            batch.submit()  # the device starts while the selection is recorded
             yield select(batch, scores, len(band), wanted, part.start)
             self._advance(len(band) * len(part))
 
@@ -146,7 +146,7 @@ class ExactSearch:
                 candidates=step.candidates,
             )
             yield select_entries(batch, entries, wanted)
-            batch.submit_paced()
+            batch.submit()
             self._advance(len(band) * len(part))
 
     def count(self, queries: Chunk, radius: float, *, coarse: bool) -> Array:
@@ -183,7 +183,7 @@ class ExactSearch:
                 else:
                     buffers = {"counts": counts.buffer}
                     stream.launch(batch, "neighbors/stream_count", queries.part(band), rows, buffers, params)
-                batch.submit_paced()
+                batch.submit()
                 self._advance(len(band) * len(part))
         return download(batch, counts)
 

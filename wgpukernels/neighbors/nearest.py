@@ -22,7 +22,7 @@ SIZE_ADVICE = "search slices of the queries"
 
 
 def is_brief(limits: Limits, pairs: int, dim: int) -> bool:
-    return pairs * dim <= limits.submission_terms // 16
+    return pairs * dim <= limits.block_terms // 16
 
 
 def search_progress(

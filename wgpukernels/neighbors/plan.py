@@ -44,7 +44,7 @@ SCORE_EVERY_ROW = Pass()
 
 
 class Block(NamedTuple):
-    """A chunk of rows, and the bands of queries that meet it in one submission each."""
+    """A chunk of rows, and the bands of queries that meet it in one launch each."""
 
     rows: range
     bands: list[range]
@@ -158,12 +158,12 @@ def count_blocks(job: Job, step: Pass, queries: int) -> list[Block]:
             for part in parts
         ]
     stream = job.stream()
-    parts = stream.parts(job.rows, queries, stream.submission_pairs)
-    return [Block(part, stream.bands(queries, len(part), stream.submission_pairs), None) for part in parts]
+    parts = stream.parts(job.rows, queries, stream.block_pairs)
+    return [Block(part, stream.bands(queries, len(part), stream.block_pairs), None) for part in parts]
 
 
 def _tiled_bands(job: Job, prefilter: Prefilter, queries: int, rows: int, most: int) -> list[range]:
     dim, height = job.rows.dim, prefilter.tiling.tile.height
-    by_time = prefilter.tiling.submission_pairs(job.limits, dim) // rows
+    by_time = prefilter.tiling.block_pairs(job.limits, dim) // rows
     most = min(most, by_time, prefilter.most_packed(job.limits, dim))
     return split(range(queries), most, height if most >= height else 1)

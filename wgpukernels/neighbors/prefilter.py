@@ -48,7 +48,7 @@ class Prefilter(NamedTuple):
         return max(limits.chunk_words // self.tiling.depth(dim) // panel, 1) * panel
 
     def most_rows(self, limits: Limits, dim: int) -> int:
-        by_time = self.tiling.submission_pairs(limits, dim) // (BAND_TILES * self.tiling.tile.height)
+        by_time = self.tiling.block_pairs(limits, dim) // (BAND_TILES * self.tiling.tile.height)
         return max(min(self.most_packed(limits, dim), by_time), 1)
 
     def pack(self, batch: Batch, chunk: Chunk, side: int) -> Packed:
@@ -79,6 +79,7 @@ class Prefilter(NamedTuple):
             kernel(path, tiling=self.tiling, conclude=self.conclude),
             {**panel_buffers(self.pack(batch, queries, LEFT), right), **output},
             groups=tile_rows * tile_columns,
+            group_terms=self.tiling.group_terms(self.tiling.depth(dim)),
             params={
                 **params,
                 **self.constants,

@@ -37,5 +37,5 @@ def similarity_scores(distances: ArrayLike, metric: str) -> AnyArray:
             groups=ceil_div(span.words, threads),
             params={"source_offset": window.offset, "offset": span.offset, "count": span.words},
         )
-        batch.submit_paced()
+        batch.submit()
     return scores if isinstance(given, DeviceArray) else np.asarray(scores)

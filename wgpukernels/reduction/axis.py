@@ -15,7 +15,7 @@ from ..inputs.values import Conversion, run_of, stage_run, stage_runs
 from ..runtime.array import DeviceArray, location
 from ..runtime.buffers import Span
 from ..runtime.host import copy_in_parallel
-from ..runtime.launcher import Batch
+from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import ceil_div, split
 from ..runtime.shaders import kernel
 from ..runtime.transfer import downloads_into
@@ -60,7 +60,7 @@ def reduce_axes(batch: Batch, reduction: AxisReduction, name: str, array: AnyArr
     if isinstance(result, DeviceArray):
         for start, span in pieces:
             location(result)[0].copy_from(batch, span, start)
-            batch.submit_paced()
+            batch.submit()
         return result
     words, downloads = result.reshape(-1).view(np.uint32), downloads_into(batch, result, fresh=True)
     for start, span in pieces:
@@ -131,7 +131,7 @@ class _Folder:
         for number, part in enumerate(parts):
             row = self._reduce(slabs, part, columns, self._partial_words)
             batch.copy(row, partials._replace(offset=number * row_words))
-            batch.submit_paced()
+            batch.submit()
         return self._fold(partials, slabs, len(parts), columns, output_words)
 
     def _stage(self, slabs: range, rows: range, columns: range) -> Span:
@@ -152,6 +152,7 @@ class _Folder:
             self._kernel,
             {"source": source.buffer, "output": output.buffer},
             groups=ceil_div(cells * partials, self._batch.tuning.elementwise_threads),
+            group_terms=self._batch.tuning.elementwise_threads * min(length, _FAN_IN) * VALUE_TERMS,
             params={
                 "offset": source.offset,
                 "slabs": len(slabs),

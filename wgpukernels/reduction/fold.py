@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from ..runtime.buffers import Span
-from ..runtime.launcher import Batch
+from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import ceil_div
 from ..runtime.shaders import kernel
 from ..runtime.transfer import download
@@ -64,7 +64,7 @@ def _fold(batch: Batch, reduction: Reduction, feed: Feed, epsilon: float) -> int
     partials, done = batch.scratch(feed.partials), 0
     for spans in feed.pieces():
         done += _launch(batch, reduction, spans, partials._replace(offset=done), epsilon)
-        batch.submit_paced()
+        batch.submit()
     while partials.words > 1:
         source, partials = partials, batch.scratch(ceil_div(partials.words, BLOCK))
         _launch(batch, reduction._replace(map="bits", power=0), [source], partials, epsilon)
@@ -82,6 +82,7 @@ def _launch(batch: Batch, reduction: Reduction, spans: Sequence[Span], partials:
         ),
         {**inputs, "partials": partials.buffer},
         groups=groups,
+        group_terms=BLOCK * VALUE_TERMS,
         params={
             "epsilon": epsilon,
             "count": first.words,

@@ -182,7 +182,9 @@ class DeviceArray:
 
     def __setstate__(self, state: dict[str, Array]) -> None:
         values = state["values"]
-        array = empty_on_device(current_device(), values.shape, values.dtype, "pickle np.asarray of it")
+        array = empty_on_device(
+            current_device(), values.shape, values.dtype, "pickle np.asarray of it", uploaded=True
+        )
         words = values.reshape(-1).view(np.uint32)
         array._storage.fill(words.__getitem__, len(words), 1)
         vars(self).update(vars(array))
@@ -200,10 +202,12 @@ def location(array: DeviceArray) -> tuple[Storage, range]:
     return array._storage, array._words
 
 
-def empty_on_device(device: Device, shape: tuple[int, ...], dtype: DTypeLike, advice: str) -> DeviceArray:
+def empty_on_device(
+    device: Device, shape: tuple[int, ...], dtype: DTypeLike, advice: str, *, uploaded: bool = False
+) -> DeviceArray:
     words = _words_in(shape, dtype)
     try:
-        storage = Storage(device, words, _words_in(shape[1:], dtype))
+        storage = Storage(device, words, _words_in(shape[1:], dtype), uploaded=uploaded)
     except DeviceLostError:
         raise
     except DeviceError as error:

@@ -1,5 +1,6 @@
 """Device buffers and their bind groups, recycled because making one costs more than most kernels."""
 
+import gc
 import itertools
 import os
 import threading
@@ -12,13 +13,18 @@ from typing import NamedTuple
 import wgpu
 
 from . import shutdown
-from .errors import device_errors
-from .limits import WORD, Limits, format_bytes, round_up
+from .errors import DeviceError, device_errors
+from .limits import MIB, WORD, Limits, describe_budget, format_bytes, round_up
 
 STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
 UNIFORM = wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.COPY_DST
 UPLOAD = wgpu.BufferUsage.MAP_WRITE | wgpu.BufferUsage.COPY_SRC
 DOWNLOAD = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
+
+# With this feature the buffers of kernels can be mapped, so a transfer needs no staging buffer.
+MAPPABLE = "mappable-primary-buffers"
+# Up to this, a round trip that maps a buffer costs more than a further copy.
+SMALL_TRANSFER_BYTES = MIB
 
 _SMALLEST_BYTES = 256  # never empty: binding an empty buffer aborts the process
 _MAX_IDLE_BUFFERS = 96
@@ -32,7 +38,8 @@ class Allocation:
     size: int
     usage: int
     mapped: bool = False  # or about to be
-    params: bytes = b""  # what a uniform buffer holds, so that equal values are not written again
+    # What a uniform buffer holds, and in which of the pool's generations, so that it is not written again.
+    params: tuple[int, bytes] | None = None
 
 
 class Buffer:
@@ -42,12 +49,15 @@ class Buffer:
     holds the buffers of work that is not.
     """
 
-    __slots__ = ("_pool", "allocation", "handle")
+    __slots__ = ("_pool", "allocation", "handle", "is_tracked", "written_at")
 
     def __init__(self, pool: "BufferPool", allocation: Allocation) -> None:
         self._pool = pool
         self.allocation = allocation
         self.handle = allocation.handle
+        # The tick of its last write, so that it is refused if that is dropped: see `Queue`.
+        self.written_at = 0
+        self.is_tracked = True
 
     def __del__(self) -> None:
         self._pool.recycle(self.allocation)
@@ -69,7 +79,7 @@ def _size_class(words: int, page_words: int) -> int:
 
 
 class BufferPool:
-    """Idle buffers, within a budget.
+    """A device's buffers, lent and idle, within its memory budget.
 
     A finaliser can call `recycle` in the middle of any method, so the lock is re-entrant, and an
     allocation belongs to whoever pops it from `_idle`.
@@ -77,6 +87,11 @@ class BufferPool:
 
     def __init__(self, device: wgpu.GPUDevice, limits: Limits) -> None:
         self._device = device
+        # Not both at once: Metal and Vulkan give memory for writing no cache, which makes reading it slow.
+        mappable = MAPPABLE in device.features
+        self._readable = STORAGE | wgpu.BufferUsage.MAP_READ if mappable else STORAGE
+        self._writable = STORAGE | wgpu.BufferUsage.MAP_WRITE if mappable else STORAGE
+        self._generation = 0
         self._limits = limits
         self._pid = os.getpid()
         self._lock = threading.RLock()
@@ -89,16 +104,45 @@ class BufferPool:
         self._idle_bytes = 0
         self._bind_groups: dict[tuple[object, ...], wgpu.GPUBindGroup] = {}
 
-    def take(self, words: int, usage: int = STORAGE) -> Buffer:
-        """Give a buffer of at least `words` words. Its contents are whatever its last user left."""
-        size = _size_class(words, self._limits.page_words)
+    def take(self, words: int, usage: int | None = None) -> Buffer:
+        """Give a buffer of at least `words` words, by default for kernels, as its last user left it."""
+        size, usage = _size_class(words, self._limits.page_words), usage or self._readable
         with self._lock:
             # The oldest, so that a repeated call gets the same buffers and finds its bind groups.
             serials = self._idle_serials[size, usage]
             allocation = self._claim(min(serials)) if serials else None
-        buffer = Buffer(self, allocation or self._allocate(size, usage))
-        self._lent[buffer.allocation.serial] = buffer.allocation
+            buffer = Buffer(self, allocation or self._allocate(size, usage))
+            self._lent[buffer.allocation.serial] = buffer.allocation
         return buffer
+
+    def take_for_upload(self, words: int) -> Buffer:
+        """Give a buffer for kernels that `upload` will fill."""
+        return self.take(words, self._writable if words * WORD > SMALL_TRANSFER_BYTES else None)
+
+    @property
+    def used_bytes(self) -> int:
+        return sum(allocation.size for allocation in self._lent.copy().values())
+
+    def release_idle(self) -> None:
+        with self._lock:
+            self._trim(0)
+
+    def take_idle(self, least_bytes: int) -> list[Buffer]:
+        """Give all the idle buffers of this size or more."""
+        with self._lock:
+            large = [each for each in self._idle.copy().values() if each.size >= least_bytes]
+            return [self.take(each.size // WORD, each.usage) for each in large]
+
+    def set_uniform(self, uniform: Buffer, params: bytes) -> None:
+        allocation, contents = uniform.allocation, (self._generation, params)
+        if allocation.params != contents:
+            allocation.params = None  # unknown, should the write be interrupted
+            self._device.queue.write_buffer(uniform.handle, 0, params)
+            allocation.params = contents
+
+    def forget_uniforms(self) -> None:
+        """Their last writes may have been dropped."""
+        self._generation += 1
 
     def recycle(self, allocation: Allocation) -> None:
         # A forked child could wait for ever on this lock, or on the driver's, and so could an exit.
@@ -116,10 +160,9 @@ class BufferPool:
 
     def destroy(self) -> None:
         """Free a lost device's memory, which arrays and indexes would hold while its successor needs it."""
-        with self._lock:
-            self._trim(0)
+        self.release_idle()
         for allocation in self._lent.copy().values():
-            if allocation.usage == STORAGE:  # another thread may have the others mapped
+            if allocation.usage & wgpu.BufferUsage.STORAGE and not allocation.mapped:  # by another thread
                 allocation.handle.destroy()
 
     def _claim(self, serial: int) -> Allocation | None:
@@ -134,13 +177,24 @@ class BufferPool:
             self._claim(next(iter(self._idle)))
             self._bind_groups.clear()  # they would keep its memory alive
 
+    def _make_room(self, size: int, budget: int) -> None:
+        if self.used_bytes + size > budget:
+            gc.collect()  # the traceback of an earlier failure may be all that holds some
+        if (used := self.used_bytes) + size > budget:
+            raise DeviceError(
+                f"the GPU could not allocate {format_bytes(size)}: {format_bytes(used)} is in use, "
+                f"{describe_budget(budget)}"
+            )
+        self._trim(budget - used - size)
+
     def _allocate(self, size: int, usage: int) -> Allocation:
+        if self._limits.memory_bytes:
+            self._make_room(size, self._limits.memory_bytes)
         with device_errors(f"allocate {format_bytes(size)}"):
             try:
                 handle = self._device.create_buffer(size=size, usage=usage)
             except wgpu.GPUError:
-                with self._lock:
-                    self._trim(0)
+                self._trim(0)
                 handle = self._device.create_buffer(size=size, usage=usage)
         return Allocation(handle, next(self._serials), size, usage)
 

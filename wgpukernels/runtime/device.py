@@ -1,33 +1,42 @@
 """Open devices, and the choice of the current one."""
 
 import os
+import sys
 import threading
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from numbers import Integral
 
 import wgpu
 
 from .adapters import Adapter, DeviceInfo, choose_adapter, find_adapters
-from .buffers import BufferPool
-from .errors import DeviceError, DeviceLostError, Losable, device_errors
-from .limits import MAX_DIM, Limits
-from .native import Request, poll
+from .buffers import MAPPABLE, SMALL_TRANSFER_BYTES, BufferPool, Span
+from .errors import DeviceError, Losable, device_errors
+from .host import discard_pages
+from .limits import MAX_DIM, WORD, Limits
+from .mapping import Mapper
+from .pacing import Pace
 from .pipelines import CacheInfo, PipelineCache
+from .queue import Queue
 from .tuning import TILE_STEP, Tuning
 
 TIMESTAMPS = "timestamp-query"
-_SPIN_SECONDS = 0.02
-_NAP_SHARE = 1 / 64  # of the wait so far
-_LONGEST_NAP_SECONDS = 0.005
+# A copy is cut no finer than this many words.
+_LEAST_COPY_WORDS = 1 << 16
+
+
+def _features(adapter: Adapter) -> list[str]:
+    # Elsewhere, memory that the host can read is slower for the kernels.
+    info = adapter.info
+    unified = info.kind == "CPU" or (info.backend == "Metal" and info.kind != "DiscreteGPU")
+    return sorted({TIMESTAMPS, MAPPABLE if unified else None} & adapter.handle.features)
 
 
 class Device(Losable):
     """An open adapter with its caches. `required_limits` holds it to those, and to no optional feature."""
 
     def __init__(self, adapter: Adapter, required_limits: Mapping[str, int] | None = None) -> None:
-        features = [] if required_limits else list({TIMESTAMPS} & adapter.handle.features)
+        features = [] if required_limits else _features(adapter)
         try:
             handle = adapter.handle.request_device_sync(
                 required_features=features, required_limits=dict(required_limits or {})
@@ -38,8 +47,12 @@ class Device(Losable):
         self.info = adapter.info
         self.limits = Limits.of(self.handle.limits, adapter.info.kind)
         self.tuning = Tuning.for_adapter(adapter.info.kind, adapter.info.backend)
-        self.pipelines = PipelineCache(self.handle)
+        self.pipelines = PipelineCache(self.handle, self.limits)
         self.buffers = BufferPool(self.handle, self.limits)
+        self.mapper = Mapper(self, spins=adapter.info.kind != "CPU")
+        self.copy_pace = Pace(self.limits.first_terms, _LEAST_COPY_WORDS)
+        with device_errors("be opened"):
+            self.queue = Queue(self.handle, self.mapper, self.buffers, self.pipelines)
         self._open_again = partial(Device, adapter, required_limits)
         self._successor: Device | None = None
 
@@ -64,31 +77,21 @@ class Device(Losable):
 
     def wait(self) -> None:
         """Block until all submitted work is done."""
-        self._wait_for(partial(Request.fence, self.handle))
+        self.queue.wait(self.epoch)
 
-    def map(self, buffer: wgpu.GPUBuffer, mode: int, size: int) -> None:
-        """Block until the first `size` bytes of `buffer` are mapped."""
-        self._wait_for(partial(Request.map, buffer, mode, size))
+    def release_idle(self) -> None:
+        """Give the pool's idle memory back to the system."""
+        # wgpu carves lavapipe's buffers out of large blocks, where the pages of a freed one stay in use.
+        if sys.platform == "linux" and self.info.kind == "CPU" and MAPPABLE in self.handle.features:
+            for buffer in self.buffers.take_idle(SMALL_TRANSFER_BYTES):
+                self.queue.lend(Span(buffer, 0, buffer.allocation.size // WORD), self.epoch, discard_pages)
+                del buffer
+        self.buffers.release_idle()
 
-    def _wait_for(self, start: Callable[[], Request]) -> None:
-        # Waking from sleep would cost much of a short call. So spin, unless the adapter needs the cores.
-        began, spin = time.perf_counter(), 0 if self.info.kind == "CPU" else _SPIN_SECONDS
-        with device_errors("finish its work"):
-            request = start()
-            poll(self.handle)
-            while not request.ended:
-                if (waited := time.perf_counter() - began) > spin:
-                    time.sleep(min(waited * _NAP_SHARE, _LONGEST_NAP_SECONDS))
-                    self._refuse_if_lost()
-                poll(self.handle)
-        # A lost device's requests may end as if they had worked, and reading such a map aborts the process.
-        self._refuse_if_lost()
-        if not request.succeeded():
-            raise DeviceError("the GPU did not finish its work")
-
-    def _refuse_if_lost(self) -> None:
-        if self.probe():
-            raise DeviceLostError
+    @property
+    def epoch(self) -> int:
+        """How often work has been dropped."""
+        return len(self.queue.gaps)
 
 
 _lock = threading.RLock()

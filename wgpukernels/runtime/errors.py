@@ -19,6 +19,16 @@ class DeviceLostError(DeviceError):
         return f"the device was lost, and every DeviceArray on it; {self.args[0]}"
 
 
+class DroppedWorkError(DeviceError):
+    """The device took some work and did not do it."""
+
+    def __init__(self, outcome: str = "indexes are as they were, and the call can be repeated") -> None:
+        super().__init__(outcome)
+
+    def __str__(self) -> str:
+        return f"the GPU dropped some work, as it may when it is short of time or memory; {self.args[0]}"
+
+
 class ResultTooLargeError(ValueError, MemoryError):
     """The arguments ask for a result that host memory cannot hold."""
 

@@ -37,7 +37,7 @@ def gather(source: Storage, words: range, row_words: int, rows: Array, target: S
                         "words": len(moves) * row_words,
                     },
                 )
-                batch.submit_paced()
+                batch.submit()
 
 
 def _bounds(source: Storage, words: range, row_words: int) -> list[int]:

@@ -1,8 +1,9 @@
 """Host memory: allocating results, and copying on several cores."""
 
+import ctypes
 import math
+import mmap
 import os
-import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -12,12 +13,13 @@ from numpy.typing import DTypeLike, NDArray
 
 from .background import Job, WorkerPool
 from .errors import ResultTooLargeError
-from .limits import MIB, ceil_div, format_bytes, split
+from .limits import MIB, ceil_div, format_bytes, host_memory, round_up, split
 
 Array = NDArray[Any]
 
 # Copies into fresh arrays are bound by page faults, which scale up to about eight cores.
 _THREADS = min(os.cpu_count() or 1, 8)
+_MADV_DONTNEED = 4
 _BYTES_PER_JOB = 2 * MIB
 _copy_workers = WorkerPool(2 * _THREADS, "wgpukernels-copy")
 # A separate pool, because its jobs wait for copy jobs and could take every thread that those need.
@@ -26,9 +28,7 @@ _background_workers = WorkerPool(_THREADS, "wgpukernels-background")
 
 def exceeds_host_memory(size: int) -> bool:
     """Catch what an overcommitting system would grant, and then kill the process for touching."""
-    if sys.platform == "win32":  # commits at allocation, so the allocation itself fails
-        return False
-    return size > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return size > (host_memory() or size)
 
 
 def empty_on_host(shape: tuple[int, ...], dtype: DTypeLike, advice: str) -> Array:
@@ -41,6 +41,13 @@ def empty_on_host(shape: tuple[int, ...], dtype: DTypeLike, advice: str) -> Arra
         raise ResultTooLargeError(
             f"a result of shape {shape} needs {format_bytes(size)}, more than memory holds; {advice}"
         ) from None
+
+
+def discard_pages(words: Array) -> None:
+    """Tell Linux that the contents of the whole pages in some memory are not needed."""
+    start = round_up(words.ctypes.data, mmap.PAGESIZE)
+    size = (words.ctypes.data + words.nbytes - start) // mmap.PAGESIZE * mmap.PAGESIZE
+    ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(size), _MADV_DONTNEED)
 
 
 def in_background(job: Callable[[], object]) -> Job:

@@ -1,55 +1,27 @@
-"""The one place where commands are encoded and submitted."""
+"""Recording a call's commands, and cutting them into submissions of about equal time."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
-from itertools import groupby
-from typing import NamedTuple
+from collections.abc import Mapping
 
-import wgpu
-
-from .buffers import UNIFORM, Buffer, Span
+from .buffers import Buffer, Span
+from .commands import Copy, Dispatch, Work, bind, grid_for
 from .device import Device, check_process
-from .errors import device_errors
-from .limits import WORD, ceil_div
-from .native import dispatch
-from .profiling import MOST_TIMED, Stopwatch, stopwatch_for
+from .host import Array
+from .limits import WORD
+from .pacing import SUBMISSION_SECONDS, Pace
+from .profiling import Stopwatch, stopwatch_for
+from .queue import MOST_QUEUED_PASSES, Receipt
 from .shaders import Kernel, Params, encode_params
 from .tuning import Tuning
 
 Buffers = Mapping[str, Buffer]
 
-MAX_GRID_SIDE = 65_535
-_SUBMISSIONS_AHEAD = 4
+# Reading or writing a value of a row takes about as long as this many terms.
+VALUE_TERMS = 16
+
 _HELD_UNIFORMS = 16
-
-
-class _Dispatch(NamedTuple):
-    kernel: Kernel
-    pipeline: wgpu.GPUComputePipeline
-    bind_group: wgpu.GPUBindGroup
-    grid: tuple[int, int]
-    buffers: Sequence[Buffer]
-
-    def encode(self, compute: wgpu.GPUComputePassEncoder) -> None:
-        dispatch(compute, self.pipeline, self.bind_group, self.grid)
-
-
-class _Copy(NamedTuple):
-    source: Span | None  # zeros
-    target: Span
-
-    def encode(self, encoder: wgpu.GPUCommandEncoder) -> None:
-        source, target = self
-        if source is None:
-            encoder.clear_buffer(target.buffer.handle, target.offset * WORD, target.words * WORD)
-            return
-        encoder.copy_buffer_to_buffer(
-            source.buffer.handle,
-            source.offset * WORD,
-            target.buffer.handle,
-            target.offset * WORD,
-            source.words * WORD,
-        )
+_MOST_COMMANDS = MOST_QUEUED_PASSES // 2
+_ELEMENTWISE_TERMS = 256 * VALUE_TERMS
 
 
 class Batch:
@@ -59,8 +31,9 @@ class Batch:
         check_process()
         self.device = device
         self.tuning = tuning or device.tuning
-        self._commands: list[_Dispatch | _Copy] = []
-        self._paced = 0
+        self.epoch = device.epoch
+        self._commands: list[Work] = []
+        self._has_written = False
         # Holding these past their submission gives each launch its own, so a repeated call rewrites none.
         self._uniforms: deque[Buffer] = deque(maxlen=_HELD_UNIFORMS)
 
@@ -68,29 +41,45 @@ class Batch:
         """Give uninitialised device memory, at the start of a buffer of its own."""
         return Span(self.device.buffers.take(words), 0, words)
 
-    def launch(self, kernel: Kernel, buffers: Buffers, *, groups: int, params: Params) -> None:
-        """Run `groups` workgroups. `buffers` has one for each storage binding that the kernel declares."""
+    def upload_target(self, words: int) -> Span:
+        """The same, for `upload` to fill before any other use."""
+        return Span(self.device.buffers.take_for_upload(words), 0, words)
+
+    def launch(
+        self,
+        kernel: Kernel,
+        buffers: Buffers,
+        *,
+        groups: int,
+        params: Params,
+        group_terms: int = _ELEMENTWISE_TERMS,
+        may_skip: bool = False,
+        pace: Pace | None = None,
+    ) -> Pace | None:
+        """Run `groups` workgroups. `buffers` has one for each storage binding that the kernel declares.
+
+        `group_terms` must grow as a workgroup's time does. A launch whose workgroups `may_skip` their work is
+        never timed. If its kernel never is, it takes the `pace` that an earlier launch gave.
+        """
         if groups == 0:
-            return
-        height = ceil_div(groups, MAX_GRID_SIDE)
-        width = ceil_div(groups, height)
-        fields, encoded = encode_params({"groups": groups, "grid_width": width, "zero": 0, **params})
+            return pace
+        grid = grid_for(groups)
+        fields, encoded = encode_params(
+            {"first_group": 0, "grid_width": grid[0], "groups": groups, "zero": 0, **params}
+        )
         pipeline = self.device.pipelines.get(kernel, fields)
         bound = [buffers[name] for name in pipeline.buffers if name in buffers]
         if not len(bound) == len(buffers) == len(pipeline.buffers):
             raise TypeError(f"{kernel.path}.wgsl binds {sorted(pipeline.buffers)}, and got {sorted(buffers)}")
         if len(set(bound)) < len(bound):
             bound = self._unaliased(bound, pipeline.readonly)
-        uniform = self.device.buffers.take(len(fields), UNIFORM)
-        self._uniforms.append(uniform)
-        bound.append(uniform)
-        with device_errors(f"start {kernel.path}.wgsl"):
-            if uniform.allocation.params != encoded:
-                uniform.allocation.params = b""  # unknown, should the write be interrupted
-                self.device.handle.queue.write_buffer(uniform.handle, 0, encoded)
-                uniform.allocation.params = encoded
-            bind_group = self.device.buffers.bind_group(pipeline.group_layout, bound)
-        self._commands.append(_Dispatch(kernel, pipeline.handle, bind_group, (width, height), bound))
+        group = bind(self.device.buffers, pipeline, bound, encoded)
+        self._uniforms.append(bound[-1])
+        pace = pace or pipeline.pace
+        self._commands.append(
+            Dispatch(pace, groups, group_terms or 1, not may_skip, pipeline, group, grid, bound, encoded)
+        )
+        return pace
 
     def _unaliased(self, bound: list[Buffer], readonly: int) -> list[Buffer]:
         """A buffer cannot be bound both read-only and writable, even on disjoint ranges, so read a copy."""
@@ -105,72 +94,81 @@ class Batch:
     def copy(self, source: Span, target: Span) -> None:
         """Copy all of `source` to the start of `target`, which is in another buffer."""
         if source.words:
-            self._commands.append(_Copy(source, target))
+            self._commands.append(Copy(self.device.copy_pace, source.words, source, target))
 
     def clear(self, target: Span) -> None:
-        self._commands.append(_Copy(None, target))
+        if target.words:
+            self._commands.append(Copy(self.device.copy_pace, target.words, None, target))
 
-    def submit_paced(self) -> None:
-        """Submit one step of many. Waiting now and then lets Ctrl-C and a progress bar keep up."""
-        if self._paced and self._paced % _SUBMISSIONS_AHEAD == 0:
-            self.device.wait()
-        self._paced += 1
-        self.submit()
+    def write(self, target: Span, words: Array) -> None:
+        """Write a few words, before any command that is not yet submitted."""
+        self.device.queue.write(target, words)
+        self._has_written = True
 
     def submit(self) -> None:
-        """Start the recorded work, without waiting for it."""
-        commands, self._commands = self._commands, []
-        with device_errors("run its commands"):
-            if stopwatch := stopwatch_for(self.device):
-                for first in range(0, len(commands) or 1, MOST_TIMED):
-                    self._submit_timed(commands[first : first + MOST_TIMED], stopwatch)
-                return
-            encoder = self.device.handle.create_command_encoder()
-            for kind, run in groupby(commands, type):
-                target = encoder.begin_compute_pass() if kind is _Dispatch else encoder
-                for command in run:
-                    command.encode(target)
-                if kind is _Dispatch:
-                    target.end()
-            self.device.handle.queue.submit([encoder.finish()])
+        """Start the recorded work. It waits only to time a kernel, or while much is queued."""
+        if self._commands or self._has_written:
+            self._submit(None)
 
-    def _submit_timed(self, commands: list[_Dispatch | _Copy], stopwatch: Stopwatch) -> None:
-        """WebGPU stamps only the ends of a pass, so each dispatch gets its own."""
-        encoder = self.device.handle.create_command_encoder()
-        names: list[str] = []
+    def request(self, source: Span | None) -> Receipt:
+        """Submit, with a download of `source` at the end."""
+        staging = self.device.queue.staging(source.words if source else 0)
+        if source:
+            self.copy(source, staging)
+        receipt = self._submit(staging)
+        assert receipt
+        return receipt
+
+    def finish(self, *, stepwise: bool = False) -> None:
+        """Submit and wait. If `stepwise`, nothing runs after a submission that is dropped."""
+        receipt = self._submit(self.device.queue.staging(0), stepwise=stepwise)
+        assert receipt
+        self.device.queue.confirm(receipt)
+
+    def _submit(self, staging: Span | None, *, stepwise: bool = False) -> Receipt | None:
+        commands, self._commands, self._has_written = self._commands, [], False
+        queue, stopwatch = self.device.queue, stopwatch_for(self.device)
+        ready: list[Work] = []
+        ready_seconds = 0.0
         for command in commands:
-            if isinstance(command, _Dispatch):
-                compute = stopwatch.begin_pass(encoder, len(names))
-                command.encode(compute)
-                compute.end()
-                names.append(command.kernel.name)
-            else:
-                command.encode(encoder)
-        ticks = stopwatch.resolve(encoder, len(names)) if names else None
-        self.device.handle.queue.submit([encoder.finish()])
-        if ticks:
-            stopwatch.submitted(names, ticks)
+            pace, done = command.pace, 0
+            while done < command.size:
+                part, seconds = command, pace.term_seconds * command.unit_terms * command.size
+                if done or seconds > SUBMISSION_SECONDS:
+                    size = pace.units_within(command.size - done, command.unit_terms)
+                    part = command.part(self.device.buffers, done, size)
+                    seconds = pace.term_seconds * part.unit_terms * part.size
+                timed = part.is_typical and pace.wants_timing(seconds, is_first_part=not done)
+                full = ready_seconds + seconds > SUBMISSION_SECONDS or len(ready) == _MOST_COMMANDS
+                if ready and (timed or full):
+                    queue.submit(ready, self.epoch, ready_seconds, None, _with_room(stopwatch, len(ready)))
+                    ready, ready_seconds = [], 0.0
+                    if stepwise:
+                        queue.wait(self.epoch)
+                if timed:
+                    pace.learn(
+                        part.size * part.unit_terms, queue.time(part, self.epoch, _with_room(stopwatch, 1))
+                    )
+                else:
+                    ready.append(part)
+                    ready_seconds += seconds
+                done += part.size
+        return queue.submit(ready, self.epoch, ready_seconds, staging, _with_room(stopwatch, len(ready)))
+
+
+def _with_room(stopwatch: Stopwatch | None, passes: int) -> Stopwatch | None:
+    if stopwatch:
+        stopwatch.make_room(passes)
+    return stopwatch
 
 
 class Recording(Batch):
     """A batch that runs nothing. It keeps its commands and their buffers, for other batches to run."""
 
-    def __init__(self, device: Device) -> None:
-        super().__init__(device)
-        self._submissions: list[list[_Dispatch | _Copy]] = []
-
     def submit(self) -> None:
-        self._submissions.append(self._commands)
-        self._commands = []
+        pass
 
     def append_to(self, batch: Batch) -> None:
-        """Leave all the commands in `batch`, for work that fits one submission."""
-        for commands in (*self._submissions, self._commands):
-            batch._commands += commands
-
-    def replay(self, batch: Batch) -> None:
-        """Submit where the recording did, and leave the last commands in `batch`."""
-        for commands in self._submissions:
-            batch._commands += commands
-            batch.submit_paced()
+        """Its parameters were written once, so it lasts only until the device next drops some work."""
+        batch.epoch = min(batch.epoch, self.epoch)
         batch._commands += self._commands

@@ -1,7 +1,11 @@
-"""How much one buffer, one transfer and one submission may take on a device."""
+"""How much one buffer, one transfer and one launch may take on a device, and all its buffers together."""
 
+import os
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 MIB = 1 << 20
 WORD = 4
@@ -11,45 +15,93 @@ LOOP_BUDGET = 60_000
 # The longest row. It keeps two sweeps of the tile loop inside that budget.
 MAX_DIM = 131_072
 
-# Sized so that the weakest adapter of each kind stays well inside a two-second watchdog. Twice as
-# much would gain 2% on an H100.
-_SUBMISSION_TERMS = {"DiscreteGPU": 1 << 37, "CPU": 1 << 30}
-_INTEGRATED_SUBMISSION_TERMS = 1 << 34
+_MEMORY_VARIABLE = "WGPUKERNELS_MEMORY"
+# Where the GPU shares the host's memory, allocations succeed past it and the machine swaps. Metal recommends
+# about this share as the most to keep on the GPU.
+_MEMORY_SHARE = 2 / 3
+# A streaming call holds several working copies at once: raw and packed operands, scores and results.
+_CHUNKS_IN_MEMORY = 16
+_LEAST_CHUNK_BYTES = 64 << 10
+
+
+class _Scale(NamedTuple):
+    block_terms: int
+    first_terms: int
+    least_groups: int
+
+
+# The first submission is sized for the weakest adapter of its kind. Larger blocks would gain 2% on an H100.
+_SCALES = {
+    "DiscreteGPU": _Scale(1 << 37, 1 << 31, 256),
+    "IntegratedGPU": _Scale(1 << 34, 1 << 29, 32),
+    "CPU": _Scale(1 << 30, 1 << 24, os.cpu_count() or 1),
+}
+
+
+def host_memory() -> int | None:
+    """Give the physical memory of a system that overcommits. Windows refuses the allocation itself."""
+    if sys.platform == "win32":
+        return None
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def _memory_budget(*, shared: bool) -> int | None:
+    if text := os.environ.get(_MEMORY_VARIABLE, "").strip():
+        if not text.isdecimal() or not int(text):
+            raise ValueError(f"{_MEMORY_VARIABLE} must be a positive whole number of bytes, got {text!r}")
+        return int(text)
+    return int(physical * _MEMORY_SHARE) if shared and (physical := host_memory()) else None
 
 
 @dataclass(frozen=True)
 class Limits:
-    """A device's budgets. A word is four bytes; a term is one feature of one pair."""
+    """A device's budgets. A word is four bytes; a term is one feature of one pair.
+
+    None of them depends on timing, so they may shape a plan, and with it the bits of a result.
+    """
 
     page_words: int
     storage_bindings: int
-    submission_terms: int
-    idle_bytes: int
+    block_terms: int  # in one block of a plan
+    first_terms: int  # in a submission of a kernel that has not been timed
+    least_groups: int  # in a submission, to keep the cores busy
     shares_host_memory: bool
+    memory_bytes: int | None  # with None, the driver refuses what does not fit
 
     @classmethod
     def of(cls, granted: Mapping[str, int], adapter_type: str) -> "Limits":
         """Derive the budgets from the limits that WebGPU granted."""
         binding = min(granted["max-storage-buffer-binding-size"], granted["max-buffer-size"], 2048 * MIB)
-        discrete = adapter_type == "DiscreteGPU"
+        shared = adapter_type != "DiscreteGPU"
         return cls(
             page_words=binding // 256 * 256 // WORD,
             # Of Metal's 31 buffer slots, the parameters take one and wgpu keeps one for array lengths.
             storage_bindings=min(granted["max-storage-buffers-per-shader-stage"], 29),
-            submission_terms=_SUBMISSION_TERMS.get(adapter_type, _INTEGRATED_SUBMISSION_TERMS),
-            idle_bytes=2048 * MIB if discrete else 512 * MIB,
-            shares_host_memory=not discrete,
+            **_SCALES.get(adapter_type, _SCALES["IntegratedGPU"])._asdict(),
+            shares_host_memory=shared,
+            memory_bytes=_memory_budget(shared=shared),
         )
 
-    @property
+    def _within_memory(self, size: int, parts: int) -> int:
+        """Give `size`, or a power of two that is at most this part of the memory budget."""
+        if self.memory_bytes is None:
+            return size
+        return min(size, 1 << max(self.memory_bytes // parts, _LEAST_CHUNK_BYTES).bit_length() - 1)
+
+    @cached_property
     def chunk_words(self) -> int:
         """The most that one working copy of an input may hold."""
-        return min(self.page_words, 256 * MIB // WORD)
+        return min(self.page_words, self._within_memory(256 * MIB, _CHUNKS_IN_MEMORY) // WORD)
 
-    @property
+    @cached_property
     def staging_words(self) -> int:
         """The most that crosses the bus in one piece."""
-        return min(self.page_words, 32 * MIB // WORD)
+        return min(self.chunk_words, 32 * MIB // WORD)
+
+    @cached_property
+    def idle_bytes(self) -> int:
+        """The most freed memory that is kept for reuse."""
+        return self._within_memory(512 * MIB if self.shares_host_memory else 2048 * MIB, 4)
 
 
 def ceil_div(amount: int, unit: int) -> int:
@@ -67,6 +119,10 @@ def split(whole: range, most: int, unit: int = 1) -> list[range]:
     count = ceil_div(len(whole), max(most // unit, 1) * unit)
     step = round_up(ceil_div(len(whole), count), unit)
     return [whole[start : start + step] for start in range(0, len(whole), step)]
+
+
+def describe_budget(budget: int) -> str:
+    return f"and the budget is {format_bytes(budget)} ({_MEMORY_VARIABLE} sets it, in bytes)"
 
 
 def format_bytes(size: int) -> str:

@@ -4,6 +4,7 @@ wgpu's own waits wake a polling thread, which costs a third of a short call. The
 written in Python, which swallows a Ctrl-C and then never resolves. Its copies hold the GIL.
 """
 
+import ctypes
 from collections.abc import Callable
 from functools import cache
 from types import FrameType
@@ -11,7 +12,7 @@ from typing import Any
 
 import wgpu
 
-_SUCCESS = 1  # of a map, and of a fence
+_SUCCESS = 1
 
 
 @cache
@@ -22,30 +23,19 @@ def _api() -> Any:
     return _api
 
 
-class Request:
-    """A map or a fence. It ends during some thread's `poll` or submission."""
+class MapRequest:
+    """It ends during some thread's `poll` or submission."""
 
-    def __init__(self, kind: str) -> None:
-        ffi = _api().ffi
+    def __init__(self, buffer: wgpu.GPUBuffer, mode: int, offset: int, size: int) -> None:
+        api = _api()
         self._statuses: list[int] = []
         # The callback is a built-in, so Ctrl-C cannot raise inside it. Its type omits unused arguments.
-        self._callback = ffi.callback("void(int)", self._statuses.append)
-        self._info = ffi.new(f"WGPU{kind}CallbackInfo *")
-        self._info.mode = _api().lib.WGPUCallbackMode_AllowProcessEvents
-        self._info.callback = ffi.cast(f"WGPU{kind}Callback", self._callback)
+        self._callback = api.ffi.callback("void(int)", self._statuses.append)
+        info = api.ffi.new("WGPUBufferMapCallbackInfo *")
+        info.mode = api.lib.WGPUCallbackMode_AllowProcessEvents
+        info.callback = api.ffi.cast("WGPUBufferMapCallback", self._callback)
         _unanswered.add(self)
-
-    @classmethod
-    def fence(cls, device: wgpu.GPUDevice) -> "Request":
-        request = cls("QueueWorkDone")
-        _api().libf.wgpuQueueOnSubmittedWorkDone(device.queue._internal, request._info[0])
-        return request
-
-    @classmethod
-    def map(cls, buffer: wgpu.GPUBuffer, mode: int, size: int) -> "Request":
-        request = cls("BufferMap")
-        _api().libf.wgpuBufferMapAsync(buffer._internal, mode, 0, size, request._info[0])
-        return request
+        api.libf.wgpuBufferMapAsync(buffer._internal, mode, offset, size, info[0])
 
     @property
     def ended(self) -> bool:
@@ -57,29 +47,68 @@ class Request:
 
 
 # The library calls back even after a wait is given up, so the callback must outlive that.
-_unanswered: set[Request] = set()
+_unanswered: set[MapRequest] = set()
 
 
-def dispatch(
-    compute: wgpu.GPUComputePassEncoder,
-    pipeline: wgpu.GPUComputePipeline,
-    bind_group: wgpu.GPUBindGroup,
-    grid: tuple[int, int],
-) -> None:
-    """A pass reports its errors when it is finished, so this skips wgpu's slow check of each call."""
-    api, target = _api(), compute._internal
-    api.lib.wgpuComputePassEncoderSetPipeline(target, pipeline._internal)
-    api.lib.wgpuComputePassEncoderSetBindGroup(target, 0, bind_group._internal, 0, api.ffi.NULL)
-    api.lib.wgpuComputePassEncoderDispatchWorkgroups(target, *grid, 1)
+class Encoder:
+    """An encoder reports its errors when it is finished, so this skips wgpu's slow check of each call."""
+
+    def __init__(self, device: wgpu.GPUDevice) -> None:
+        api = _api()
+        self._lib, self._ffi = api.lib, api.ffi
+        self._owner = device.create_command_encoder()
+        self._encoder = self._owner._internal
+
+    def begin_pass(self, timestamps: tuple[wgpu.GPUQuerySet, int] | None) -> None:
+        """`timestamps` is a query set, and the first of two places in it."""
+        descriptor = self._ffi.NULL
+        if timestamps:
+            queries, first = timestamps
+            places = {"beginningOfPassWriteIndex": first, "endOfPassWriteIndex": first + 1}
+            writes = self._ffi.new("WGPUPassTimestampWrites *", {"querySet": queries._internal, **places})
+            descriptor = self._ffi.new("WGPUComputePassDescriptor *", {"timestampWrites": writes})
+        self._pass = self._lib.wgpuCommandEncoderBeginComputePass(self._encoder, descriptor)
+
+    def dispatch(
+        self, pipeline: wgpu.GPUComputePipeline, bind_group: wgpu.GPUBindGroup, width: int, height: int
+    ) -> None:
+        lib, target = self._lib, self._pass
+        lib.wgpuComputePassEncoderSetPipeline(target, pipeline._internal)
+        lib.wgpuComputePassEncoderSetBindGroup(target, 0, bind_group._internal, 0, self._ffi.NULL)
+        lib.wgpuComputePassEncoderDispatchWorkgroups(target, width, height, 1)
+
+    def end_pass(self) -> None:
+        self._lib.wgpuComputePassEncoderEnd(self._pass)
+        self._lib.wgpuComputePassEncoderRelease(self._pass)
+
+    def copy(
+        self, source: wgpu.GPUBuffer, start: int, target: wgpu.GPUBuffer, offset: int, size: int
+    ) -> None:
+        self._lib.wgpuCommandEncoderCopyBufferToBuffer(
+            self._encoder, source._internal, start, target._internal, offset, size
+        )
+
+    def clear(self, target: wgpu.GPUBuffer, offset: int, size: int) -> None:
+        self._lib.wgpuCommandEncoderClearBuffer(self._encoder, target._internal, offset, size)
+
+    def resolve(self, queries: wgpu.GPUQuerySet, count: int, target: wgpu.GPUBuffer) -> None:
+        self._owner.resolve_query_set(queries, 0, count, target, 0)
+
+    def finish(self) -> wgpu.GPUCommandBuffer:
+        return self._owner.finish()
 
 
 def poll(device: wgpu.GPUDevice) -> None:
     device._poll()
 
 
-def mapped_address(buffer: wgpu.GPUBuffer, size: int) -> int:
+def mapped_address(buffer: wgpu.GPUBuffer, offset: int, size: int) -> int:
     api = _api()
-    return int(api.ffi.cast("uintptr_t", api.libf.wgpuBufferGetMappedRange(buffer._internal, 0, size)))
+    return int(api.ffi.cast("uintptr_t", api.libf.wgpuBufferGetMappedRange(buffer._internal, offset, size)))
+
+
+def mapped_bytes(buffer: wgpu.GPUBuffer) -> bytes:
+    return ctypes.string_at(mapped_address(buffer, 0, buffer.size), buffer.size)
 
 
 def unmap(buffer: wgpu.GPUBuffer) -> None:
@@ -92,7 +121,7 @@ def tick_seconds(device: wgpu.GPUDevice) -> float:
 
 
 def call_before_each(hook: Callable[[], None]) -> None:
-    """Run `hook` before each later call on the library, in the thread that makes it. `dispatch` is exempt."""
+    """Run `hook` before each later call on the library, in the thread that makes it. `Encoder` is exempt."""
     handler = _api().error_handler
     capture = handler.capture
 

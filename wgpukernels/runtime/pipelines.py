@@ -9,6 +9,8 @@ import wgpu
 from . import shaders
 from .bindings import LayoutKey
 from .errors import DeviceError, raise_if_lost
+from .limits import Limits
+from .pacing import Pace
 from .shaders import Kernel, ParamFields
 
 MAX_PIPELINES = 256
@@ -28,16 +30,19 @@ class Pipeline(NamedTuple):
     group_layout: wgpu.GPUBindGroupLayout
     buffers: tuple[str, ...]  # the names of its storage bindings, in order
     readonly: int  # so many of the first are read-only
+    path: str
+    pace: Pace
 
 
 class PipelineCache:
     """One device's layouts, by `LayoutKey`, and its most recently used pipelines. Safe across threads."""
 
-    def __init__(self, device: wgpu.GPUDevice, capacity: int = MAX_PIPELINES) -> None:
+    def __init__(self, device: wgpu.GPUDevice, limits: Limits, capacity: int = MAX_PIPELINES) -> None:
         self._device = device
+        self._limits = limits
         self._lock = threading.Lock()
         self._layouts = cache(self._create_layout)
-        self._pipelines = lru_cache(capacity)(self._compile)
+        self._pipelines = lru_cache(capacity)(self.compile)
 
     def get(self, kernel: Kernel, fields: ParamFields) -> Pipeline:
         # Without the lock, threads that miss together would each compile.
@@ -62,7 +67,8 @@ class PipelineCache:
             ]
         )
 
-    def _compile(self, kernel: Kernel, fields: ParamFields) -> Pipeline:
+    def compile(self, kernel: Kernel, fields: ParamFields) -> Pipeline:
+        """Make a pipeline that the cache does not keep."""
         source, layout, buffers = shaders.render(kernel, fields)
         try:
             group_layout = self._layouts(layout)
@@ -76,4 +82,5 @@ class PipelineCache:
             raise DeviceError(
                 f"the GPU could not compile {kernel.path}.wgsl: {error}\n{shaders.numbered(source)}"
             ) from error
-        return Pipeline(handle, group_layout, buffers, layout.num_readonly_storage)
+        pace = Pace(self._limits.first_terms, self._limits.least_groups)
+        return Pipeline(handle, group_layout, buffers, layout.num_readonly_storage, kernel.path, pace)

@@ -8,14 +8,15 @@ from typing import NamedTuple
 import numpy as np
 import wgpu
 
+from .buffers import Span
+from .commands import Copy, Dispatch, Resolve
 from .device import TIMESTAMPS, Device
-from .errors import DeviceError, device_errors
+from .errors import DeviceError
 from .native import tick_seconds
+from .queue import MOST_QUEUED_PASSES
 
-# WebGPU's largest query set has two timestamps for this many dispatches.
-MOST_TIMED = 2048
-_MOST_UNREAD = 256
-_TICK_BYTES = 8
+_TICK_WORDS = 2
+_RESOLVED = wgpu.BufferUsage.QUERY_RESOLVE | wgpu.BufferUsage.COPY_SRC
 
 
 class KernelTime(NamedTuple):
@@ -59,37 +60,37 @@ class Stopwatch:
         self._device = device
         self._result = result
         self._tick_seconds = tick_seconds(device.handle)
-        self._queries = device.handle.create_query_set(type="timestamp", count=2 * MOST_TIMED)
-        self._unread: list[tuple[list[str], wgpu.GPUBuffer]] = []
+        self._queries = device.handle.create_query_set(type="timestamp", count=2 * MOST_QUEUED_PASSES)
+        self._unread: list[tuple[str, bool]] = []  # each pass's kernel, and whether it began a launch
+        self._epoch = device.epoch
 
-    def begin_pass(self, encoder: wgpu.GPUCommandEncoder, number: int) -> wgpu.GPUComputePassEncoder:
-        return encoder.begin_compute_pass(
-            timestamp_writes={
-                "query_set": self._queries,
-                "beginning_of_pass_write_index": 2 * number,
-                "end_of_pass_write_index": 2 * number + 1,
-            }
-        )
-
-    def resolve(self, encoder: wgpu.GPUCommandEncoder, passes: int) -> wgpu.GPUBuffer:
-        usage = wgpu.BufferUsage.QUERY_RESOLVE | wgpu.BufferUsage.COPY_SRC
-        ticks = self._device.handle.create_buffer(size=2 * passes * _TICK_BYTES, usage=usage)
-        encoder.resolve_query_set(self._queries, 0, 2 * passes, ticks, 0)
-        return ticks
-
-    def submitted(self, names: list[str], ticks: wgpu.GPUBuffer) -> None:
-        self._unread.append((names, ticks))
-        if len(self._unread) >= _MOST_UNREAD:
+    def make_room(self, passes: int) -> None:
+        if len(self._unread) + passes > MOST_QUEUED_PASSES:
             self.read()
 
+    def timestamps_for(self, command: Dispatch) -> tuple[wgpu.GPUQuerySet, int]:
+        self._unread.append((command.pipeline.path.rpartition("/")[2], not command.first))
+        return self._queries, 2 * (len(self._unread) - 1)
+
     def read(self) -> None:
-        unread, self._unread = self._unread, []
-        self._device.wait()
-        with device_errors("report its timings"):
-            for names, ticks in unread:
-                stamps = np.frombuffer(self._device.handle.queue.read_buffer(ticks), np.int64)
-                for name, elapsed in zip(names, (stamps[1::2] - stamps[::2]).tolist(), strict=True):
-                    self._result._add(name, max(elapsed, 0) * self._tick_seconds)
+        """Recent Macs give wrong timestamps unless their passes have ended before they are resolved."""
+        device, queue, unread, self._unread = self._device, self._device.queue, self._unread, []
+        device.wait()
+        epoch, self._epoch = self._epoch, device.epoch
+        if not unread or epoch != device.epoch:  # a dropped pass wrote none
+            return
+        words = 2 * len(unread) * _TICK_WORDS
+        ticks, staging = Span(device.buffers.take(words, _RESOLVED), 0, words), queue.staging(words)
+        commands = (
+            Resolve(self._queries, 2 * len(unread), ticks.buffer),
+            Copy(device.copy_pace, words, ticks, staging),
+        )
+        receipt = queue.submit(commands, epoch, staging=staging)
+        assert receipt
+        stamps = queue.receive(receipt).view(np.int64).copy()
+        device.mapper.unmap(staging.buffer)
+        for (name, began), elapsed in zip(unread, (stamps[1::2] - stamps[::2]).tolist(), strict=True):
+            self._result._add(name, max(elapsed, 0) * self._tick_seconds, began)
 
 
 _active: ContextVar[tuple[Profile, dict[Device, Stopwatch]] | None] = ContextVar("profile", default=None)

@@ -13,6 +13,8 @@ from .bindings import Shader, assign_slots
 Params = Mapping[str, int | float]
 ParamFields = tuple[tuple[str, str], ...]
 
+GRID_FIELDS: ParamFields = (("first_group", "u32"), ("grid_width", "u32"))
+
 _Float = float | np.floating
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("wgpukernels", "wgsl"),
@@ -54,6 +56,11 @@ def encode_params(params: Params) -> tuple[ParamFields, bytes]:
     except struct.error:  # few launches have an integer to wrap, and looking for one is slow
         wrapped = [each if isinstance(each, _Float) else int(each) & 0xFFFFFFFF for each in values]
         return fields, packer.pack(*wrapped)
+
+
+def with_grid(encoded: bytes, first_group: int, grid_width: int) -> bytes:
+    """Replace the parameters of `GRID_FIELDS`, which come first."""
+    return struct.pack("<II", first_group, grid_width) + encoded[8:]
 
 
 def render(specialised: Kernel, fields: ParamFields) -> Shader:

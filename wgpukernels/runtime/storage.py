@@ -9,9 +9,9 @@ import numpy as np
 from .buffers import Buffer, Span
 from .device import Device
 from .errors import DeviceError
-from .host import Array, copy_in_parallel, exceeds_host_memory
+from .host import Array, copy_in_parallel
 from .launcher import Batch
-from .limits import WORD, format_bytes, split
+from .limits import WORD, describe_budget, format_bytes, split
 from .transfer import RowReader, downloads_into, upload
 
 # More than any card holds: refused without first filling the card.
@@ -21,8 +21,15 @@ _LARGEST_BYTES = 1 << 39
 class Storage:
     """A run of words. Pages hold whole rows, unless one row is larger than a page."""
 
-    def __init__(self, device: Device, words: int, row_words: int) -> None:
+    def __init__(
+        self, device: Device, words: int, row_words: int, *, uploaded: bool = False, tracked: bool = True
+    ) -> None:
+        """It is `uploaded` if `fill` comes first. Pages that are not `tracked` stay usable when a write to
+        them is dropped, so whoever writes must wait for that, and publish nothing if it fails.
+        """
         check_size(device, words)
+        self._take = device.buffers.take_for_upload if uploaded else device.buffers.take
+        self._tracked = tracked
         page = device.limits.page_words
         self.device = device
         self.words = words
@@ -33,7 +40,7 @@ class Storage:
     def of(cls, device: Device, table: Array) -> "Storage":
         """Upload the bytes of an array. A page holds whole items."""
         words = np.ascontiguousarray(table).reshape(-1).view(np.uint32)
-        storage = cls(device, len(words), max(table.itemsize // WORD, 1))
+        storage = cls(device, len(words), max(table.itemsize // WORD, 1), uploaded=True)
         storage.fill(words.__getitem__, len(words), 1)
         return storage
 
@@ -53,7 +60,10 @@ class Storage:
 
     def _take_pages(self, first: int, words: int) -> list[Buffer]:
         starts = range(first, max(words, 1), self.page_words)
-        return [self.device.buffers.take(min(self.page_words, words - start)) for start in starts]
+        pages = [self._take(min(self.page_words, words - start)) for start in starts]
+        for page in pages:
+            page.is_tracked = self._tracked
+        return pages
 
     def spans(self, words: range) -> Iterator[tuple[int, Span]]:
         """Cut `words` at the page boundaries. Each span comes with its start, counted from the first word."""
@@ -63,6 +73,14 @@ class Storage:
             count = min(self.page_words - offset, words.stop - position)
             yield position - words.start, Span(self.pages[page], offset, count)
             position += count
+
+    def will_overwrite(self, words: range) -> None:
+        """Pages that a dropped write has spoiled are of use again once they are written whole."""
+        for start, span in self.spans(words):
+            if not span.offset and (
+                span.words == self.page_words or words.start + start + span.words == self.words
+            ):
+                span.buffer.written_at = 0
 
     def window(self, batch: Batch, words: range) -> Span:
         """Give at most a page of words for reading, as one span: a copy if they cross a boundary."""
@@ -82,7 +100,7 @@ class Storage:
         """Copy any number of words from another storage, and submit."""
         for relative_start, span in source.spans(words):
             self.copy_from(batch, span, start + relative_start)
-            batch.submit_paced()
+            batch.submit()
 
     def fill(self, read: RowReader, rows: int, row_words: int) -> None:
         """Upload the first `rows` rows, none of which may cross a page boundary."""
@@ -103,9 +121,10 @@ class Storage:
 
 
 def check_size(device: Device, words: int) -> None:
-    size = words * WORD
-    if size > _LARGEST_BYTES or (device.limits.shares_host_memory and exceeds_host_memory(size)):
-        raise DeviceError(f"{format_bytes(size)} is more than {device.info.name} can hold")
+    size, budget = words * WORD, device.limits.memory_bytes
+    if size > (budget or _LARGEST_BYTES):
+        reason = f", {describe_budget(budget)}" if budget else ""
+        raise DeviceError(f"{format_bytes(size)} is more than {device.info.name} can hold{reason}")
 
 
 def upload_table(device: Device, table: Array) -> Buffer:

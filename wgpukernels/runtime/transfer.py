@@ -1,4 +1,4 @@
-"""Moving words between host and device through kept staging buffers."""
+"""Moving words between host and device: in place where that can be mapped, or else by staging."""
 
 from collections import deque
 from collections.abc import Callable
@@ -8,74 +8,56 @@ import numpy as np
 import wgpu
 
 from .background import Job
-from .buffers import DOWNLOAD, UPLOAD, Span
-from .errors import device_errors
+from .buffers import SMALL_TRANSFER_BYTES, UPLOAD, Span
 from .host import Array, in_background, in_parallel
 from .launcher import Batch
-from .limits import MIB, WORD, split
-from .native import mapped_address, unmap
+from .limits import WORD, split
+from .queue import Receipt
 
 # Gives the words to upload for a slice of rows. Several threads may call it at once.
 RowReader = Callable[[slice], Array]
 # Takes downloaded words, and must not keep them: they are a view of mapped memory.
 Consumer = Callable[[Array], object]
 
-# Below this, the round trip that maps a staging buffer costs more than `write_buffer`'s slow copy.
-_DIRECT_UPLOAD_BYTES = MIB
 _HOST_PAGE_WORDS = 1024
 _CONSUMERS_AHEAD = 2
 
 
-def _map(batch: Batch, staging: Span, mode: int) -> None:
-    staging.buffer.allocation.mapped = True
-    batch.device.map(staging.buffer.handle, mode, staging.words * WORD)
-
-
 def upload(batch: Batch, read: RowReader, rows: range, row_words: int, target: Span) -> None:
     """Write `rows` to `target`, which no unsubmitted command may use. This can submit the batch."""
-    if not rows or not row_words:
-        return
-    if len(rows) * row_words * WORD <= _DIRECT_UPLOAD_BYTES:
-        words = np.ascontiguousarray(read(slice(rows.start, rows.stop)))
-        with device_errors("receive data"):
-            batch.device.handle.queue.write_buffer(target.buffer.handle, target.offset * WORD, words)
-        return
-    for piece in split(rows, batch.device.limits.staging_words // row_words):
-        offset = target.offset + (piece.start - rows.start) * row_words
-        batch.copy(_stage(batch, read, piece, row_words), target._replace(offset=offset))
-
-
-def _stage(batch: Batch, read: RowReader, rows: range, row_words: int) -> Span:
     words = len(rows) * row_words
-    staging = Span(batch.device.buffers.take(words, UPLOAD), 0, words)
+    if not words:
+        return
+    pieces = split(rows, batch.device.limits.staging_words // row_words)
+    if target.buffer.allocation.usage & wgpu.BufferUsage.MAP_WRITE:
+        _fill(batch, read, pieces, row_words, target._replace(words=words))
+    elif words * WORD <= SMALL_TRANSFER_BYTES:
+        batch.write(target, np.ascontiguousarray(read(slice(rows.start, rows.stop))))
+    else:
+        for piece in pieces:
+            staging = Span(
+                batch.device.buffers.take(len(piece) * row_words, UPLOAD), 0, len(piece) * row_words
+            )
+            _fill(batch, read, [piece], row_words, staging)
+            batch.copy(
+                staging, target._replace(offset=target.offset + (piece.start - rows.start) * row_words)
+            )
 
-    def fill(mapped: Array, some: slice) -> None:
-        part = rows[some]
+
+def _fill(batch: Batch, read: RowReader, pieces: list[range], row_words: int, target: Span) -> None:
+    """If this fails the buffer stays mapped, as a traceback or another thread may hold the view."""
+    mapped = batch.device.mapper.map(*target)
+
+    def write(piece: range, some: slice) -> None:
+        part = piece[some]
         converted = read(slice(part.start, part.stop))
-        target = mapped[some.start * row_words :][: len(part) * row_words]
-        target.view(converted.dtype).reshape(converted.shape)[...] = converted
+        words = mapped[(part.start - pieces[0].start) * row_words :][: len(part) * row_words]
+        words.view(converted.dtype).reshape(converted.shape)[...] = converted
 
-    _map(batch, staging, wgpu.MapMode.WRITE)
     batch.submit()  # after the map, which would wait for it; the device now works while the host copies
-    _consume(staging, lambda mapped: in_parallel(partial(fill, mapped), len(rows), words * WORD))
-    return staging
-
-
-class _MappedWords:
-    """The base of arrays over mapped memory. They keep the buffer, for threads that outlive a failed call."""
-
-    def __init__(self, staging: Span) -> None:
-        self._staging = staging
-        data = mapped_address(staging.buffer.handle, staging.words * WORD), False
-        self.__array_interface__ = {"version": 3, "shape": (staging.words,), "typestr": "<u4", "data": data}
-
-
-def _consume(staging: Span, consume: Consumer) -> None:
-    """If `consume` fails the buffer stays mapped, as a traceback or another thread may hold the view."""
-    consume(np.asarray(_MappedWords(staging)))
-    with device_errors("unmap a buffer"):
-        unmap(staging.buffer.handle)
-    staging.buffer.allocation.mapped = False
+    for piece in pieces:
+        in_parallel(partial(write, piece), len(piece), len(piece) * row_words * WORD)
+    batch.device.mapper.unmap(target.buffer)
 
 
 class Downloads:
@@ -83,30 +65,38 @@ class Downloads:
 
     def __init__(self, batch: Batch) -> None:
         self._batch = batch
-        self._pending: tuple[Span, Consumer] | None = None
+        self._pending: tuple[Receipt, Span | None, Consumer] | None = None
 
     def push(self, source: Span, consume: Consumer) -> None:
-        """Submit the batch and read `source` after it; `consume` runs in the next `push` or `finish`."""
-        staging = Span(self._batch.device.buffers.take(source.words, DOWNLOAD), 0, source.words)
-        self._batch.copy(source, staging)
-        arrived = self._map_pending()  # before the submission, which it could otherwise wait for
-        self._batch.submit()
-        if arrived:
-            self._hand_over(*arrived)
-        self._pending = staging, consume
+        """Submit the batch and read `source`, which must stay as it is until the next `push` or `finish`."""
+        mappable = source.buffer.allocation.usage & wgpu.BufferUsage.MAP_READ
+        in_place = source if mappable and source.words * WORD > SMALL_TRANSFER_BYTES else None
+        hand_over = self._await_pending()  # before the submission, which it could otherwise wait for
+        receipt = self._batch.request(None if in_place else source)
+        hand_over()
+        self._pending = receipt, in_place, consume
 
     def finish(self) -> None:
-        if arrived := self._map_pending():
-            self._hand_over(*arrived)
+        self._await_pending()()
 
-    def _map_pending(self) -> tuple[Span, Consumer] | None:
+    def _await_pending(self) -> Callable[[], None]:
         pending, self._pending = self._pending, None
-        if pending:
-            _map(self._batch, pending[0], wgpu.MapMode.READ)
-        return pending
+        if not pending:
+            return lambda: None
+        (receipt, in_place, consume), device = pending, self._batch.device
+        if in_place:
+            device.queue.confirm(receipt)
+            return partial(device.queue.lend, in_place, self._batch.epoch, consume)
+        words = device.queue.receive(receipt)
 
-    def _hand_over(self, staging: Span, consume: Consumer) -> None:
-        _consume(staging, consume)
+        def consume_and_unmap() -> None:
+            consume(words)  # if it fails the buffer stays mapped, as a traceback may hold the view
+            device.mapper.unmap(receipt.staging.buffer)
+
+        return partial(self._start, consume_and_unmap)
+
+    def _start(self, job: Callable[[], None]) -> None:
+        job()
 
 
 class _OverlappedDownloads(Downloads):
@@ -121,8 +111,8 @@ class _OverlappedDownloads(Downloads):
         while self._running:
             self._running.popleft().finish()
 
-    def _hand_over(self, staging: Span, consume: Consumer) -> None:
-        self._running.append(in_background(partial(_consume, staging, consume)))
+    def _start(self, job: Callable[[], None]) -> None:
+        self._running.append(in_background(job))
         if len(self._running) > _CONSUMERS_AHEAD:
             self._running.popleft().finish()
 

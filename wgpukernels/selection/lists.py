@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..runtime.buffers import Buffer, Span
-from ..runtime.launcher import Batch
+from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import WORD, Limits, ceil_div, round_up, split
 from ..runtime.shaders import kernel
 from ..runtime.transfer import download
@@ -22,6 +22,7 @@ ENTRY_WORDS, WIDE_ENTRY_WORDS = 2, 3
 _LOADS = 16  # by each thread in one step
 # Keeps a workgroup that must sort at every step inside lavapipe's loop budget.
 _MOST_STEPS = 32
+_SORT_PASSES = 32  # over the held entries, roughly
 _LONGEST_SEGMENT = 65_536
 
 
@@ -126,9 +127,11 @@ def _select(
             threads=shape.threads,
             capacity=shape.capacity,
             loads=_LOADS,
+            unrolled=tuning.unrolled,
         ),
         {"source": source.buffer, "output": output.buffer},
         groups=source.lists * segments,
+        group_terms=(segment + _SORT_PASSES * shape.capacity) * VALUE_TERMS,
         params={
             "offset": offset,
             "length": source.length,

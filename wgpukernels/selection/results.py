@@ -102,7 +102,7 @@ class Results:
             location(self.values)[0].copy_from(batch, Span(source.buffer, 2 * hits, hits), first)
             if lists:
                 return download(batch, source.statuses(lists))
-            batch.submit_paced()
+            batch.submit()
         elif hits or lists:
             targets = [np.ravel(array)[first : first + hits] for array in (self.ids, self.values)]
             download_into(batch, Span(source.buffer, 0, 3 * hits + lists), *targets, statuses)

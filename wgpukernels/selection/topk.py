@@ -75,7 +75,7 @@ def _best(
     length, best = array.shape[-1], None
     for columns in split(range(length), most):
         if best:
-            batch.submit_paced()
+            batch.submit()
         scores = stage_run(batch, array, run_of(band, columns, length), conversion)
         if conversion.wide:
             selected = select_wide(batch, scores, conversion.dtype, len(band), wanted, columns.start)

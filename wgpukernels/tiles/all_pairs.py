@@ -1,4 +1,4 @@
-"""Cutting an all-pairs job into blocks that fit a binding, a transfer and a submission."""
+"""Cutting an all-pairs job into blocks that fit a binding, a transfer and `block_terms`."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -94,7 +94,7 @@ class AllPairs:
     def _plan(self, block_items: int, first: TileLoop) -> Iterator[tuple[range, list[range]]]:
         """Give each chunk of columns with its bands of rows, sized for the loop that is tried `first`."""
         limits, tile, dim = self.batch.device.limits, self.tiling.tile, self.left.dim
-        pairs = min(first.submission_pairs(limits, dim), block_items)
+        pairs = min(first.block_pairs(limits, dim), block_items)
         depth = max(self.tiling.depth(dim), first.depth(dim))
         chunk_rows = limits.chunk_words // max(depth, self.left.stride, self.right.stride)
         widest = min(chunk_rows, pairs // (BAND_TILES * tile.height))
@@ -127,13 +127,16 @@ class AllPairs:
             "dim": dim,
         }
         pending: Buffers = {}
+        pace = None  # of the first attempt; the others mostly skip their tiles
         if expansion and left.shifted and right.shifted:
-            pending = {"pending": expansion.launch(left.shifted, right.shifted, output, groups, params)}
+            declined, pace = expansion.launch(left.shifted, right.shifted, output, groups, params)
+            pending = {"pending": declined}
             batch.submit()
         for tiling in self._attempts:
             form = tiling.formula.form
             marks = {"marks": batch.scratch(groups).buffer} if tiling.formula.rescue else {}
-            batch.launch(
+            depth = self.packing[form].depth(dim)
+            pace = batch.launch(
                 kernel("tiles/pairs", tiling=tiling, follows=bool(pending)),
                 {
                     **panel_buffers(left.packed(form), right.packed(form)),
@@ -142,6 +145,9 @@ class AllPairs:
                     **marks,
                 },
                 groups=groups,
-                params={**params, **tiling.params(self.packing[form].depth(dim))},
+                params={**params, **tiling.params(depth)},
+                group_terms=tiling.group_terms(depth),
+                may_skip=bool(pending),
+                pace=pace,
             )
             pending = {"pending": marks["marks"]} if marks else {}

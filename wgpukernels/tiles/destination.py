@@ -40,7 +40,7 @@ class DeviceDestination:
         for relative_start, span in self._storage.spans(words):
             window = places[relative_start // size : (relative_start + span.words) // size]
             writer(span.buffer, Placement.of(self._layout, block, window, span.offset))
-        self._batch.submit_paced()
+        self._batch.submit()
 
     def finish(self) -> None:
         """Leave the last submissions running."""

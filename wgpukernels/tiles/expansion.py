@@ -14,6 +14,7 @@ from ..metrics.spec import Family, MetricSpec
 from ..runtime.buffers import Buffer
 from ..runtime.launcher import Batch
 from ..runtime.limits import ceil_div
+from ..runtime.pacing import Pace
 from ..runtime.shaders import Params, kernel
 from .packing import LEFT, RIGHT, Packed
 from .tile_loop import TileLoop, panel_buffers
@@ -102,10 +103,13 @@ class Expansion:
         )
         return Shifted(chunk, packed)
 
-    def launch(self, left: Shifted, right: Shifted, output: Buffer, groups: int, params: Params) -> Buffer:
-        """Write the tiles that suit, and give a word for each tile that tells whether it was declined."""
+    def launch(
+        self, left: Shifted, right: Shifted, output: Buffer, groups: int, params: Params
+    ) -> tuple[Buffer, Pace | None]:
+        """Write the tiles that suit. Gives a word for each tile, set if it was declined, and the pace."""
         declined = self._batch.scratch(groups).buffer
-        self._batch.launch(
+        depth = self.tiling.depth(left.chunk.dim)
+        pace = self._batch.launch(
             kernel("tiles/expand", tiling=self.tiling, squared=self._squared),
             {
                 **panel_buffers(left.packed, right.packed),
@@ -115,12 +119,13 @@ class Expansion:
                 "output": output,
             },
             groups=groups,
+            group_terms=self.tiling.group_terms(depth),
             params={
                 **params,
-                **self.tiling.params(self.tiling.depth(left.chunk.dim)),
+                **self.tiling.params(depth),
                 **_places(left.chunk, right.chunk),
                 "rows": left.chunk.rows,
                 "least_share": self._least_share,
             },
         )
-        return declined
+        return declined, pace

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ..inputs.chunk import Chunk
 from ..metrics.formula import Form
 from ..runtime.buffers import Buffer
-from ..runtime.launcher import Batch, Buffers
+from ..runtime.launcher import VALUE_TERMS, Batch, Buffers
 from ..runtime.limits import ceil_div, round_up
 from ..runtime.shaders import Params, kernel
 
@@ -40,6 +40,7 @@ def pack(
         kernel("tiles/pack", form=form, format=chunk.format, weighted=bool(weights)),
         {**chunk.buffers, **weights, **(buffers or {}), "packed": values, "stats": stats},
         groups=ceil_div(rows, _ROWS_PER_GROUP),
+        group_terms=_ROWS_PER_GROUP * (chunk.dim + depth) * VALUE_TERMS // 2,
         params={
             **chunk.params,
             **(params or {}),

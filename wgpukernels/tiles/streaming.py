@@ -54,19 +54,19 @@ class Stream:
         self.most_prepared = limits.chunk_words // round_up(
             words, 4 * value_words
         )  # rows in one working copy
-        terms = _SLOWDOWN * (words * formula.cost + TERMS_PER_RESULT)
-        self.submission_pairs = max(limits.submission_terms // terms, 1)
+        self._pair_terms = _SLOWDOWN * (words * formula.cost + TERMS_PER_RESULT)
+        self.block_pairs = max(limits.block_terms // self._pair_terms, 1)
 
     def parts(self, rows: Partition, queries: int, most_pairs: int) -> list[range]:
         """Cut the rows so that each part leaves room for a workgroup's queries."""
-        most = min(self.submission_pairs, most_pairs) // min(queries, self._tuning.stream_queries)
+        most = min(self.block_pairs, most_pairs) // min(queries, self._tuning.stream_queries)
         return rows.parts(self.most_rows(most))
 
     def most_rows(self, wanted: int) -> int:
         return wanted if self._formula.in_place_part else min(wanted, self.most_prepared)
 
     def bands(self, queries: int, rows: int, most_pairs: int) -> list[range]:
-        most, unit = min(self.submission_pairs, most_pairs) // rows, self._tuning.stream_queries
+        most, unit = min(self.block_pairs, most_pairs) // rows, self._tuning.stream_queries
         return split(range(queries), most, unit if most >= unit else 1)
 
     def prepare_queries(self, batch: Batch, queries: Chunk) -> Chunk:
@@ -109,7 +109,9 @@ class Stream:
         together = (
             1 if candidates or queries.rows == 1 else max(tuning.stream_queries // len(formula.sums), 1)
         )
-        shape = StreamShape(tuning.stream_threads, _team(self._features), together, rows.is_aligned, tuning.unrolled)
+        shape = StreamShape(
+            tuning.stream_threads, _team(self._features), together, rows.is_aligned, tuning.unrolled
+        )
         params = {"first_row": 0, "end_row": queries.rows, **params}
         query_tiles = ceil_div(int(params["end_row"] - params["first_row"]), together)
         optional = {"query_stats": queries.stats, "source_stats": rows.stats, "weights": queries.weights}
@@ -122,6 +124,7 @@ class Stream:
                 "queries": queries.buffer,
             },
             groups=query_tiles * ceil_div(candidates or rows.rows, shape.slots),
+            group_terms=shape.slots * together * self._pair_terms,
             params={
                 **rows.params,
                 **params,
@@ -144,7 +147,7 @@ class Stream:
     ) -> None:
         """Write every pair's score."""
         limits, pairs = batch.device.limits, math.prod(layout.shape)
-        with progress_bar(progress, "pairs", pairs, brief=pairs <= self.submission_pairs) as advance:
+        with progress_bar(progress, "pairs", pairs, brief=pairs <= self.block_pairs) as advance:
             for chosen in queries.partition(limits).parts(self.most_prepared):
                 prepared = self.prepare_queries(batch, queries.stage(batch, chosen))
                 for part in self.parts(rows.partition(limits), len(chosen), destination.block_items):

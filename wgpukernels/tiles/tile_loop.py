@@ -73,7 +73,7 @@ class TileLoop(NamedTuple):
 
     formula: Formula
     tile: Tile
-    # In one turn of the loop. With 0, a step is itself a loop; with more than 1, the stages have fixed addresses.
+    # In one turn of the loop. With 0 a step is itself a loop, and past 1 the stages have fixed addresses.
     unrolled_steps: int
     unrolls_rows: bool  # of the epilogue
     blocks: int
@@ -111,8 +111,14 @@ class TileLoop(NamedTuple):
             ceil_div(depth, self.blocks), TILE_STEP * max(self.turn_steps, self.formula.form.value_words)
         )
 
-    def submission_pairs(self, limits: Limits, dim: int) -> int:
-        return limits.submission_terms // (self.depth(dim) * self.formula.cost + TERMS_PER_RESULT)
+    def block_pairs(self, limits: Limits, dim: int) -> int:
+        return limits.block_terms // self._pair_terms(self.depth(dim))
+
+    def group_terms(self, depth: int) -> int:
+        return self.tile.height * self.tile.width * self._pair_terms(depth)
+
+    def _pair_terms(self, depth: int) -> int:
+        return depth * self.formula.cost + TERMS_PER_RESULT
 
     def pack(
         self,

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from ...index.base import Contents
-from ...runtime.buffers import DOWNLOAD
 from ...runtime.host import Array
 from ...runtime.launcher import Batch
 from ...runtime.progress import progress_bar
@@ -26,7 +25,7 @@ class Growth:
     """The linking of the rows that `new` has after those of `start`.
 
     A large addition works on a copy of the links, so searches and failures see nothing of it. For a small
-    one that copy would be most of the cost, so it changes them in place, in one submission, and the host
+    one that copy would be most of the cost, so it changes them in place, in one step, and the host
     copies only the lists that it touched.
     """
 
@@ -42,7 +41,9 @@ class Growth:
         graph, old = self._graph, self._start.links
         nodes = np.arange(old.nodes, graph.rows.count)
         if not len(nodes):  # `compact` only gives up spare room
-            return replace(graph, links=old.extended(nodes, in_place=False))
+            links = old.extended(nodes, in_place=False)
+            self._batch.finish()
+            return replace(graph, links=links)
         if not 2 <= old.upper_width <= old.base_width >= 4:
             raise ValueError(
                 f"linking rows needs M of at least 2, with 4 or more base links and no fewer than M; "
@@ -57,12 +58,10 @@ class Growth:
         duplicates = earlier >= 0
         levels = np.minimum(self._random.geometric(1 - 1 / old.upper_width, len(nodes)) - 1, _HIGHEST_LEVEL)
         levels[duplicates] = 0
-        one_submission = min(self._insertion.slice_tasks, _largest_batch(old.nodes))
+        one_step = min(self._insertion.slice_tasks, _largest_batch(old.nodes))
         if graph.host_links:
-            one_submission = min(one_submission, most_changed_tasks(old))
-        small = bool(
-            old.nodes and len(nodes) + levels.sum() <= one_submission and levels.max() <= old.top_level
-        )
+            one_step = min(one_step, most_changed_tasks(old))
+        small = bool(old.nodes and len(nodes) + levels.sum() <= one_step and levels.max() <= old.top_level)
         links = old.extended(levels, in_place=small and not reshifted)
         has_duplicates = graph.has_duplicates or bool(duplicates.any())
         self._graph = replace(graph, links=links, fingerprints=fingerprints, has_duplicates=has_duplicates)
@@ -72,22 +71,24 @@ class Growth:
         self._insertion.record_duplicates(self._graph.links, earlier[duplicates], nodes[duplicates])
         if small:
             return self._submit_small(levels, edges, earlier[duplicates])
-        self._batch.submit()
-        graph.device.wait()
+        self._batch.finish()
         return self._graph.backed_up()
 
     def _submit_small(self, levels: Array, edges: Lists | None, originals: Array) -> ResidentGraph:
         batch, graph = self._batch, self._graph
         in_place = graph.links.base is self._start.links.base
         if not graph.host_links:
+            # With no copy to go back to, nothing may touch the links after a dropped submission.
+            batch.device.queue.wait(batch.epoch)
             self._changed_in_place = in_place
-            batch.submit()
+            batch.finish(stepwise=True)
             return graph
         changes = record_changes(batch, graph.links, levels, edges, originals)
         # Allocate the download's buffer now, so that a full device refuses before the links change.
-        batch.device.buffers.take(changes.words, DOWNLOAD)
+        batch.device.queue.staging(changes.words)
         self._changed_in_place = in_place
-        return replace(graph, host_links=graph.host_links.changed(levels, download(batch, changes)))
+        words = download(batch, changes)
+        return replace(graph, host_links=graph.host_links.changed(batch.device.limits, levels, words))
 
     def abandoned(self) -> ResidentGraph:
         """Give the graph to keep after a failure."""
@@ -114,7 +115,7 @@ class Growth:
                 if levels[highest] > self._graph.links.top_level:
                     self._enter_at(nodes[highest], levels[highest])
                 if not small:
-                    self._batch.submit_paced()
+                    self._batch.submit()
                 advance(part.stop - part.start)
         return edges
 

@@ -7,7 +7,7 @@ from ...metrics.spec import Family
 from ...neighbors.prefilter import float32_prefilters
 from ...runtime.buffers import Buffer
 from ...runtime.host import Array
-from ...runtime.launcher import Batch
+from ...runtime.launcher import VALUE_TERMS, Batch
 from ...runtime.limits import ceil_div, split
 from ...runtime.shaders import kernel
 from ...runtime.transfer import upload
@@ -30,6 +30,8 @@ from ..resident import ResidentGraph
 _MOST_SLICES = 8
 # A walk that is cut off after this many times its usual steps still has good candidates.
 _PATIENCE = 2
+# A task measures about this many beams of the nodes in its own batch.
+_OFFERED_BEAMS = 4
 
 
 class Insertion:
@@ -74,15 +76,15 @@ class Insertion:
         packed = self._prefilter.pack(batch, chunk, RIGHT)
         for part in slices:
             steps = self._walk.steps_for(len(part))
-            for _ in range(ceil_div(_PATIENCE * self._walk.usual_steps, steps + 1)):
-                self._walk.launch(batch, graph, queries, states, part, steps, resume=True)
+            for turn in range(ceil_div(_PATIENCE * self._walk.usual_steps, steps + 1)):
+                self._walk.launch(batch, graph, queries, states, part, steps, resume=True, is_first=not turn)
             minima_stride = self._prefilter.groups_in(part.stop)
             minima = batch.scratch(len(part) * minima_stride).buffer
             self._prefilter.find_minima(batch, chunk.part(part), packed, part.stop, minima)
             self._offer_batch_candidates(graph, minima, minima_stride, states, part)
             self._choose(graph, states, edges, part)
             if len(slices) > 1:
-                batch.submit_paced()
+                batch.submit()
         self._link(graph, states, edges, len(tasks), len(slices))
         return edges
 
@@ -95,6 +97,7 @@ class Insertion:
             kernel("hnsw/build/tasks", records=graph.records, exact=graph.metric.is_wide),
             {**graph.record_buffers, "tasks": table.buffer, "queries": queries, "states": states},
             groups=count,
+            group_terms=(stride + self._beam) * VALUE_TERMS,
             params={"beam": self._beam, "top_level": graph.links.top_level},
         )
         return Chunk(queries, 0, stride, count, self._depth, self._encoding), states
@@ -109,6 +112,7 @@ class Insertion:
             ),
             {**graph.record_buffers, "minima": minima, "states": states},
             groups=len(part),
+            group_terms=self._walk.step_terms * ceil_div(min(part.stop, _OFFERED_BEAMS * self._beam), 32),
             params={"first": part.start, "beam": self._beam, "minima_stride": minima_stride},
         )
 
@@ -117,6 +121,7 @@ class Insertion:
             beam_kernel("hnsw/build/choose", graph, self._choice_shape, coincident_key=self._coincident_key),
             {**graph.record_buffers, **graph.links.buffers, "states": states, "edges": edges.buffer},
             groups=len(part),
+            group_terms=self._walk.step_terms * self._beam // 4,
             params={
                 "first": part.start,
                 "beam": self._beam,
@@ -141,11 +146,12 @@ class Insertion:
         )
         for part in split(range(edges.length), ceil_div(edges.length, slices)):
             if part.start:
-                batch.submit_paced()
+                batch.submit()
             batch.launch(
                 beam_kernel("hnsw/build/link", graph, self._link_shape, coincident_key=self._coincident_key),
                 {**buffers, **graph.record_buffers},
                 groups=len(part),
+                group_terms=self._walk.step_terms,
                 params={
                     **shared,
                     "first": part.start,

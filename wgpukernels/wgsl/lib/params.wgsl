@@ -10,6 +10,7 @@ struct Params {
 var<uniform> params: Params;
 
 // A large grid is folded into two dimensions, and can then have more than `params.groups` workgroups.
+// A long launch runs in parts, each from its own `first_group`.
 fn group_number(id: vec3u) -> u32 {
-    return id.y * params.grid_width + id.x;
+    return params.first_group + id.y * params.grid_width + id.x;
 }

@@ -3,6 +3,7 @@
 // A workgroup takes one segment, and holds up to {{ capacity }} entries in workgroup memory ({{ capacity * (12 if wide else 8) / 1024 }} KiB). It adds
 // those that precede the k-th so far. Only when there is no room does it sort, drop all but k and tighten
 // that limit, so most of a long segment costs one comparison a value.
+{% import "lib/loops.wgsl" as loops %}
 {% include "lib/float.wgsl" %}
 {% include "lib/entries.wgsl" %}
 {% include "selection/lib/wide_entry.wgsl" if wide else "selection/lib/entry.wgsl" %}
@@ -84,9 +85,9 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         // Steps come in scattered order. In order, sorted input would replace the held entries at every step.
         let first = begin + step * params.hop % params.steps * STEP + thread;
         var pending = 0u;
-{% for j in range(loads) %}
-        pending |= select(0u, {{ 2 ** j }}u, entry_at(list_start, min(first + {{ j * threads }}u, end - 1u)).x <= limit.x);
-{% endfor %}
+{% call loops.repeat("load", loads, unrolled) %}
+        pending |= select(0u, 1u << load, entry_at(list_start, min(first + load * THREADS, end - 1u)).x <= limit.x);
+{% endcall %}
         pending &= (1u << min((end - min(first, end) + THREADS - 1u) / THREADS, {{ loads }}u)) - 1u;
         loop {
             while pending != 0u {

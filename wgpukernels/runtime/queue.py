@@ -1,0 +1,232 @@
+"""Submitting commands, and proving that they ran."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import NamedTuple, Protocol
+
+import wgpu
+
+from . import shutdown
+from .buffers import DOWNLOAD, Buffer, BufferPool, Span
+from .commands import Command, Dispatch
+from .errors import DeviceError, DroppedWorkError, device_errors
+from .host import Array
+from .ledger import LEDGER_WORDS, Ledger
+from .limits import WORD
+from .mapping import Mapper
+from .native import Encoder
+from .pacing import SUBMISSION_SECONDS
+from .pipelines import PipelineCache
+from .shaders import GRID_FIELDS, kernel
+
+# Waiting when this much is queued lets Ctrl-C and a progress bar keep up.
+_MOST_QUEUED_SECONDS = 4 * SUBMISSION_SECONDS
+# Metal allows 4,096 command buffers in flight, and wgpu takes up to four for a pass and what surrounds it.
+MOST_QUEUED_PASSES = 256
+
+
+class Stamper(Protocol):
+    def timestamps_for(self, command: Dispatch) -> tuple[wgpu.GPUQuerySet, int]:
+        """Give where the first of a pass's two timestamps goes."""
+
+
+class Receipt(NamedTuple):
+    """A copy of the ledger that a submission leaves in a buffer, after the words that it downloads."""
+
+    staging: Span
+    ticks: int
+    seconds: float
+    ledger: Ledger
+
+
+class Queue:
+    """A device's one queue, which all threads share.
+
+    Once a submission is found to be dropped, every later one so far may have read its stale output. Their
+    ticks are a gap. Buffers last written in a gap are refused, and so are the calls that were under way.
+    """
+
+    def __init__(
+        self, device: wgpu.GPUDevice, mapper: Mapper, pool: BufferPool, pipelines: PipelineCache
+    ) -> None:
+        self._device = device
+        self._mapper = mapper
+        self._pool = pool
+        self._tick = pipelines.compile(kernel("runtime/tick"), GRID_FIELDS)
+        self._lock = threading.RLock()
+        self._ledger = Ledger(device, self._tick, 0)
+        self.gaps: list[range] = []
+        # They differ after an exception, when it is unknown whether the device got the last submission.
+        self._ticks = self._attempted_ticks = 0
+        self._seconds = 0.0
+        self._confirmed = 0, 0.0  # ticks and seconds
+        self._lent: Buffer | None = None  # mapped for the thread that holds the lock
+
+    def _turn(self) -> AbstractContextManager[object]:
+        return nullcontext() if shutdown.ending else self._lock
+
+    def _tidy(self) -> None:
+        """Undo what an exception left behind. The caller holds the lock."""
+        if lent := self._lent:
+            with suppress(DeviceError):  # it may have been interrupted before the map, or after the unmap
+                self._mapper.unmap(lent)
+            lent.allocation.mapped, self._lent = False, None
+        if self._attempted_ticks != self._ticks:
+            self._audit()
+
+    def refuse_stale(self, epoch: int, buffers: Iterable[Buffer] = ()) -> None:
+        """A call's `epoch` is the number of gaps when it began."""
+        if epoch != len(self.gaps):
+            raise DroppedWorkError
+        for buffer in buffers:
+            if buffer.is_tracked and any(buffer.written_at in gap for gap in self.gaps):
+                raise DroppedWorkError("a DeviceArray was to hold its result, so compute that again")
+
+    def write(self, target: Span, words: Array) -> None:
+        """Write before the next submission, whichever thread makes it."""
+        with self._turn(), device_errors("receive data"):
+            self._tidy()
+            target.buffer.written_at = self._ticks + 1
+            self._device.queue.write_buffer(target.buffer.handle, target.offset * WORD, words)
+
+    def submit(
+        self,
+        commands: Sequence[Command],
+        epoch: int,
+        seconds: float = 0.0,
+        staging: Span | None = None,
+        stamper: Stamper | None = None,
+    ) -> Receipt | None:
+        """Start about `seconds` of work. With `staging`, the last commands may be copies into it."""
+        ticks, confirmed_seconds = self._confirmed
+        if (
+            self._ticks - ticks > MOST_QUEUED_PASSES
+            or self._seconds - confirmed_seconds > _MOST_QUEUED_SECONDS
+        ):
+            self.wait(epoch)
+        return self._submit(commands, epoch, seconds, staging, stamper)
+
+    def _submit(
+        self,
+        commands: Sequence[Command],
+        epoch: int,
+        seconds: float = 0.0,
+        staging: Span | None = None,
+        stamper: Stamper | None = None,
+    ) -> Receipt | None:
+        with self._turn(), device_errors("run its commands"):
+            self._tidy()
+            if self.gaps:
+                self.refuse_stale(epoch, (buffer for command in commands for buffer in command.buffers))
+            encoder = Encoder(self._device)
+            ticks = self._encode(encoder, commands, staging, stamper)
+            finished = encoder.finish()
+            self._attempted_ticks = ticks
+            self._device.queue.submit([finished])
+            self._ticks = ticks
+            self._seconds += seconds
+            return staging and Receipt(staging, ticks, self._seconds, self._ledger)
+
+    def _encode(
+        self, encoder: Encoder, commands: Sequence[Command], staging: Span | None, stamper: Stamper | None
+    ) -> int:
+        """Give the number of the last tick."""
+        ledger, ticks, in_pass = self._ledger, self._ticks, False
+
+        def end_pass() -> None:
+            nonlocal ticks
+            ticks += 1
+            ledger.tick(encoder, ticks)
+            encoder.end_pass()
+
+        for command in commands:
+            # WebGPU stamps only the ends of a pass, so a profile gives each dispatch its own.
+            if in_pass and (stamper or not isinstance(command, Dispatch)):
+                end_pass()
+                in_pass = False
+            if not in_pass and isinstance(command, Dispatch):
+                encoder.begin_pass(stamper.timestamps_for(command) if stamper else None)
+                in_pass = True
+            command.encode(encoder)
+            for buffer in command.written:
+                buffer.written_at = ticks + 1
+        if in_pass:
+            end_pass()
+        elif not staging or ticks == self._ticks:  # a receipt vouches for the copies just before it
+            encoder.begin_pass(None)
+            end_pass()
+        if staging:
+            ledger.copy_to(encoder, staging.buffer.handle, staging.words)
+        return ticks
+
+    def staging(self, words: int) -> Span:
+        """Give room to download this many words, and a receipt."""
+        return Span(self._pool.take(words + LEDGER_WORDS, DOWNLOAD), 0, words)
+
+    def receive(self, receipt: Receipt) -> Array:
+        """Wait for a submission, and give its download. The buffer is left mapped."""
+        staging = receipt.staging
+        words = self._mapper.map(staging.buffer, 0, staging.words + LEDGER_WORDS)
+        if int.from_bytes(words[staging.words :], "little") != receipt.ledger.expected(receipt.ticks):
+            with self._turn(), device_errors("run its commands"):
+                if receipt.ledger is self._ledger:
+                    self._audit(failed=True)
+            raise DroppedWorkError
+        self._confirmed = max(self._confirmed, (receipt.ticks, receipt.seconds))
+        return words[: staging.words]
+
+    def confirm(self, receipt: Receipt) -> None:
+        """Wait for a submission that has no download."""
+        self.receive(receipt)
+        self._mapper.unmap(receipt.staging.buffer)
+
+    def wait(self, epoch: int) -> None:
+        """Block until all submitted work is known to have run."""
+        self._run((), epoch)
+
+    def _run(self, commands: Sequence[Command], epoch: int, stamper: Stamper | None = None) -> float:
+        """Submit and wait, and give the time that took."""
+        staging, began = self.staging(0), time.perf_counter()
+        receipt = self._submit(commands, epoch, 0.0, staging, stamper)
+        assert receipt
+        self.confirm(receipt)
+        return time.perf_counter() - began
+
+    def time(self, command: Command, epoch: int, stamper: Stamper | None) -> float:
+        """Run a command with no other thread's work beside it, and give its time."""
+        with self._turn():
+            self.wait(epoch)
+            # A busy host makes every round trip slow, and smaller parts would only add more of them.
+            round_trip = self._run((), epoch)
+            seconds = self._run([command], epoch, stamper)
+        return max(seconds - round_trip, seconds / 8)
+
+    def lend(self, source: Span, epoch: int, consume: Callable[[Array], object]) -> None:
+        """Map a buffer that other threads may use. They wait, since submitting with it would abort."""
+        with self._turn():
+            self._tidy()
+            self.refuse_stale(epoch, [source.buffer])
+            self._lent = source.buffer
+            consume(self._mapper.map(*source))
+            self._tidy()
+
+    def _audit(self, *, failed: bool = False) -> None:
+        """Read the ledger into a new buffer, which has no old contents, and record any gap."""
+        attempted, ledger = self._attempted_ticks, self._ledger
+        handle = self._device.create_buffer(size=LEDGER_WORDS * WORD, usage=DOWNLOAD)
+        encoder = Encoder(self._device)
+        ledger.copy_to(encoder, handle, 0)
+        self._device.queue.submit([encoder.finish()])
+        counters = int.from_bytes(self._mapper.read(handle), "little")
+        for ticks in (self._ticks, attempted):
+            if counters == ledger.expected(ticks) and not failed:
+                self._ticks = self._attempted_ticks = ticks
+                return
+        first = ledger.first_suspect(counters, range(self._confirmed[0] + 1, attempted + 1))
+        self.gaps.append(range(first, attempted + 1))
+        self._pool.forget_uniforms()
+        self._ledger = Ledger(self._device, self._tick, attempted)
+        self._ticks = self._attempted_ticks = attempted
+        self._confirmed = attempted, self._seconds
