@@ -24,7 +24,7 @@ def vectors():
 def at_peak(call):
     """Give the call's result, its time, and the most that the card's memory in use rose by."""
     torch.cuda.empty_cache()
-    current_device().buffers._trim(0)  # or the call would start with memory in hand
+    current_device().buffers.release_idle()  # or the call would start with memory in hand
     wk.synchronize()
     free = least_free = torch.cuda.mem_get_info()[0]
     with ThreadPoolExecutor(1) as thread:

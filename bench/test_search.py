@@ -8,7 +8,6 @@ import torch
 
 import wgpukernels as wk
 from bench.vectors import manifold
-from wgpukernels.runtime.buffers import BufferPool
 from wgpukernels.runtime.device import current_device
 
 OURS = "wgpukernels"
@@ -66,7 +65,7 @@ def test_working_memory(k, monkeypatch):
     queries, x = wk.to_device(vectors(10_000, 128, 1)), wk.to_device(vectors(1_000_000, 128, 0))
     device, sizes = current_device(), []
     create = device.handle.create_buffer
-    monkeypatch.setattr(device, "buffers", BufferPool(device.handle, device.limits))
+    device.buffers.release_idle()
     monkeypatch.setattr(device.handle, "create_buffer", lambda **kw: sizes.append(kw["size"]) or create(**kw))
     wk.knn(queries, x, k)
     print(f"\nknn 10,000 x 1M x 128, k={k}: {sum(sizes) / 2**20:.0f} MiB beyond the inputs")

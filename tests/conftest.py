@@ -1,6 +1,7 @@
 """Every test runs on a real adapter. Those that take `profile` also run on two restricted devices."""
 
 import hashlib
+import os
 from dataclasses import replace
 from functools import cache, wraps
 from pathlib import Path
@@ -40,6 +41,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A file that does not exist, so that no test depends on whether this machine has been tuned.
+    os.environ["WGPUKERNELS_TUNING"] = str(Path(__file__).with_name("no such tuning.json"))
     folder = config.getoption("--save-shaders")
     if folder is None:
         return

@@ -29,8 +29,7 @@ from .runtime.errors import DeviceError
 from .runtime.profiling import profile
 from .selection.filtering import filter_by_similarity
 from .selection.topk import topk
-
-__version__ = "0.1.0"
+from .version import __version__ as __version__
 
 __all__ = [
     "DeviceArray",

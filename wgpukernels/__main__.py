@@ -1,4 +1,4 @@
-"""`python -m wgpukernels info | demo | selftest`."""
+"""`python -m wgpukernels info | demo | selftest | tune`."""
 
 import argparse
 import sys
@@ -7,6 +7,7 @@ from . import DeviceError
 from .diagnostics.demo import demo
 from .diagnostics.info import info
 from .diagnostics.selftest import selftest
+from .diagnostics.tune import tune
 
 
 def main() -> int:
@@ -14,11 +15,11 @@ def main() -> int:
         prog="python -m wgpukernels", epilog="Set WGPUKERNELS_DEVICE to an index or a name to choose a GPU."
     )
     commands = parser.add_subparsers(required=True, dest="command")
-    for command in (info, demo, selftest):
+    for command in (info, demo, selftest, tune):
         commands.add_parser(command.__name__, help=command.__doc__).set_defaults(run=command)
     try:
         return int(parser.parse_args().run())
-    except DeviceError as error:
+    except (DeviceError, OSError, ValueError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
 

@@ -15,8 +15,8 @@ import wgpukernels as wk
 from tests.support import QUICK, assert_distances, assert_same_index, gaussian, run_python
 from wgpukernels.index.vectors import encoded_rows
 from wgpukernels.runtime import device as device_module
+from wgpukernels.runtime import mapping
 from wgpukernels.runtime.adapters import find_adapters
-from wgpukernels.runtime.buffers import BufferPool
 from wgpukernels.runtime.device import Device, current_device
 from wgpukernels.runtime.launcher import Batch
 
@@ -125,7 +125,8 @@ def card(monkeypatch):
     device, live = current_device(), weakref.WeakSet()
     create = device.handle.create_buffer
     no_idle_buffers = dataclasses.replace(device.limits, idle_bytes=0)
-    monkeypatch.setattr(device, "buffers", BufferPool(device.handle, no_idle_buffers))
+    monkeypatch.setattr(device.buffers, "_limits", no_idle_buffers)
+    device.buffers.release_idle()
 
     @contextmanager
     def limited(refuses):
@@ -262,15 +263,16 @@ def test_every_call_reports_a_loss_and_the_next_one_works(_):
 
 @contextmanager
 def losing_after(submission):
-    submit, submissions = Batch.submit, itertools.count()
+    submit, submissions = Batch._submit, itertools.count()
 
-    def submit_and_lose(batch):
-        submit(batch)
+    def submit_and_lose(batch, *arguments, **options):
+        receipt = submit(batch, *arguments, **options)
         if next(submissions) == submission:
             batch.device.handle.destroy()
+        return receipt
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Batch, "submit", submit_and_lose)
+        patch.setattr(Batch, "_submit", submit_and_lose)
         yield
 
 
@@ -384,13 +386,13 @@ def test_losses_that_wgpu_does_not_name(_):
         wk.to_device(X)
     np.testing.assert_array_equal(wk.to_device(X), X)
 
-    poll = device_module.poll
-    device_module.poll = lambda handle: (lose(), poll(handle))
+    poll = mapping.poll
+    mapping.poll = lambda handle: (lose(), poll(handle))
     with meets_the_loss():
         wk.sum(X)
-    device_module.poll = poll
+    mapping.poll = poll
 
-    fence = device_module.Request.fence
-    device_module.Request.fence = lambda handle: (fence(handle), lose())[0]
+    request = mapping.MapRequest
+    mapping.MapRequest = lambda *arguments: (request(*arguments), lose())[0]
     with meets_the_loss():
         wk.synchronize()

@@ -25,17 +25,16 @@ running.wait()
 IN_A_CALLBACK = """
 import time
 from wgpukernels.runtime import native
-inside, start_request = threading.Event(), native.Request.__init__
+inside = threading.Event()
 
-def slow_request(self, kind):
-    start_request(self, kind)
-    def answer(status):
+class SlowStatuses(list):
+    def append(self, status):
         inside.set()
         time.sleep(0.1)
-        self._statuses.append(status)
-    ffi = native._api().ffi
-    self._callback = ffi.callback("void(int)", answer)
-    self._info.callback = ffi.cast(f"WGPU{kind}Callback", self._callback)
+        super().append(status)
+
+def slow_statuses(self, name, value):
+    object.__setattr__(self, name, SlowStatuses() if name == "_statuses" else value)
 
 class Slow:
     def __del__(self, sleep=time.sleep):
@@ -43,7 +42,7 @@ class Slow:
 
 import sys
 sys.slow = Slow()
-native.Request.__init__ = slow_request
+native.MapRequest.__setattr__ = slow_statuses
 inside.wait()
 """
 

@@ -32,7 +32,7 @@ def until_interrupted(call, kernels, pipe):
     launch, launched = Batch.launch, []
 
     def launch_and_tell(batch, which, buffers, **arguments):
-        launch(batch, which, buffers, **arguments)
+        pace = launch(batch, which, buffers, **arguments)
         if which.name in kernels and not launched:
             launched.append(which)
             pipe.send("compiled")

@@ -173,7 +173,7 @@ def test_a_refused_call_changes_nothing():
 @pytest.mark.parametrize("submitted", [False, True])
 def test_ctrl_c_at_any_submission_leaves_the_rows_as_they_were(walk_only, change, submitted, monkeypatch):
     monkeypatch.setenv("WGPUKERNELS_HOST_COPY", "0" if "no host copy" in change else "1")
-    x, submit = gaussian(330, 6), Batch.submit
+    x, submit = gaussian(330, 6), Batch._submit
     start = wk.hnsw_build(x[:150], **QUICK)
     start.remove(0)
     ids = np.arange(148, 154 if "few rows" in change else 300)
@@ -182,15 +182,15 @@ def test_ctrl_c_at_any_submission_leaves_the_rows_as_they_were(walk_only, change
         index, calls = pickle.loads(pickle.dumps(start)), itertools.count()
         index.add(x[-1], 999)  # makes room, so that a few more rows go in place
 
-        def interrupted(batch, stop=stop, calls=calls):
+        def interrupted(*arguments, stop=stop, calls=calls, **options):
             due = next(calls) == stop
-            if submitted or not due:
-                submit(batch)
+            receipt = submit(*arguments, **options) if submitted or not due else None
             if due:
                 raise KeyboardInterrupt
+            return receipt
 
         with monkeypatch.context() as patch:
-            patch.setattr(Batch, "submit", interrupted)
+            patch.setattr(Batch, "_submit", interrupted)
             try:
                 index.compact() if change == "compact" else index.add(x[ids + 2], ids, replace=True)
                 break

@@ -6,7 +6,7 @@ import pytest
 
 import wgpukernels as wk
 from tests.support import assert_distances, gaussian, run_python
-from wgpukernels.runtime.buffers import STORAGE, BufferPool
+from wgpukernels.runtime.buffers import BufferPool
 from wgpukernels.runtime.device import current_device
 from wgpukernels.runtime.launcher import Batch
 from wgpukernels.runtime.transfer import Downloads
@@ -74,7 +74,7 @@ def test_idle_buffers_are_reused_within_a_budget():
 
 def test_polling_for_results_works_on_any_adapter(monkeypatch):
     device = current_device()
-    monkeypatch.setattr(device, "info", device.info._replace(kind="DiscreteGPU"))
+    monkeypatch.setattr(device.mapper, "_spin_seconds", 0.02)
     x = gaussian(300, 40)
     resident = wk.pdist(wk.to_device(x))
     wk.synchronize()
@@ -99,9 +99,9 @@ def test_no_result_depends_on_what_recycled_memory_holds(metric, dim, monkeypatc
     x, take = np.abs(gaussian(70, dim)), BufferPool.take
     expected = wk.cdist(x, x, metric, w=np.ones(dim))
 
-    def take_nans(pool, words, usage=STORAGE):
+    def take_nans(pool, words, usage=None):
         buffer = take(pool, words, usage)
-        if usage == STORAGE:
+        if usage is None:
             current_device().handle.queue.write_buffer(buffer.handle, 0, b"\xff" * buffer.allocation.size)
         return buffer
 

@@ -13,7 +13,10 @@ from wgpukernels.runtime.launcher import Batch
 from wgpukernels.runtime.pipelines import PipelineCache
 from wgpukernels.runtime.shaders import kernel
 
-FIELDS = tuple((name, "u32") for name in ("groups", "grid_width", "source_offset", "offset", "count"))
+FIELDS = tuple(
+    (name, "u32")
+    for name in ("first_group", "grid_width", "groups", "zero", "source_offset", "offset", "count")
+)
 LAYOUT = wk.LayoutKey(num_storage_buffers=2, num_uniform_buffers=1, num_readonly_storage=1)
 
 
@@ -63,14 +66,14 @@ def test_new_sizes_compile_nothing():
 
 
 def test_the_cache_is_bounded_and_keyed_by_template_inputs():
-    cache = PipelineCache(current_device().handle, capacity=2)
+    cache = PipelineCache(current_device().handle, current_device().limits, capacity=2)
     for formula in ("1.0", "2.0", "1.0", "3.0", "1.0", "2.0"):
         cache.get(similarity(formula), FIELDS)
     assert cache.info() == (2, 4, 2, 1)
 
 
 def test_threads_that_miss_together_compile_once():
-    cache = PipelineCache(current_device().handle)
+    cache = PipelineCache(current_device().handle, current_device().limits)
     with ThreadPoolExecutor(8) as pool:
         pipelines = set(pool.map(lambda _: cache.get(similarity("1.0"), FIELDS), range(8)))
     assert len(pipelines) == cache.info().misses == 1
@@ -79,4 +82,4 @@ def test_threads_that_miss_together_compile_once():
 def test_a_compile_error_shows_numbered_source(monkeypatch):
     monkeypatch.setattr(shaders, "render", lambda *_: assign_slots("// fine\nnot wgsl"))
     with pytest.raises(wk.DeviceError, match=r"(?s)broken\.wgsl.*   2 not wgsl"):
-        PipelineCache(current_device().handle).get(kernel("broken"), FIELDS)
+        PipelineCache(current_device().handle, current_device().limits).get(kernel("broken"), FIELDS)

@@ -43,8 +43,8 @@ def test_a_profile_has_its_inner_blocks_but_no_other_thread_or_later_call():
 def test_long_submissions_and_many_of_them(monkeypatch):
     with wk.profile() as expected:
         first = wk.nmf(np.abs(X), 3, max_iter=12, tol=0)
-    monkeypatch.setattr(launcher, "MOST_TIMED", 3)
-    monkeypatch.setattr(profiling, "_MOST_UNREAD", 2)
+    monkeypatch.setattr(launcher, "_MOST_COMMANDS", 3)
+    monkeypatch.setattr(profiling, "MOST_QUEUED_PASSES", 4)
     with wk.profile() as p:
         second = wk.nmf(np.abs(X), 3, max_iter=12, tol=0)
     assert calls(p) == calls(expected)

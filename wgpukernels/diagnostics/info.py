@@ -5,10 +5,13 @@ from importlib.metadata import distributions
 
 from ..runtime.device import current_device, devices
 from ..runtime.limits import WORD, format_bytes
+from ..runtime.tuning_file import tuning_path
+
+_UNTUNED = "the defaults for this kind of adapter; `python -m wgpukernels tune` measures it"
 
 
 def info() -> int:
-    """List the adapters, and the versions in use."""
+    """List the adapters, and the versions and tuning in use."""
     found = [each for name in ("wgpukernels", "wgpu", "numpy") for each in list(distributions(name=name))[:1]]
     versions = ", ".join(f"{each.name} {each.version}" for each in found)
     print(f"{versions}; Python {platform.python_version()} on {platform.platform()}")
@@ -20,4 +23,8 @@ def info() -> int:
     print(
         f"* is in use: {limits.storage_bindings} storage bindings of {format_bytes(limits.page_words * WORD)}"
     )
+    budget = format_bytes(limits.memory_bytes) if limits.memory_bytes else "what the driver grants"
+    print(f"Memory budget: {budget}")
+    untuned = device.tuning is device.default_tuning
+    print(f"Tuning: {_UNTUNED if untuned else f'stored in {tuning_path(device.info)}'}")
     return 0

@@ -11,6 +11,7 @@ import wgpu
 
 from .adapters import Adapter, DeviceInfo, choose_adapter, find_adapters
 from .buffers import MAPPABLE, SMALL_TRANSFER_BYTES, BufferPool, Span
+from .default_tuning import default_tuning
 from .errors import DeviceError, Losable, device_errors
 from .host import discard_pages
 from .limits import MAX_DIM, WORD, Limits
@@ -18,7 +19,8 @@ from .mapping import Mapper
 from .pacing import Pace
 from .pipelines import CacheInfo, PipelineCache
 from .queue import Queue
-from .tuning import TILE_STEP, Tuning
+from .tuning import TILE_STEP
+from .tuning_file import stored_tuning
 
 TIMESTAMPS = "timestamp-query"
 # A copy is cut no finer than this many words.
@@ -46,7 +48,9 @@ class Device(Losable):
         super().__init__(handle)
         self.info = adapter.info
         self.limits = Limits.of(self.handle.limits, adapter.info.kind)
-        self.tuning = Tuning.for_adapter(adapter.info.kind, adapter.info.backend)
+        self.compiles_slowly = self.info.kind == "CPU"
+        self.default_tuning = default_tuning(self.info, slow_compiler=self.compiles_slowly)
+        self.tuning = stored_tuning(self.info) or self.default_tuning
         self.pipelines = PipelineCache(self.handle, self.limits)
         self.buffers = BufferPool(self.handle, self.limits)
         self.mapper = Mapper(self, spins=adapter.info.kind != "CPU")

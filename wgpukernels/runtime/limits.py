@@ -53,6 +53,11 @@ def _memory_budget(*, shared: bool) -> int | None:
     return int(physical * _MEMORY_SHARE) if shared and (physical := host_memory()) else None
 
 
+def _within(budget: int | None, parts: int, size: int) -> int:
+    """Give `size`, or a power of two that is at most this part of the budget."""
+    return min(size, 1 << max(budget // parts, _LEAST_CHUNK_BYTES).bit_length() - 1) if budget else size
+
+
 @dataclass(frozen=True)
 class Limits:
     """A device's budgets. A word is four bytes; a term is one feature of one pair.
@@ -67,41 +72,33 @@ class Limits:
     least_groups: int  # in a submission, to keep the cores busy
     shares_host_memory: bool
     memory_bytes: int | None  # with None, the driver refuses what does not fit
+    idle_bytes: int  # of freed memory that is kept for reuse
 
     @classmethod
     def of(cls, granted: Mapping[str, int], adapter_type: str) -> "Limits":
         """Derive the budgets from the limits that WebGPU granted."""
         binding = min(granted["max-storage-buffer-binding-size"], granted["max-buffer-size"], 2048 * MIB)
         shared = adapter_type != "DiscreteGPU"
+        budget = _memory_budget(shared=shared)
         return cls(
             page_words=binding // 256 * 256 // WORD,
             # Of Metal's 31 buffer slots, the parameters take one and wgpu keeps one for array lengths.
             storage_bindings=min(granted["max-storage-buffers-per-shader-stage"], 29),
             **_SCALES.get(adapter_type, _SCALES["IntegratedGPU"])._asdict(),
             shares_host_memory=shared,
-            memory_bytes=_memory_budget(shared=shared),
+            memory_bytes=budget,
+            idle_bytes=_within(budget, 4, 512 * MIB if shared else 2048 * MIB),
         )
-
-    def _within_memory(self, size: int, parts: int) -> int:
-        """Give `size`, or a power of two that is at most this part of the memory budget."""
-        if self.memory_bytes is None:
-            return size
-        return min(size, 1 << max(self.memory_bytes // parts, _LEAST_CHUNK_BYTES).bit_length() - 1)
 
     @cached_property
     def chunk_words(self) -> int:
         """The most that one working copy of an input may hold."""
-        return min(self.page_words, self._within_memory(256 * MIB, _CHUNKS_IN_MEMORY) // WORD)
+        return min(self.page_words, _within(self.memory_bytes, _CHUNKS_IN_MEMORY, 256 * MIB) // WORD)
 
     @cached_property
     def staging_words(self) -> int:
         """The most that crosses the bus in one piece."""
         return min(self.chunk_words, 32 * MIB // WORD)
-
-    @cached_property
-    def idle_bytes(self) -> int:
-        """The most freed memory that is kept for reuse."""
-        return self._within_memory(512 * MIB if self.shares_host_memory else 2048 * MIB, 4)
 
 
 def ceil_div(amount: int, unit: int) -> int:

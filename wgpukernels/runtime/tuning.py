@@ -121,22 +121,6 @@ class Tuning:
 
     elementwise_threads: int = 256
 
-    @classmethod
-    def for_adapter(cls, kind: str, backend: str) -> "Tuning":
-        # WebGPU does not say whether int8 products are native, and Apple's GPUs lack them.
-        if kind == "DiscreteGPU":
-            return cls(int8_prefilter=backend == "Vulkan")
-        if kind == "CPU":
-            return cls(
-                unrolled=False,
-                walk_unroll=2,
-                stream_queries=4,
-                rounding_terms=cls.rounding_terms // 16,
-                trial_terms=cls.trial_terms // 16,
-            )
-        # These two weigh arithmetic against a round trip, and an integrated GPU has less arithmetic.
-        return cls(rounding_terms=cls.rounding_terms // 16, trial_terms=cls.trial_terms // 16)
-
     def __post_init__(self) -> None:
         if fault := next(self._faults(), None):
             raise ValueError(f"invalid tuning: {fault}")
