@@ -87,6 +87,18 @@ def defaults(monkeypatch):
 
 
 @pytest.fixture
+def open_device(monkeypatch):
+    """Give a function that opens the adapter anew, as a new process would, and makes that device current."""
+
+    def opened(limits=None):
+        device = Device(find_adapters()[current_device().info.index], limits)
+        monkeypatch.setattr(device_module, "_current", device)
+        return device
+
+    return opened
+
+
+@pytest.fixture
 def tune(monkeypatch):
     """Give a function that changes fields of the current device's tuning for this test."""
 

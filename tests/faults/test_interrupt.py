@@ -36,6 +36,7 @@ def until_interrupted(call, kernels, pipe):
         if which.name in kernels and not launched:
             launched.append(which)
             pipe.send("compiled")
+        return pace
 
     Batch.launch = launch_and_tell
     signal.signal(signal.SIGINT, signal.default_int_handler)

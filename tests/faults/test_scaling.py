@@ -1,5 +1,6 @@
 """Ten times the job takes about ten times the work and memory. `bench/test_scaling.py` times the same."""
 
+import gc
 import tracemalloc
 from functools import partial
 
@@ -32,21 +33,22 @@ STREAMED = ["cdist", "knn, more rows", "topk", "sum"]
 
 def costs(call, device):
     """Give a call's dispatches and workgroups, and its peaks of device and host memory."""
-    pool, launch, take = BufferPool(device.handle, device.limits), Batch.launch, BufferPool.take
+    pool, launch, take = device.buffers, Batch.launch, BufferPool.take
     groups, in_use = [], [0]
 
     def counted_launch(batch, kernel, buffers, **arguments):
         groups.append(arguments["groups"])
-        launch(batch, kernel, buffers, **arguments)
+        return launch(batch, kernel, buffers, **arguments)
 
     def counted_take(*arguments):
         buffer = take(*arguments)
-        in_use[0] = max(in_use[0], sum(each.size for each in list(pool._lent.values())))
+        in_use[0] = max(in_use[0], pool.used_bytes - held)
         return buffer
 
     call()  # compiles
+    gc.collect()
+    held = pool.used_bytes
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(device, "buffers", pool)
         patch.setattr(Batch, "launch", counted_launch)
         patch.setattr(BufferPool, "take", counted_take)
         tracemalloc.start()

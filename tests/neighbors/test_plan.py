@@ -52,7 +52,7 @@ def job(
     bounds = [*range(0, rows, longest if resident else rows), rows]
     spec = resolve_metric(metric, options, [np.zeros((1, dim), dtype)])
     return Job(
-        spec, Partition(dim, bounds, longest, resident), limits, Tuning.for_adapter("DiscreteGPU", backend)
+        spec, Partition(dim, bounds, longest, resident), limits, Tuning(int8_prefilter=backend == "Vulkan")
     )
 
 

@@ -7,6 +7,11 @@ import pytest
 import wgpukernels as wk
 from tests.support import assert_distances, gaussian
 from wgpukernels.runtime import launcher, profiling
+from wgpukernels.runtime.commands import Dispatch, Resolve
+from wgpukernels.runtime.device import current_device
+from wgpukernels.runtime.launcher import Batch
+from wgpukernels.runtime.queue import Queue
+from wgpukernels.runtime.shaders import kernel
 
 X = gaussian(300, 20)
 
@@ -60,3 +65,27 @@ def test_an_error_ends_the_profile():
 def test_a_device_without_timestamps_says_so(defaults):
     with pytest.raises(wk.DeviceError, match="no timestamp queries"), wk.profile():
         wk.sum(X)
+
+
+def test_few_timed_passes_are_in_flight_and_stamps_are_resolved_after_them(monkeypatch):
+    """Metal allows 4,096 command buffers, and recent Macs resolve unfinished timestamps wrongly."""
+    queue, submit, queued, resolved = current_device().queue, Queue._submit, [], []
+
+    def watched(self, commands, *rest):
+        if any(isinstance(command, Resolve) for command in commands):
+            resolved.append(queue._ticks - queue._confirmed[0])
+            assert not any(isinstance(command, Dispatch) for command in commands)
+        receipt = submit(self, commands, *rest)
+        queued.append(queue._ticks - queue._confirmed[0])
+        return receipt
+
+    monkeypatch.setattr(Queue, "_submit", watched)
+    batch = Batch(current_device())
+    buffers = {name: batch.scratch(1).buffer for name in ("distances", "scores")}
+    with wk.profile() as p:
+        for _ in range(3000):
+            launched = kernel("neighbors/similarity", formula="1.0", threads=64)
+            batch.launch(launched, buffers, groups=1, params={"source_offset": 0, "offset": 0, "count": 1})
+        batch.submit()
+    assert calls(p) == {"similarity": 3000}
+    assert max(queued) <= 512 and set(resolved) == {0}

@@ -44,7 +44,7 @@ class Multiplier:
     def __init__(self, batch: Batch) -> None:
         self._batch = batch
         self._tiling = TileLoop.of(batch.tuning, PRODUCT, dim=0)  # the width changes nothing here
-        words = min(_BUSY_SQUARES * _SQUARE_SIDE**2, batch.device.limits.page_words)
+        words = min(_BUSY_SQUARES * _SQUARE_SIDE**2, batch.device.limits.chunk_words)
         self._partials = batch.scratch(words)
 
     def multiply(self, left: Matrix, right: Matrix, output: Buffer, *, adding: bool = False) -> Matrix:

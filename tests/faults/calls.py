@@ -1,0 +1,64 @@
+"""One call of each kind, and indexes to make them on, for tests that inject a fault at every step."""
+
+import dataclasses
+from functools import partial
+
+import numpy as np
+
+import wgpukernels as wk
+from tests.support import QUICK, gaussian
+from wgpukernels.index.vectors import encoded_rows
+
+X, MORE = gaussian(150, 8), gaussian(200, 8, 1)
+KINDS = {"flat": wk.FlatIndex, "hnsw": partial(wk.HNSWIndex, **QUICK)}
+
+CALLS = {
+    "to_device": lambda x: wk.to_device(x),
+    "cdist": lambda x: wk.cdist(x, x),
+    "pdist": lambda x: wk.pdist(x),
+    "squareform": lambda x: wk.squareform(wk.pdist(x)),
+    "cosine_similarity": lambda x: wk.cosine_similarity(x[0], x),
+    "normalize": lambda x: wk.normalize(x),
+    "similarity_scores": lambda x: wk.similarity_scores(x, "cosine"),
+    "topk": lambda x: wk.topk(x, 3)[1],
+    "filter_by_similarity": lambda x: wk.filter_by_similarity(x[0], 0.5),
+    "knn": lambda x: wk.knn(x[:3], x, 3).ids,
+    "radius_search": lambda x: wk.radius_search(x[:3], x, 1.5)[2],
+    "sum": lambda x: wk.sum(x),
+    "nmf": lambda x: wk.nmf(x, 2, max_iter=2).w,
+}
+INDEX_CALLS = {
+    "add a few": lambda index: index.add(MORE[:3], [1, 500, 501], replace=True),
+    "add resident": lambda index: index.add(wk.to_device(MORE[:3])),
+    "add many": lambda index: index.add(MORE),
+    "compact": lambda index: index.compact(),
+    "search": lambda index: index.search(MORE[:3], 5),
+    "search one": lambda index: index.search(MORE[0], 5),
+    "search allowed": lambda index: index.search(MORE[:3], 5, allow=range(20)),
+}
+
+
+def sample_index(kind, *options, **named):
+    """It has a removed row and room to grow, so a few more rows change its links in place."""
+    index = KINDS[kind](8, *options, **named)
+    index.add(X[:-1])
+    index.add(X[-1])
+    index.remove(0)
+    return index
+
+
+def assert_state(index, expected):
+    state = index.__getstate__()
+    assert state.keys() == expected.keys()
+    for name, array in state.items():
+        np.testing.assert_array_equal(array, expected[name], err_msg=name)
+
+
+def assert_copy_is_the_devices(index):
+    contents = index._contents
+    rows = np.arange(contents.rows.count)
+    resident = encoded_rows(dataclasses.replace(contents.rows, host=None), rows)
+    np.testing.assert_array_equal(encoded_rows(contents.rows, rows), resident)
+    if isinstance(index, wk.HNSWIndex):
+        for kept, links in zip(contents.host_links.layers(), contents.links.download(), strict=True):
+            np.testing.assert_array_equal(kept, links)

@@ -1,0 +1,180 @@
+"""`python -m wgpukernels tune`, its file, and the tunings of devices that have none."""
+
+import json
+import sys
+from dataclasses import asdict, fields, replace
+
+import numpy as np
+import pytest
+
+import wgpukernels as wk
+from tests.runtime.test_tuning import check_distances, check_graph, check_search
+from wgpukernels.__main__ import main
+from wgpukernels.diagnostics import tuner, workloads
+from wgpukernels.diagnostics.tuner import Stage, Tuner
+from wgpukernels.diagnostics.workloads import Workload, Workloads
+from wgpukernels.runtime.adapters import DeviceInfo
+from wgpukernels.runtime.default_tuning import default_tuning
+from wgpukernels.runtime.device import current_device
+from wgpukernels.runtime.tuning import Tuning
+from wgpukernels.runtime.tuning_file import encoded, stored_tuning, tuning_path
+
+TUNED = Tuning(light_threads=(4, 8), few_queries=9)
+
+
+@pytest.fixture
+def path(tmp_path, monkeypatch):
+    monkeypatch.setenv("WGPUKERNELS_TUNING", str(tmp_path / "new folder" / "tuning.json"))
+    return tmp_path / "new folder" / "tuning.json"
+
+
+def run(command, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["wgpukernels", command])
+    return main()
+
+
+@pytest.fixture
+def made_up(monkeypatch):
+    """One stage, where fewer `few_queries` are faster, but 2 gives a wrong answer and 1 does not compile."""
+
+    def call():
+        if (few := current_device().tuning.few_queries) == 1:
+            raise wk.DeviceError("the GPU could not compile\nsource")
+        clock[0] += few
+        return few
+
+    clock, workload = [0.0], Workload("made up", call, lambda few: few != 2)
+    stage = Stage(lambda _: workload, [[{"few_queries": few} for few in (64, 8, 2, 1, 16, -1)]])
+    monkeypatch.setattr(tuner, "STAGES", (stage,))
+    monkeypatch.setattr(tuner.time, "perf_counter", lambda: clock[0] + tuner.time.monotonic())
+    monkeypatch.setattr(Tuner, "_sized", lambda _: None)
+
+
+def test_the_fastest_right_candidate_is_stored_and_then_used(made_up, path, open_device, monkeypatch, capsys):
+    assert run("info", monkeypatch) == 0
+    assert "Tuning: the defaults" in capsys.readouterr().out
+    assert run("tune", monkeypatch) == 0
+    out, bar = capsys.readouterr()
+    assert "4.00x" in out and "few_queries=8" in out and str(path) in out and "candidates" in bar
+    assert "2}: made up gave a wrong answer" in out and "1}: the GPU could not compile\n" in out
+    assert open_device().tuning.few_queries == 8
+    assert run("info", monkeypatch) == 0
+    assert f"Tuning: stored in {path}" in capsys.readouterr().out
+
+
+def test_other_devices_entries_and_other_files_are_kept(made_up, path, monkeypatch):
+    path.parent.mkdir()
+    path.write_text("someone's notes")
+    other = current_device().info._replace(name="another card")
+    assert run("tune", monkeypatch) == 0
+    assert path.with_name("tuning.json.old").read_text() == "someone's notes"
+    path.write_bytes(encoded([], other, TUNED))
+    assert run("tune", monkeypatch) == 0
+    assert asdict(stored_tuning(other)) == asdict(TUNED)
+    assert stored_tuning(current_device().info).few_queries == 8
+
+
+def test_a_path_that_cannot_be_written_fails_at_once(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("WGPUKERNELS_TUNING", str(tmp_path))
+    monkeypatch.setattr(Tuner, "run", lambda *_: pytest.fail("it measured"))
+    assert run("tune", monkeypatch) == 1
+    assert "must name a regular file" in capsys.readouterr().err
+
+
+def test_each_adapter_driver_and_version_has_its_own_file(monkeypatch):
+    monkeypatch.delenv("WGPUKERNELS_TUNING")
+    info = current_device().info
+    paths = {tuning_path(info._replace(**{name: "other"})) for name in ("name", "backend", "driver")}
+    paths |= {tuning_path(info), tuning_path(info._replace(index=7))}
+    monkeypatch.setattr("wgpukernels.runtime.tuning_file.__version__", "9")
+    assert len(paths | {tuning_path(info)}) == 5
+
+
+def changed(part, **values):
+    def change(good):
+        contents = json.loads(good)
+        contents["tunings"][0][part] |= values
+        return json.dumps(contents).encode()
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("damage", "reason"),
+    [
+        (lambda good: good[:-40], "damaged"),
+        (lambda good: b"", "damaged"),
+        (lambda good: b"\xff\x00\xfe" * 9, "damaged"),
+        (lambda good: b"[" * 100_000, "damaged"),
+        (lambda good: b"[1]", "not a tuning file"),
+        (lambda good: b'{"format": "wgpukernels tuning", "tunings": [3]}', "not a tuning file"),
+        (changed("for", driver="older"), "another adapter, driver or version"),
+        (changed("for", version="0.0.1"), "another adapter, driver or version"),
+        (changed("tuning", tile_height=48), "tile_height must be in"),
+        (changed("tuning", unrolled="yes"), "unrolled must be"),
+        (changed("tuning", selection_shapes=[[1]]), "SelectionShape"),
+        (changed("tuning", selection_shapes=3), "int"),
+        (changed("tuning", colour=3), "damaged"),
+    ],
+)
+def test_a_damaged_or_foreign_file_is_ignored_with_a_warning(damage, reason, path, open_device):
+    path.parent.mkdir()
+    path.write_bytes(damage(encoded([], current_device().info, TUNED)))
+    with pytest.warns(UserWarning, match=f"ignoring the tuning file .*tuning.json: .*{reason}"):
+        device = open_device()
+    assert device.tuning is device.default_tuning
+
+
+def test_the_candidates_name_real_fields():
+    named = {name for stage in tuner.STAGES for group in stage.groups for each in group for name in each}
+    assert named < {field.name for field in fields(Tuning)}
+
+
+@pytest.mark.parametrize("name", ["cdist", "knn", "topk"])
+def test_the_workloads_notice_a_wrong_answer(name, monkeypatch):
+    def made():
+        sized = Workloads(0, current_device().limits)
+        return {
+            "cdist": lambda: sized.matrix("cosine"),
+            "knn": lambda: sized.search("", 1),
+            "topk": sized.selection,
+        }[name]()
+
+    workload = made()
+    assert workload.is_right(workload.call())
+    monkeypatch.setattr(workloads, "to_device", lambda x: wk.to_device(x + np.float32(0.01) * np.roll(x, 1)))
+    workload = made()
+    assert not workload.is_right(workload.call())
+
+
+@pytest.mark.slow
+def test_every_stage_runs(path, monkeypatch, capsys):
+    shortened = [stage._replace(groups=[stage.groups[-1][-1:]]) for stage in tuner.STAGES]
+    monkeypatch.setattr(tuner, "STAGES", shortened)
+    monkeypatch.setattr("wgpukernels.diagnostics.tune._SEARCH_SECONDS", 600)
+    assert run("tune", monkeypatch) == 0
+    out = capsys.readouterr().out
+    assert out.count("x |") == len(shortened) and "rejected" not in out
+    assert stored_tuning(current_device().info)
+
+
+def untuned(name, backend="Vulkan", kind="IntegratedGPU", slow_compiler=False):
+    return default_tuning(DeviceInfo(0, name, backend, kind, ""), slow_compiler=slow_compiler)
+
+
+def test_defaults_follow_the_vendor_and_the_compiler():
+    assert asdict(untuned("NVIDIA H100", kind="DiscreteGPU")) == asdict(
+        replace(Tuning(), int8_prefilter=True)
+    )
+    assert untuned("Apple M2", "Metal").light_threads == (8, 16)
+    assert untuned("Intel(R) Iris(R) Xe Graphics").tile_height == 32
+    assert untuned("AMD Radeon 780M (RADV PHOENIX)").unrolled
+    assert not untuned("AMD Radeon 780M", "D3D12", slow_compiler=True).unrolled
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["Apple M2", "Intel(R) UHD Graphics 630"])
+def test_a_vendors_defaults_give_right_answers(name, monkeypatch):
+    monkeypatch.setattr(current_device(), "tuning", untuned(name))
+    for check in (check_distances, check_search, check_graph):
+        check()
