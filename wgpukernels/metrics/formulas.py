@@ -110,7 +110,7 @@ JENSEN_SHANNON = Formula(
 HAMMING = Formula(
     LABEL,
     "sum + f32(a != b)",
-    "ratio(u32(sum), params.dim, from_bits(NAN_BITS))",
+    "nan_if(params.dim == 0u, ratio(u32(sum), params.dim))",
     cost=3,
     search_finish=_ZERO_IF_UNDEFINED,
 )

@@ -64,7 +64,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         }
     }
     for (var missing = hits + thread; missing < params.k; missing += THREADS) {
-        store(query, missing, vec2u(NONE), INF_BITS);
+        store(query, missing, vec2u(NONE), hidden(INF_BITS));
     }
 
     if thread == 0u {

@@ -1,4 +1,8 @@
 // Floats by their bits. Drivers fold `x != x`, drop NaN in min and max, and may flush denormals.
+//
+// Metal's fast-math also assumes that no float is NaN or infinite. It deletes such a constant, even one written as
+// bits, and a test for one. So INF_BITS and NAN_BITS become values only through `hidden`, and a float's bits are
+// compared with them only through `magnitude` or `hidden`.
 
 const SIGN_BIT = 0x80000000u;
 const INF_BITS = 0x7f800000u;
@@ -14,14 +18,31 @@ struct Split {
     low: vec4f,
 }
 
-// Orders as |x| does, with NaN above infinity.
-fn magnitude(x: f32) -> u32 {
-    return bitcast<u32>(x) & ~SIGN_BIT;
+// The same bits, of which the compiler then knows nothing.
+fn hidden(bits: u32) -> u32 {
+    return bits ^ params.zero;
 }
 
-// A function, because a constant expression may not be NaN or infinite.
+// ~SIGN_BIT. Hiding a mask, unlike a value, adds no work to a loop. The shift shows the compiler the result's range.
+fn magnitude_mask() -> u32 {
+    return hidden(0xffffffffu) >> 1u;
+}
+
+// Orders as |x| does, with NaN above infinity.
+fn magnitude(x: f32) -> u32 {
+    return bitcast<u32>(x) & magnitude_mask();
+}
+
 fn from_bits(bits: u32) -> f32 {
     return bitcast<f32>(bits);
+}
+
+fn nan_if(condition: bool, otherwise: f32) -> f32 {
+    return from_bits(select(bitcast<u32>(otherwise), hidden(NAN_BITS), condition));
+}
+
+fn inf_if(condition: bool, otherwise: f32) -> f32 {
+    return from_bits(select(bitcast<u32>(otherwise), hidden(INF_BITS), condition));
 }
 
 fn is_normal(x: f32) -> bool {
@@ -41,7 +62,7 @@ fn mantissa(x: f32) -> f32 {
 fn times_pow2(x: f32, power: i32) -> f32 {
     let bits = bitcast<u32>(x);
     let moved = exponent(x) + power;
-    let saturated = (bits & SIGN_BIT) | select(0u, INF_BITS, moved > 0);
+    let saturated = (bits & SIGN_BIT) | select(0u, hidden(INF_BITS), moved > 0);
     let scaled = select(saturated, bits + (bitcast<u32>(power) << 23u), moved >= -126 && moved <= 127);
     return select(x, bitcast<f32>(scaled), is_normal(x));
 }

@@ -45,7 +45,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 {% endfor %}
 {% call results.each_row(tiling) %}
 {{ groups.find_least(tiling.tile) }}
-        let bound = select(from_bits(NAN_BITS), conclude(least, row_stats, worst), (row_stats.flags | worst.flags) == 0u);
+        let bound = nan_if((row_stats.flags | worst.flags) != 0u, conclude(least, row_stats, worst));
 {{ groups.store("bound") -}}
 {% endcall %}
 }

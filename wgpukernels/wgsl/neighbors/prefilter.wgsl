@@ -24,6 +24,6 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         least = conclude(least, row_stats, group_stats);
         let stats = row_stats | group_stats;
         let suspect = (stats & UNTRUSTED) != 0u{{ " || may_have_underflowed(least, stats)" if tiling.formula.rescue }};
-{{ groups.store("select(least, from_bits(NAN_BITS), suspect)") -}}
+{{ groups.store("nan_if(suspect, least)") -}}
 {% endcall %}
 }

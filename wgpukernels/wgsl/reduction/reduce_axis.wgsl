@@ -48,7 +48,7 @@ fn load_shrunk(at: u32) -> Total {
 fn write(at: u32, walk: Walk) {
     var sum = total_by_load(walk);
     var shrunk = scaled(sum, SHRINK);
-    if (sum & ~SIGN_BIT) >= INF_BITS {
+    if magnitude(from_bits(sum)) >= INF_BITS {
         shrunk = total_by_load_shrunk(walk);
         sum = scaled(shrunk, -SHRINK);
     }

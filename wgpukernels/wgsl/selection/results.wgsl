@@ -51,7 +51,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         return;
     }
     let at = place + rank;
-    atomicStore(&results[2u * params.hits + at], select(bits_of(entry.x ^ params.flip), INF_BITS, missing));
+    atomicStore(&results[2u * params.hits + at], select(bits_of(entry.x ^ params.flip), hidden(INF_BITS), missing));
     if missing {
         store_id(at, vec2u(NONE));
         return;

@@ -16,7 +16,7 @@ fn emit(query: u32, slot: u32, distance: f32, stats: u32) {
     let places = row_places(query);
     if is_stored(places, row_at(slot)) {
         let flagged = FLAG_NOT_FINITE & ((stats & NOT_FINITE) != 0u);
-        output[params.offset + places.start + row_at(slot)] = select(distance, from_bits(NAN_BITS), flagged);
+        output[params.offset + places.start + row_at(slot)] = nan_if(flagged, distance);
     }
 }
 

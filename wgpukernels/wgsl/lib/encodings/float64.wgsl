@@ -39,7 +39,7 @@ fn narrowed(values: Doubles) -> vec4u {
     let denormal = digits >> min(REBIAS + 1u - biased, vec4u(31u));
     let is_nan = ((values.high & vec4u(~SIGN_BIT)) | min(values.low, vec4u(1u))) > vec4u(0x7ff00000u);
     var size = select(denormal, truncated(values) + carries(values), biased > vec4u(REBIAS));
-    size = select(size, select(vec4u(INF_BITS), vec4u(NAN_BITS), is_nan), biased > vec4u(REBIAS + 254u));
+    size = select(size, select(vec4u(hidden(INF_BITS)), vec4u(hidden(NAN_BITS)), is_nan), biased > vec4u(REBIAS + 254u));
     return size | (values.high & vec4u(SIGN_BIT));
 }
 

@@ -1,12 +1,12 @@
 // Functions that any formula may call. The formula's declaration defines `WEIGHTED`.
 
 fn cosine_distance(similarity: f32, stats: u32) -> f32 {
-    return select(clamp(1.0 - similarity, 0.0, 2.0), from_bits(NAN_BITS), (stats & NO_DIRECTION) != 0u);
+    return nan_if((stats & NO_DIRECTION) != 0u, clamp(1.0 - similarity, 0.0, 2.0));
 }
 
 fn cosine_score(similarity: f32, stats: u32, invalid: f32) -> f32 {
     let score = select(clamp(similarity, -1.0, 1.0), invalid, (stats & NO_DIRECTION) != 0u);
-    return select(score, from_bits(NAN_BITS), (stats & NOT_FINITE) != 0u);
+    return nan_if((stats & NOT_FINITE) != 0u, score);
 }
 
 // Whether a cosine distance could be all rounding error.
@@ -54,7 +54,7 @@ fn unless_degenerate(peak: f32, distance: f32) -> f32 {
 
 // Weights can make a sum of powers negative or not finite, whatever the peak. The distance is then NaN or inf.
 fn unless_bad_weights(sum: f32, distance: f32) -> f32 {
-    let bits = bitcast<u32>(sum);
-    return select(distance, from_bits(min(bits, NAN_BITS)), WEIGHTED && bits >= INF_BITS);
+    let bits = hidden(bitcast<u32>(sum));
+    return from_bits(select(bitcast<u32>(distance), min(bits, hidden(NAN_BITS)), WEIGHTED && bits >= INF_BITS));
 }
 

@@ -2,28 +2,28 @@
 
 // part / whole for 0 < part <= whole <= 2^25, correctly rounded so that equal ratios are bit-equal.
 // GPU division is a few ulp off; the exact remainder, small enough to survive wrapping, says how many.
-fn ratio(part: u32, whole: u32, if_empty: f32) -> f32 {
+fn ratio(part: u32, whole: u32) -> f32 {
     let guess = f32(part) / f32(whole);
     let digits = (bitcast<u32>(guess) & MANTISSA_MASK) | SMALLEST_NORMAL_BITS;
     let shift = u32(23 - exponent(guess));
     let remainder = bitcast<i32>(((part << 16u) << ((shift - 16u) & 31u)) - digits * whole);
     let ulps = i32(round(f32(remainder) / f32(whole)));
     let rounded = bitcast<f32>(bitcast<i32>(guess) + ulps);
-    return select(select(rounded, 0.0, part == 0u), if_empty, whole == 0u);
+    return select(rounded, 0.0, part == 0u);
 }
 
 // x / y * 2^power, correctly rounded. Dividing the mantissas also works where 1 / y would be denormal.
 fn scaled_quotient(x: f32, y: f32, power: i32) -> f32 {
     let digits = (bitcast<vec2u>(vec2f(x, y)) & vec2u(MANTISSA_MASK)) | vec2u(SMALLEST_NORMAL_BITS);
     let doubled = u32(digits.x > digits.y);
-    let size = ratio(digits.x, digits.y << doubled, 0.0);
+    let size = ratio(digits.x, digits.y << doubled);
     let sign = (bitcast<u32>(x) ^ bitcast<u32>(y)) & SIGN_BIT;
     let scaled = bitcast<u32>(times_pow2(size, exponent(x) - exponent(y) + i32(doubled) + power));
     let zero = vec2u(magnitude(x), magnitude(y)) < vec2u(SMALLEST_NORMAL_BITS);
     let infinite = vec2u(magnitude(x), magnitude(y)) == vec2u(INF_BITS);
     let undefined = all(zero) || all(infinite) || max(magnitude(x), magnitude(y)) > INF_BITS;
-    let bits = select(select(scaled, INF_BITS, zero.y || infinite.x) | sign, 0u, zero.x || infinite.y);
-    return from_bits(select(bits, NAN_BITS, undefined));
+    let bits = select(select(scaled, hidden(INF_BITS), zero.y || infinite.x) | sign, 0u, zero.x || infinite.y);
+    return nan_if(undefined, from_bits(bits));
 }
 
 fn quotient(x: f32, y: f32) -> f32 {
@@ -119,6 +119,6 @@ fn jensen_shannon_term(a: f32, b: f32) -> f32 {
 }
 
 fn jensen_shannon_distance(sum: f32, stats: u32) -> f32 {
-    return select(root(0.5 * sum), from_bits(INF_BITS), (stats & NO_DIRECTION) != 0u);
+    return inf_if((stats & NO_DIRECTION) != 0u, root(0.5 * sum));
 }
 

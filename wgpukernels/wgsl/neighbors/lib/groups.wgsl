@@ -46,6 +46,6 @@ fn conclude(least: f32, row_stats: u32, column_stats: u32) -> f32 {
 {% macro store(value) %}
         if row < params.rows {
             let at = (row * params.tile_columns + tile_column) * ACROSS + across;
-            minima[at] = select(from_bits(INF_BITS), {{ value }}, column0 < params.columns);
+            minima[at] = inf_if(column0 >= params.columns, {{ value }});
         }
 {% endmacro %}

@@ -19,12 +19,13 @@ fn divergence(bare_v: f32, bare_w: f32, epsilon: f32) -> f32 {
     let apart = fma(shrunk(v), fma(octaves, 0.69314718, -1.0), shrunk(w));
 
     var term = select(apart, close, (share > -0.66) & (share < 0.4));
-    term = select(term, from_bits(INF_BITS), magnitude(w) < SMALLEST_NORMAL_BITS);
+    term = inf_if(magnitude(w) < SMALLEST_NORMAL_BITS, term);
     term = select(term, shrunk(w), magnitude(v) < SMALLEST_NORMAL_BITS);
-    return select(from_bits(NAN_BITS), term, in_domain(bare_v) & in_domain(bare_w));
+    return nan_if(!(in_domain(bare_v) & in_domain(bare_w)), term);
 }
 
 fn in_domain(x: f32) -> bool {
-    return (bitcast<u32>(x) < INF_BITS) | (bitcast<u32>(x) == SIGN_BIT);
+    let bits = hidden(bitcast<u32>(x));
+    return (bits < INF_BITS) | (bits == SIGN_BIT);
 }
 

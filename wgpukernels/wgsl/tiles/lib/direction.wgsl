@@ -13,10 +13,11 @@ fn lane_squares() -> vec4f {
 // Gives the row's stats. `squares` is this lane's share of the squared norm.
 fn write_direction(peak: u32, squares: vec4f) -> u32 {
     let squared_norm = row_sum(squares);
-    let directed = peak < INF_BITS && squared_norm > 0.0;
+    // Weights that are all zero make the norm NaN.
+    let directed = peak < INF_BITS && magnitude(squared_norm) - 1u < INF_BITS;
     let inverse_norm = select(0.0, inverseSqrt(squared_norm), directed);
     for (var k = lane; writes_at(k); k += STRIDE) {
-        write_step(k, select(vec4u(NAN_BITS), bitcast<vec4u>(unscaled(k) * inverse_norm), peak < INF_BITS));
+        write_step(k, select(vec4u(hidden(NAN_BITS)), bitcast<vec4u>(unscaled(k) * inverse_norm), peak < INF_BITS));
     }
     return (range_flags(peak, 0u) & NOT_FINITE) | select(NO_DIRECTION, 0u, directed);
 }

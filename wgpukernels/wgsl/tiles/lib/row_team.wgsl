@@ -83,7 +83,7 @@ fn load(first: u32) -> vec4u {
 }
 
 fn magnitudes(bits: vec4u) -> vec4u {
-    return bits & vec4u(~SIGN_BIT);
+    return bits & vec4u(magnitude_mask());
 }
 
 fn are_true(first: u32) -> vec4<bool> {

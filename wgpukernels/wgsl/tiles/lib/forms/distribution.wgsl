@@ -14,7 +14,7 @@ fn pack_row() -> u32 {
         // Dividing by an infinite sum leaves NaN for each inf and zero elsewhere.
         let undefined = in_row(k) & (vec4(peak > INF_BITS) | (load(k) == vec4u(INF_BITS)));
         let probabilities = select(vec4f(), rescale(load(k), peak) * inverse_total, flags == 0u);
-        write_step(k, select(bitcast<vec4u>(probabilities), vec4u(NAN_BITS), undefined));
+        write_step(k, select(bitcast<vec4u>(probabilities), vec4u(hidden(NAN_BITS)), undefined));
     }
     return flags;
 }
