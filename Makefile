@@ -1,8 +1,9 @@
 PYTHON ?= python3
+CLANG ?= clang-22
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest
 
-.PHONY: demo test test-slow lint shaders bench compiler
+.PHONY: demo test test-slow lint shaders fast-math bench compiler
 
 demo: .venv/.with-nothing
 	@sh .ci/ensure-driver
@@ -22,9 +23,19 @@ lint: .venv/.with-lint
 	$(BIN)/mypy
 
 # Checks the shaders that a test run saved: see .ci/run.
-shaders:
+shaders: fast-math
+	$(BIN)/python .ci/shaders/naga_versions.py
+	find build/shaders -name '*.wgsl' | xargs -P 2 -n 200 node .ci/shaders/check.mjs
+
+# Runs the tests of NaN, inf and exact differences on kernels that clang has optimised as Metal would.
+fast-math: .venv/.with-test .ci/shaders/node_modules/.installed
+	@sh .ci/ensure-driver
+	@command -v $(CLANG) >/dev/null || sh .ci/apt-install $(CLANG)
+	CLANG=$(CLANG) PYTHONPATH=.ci/shaders/fast_math $(PYTEST) -n 2 -p plugin @.ci/shaders/fast_math/cases.txt
+
+.ci/shaders/node_modules/.installed: .ci/shaders/package.json
 	cd .ci/shaders && npm install --no-package-lock --ignore-scripts --no-audit --no-fund
-	node .ci/shaders/check.mjs build/shaders
+	@touch $@
 
 bench: .venv/.with-bench
 	@sh .ci/ensure-driver

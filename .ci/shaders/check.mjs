@@ -1,22 +1,29 @@
-// Builds each saved shader with Tint, and translates it to MSL and HLSL with naga. No GPU is needed.
+// Builds each shader that is named with Tint, and translates it to MSL and HLSL with naga. No GPU is needed.
 // Tint rejects what naga lets through: barriers in non-uniform control flow, infinite constants, and
 // more workgroup memory or threads than WebGPU's defaults.
-import { readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
-import { translate } from "naga-wasm";
+import { readFileSync } from "node:fs";
+import { parseWgsl, validate, writeHlsl, writeMsl } from "naga-wasm";
 import { create } from "webgpu";
 
-const folder = process.argv[2];
-const files = readdirSync(folder);
+const files = process.argv.slice(2);
 const gpu = create(["backend=null"]);
 const adapter = await gpu.requestAdapter();
 // A graph's pages take as many bindings as the device has. Every other limit is the default.
 const { maxStorageBuffersPerShaderStage } = adapter.limits;
 const device = await adapter.requestDevice({ requiredLimits: { maxStorageBuffersPerShaderStage } });
 
+function translate(source) {
+  const module = parseWgsl(source);
+  const info = validate(module);
+  writeMsl(module, info, { langVersion: [2, 4] });
+  writeHlsl(module, info, { shaderModel: "5_1" }); // for FXC
+  writeHlsl(module, info, { shaderModel: "6_0" }); // for DXC
+  info.free();
+  module.free();
+}
+
 async function check(source) {
-  translate({ from: "wgsl", to: "msl", source, options: { langVersion: [2, 4] } });
-  translate({ from: "wgsl", to: "hlsl", source, options: { shaderModel: "5_1" } });
+  translate(source);
   const module = device.createShaderModule({ code: source });
   const { messages } = await module.getCompilationInfo();
   if (messages.length) {
@@ -30,7 +37,7 @@ async function check(source) {
 let failures = 0;
 for (const file of files) {
   try {
-    await check(readFileSync(join(folder, file), "utf8"));
+    await check(readFileSync(file, "utf8"));
   } catch (error) {
     failures++;
     console.error(`${file}: ${error.formatted ?? error.message}`);
