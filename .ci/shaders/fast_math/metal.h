@@ -129,7 +129,7 @@ static uint current, running;
 static void threadgroup_barrier(mem_flags) { pass(threads[current], scheduler); }
 }
 
-using metal::float2, metal::uint2;
+using metal::float2, metal::uint2, metal::uint3;
 using half2 = metal::vec<_Float16, 2>;
 using packed_char4 = metal::vec<signed char, 4>;
 
@@ -139,14 +139,15 @@ struct Memory {
 };
 
 // plugin.py appends this function, which calls the kernel.
-static void invoke(metal::uint3 group, metal::uint index, Memory* memory);
+static void invoke(uint3 group, uint3 grid, unsigned index, Memory* memory);
 
 extern "C" void dispatch(unsigned width, unsigned height, unsigned size, Memory* memory) {
     using namespace metal;
     static char stacks[256][1 << 16];
-    static uint3 group;
+    static uint3 group, grid;
     static Memory* bound;
     bound = memory;
+    grid = uint3(width, height, 1u);
     for (current = 0; current < size; current++) {
         ucontext_t start;
         getcontext(&start);
@@ -154,7 +155,7 @@ extern "C" void dispatch(unsigned width, unsigned height, unsigned size, Memory*
         makecontext(&start, [] {
             for (;; running--) {
                 pass(threads[current], scheduler);
-                invoke(group, current, bound);
+                invoke(group, grid, current, bound);
             }
         }, 0);
         if (!_setjmp(scheduler)) setcontext(&start);

@@ -18,9 +18,9 @@ from typing import Any, NamedTuple
 
 import pytest
 from wgpu import BufferUsage
-from wgpu.backends.wgpu_native import GPUCommandEncoder, GPUDevice
+from wgpu.backends.wgpu_native import GPUDevice
 
-from wgpukernels.runtime import launcher
+from wgpukernels.runtime.native import Encoder
 
 HERE = Path(__file__).parent
 _OPTIMISE = (
@@ -29,7 +29,11 @@ _OPTIMISE = (
 _FAST_MATH_MARKS = re.compile(
     r' (fast|nnan|ninf|nsz|arcp|afn|reassoc)\b|nofpclass\(.*?\)|"[\w-]+-fp-math"="true"'
 )
-_BUILTINS = {"threadgroup_position_in_grid": "group", "thread_index_in_threadgroup": "index"}
+_BUILTINS = {
+    "threadgroup_position_in_grid": "group",
+    "threadgroups_per_grid": "grid",
+    "thread_index_in_threadgroup": "index",
+}
 _WORKGROUP_BYTES = 1 << 15
 
 
@@ -93,11 +97,12 @@ def _compile(wgsl: str) -> Program:
         else:
             builtin = re.findall(r"\[\[(\w+)\]\]", parameter)[0]
             arguments.append(_BUILTINS[builtin])
-    call = f"void invoke(metal::uint3 group, uint index, Memory* memory) {{ main_({', '.join(arguments)}); }}"
-    return Program(_build(_as_cpp(msl) + call), int(threads), slots)
+    call = f"main_({', '.join(arguments)});"
+    invoke = f"void invoke(uint3 group, uint3 grid, uint index, Memory* memory) {{ {call} }}"
+    return Program(_build(_as_cpp(msl) + invoke), int(threads), slots)
 
 
-def _dispatch(_: Any, pipeline: Any, group: Any, grid: tuple[int, int]) -> None:
+def _dispatch(_: Any, pipeline: Any, group: Any, width: int, height: int) -> None:
     library, threads, slots = _compile(pipeline.compute["module"].code)
     queue = group.device.queue
     buffers = {entry["binding"]: entry["resource"] for entry in group.entries}
@@ -105,7 +110,7 @@ def _dispatch(_: Any, pipeline: Any, group: Any, grid: tuple[int, int]) -> None:
         bytearray(_WORKGROUP_BYTES if slot is None else queue.read_buffer(buffers[slot])) for slot in slots
     ]
     addresses = [ctypes.addressof(ctypes.c_char.from_buffer(each)) for each in memory]
-    library.dispatch(*grid, threads, (ctypes.c_void_p * len(addresses))(*addresses))
+    library.dispatch(width, height, threads, (ctypes.c_void_p * len(addresses))(*addresses))
     for slot, contents in zip(slots, memory, strict=True):
         if slot is not None:
             queue.write_buffer(buffers[slot], 0, contents)
@@ -119,20 +124,21 @@ def _description(device: Any, **given: Any) -> SimpleNamespace:
 
 def _at_once(encode: Callable[..., None]) -> Callable[..., None]:
     def submit(encoder: Any, *arguments: Any) -> None:
-        alone = encoder._device.create_command_encoder()
+        device = encoder._owner._device
+        alone = Encoder(device)
         encode(alone, *arguments)
-        encoder._device.queue.submit([alone.finish()])
+        device.queue.submit([alone.finish()])
 
     return submit
 
 
 def pytest_configure() -> None:
     patch = pytest.MonkeyPatch().setattr
-    patch(launcher, "dispatch", _dispatch)
+    patch(Encoder, "dispatch", _dispatch)
     for name in ("create_shader_module", "create_compute_pipeline", "create_bind_group"):
         patch(GPUDevice, name, _description)
-    for name in ("copy_buffer_to_buffer", "clear_buffer"):
-        patch(GPUCommandEncoder, name, _at_once(getattr(GPUCommandEncoder, name)))
+    for name in ("copy", "clear"):
+        patch(Encoder, name, _at_once(getattr(Encoder, name)))
     create_buffer = GPUDevice.create_buffer
 
     def create_readable(device: Any, *, usage: int, **others: Any) -> Any:
