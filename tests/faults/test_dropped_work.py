@@ -168,6 +168,15 @@ def test_only_arrays_from_then_on_are_refused_and_for_good():
     assert_distances(wk.cdist(before, before, out=stale), unit, unit, "euclidean")
 
 
+def test_a_download_alone_is_not_answered_by_the_one_before():
+    first, second = wk.to_device(X), wk.to_device(-X)
+    for _ in range(2):
+        np.asarray(first)
+    with dropping_submission(0), DROPPED():
+        np.asarray(second)
+    np.testing.assert_array_equal(second, -X)
+
+
 def test_a_large_stale_array_is_not_mapped_either():
     x = wk.to_device(gaussian(600, 600))
     with dropping_submission(0):

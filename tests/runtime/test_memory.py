@@ -61,7 +61,7 @@ def test_what_must_stay_on_the_device_is_refused_past_it(budgeted):
     with pytest.raises(wk.DeviceError, match=r"9\.8 MiB.*budget is 8\.0 MiB \(WGPUKERNELS_MEMORY"):
         wk.to_device(np.tile(x, (4, 1)))
     index.add(x)
-    held = [wk.to_device(x), wk.to_device(x)]
+    held = [wk.to_device(x), wk.to_device(x[:10_000])]
     for call in (wk.to_device, index.add):
         with pytest.raises(wk.DeviceError, match=r"is in use, and the budget is 8\.0 MiB"):
             call(x)

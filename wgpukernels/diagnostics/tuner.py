@@ -11,7 +11,7 @@ from ..runtime.default_tuning import ROUND_TRIP_FIELDS
 from ..runtime.device import Device
 from ..runtime.errors import DeviceError, DeviceLostError
 from ..runtime.tuning import Tuning
-from .workloads import Workload, Workloads
+from .workloads import Workload, Workloads, round_trip_workload
 
 Fields = dict[str, Any]
 
@@ -22,7 +22,7 @@ _WORKLOAD_SECONDS = 0.05
 # An idle card runs at a fraction of its clock, and takes about half of this to speed up.
 _TIMING_SECONDS = 0.3
 # What the tile loop does in one round trip on the H100, for which the default crossovers were measured.
-_H100_ROUND_TRIP_TERMS = 1 << 31
+_H100_ROUND_TRIP_TERMS = 1 << 32
 
 
 def _tiles(side: int, heavy: tuple[int, int], *lights: tuple[int, int]) -> list[Fields]:
@@ -123,7 +123,7 @@ class Tuner:
             terms, before = rate * _WORKLOAD_SECONDS, terms
             if terms < 2 * before:
                 break
-        round_trip = self.time(Workload("round trip", self._device.wait, lambda _: True), self.best) / 2
+        round_trip = self.time(round_trip_workload(), self.best)
         scale = 2.0 ** min(round(math.log2(rate * round_trip / _H100_ROUND_TRIP_TERMS)), 0)
         scaled: Fields = {name: int(getattr(Tuning, name) * scale) for name in ROUND_TRIP_FIELDS}
         self.best = replace(self.best, **scaled)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import DeviceArray, Neighbors, cdist, hnsw_build, knn, to_device, topk
+from .. import DeviceArray, Neighbors, cdist, hnsw_build, knn, similarity_scores, to_device, topk
 from ..runtime.host import Array
 from ..runtime.limits import Limits, round_up
 from .samples import recall, sample_vectors
@@ -40,6 +40,12 @@ def _spread(rows: int) -> Array:
 
 def _close(got: Any, expected: Array) -> bool:
     return bool(np.allclose(np.asarray(got), expected, rtol=_TOLERANCE, atol=_TOLERANCE))
+
+
+def round_trip_workload() -> Workload:
+    return Workload(
+        "round trip", partial(similarity_scores, [0.25], "cosine"), lambda got: _close(got, np.array(0.75))
+    )
 
 
 class Workloads:

@@ -64,7 +64,8 @@ def _fold(batch: Batch, reduction: Reduction, feed: Feed, epsilon: float) -> int
     partials, done = batch.scratch(feed.partials), 0
     for spans in feed.pieces():
         done += _launch(batch, reduction, spans, partials._replace(offset=done), epsilon)
-        batch.submit()
+        if done < feed.partials:
+            batch.submit()
     while partials.words > 1:
         source, partials = partials, batch.scratch(ceil_div(partials.words, BLOCK))
         _launch(batch, reduction._replace(map="bits", power=0), [source], partials, epsilon)

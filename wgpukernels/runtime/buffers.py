@@ -38,6 +38,7 @@ class Allocation:
     size: int
     usage: int
     mapped: bool = False  # or about to be
+    receipts: int = 0  # that a staging buffer has been given
     # What a uniform buffer holds, and in which of the pool's generations, so that it is not written again.
     params: tuple[int, bytes] | None = None
 

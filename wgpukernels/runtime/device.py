@@ -82,6 +82,7 @@ class Device(Losable):
     def wait(self) -> None:
         """Block until all submitted work is done."""
         self.queue.wait(self.epoch)
+        self.queue.expect_waits()
 
     def release_idle(self) -> None:
         """Give the pool's idle memory back to the system."""

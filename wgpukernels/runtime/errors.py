@@ -4,6 +4,8 @@ import weakref
 
 import wgpu
 
+from .native import touch
+
 
 class DeviceError(RuntimeError):
     """There is no usable GPU, or the GPU could not do what was asked."""
@@ -42,9 +44,9 @@ class Losable:
         _losable.add(weakref.ref(self, _losable.discard))
 
     def probe(self) -> bool:
-        """Bring `lost` up to date, with a request that takes no device memory."""
+        """Bring `lost` up to date."""
         try:
-            self.handle.create_bind_group_layout(entries=[])
+            touch(self.handle)
         except wgpu.GPUError as error:
             self.lost |= _tells_of_loss(error)
         return self.lost

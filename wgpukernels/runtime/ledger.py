@@ -54,7 +54,7 @@ class Ledger:
         return self._initial + laps * _ONES[-1] + _ONES[rest]
 
     def first_suspect(self, counters: int, unconfirmed: range) -> int:
-        """Give the earliest of these ticks, which are the latest, that may be missing."""
+        """Give the earliest of these ticks, which are the latest, that may be missing, or else their end."""
         wrong = counters ^ self.expected(unconfirmed.stop - 1)
         suspects = (tick for tick in unconfirmed if wrong >> _BITS * self._counter(tick) & _MASK)
-        return next(suspects, unconfirmed.start)
+        return next(suspects, unconfirmed.start if wrong else unconfirmed.stop)

@@ -64,13 +64,13 @@ class Mapper:
             while not request.ended:
                 if (waited := time.perf_counter() - began) > self._spin_seconds:
                     time.sleep(min(waited * _NAP_SHARE, _LONGEST_NAP_SECONDS))
-                    self._refuse_if_lost()
+                    self.refuse_if_lost()
                 poll(device)
         # A lost device's requests may end as if they had worked, and reading such a map aborts the process.
-        self._refuse_if_lost()
+        self.refuse_if_lost()
         if not request.succeeded():
             raise DeviceError("the GPU did not finish its work")
 
-    def _refuse_if_lost(self) -> None:
+    def refuse_if_lost(self) -> None:
         if self._device.probe():
             raise DeviceLostError

@@ -50,14 +50,21 @@ class MapRequest:
 _unanswered: set[MapRequest] = set()
 
 
+class _CommandBuffer:
+    """All that `queue.submit` needs of one."""
+
+    def __init__(self, pointer: Any) -> None:
+        self._internal = pointer
+
+
 class Encoder:
     """An encoder reports its errors when it is finished, so this skips wgpu's slow check of each call."""
 
     def __init__(self, device: wgpu.GPUDevice) -> None:
         api = _api()
-        self._lib, self._ffi = api.lib, api.ffi
-        self._owner = device.create_command_encoder()
-        self._encoder = self._owner._internal
+        self.device, self._api, self._lib, self._ffi = device, api, api.lib, api.ffi
+        encoder = api.libf.wgpuDeviceCreateCommandEncoder(device._internal, api.ffi.NULL)
+        self._encoder = api.ffi.gc(encoder, api.lib.wgpuCommandEncoderRelease)
 
     def begin_pass(self, timestamps: tuple[wgpu.GPUQuerySet, int] | None) -> None:
         """`timestamps` is a query set, and the first of two places in it."""
@@ -67,7 +74,8 @@ class Encoder:
             places = {"beginningOfPassWriteIndex": first, "endOfPassWriteIndex": first + 1}
             writes = self._ffi.new("WGPUPassTimestampWrites *", {"querySet": queries._internal, **places})
             descriptor = self._ffi.new("WGPUComputePassDescriptor *", {"timestampWrites": writes})
-        self._pass = self._lib.wgpuCommandEncoderBeginComputePass(self._encoder, descriptor)
+        begun = self._lib.wgpuCommandEncoderBeginComputePass(self._encoder, descriptor)
+        self._pass = self._ffi.gc(begun, self._lib.wgpuComputePassEncoderRelease)
 
     def dispatch(
         self, pipeline: wgpu.GPUComputePipeline, bind_group: wgpu.GPUBindGroup, width: int, height: int
@@ -79,7 +87,6 @@ class Encoder:
 
     def end_pass(self) -> None:
         self._lib.wgpuComputePassEncoderEnd(self._pass)
-        self._lib.wgpuComputePassEncoderRelease(self._pass)
 
     def copy(
         self, source: wgpu.GPUBuffer, start: int, target: wgpu.GPUBuffer, offset: int, size: int
@@ -92,14 +99,24 @@ class Encoder:
         self._lib.wgpuCommandEncoderClearBuffer(self._encoder, target._internal, offset, size)
 
     def resolve(self, queries: wgpu.GPUQuerySet, count: int, target: wgpu.GPUBuffer) -> None:
-        self._owner.resolve_query_set(queries, 0, count, target, 0)
+        self._lib.wgpuCommandEncoderResolveQuerySet(
+            self._encoder, queries._internal, 0, count, target._internal, 0
+        )
 
-    def finish(self) -> wgpu.GPUCommandBuffer:
-        return self._owner.finish()
+    def finish(self) -> _CommandBuffer:
+        finished = self._api.libf.wgpuCommandEncoderFinish(self._encoder, self._ffi.NULL)
+        return _CommandBuffer(self._ffi.gc(finished, self._lib.wgpuCommandBufferRelease))
 
 
 def poll(device: wgpu.GPUDevice) -> None:
     device._poll()
+
+
+def touch(device: wgpu.GPUDevice) -> None:
+    """Make a request that takes no device memory, and that fails if the device is lost."""
+    api = _api()
+    descriptor = api.ffi.new("WGPUBindGroupLayoutDescriptor *")
+    api.lib.wgpuBindGroupLayoutRelease(api.libf.wgpuDeviceCreateBindGroupLayout(device._internal, descriptor))
 
 
 def mapped_address(buffer: wgpu.GPUBuffer, offset: int, size: int) -> int:

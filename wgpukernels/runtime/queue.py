@@ -25,6 +25,8 @@ from .shaders import GRID_FIELDS, kernel
 _MOST_QUEUED_SECONDS = 4 * SUBMISSION_SECONDS
 # Metal allows 4,096 command buffers in flight, and wgpu takes up to four for a pass and what surrounds it.
 MOST_QUEUED_PASSES = 256
+_RECEIPT_ROOM = 2 * LEDGER_WORDS
+_SPARE_RECEIPTS = 4
 
 
 class Stamper(Protocol):
@@ -33,9 +35,10 @@ class Stamper(Protocol):
 
 
 class Receipt(NamedTuple):
-    """A copy of the ledger that a submission leaves in a buffer, after the words that it downloads."""
+    """A copy of the ledger that a submission leaves in a buffer, ahead of the words that it downloads."""
 
     staging: Span
+    place: int
     ticks: int
     seconds: float
     ledger: Ledger
@@ -62,6 +65,8 @@ class Queue:
         self._ticks = self._attempted_ticks = 0
         self._seconds = 0.0
         self._confirmed = 0, 0.0  # ticks and seconds
+        self._spare: Receipt | None = None  # of the latest submission
+        self._spares_wanted = 0
         self._lent: Buffer | None = None  # mapped for the thread that holds the lock
 
     def _turn(self) -> AbstractContextManager[object]:
@@ -120,25 +125,40 @@ class Queue:
             self._tidy()
             if self.gaps:
                 self.refuse_stale(epoch, (buffer for command in commands for buffer in command.buffers))
-            encoder = Encoder(self._device)
+            encoder, spare = Encoder(self._device), None
             ticks = self._encode(encoder, commands, staging, stamper)
+            if not staging and self._spares_wanted:
+                self._spares_wanted -= 1
+                staging = spare = self.staging(0)
+            receipt = None
+            if staging:
+                # It moves each time, so that the buffer's last receipt cannot pass for it.
+                place = staging.buffer.allocation.receipts = (
+                    staging.buffer.allocation.receipts + 1
+                ) % LEDGER_WORDS
+                self._ledger.copy_to(encoder, staging.buffer.handle, place)
+                receipt = Receipt(staging, place, ticks, self._seconds + seconds, self._ledger)
             finished = encoder.finish()
-            self._attempted_ticks = ticks
+            for command in commands:
+                for buffer in command.written:
+                    buffer.written_at = ticks
+            self._spare, self._attempted_ticks = None, ticks
             self._device.queue.submit([finished])
             self._ticks = ticks
             self._seconds += seconds
-            return staging and Receipt(staging, ticks, self._seconds, self._ledger)
+            self._spare = receipt if spare else None
+            return receipt
 
     def _encode(
         self, encoder: Encoder, commands: Sequence[Command], staging: Span | None, stamper: Stamper | None
     ) -> int:
         """Give the number of the last tick."""
-        ledger, ticks, in_pass = self._ledger, self._ticks, False
+        ticks, in_pass = self._ticks, False
 
         def end_pass() -> None:
             nonlocal ticks
             ticks += 1
-            ledger.tick(encoder, ticks)
+            self._ledger.tick(encoder, ticks)
             encoder.end_pass()
 
         for command in commands:
@@ -150,32 +170,31 @@ class Queue:
                 encoder.begin_pass(stamper.timestamps_for(command) if stamper else None)
                 in_pass = True
             command.encode(encoder)
-            for buffer in command.written:
-                buffer.written_at = ticks + 1
         if in_pass:
             end_pass()
-        elif not staging or ticks == self._ticks:  # a receipt vouches for the copies just before it
+        # The caller's receipt vouches for its download, but whatever else is written needs a tick to go by.
+        elif not staging or (
+            ticks == self._ticks and any(staging.buffer not in each.written for each in commands)
+        ):
             encoder.begin_pass(None)
             end_pass()
-        if staging:
-            ledger.copy_to(encoder, staging.buffer.handle, staging.words)
         return ticks
 
     def staging(self, words: int) -> Span:
-        """Give room to download this many words, and a receipt."""
-        return Span(self._pool.take(words + LEDGER_WORDS, DOWNLOAD), 0, words)
+        """Give room to download this many words, after a receipt."""
+        return Span(self._pool.take(_RECEIPT_ROOM + words, DOWNLOAD), _RECEIPT_ROOM, words)
 
     def receive(self, receipt: Receipt) -> Array:
         """Wait for a submission, and give its download. The buffer is left mapped."""
-        staging = receipt.staging
-        words = self._mapper.map(staging.buffer, 0, staging.words + LEDGER_WORDS)
-        if int.from_bytes(words[staging.words :], "little") != receipt.ledger.expected(receipt.ticks):
+        words = self._mapper.map(receipt.staging.buffer, 0, _RECEIPT_ROOM + receipt.staging.words)
+        counters = int.from_bytes(words[receipt.place : receipt.place + LEDGER_WORDS].tobytes(), "little")
+        if counters != receipt.ledger.expected(receipt.ticks):
             with self._turn(), device_errors("run its commands"):
                 if receipt.ledger is self._ledger:
                     self._audit(failed=True)
             raise DroppedWorkError
         self._confirmed = max(self._confirmed, (receipt.ticks, receipt.seconds))
-        return words[: staging.words]
+        return words[_RECEIPT_ROOM:]
 
     def confirm(self, receipt: Receipt) -> None:
         """Wait for a submission that has no download."""
@@ -184,7 +203,20 @@ class Queue:
 
     def wait(self, epoch: int) -> None:
         """Block until all submitted work is known to have run."""
-        self._run((), epoch)
+        with self._turn():
+            self.refuse_stale(epoch)
+            receipt, self._spare = self._spare, None
+            is_idle = self._confirmed[0] == self._ticks == self._attempted_ticks
+        if receipt:
+            self.confirm(receipt)
+        elif is_idle:
+            self._mapper.refuse_if_lost()
+        else:
+            self._run((), epoch)
+
+    def expect_waits(self) -> None:
+        """Give the next few submissions receipts, which saves a wait a submission of its own."""
+        self._spares_wanted = _SPARE_RECEIPTS
 
     def _run(self, commands: Sequence[Command], epoch: int, stamper: Stamper | None = None) -> float:
         """Submit and wait, and give the time that took."""
@@ -227,6 +259,6 @@ class Queue:
         first = ledger.first_suspect(counters, range(self._confirmed[0] + 1, attempted + 1))
         self.gaps.append(range(first, attempted + 1))
         self._pool.forget_uniforms()
-        self._ledger = Ledger(self._device, self._tick, attempted)
+        self._ledger, self._spare = Ledger(self._device, self._tick, attempted), None
         self._ticks = self._attempted_ticks = attempted
         self._confirmed = attempted, self._seconds

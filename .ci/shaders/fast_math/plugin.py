@@ -124,7 +124,7 @@ def _description(device: Any, **given: Any) -> SimpleNamespace:
 
 def _at_once(encode: Callable[..., None]) -> Callable[..., None]:
     def submit(encoder: Any, *arguments: Any) -> None:
-        device = encoder._owner._device
+        device = encoder.device
         alone = Encoder(device)
         encode(alone, *arguments)
         device.queue.submit([alone.finish()])
