@@ -47,6 +47,12 @@ def test_only_the_codec_table_names_a_storage_type():
         assert module[1:] == ("index", "codecs") or not named & others, module
 
 
+def test_the_functions_of_a_term_do_not_branch():
+    """`&&` is a branch, and SwiftShader's compiler takes exponential memory for a chain of them."""
+    for path in (WGSL / "lib/float.wgsl", *WGSL.glob("metrics/lib/*.wgsl")):
+        assert not re.search(r"&&|\|\|", path.read_text(encoding="utf-8")), path.name
+
+
 @pytest.mark.parametrize("path", TEMPLATES)
 def test_templates_are_explicit(path):
     source = (WGSL / path).read_text(encoding="utf-8")

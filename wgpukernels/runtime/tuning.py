@@ -25,7 +25,7 @@ _CHOICES: dict[str, tuple[int, ...] | range] = {
     "recorded_k": range(1025),
     "walk_threads": (32, 64),
     "walk_team": (4, 8),
-    "walk_unroll": (1, 2, 4, 8),
+    "walk_unroll": (2, 4, 8),
     "walk_visited_short": (64, 128, 256, 512, 1024),
     "walk_visited_long": (64, 128, 256, 512, 1024),
     "build_tasks": range(64, 65_537),

@@ -75,7 +75,7 @@ class TileLoop(NamedTuple):
     tile: Tile
     # In one turn of the loop. With 0 a step is itself a loop, and past 1 the stages have fixed addresses.
     unrolled_steps: int
-    unrolls_rows: bool  # of the epilogue
+    unrolled: bool  # the device's choice, which holds outside the loop
     blocks: int
 
     @classmethod

@@ -63,7 +63,7 @@ fn times_pow2(x: f32, power: i32) -> f32 {
     let bits = bitcast<u32>(x);
     let moved = exponent(x) + power;
     let saturated = (bits & SIGN_BIT) | select(0u, hidden(INF_BITS), moved > 0);
-    let scaled = select(saturated, bits + (bitcast<u32>(power) << 23u), moved >= -126 && moved <= 127);
+    let scaled = select(saturated, bits + (bitcast<u32>(power) << 23u), u32(moved + 126) <= 253u);
     return select(x, bitcast<f32>(scaled), is_normal(x));
 }
 

@@ -55,6 +55,6 @@ fn unless_degenerate(peak: f32, distance: f32) -> f32 {
 // Weights can make a sum of powers negative or not finite, whatever the peak. The distance is then NaN or inf.
 fn unless_bad_weights(sum: f32, distance: f32) -> f32 {
     let bits = hidden(bitcast<u32>(sum));
-    return from_bits(select(bitcast<u32>(distance), min(bits, hidden(NAN_BITS)), WEIGHTED && bits >= INF_BITS));
+    return from_bits(select(bitcast<u32>(distance), min(bits, hidden(NAN_BITS)), WEIGHTED & (bits >= INF_BITS)));
 }
 

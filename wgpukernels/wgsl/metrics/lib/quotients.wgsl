@@ -21,8 +21,8 @@ fn scaled_quotient(x: f32, y: f32, power: i32) -> f32 {
     let scaled = bitcast<u32>(times_pow2(size, exponent(x) - exponent(y) + i32(doubled) + power));
     let zero = vec2u(magnitude(x), magnitude(y)) < vec2u(SMALLEST_NORMAL_BITS);
     let infinite = vec2u(magnitude(x), magnitude(y)) == vec2u(INF_BITS);
-    let undefined = all(zero) || all(infinite) || max(magnitude(x), magnitude(y)) > INF_BITS;
-    let bits = select(select(scaled, hidden(INF_BITS), zero.y || infinite.x) | sign, 0u, zero.x || infinite.y);
+    let undefined = all(zero) | all(infinite) | (max(magnitude(x), magnitude(y)) > INF_BITS);
+    let bits = select(select(scaled, hidden(INF_BITS), zero.y | infinite.x) | sign, 0u, zero.x | infinite.y);
     return nan_if(undefined, from_bits(bits));
 }
 

@@ -47,7 +47,7 @@
    and for each quad of its columns `sums{quad}_{n}` and `peaks{quad}`. #}
 {% macro each_row(tiling) %}
 {% set rows, quads = range(4 * tiling.tile.row_quads), tiling.tile.column_quads %}
-{% if tiling.unrolls_rows %}
+{% if tiling.unrolled %}
 {% for row in rows %}
     {
         const own_row = {{ row }}u;
@@ -84,9 +84,10 @@
 
 {# Restarting the first sum every `params.block_steps` steps keeps a long row within the error bound. #}
 {% macro sum_in_blocks(tiling, steps) %}
-    // The sums of finished blocks. An index that the compiler cannot know keeps them out of the registers.
+    // The sums of finished blocks. An index that the compiler cannot know keeps them out of the registers,
+    // but is slow to compile.
     var banked = array<vec4f, {{ tiling.tile.cells + 1 }}>();
-    let bank = params.zero % 2u;
+    {{ "let bank = params.zero % 2u" if tiling.unrolled else "const bank = 0u" }};
 {{ sweep.start(tiling) }}
     for (var block = 0u; block < {{ steps }}; block += params.block_steps) {
         if block > 0u {
