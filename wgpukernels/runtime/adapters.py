@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import wgpu
 
+from .dxc import choose_compiler
 from .errors import DeviceError
 from .shutdown import stop_threads_at_exit
 
@@ -46,7 +47,13 @@ def _all_adapters() -> list[wgpu.GPUAdapter]:
     # Mesa's layer for ordering adapters is of no use here, and prints an error without a display.
     os.environ.setdefault("NODEVICE_SELECT", "1")
     stop_threads_at_exit()
+    dx12_compiler()
     return list(wgpu.gpu.enumerate_adapters_sync())
+
+
+def dx12_compiler() -> str | None:
+    """Name the compiler of DirectX 12's shaders, or give None on a system without it."""
+    return choose_compiler() if sys.platform == "win32" else None
 
 
 def find_adapters() -> tuple[Adapter, ...]:
