@@ -230,3 +230,16 @@ def test_only_faiss_files_need_faiss(tmp_path, monkeypatch):
     assert [len(wk.load_index(tmp_path / name, "l2")) for name in ("own", "graph.bin")] == [0, 9]
     with pytest.raises(ImportError, match="pip install faiss-cpu"):
         wk.load_index(path)
+
+
+@pytest.mark.parametrize("kind", ["faiss", "hnswlib", "own"])
+def test_a_file_can_have_any_name_and_is_not_held_open(kind, tmp_path):
+    """On Windows, C's `fopen` takes another encoding, and an open or mapped file cannot be removed."""
+    path = tmp_path / "índice 索引"
+    if kind == "faiss":
+        path.write_bytes(faiss.serialize_index(factory("HNSW16")))
+    else:
+        getattr(wk.load_index(hnswlib_index(X)), "save" if kind == "own" else "save_hnswlib")(path)
+    index = wk.load_index(path, "euclidean")
+    path.unlink()
+    np.testing.assert_array_equal(index.get(range(len(X))), X)

@@ -43,14 +43,17 @@ def read_faiss_file(path: str) -> Any:
         head, size = file.read(HEAD_BYTES), os.fstat(file.fileno()).st_size
     budget = size + _SPARE_BYTES
     read = faiss.read_index_binary if head.startswith(b"IB") else faiss.read_index
-    with _limits(
+    limits = _limits(
         faiss,
         vector_byte=max(budget, _normalization_bytes(head)),
         loop=budget // _LIST_BYTES,
         lattice_r2=_LATTICE_RADIUS,
-    ):
+    )
+    # On Windows, Faiss itself cannot open a path that is not ASCII.
+    with open(path, "rb") as file, limits:
+        reader = faiss.PyCallbackIOReader(file.read)
         try:
-            return read(path, sum(getattr(faiss, flag, 0) for flag in _FLAGS))
+            return read(reader, sum(getattr(faiss, flag, 0) for flag in _FLAGS))
         except (RuntimeError, MemoryError, UnicodeError) as error:
             cause = re.sub(r"^Error in .*? at \S+:\d+: ", "", str(error), flags=re.DOTALL)
             raise ValueError(
