@@ -32,7 +32,8 @@ _TEMPORARY = re.compile(rf"({re.escape(_PREFIX)}[0-9a-f]{{8}}-[0-9a-f]{{16}})\.(
 # Some network file systems do not show one host's locks to another.
 _OTHER_HOSTS_SECONDS = 3600
 # Windows refuses to rename over a file that is open, as it is for a moment in another save or a virus scan.
-_RENAME_NAPS = (0.01, 0.03, 0.1, 0.3, 1.0) if sys.platform == "win32" else ()
+# Among busy saves half of all attempts fail, however far apart, so there must be many.
+_RENAME_NAPS = (0.01,) * 200 if sys.platform == "win32" else ()
 
 
 def write_whole(path: str | os.PathLike[str], write: Writer) -> None:
