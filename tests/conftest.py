@@ -1,17 +1,20 @@
 """Every test runs on a real adapter. Those that take `profile` also run on two restricted devices."""
 
 import hashlib
+from collections import Counter
 from dataclasses import replace
 from functools import cache, wraps
 from pathlib import Path
 
 import pytest
 
+from tests.support import has_timestamps
 from wgpukernels.hnsw import search
 from wgpukernels.runtime import device as device_module
 from wgpukernels.runtime import shaders
 from wgpukernels.runtime.adapters import find_adapters
 from wgpukernels.runtime.device import Device, current_device
+from wgpukernels.runtime.launcher import Batch
 
 WEBGPU_DEFAULTS = {
     "max-bind-groups": 4,
@@ -92,6 +95,25 @@ def tune(monkeypatch):
         monkeypatch.setattr(device, "tuning", replace(device.tuning, **fields))
 
     return change
+
+
+@pytest.fixture
+def timestamps():
+    if not has_timestamps():
+        pytest.skip("this adapter has no timestamp queries")
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    """Count each kernel's launches by its name. Unlike `wk.profile`, this works on every adapter."""
+    counts, launch = Counter(), Batch.launch
+
+    def counted(batch, kernel, buffers, *, groups, **arguments):
+        counts.update([kernel.name] if groups else [])
+        launch(batch, kernel, buffers, groups=groups, **arguments)
+
+    monkeypatch.setattr(Batch, "launch", counted)
+    return counts
 
 
 @pytest.fixture

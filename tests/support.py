@@ -14,6 +14,7 @@ from scipy.sparse import csgraph, csr_array
 from scipy.spatial import distance
 
 import wgpukernels as wk
+from wgpukernels.runtime.device import current_device
 
 ROOT = Path(__file__).parent.parent
 WGSL = ROOT / "wgpukernels/wgsl"
@@ -194,10 +195,14 @@ def assert_same_index(first, second):
         np.testing.assert_array_equal(array, expected[name], err_msg=name)
 
 
+def has_timestamps():
+    return "timestamp-query" in current_device().handle.features
+
+
 def doc_examples(page):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
     assert examples
-    return "\n".join(examples)
+    return "\n".join(each for each in examples if "wk.profile(" not in each or has_timestamps())
 
 
 def run_python(*arguments, **environment):

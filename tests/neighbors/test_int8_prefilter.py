@@ -77,17 +77,16 @@ def test_results_keep_their_bits(metric, name, turn_on):
 
 
 @pytest.mark.parametrize("metric", SUPPORTED)
-def test_it_settles_ordinary_data_and_is_dropped_where_it_cannot(metric, turn_on):
+def test_it_settles_ordinary_data_and_is_dropped_where_it_cannot(metric, turn_on, launches):
     turn_on()
-    with wk.profile() as p:
-        found = wk.knn(gaussian(200, DIM, 1), DATA["normal"], 5, metric)
+    found = wk.knn(gaussian(200, DIM, 1), DATA["normal"], 5, metric)
     assert_nearest(found, gaussian(200, DIM, 1), DATA["normal"], metric)
-    assert p.kernels["int8_prefilter"].calls == 2 and "prefilter" not in p.kernels
+    assert launches["int8_prefilter"] == 2 and "prefilter" not in launches
     # The rows are packed once. The trial and the search each prepare and pack their queries.
-    assert p.kernels["pack"].calls == 5
-    with wk.profile() as p:
-        wk.knn(DATA["offset"][:200], DATA["offset"], 5, metric)
-    assert p.kernels["int8_prefilter"].calls == 1
+    assert launches["pack"] == 5
+    launches.clear()
+    wk.knn(DATA["offset"][:200], DATA["offset"], 5, metric)
+    assert launches["int8_prefilter"] == 1
 
 
 @pytest.mark.parametrize("storage", ["float32", "float16"])

@@ -15,7 +15,7 @@ def calls(profile):
     return {name: each.calls for name, each in profile.kernels.items()}
 
 
-def test_each_kernel_is_counted_and_timed_within_the_wall_time():
+def test_each_kernel_is_counted_and_timed_within_the_wall_time(timestamps):
     start = time.perf_counter()
     with wk.profile() as p:
         result = wk.cdist(wk.to_device(X), X, "cosine")
@@ -27,7 +27,7 @@ def test_each_kernel_is_counted_and_timed_within_the_wall_time():
     assert [line.split()[0] for line in str(p).splitlines()] == ["kernel", *p.kernels]
 
 
-def test_a_profile_has_its_inner_blocks_but_no_other_thread_or_later_call():
+def test_a_profile_has_its_inner_blocks_but_no_other_thread_or_later_call(timestamps):
     with wk.profile() as outer:
         wk.sum(X)
         with wk.profile() as inner:
@@ -40,7 +40,7 @@ def test_a_profile_has_its_inner_blocks_but_no_other_thread_or_later_call():
     assert calls(outer) == {"reduce": 1, **calls(inner)}
 
 
-def test_long_submissions_and_many_of_them(monkeypatch):
+def test_long_submissions_and_many_of_them(timestamps, monkeypatch):
     with wk.profile() as expected:
         first = wk.nmf(np.abs(X), 3, max_iter=12, tol=0)
     monkeypatch.setattr(launcher, "MOST_TIMED", 3)
@@ -51,7 +51,7 @@ def test_long_submissions_and_many_of_them(monkeypatch):
     np.testing.assert_array_equal(first.w, second.w)
 
 
-def test_an_error_ends_the_profile():
+def test_an_error_ends_the_profile(timestamps):
     with pytest.raises(ValueError, match="NaN"), wk.profile():
         wk.knn([np.nan], [[0.0]], 1)
     assert profiling._active.get() is None
