@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import threading
 import time
 
 import numpy as np
@@ -11,8 +12,6 @@ import pytest
 import wgpukernels as wk
 from tests.support import QUICK, assert_distances, assert_nearest, assert_same_index, gaussian, run_python
 from wgpukernels.runtime.launcher import Batch
-
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="Windows cannot send SIGINT to one process")
 
 DIM, ATTEMPTS, PATIENCE = 32, 3, 300
 # The kernels that may do most of each call's work.
@@ -48,7 +47,14 @@ def until_interrupted(call, kernels, pipe):
     Batch.launch = launch
 
 
-def serve(pipe):
+def raise_signals(presses):
+    """Windows cannot send SIGINT to one process. Its Ctrl-C also runs the handler in another thread."""
+    while True:
+        signal.raise_signal(presses.get())
+
+
+def serve(pipe, presses):
+    threading.Thread(target=raise_signals, args=(presses,), daemon=True).start()
     x = gaussian(400_000, DIM)
     wide, small = x.reshape(-1, 2000), x[:60]
     graph, untouched = (wk.hnsw_build(rows, **QUICK) for rows in (x[:1000], small))
@@ -79,21 +85,28 @@ class Child:
     def __init__(self):
         context = multiprocessing.get_context("spawn")
         self.pipe, theirs = context.Pipe()
-        self.process = context.Process(target=serve, args=(theirs,), daemon=True)
+        self.presses = context.SimpleQueue()
+        self.process = context.Process(target=serve, args=(theirs, self.presses), daemon=True)
         self.process.start()
         theirs.close()
 
     def expect(self, message):
         assert self.pipe.poll(PATIENCE) and self.pipe.recv() == message
 
+    def press_ctrl_c(self):
+        if os.name == "posix":
+            os.kill(self.process.pid, signal.SIGINT)
+        else:
+            self.presses.put(signal.SIGINT)
+
     def stops_within_a_second(self, name):
         self.pipe.send(name)
         self.expect("compiled")
         time.sleep(0.3)
-        os.kill(self.process.pid, signal.SIGINT)
+        self.press_ctrl_c()
         prompt = self.pipe.poll(1)
         if not self.pipe.poll(30):  # Python drops a KeyboardInterrupt that lands in a finaliser
-            os.kill(self.process.pid, signal.SIGINT)
+            self.press_ctrl_c()
         self.expect("interrupted")
         self.expect("working")
         return prompt
@@ -115,6 +128,7 @@ def test_a_long_call_stops_and_the_next_works(child, name):
 
 @pytest.mark.parametrize("copies", ["direct", "threaded"])
 @pytest.mark.slow
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="Windows has no timer that raises a signal")
 def test_a_signal_at_any_point_of_a_short_call_neither_hangs_nor_spoils_the_next(copies):
     script = """
 import faulthandler, random, signal, sys, numpy as np, wgpukernels as wk

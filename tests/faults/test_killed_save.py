@@ -11,7 +11,8 @@ import wgpukernels as wk
 from tests.support import QUICK, gaussian
 from wgpukernels.index import writing
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="SIGKILL is POSIX's")
+# On Windows, `os.kill` ends a process at once, and the signal's number is its exit status.
+KILL, KILLED = (signal.SIGKILL, -signal.SIGKILL) if os.name == "posix" else (signal.SIGTERM, signal.SIGTERM)
 
 
 def save_and_die(index, method, path, size):
@@ -21,7 +22,7 @@ def save_and_die(index, method, path, size):
         def write(self, data):
             written = super().write(bytes(data)[: size - self.tell()])
             if self.tell() == size:
-                os.kill(os.getpid(), signal.SIGKILL)
+                os.kill(os.getpid(), KILL)
             return written
 
     writing.open = FatalFile
@@ -47,7 +48,7 @@ def test_the_earlier_file_survives(kind, method, share, tmp_path):
     )
     child.start()
     child.join(300)
-    assert child.exitcode == -signal.SIGKILL
+    assert child.exitcode == KILLED
     assert path.read_bytes() == earlier
     assert [each.stat().st_size for each in tmp_path.glob(".*.tmp")] == [size]
 

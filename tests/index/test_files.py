@@ -3,6 +3,8 @@ import json
 import os
 import pickle
 import re
+import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -97,7 +99,7 @@ def test_contents_are_checked(make, settings, arrays, message, tmp_path):
 def test_missing_files_and_folders(tmp_path):
     path = tmp_path / "absent" / "index.npz"
     for call in (flat().save, wk.load_index):
-        with pytest.raises(FileNotFoundError, match=re.escape(str(path))):
+        with pytest.raises(FileNotFoundError, match=re.escape(repr(str(path)))):
             call(path)
     with pytest.raises(ValueError, match="must name a file"):
         flat().save(f"{path.parent}/")
@@ -120,7 +122,11 @@ def test_a_failed_save_keeps_the_older_file(tmp_path, monkeypatch):
 def test_saving_again_keeps_a_link_and_the_permissions(tmp_path):
     target, link = tmp_path / "target", tmp_path / "link"
     target.touch(0o600)
-    link.symlink_to(target)
+    with suppress(OSError):
+        link.symlink_to(target)
+    if sys.platform == "win32" and not link.is_symlink():
+        pytest.skip("Windows makes links only with a privilege, and Wine never")
+    mode = target.stat().st_mode
     flat().save(link)
-    assert link.is_symlink() and target.stat().st_mode & 0o777 == 0o600
+    assert link.is_symlink() and target.stat().st_mode == mode
     assert len(wk.load_index(target)) == 2498
