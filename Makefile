@@ -16,10 +16,11 @@ test-slow: .venv/.with-test
 	@sh .ci/ensure-driver
 	$(PYTEST) -m slow
 
-lint: .venv/.with-lint
+lint: .venv/.with-lint build/actionlint/bin/actionlint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	build/actionlint/bin/actionlint
 
 # Checks the shaders that a test run saved: see .ci/run.
 shaders:
@@ -50,3 +51,23 @@ compiler:
 .venv/.with-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	@touch $@
+
+.PHONY: test-wine shaders-amd
+
+# The quick tests on a Windows Python. ARGS go to pytest: make test-wine ARGS="tests/index -x".
+test-wine: | $(BIN)/pip
+	PYTHON=$(BIN)/python bash .ci/wine -m pytest -m "not slow" $(ARGS)
+
+# Compiles the shaders that a test run saved for AMD GPUs, and prints their registers and spills.
+shaders-amd: .venv/.with-nothing
+	PYTHON=$(BIN)/python sh .ci/amd/run build/shaders $(ARGS)
+
+# Its makers publish no Python package. GitHub's runners have Go, and no micromamba.
+ACTIONLINT := 1.7.12
+build/actionlint/bin/actionlint:
+ifneq ($(shell command -v micromamba),)
+	micromamba create --yes --quiet --prefix $(CURDIR)/build/actionlint \
+		--override-channels --channel conda-forge actionlint=$(ACTIONLINT)
+else
+	GOBIN=$(CURDIR)/$(@D) go install github.com/rhysd/actionlint/cmd/actionlint@v$(ACTIONLINT)
+endif
