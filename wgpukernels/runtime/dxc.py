@@ -45,13 +45,9 @@ def _installed() -> Iterator[Path]:
     # The library must be for Python's processor, which under emulation is not the machine's.
     processor = "arm64" if "ARM64" in sys.version else "x64" if sys.maxsize > 2**32 else "x86"
     sdks = sorted(kits.glob(f"10.*/{processor}"), key=_version, reverse=True)
-    folders = [
-        Path(_backend().lib_path).parent,
-        Path(sys.executable or "").parent,
-        *os.get_exec_path(),
-        *sdks,
-    ]
-    for path in dict.fromkeys(Path(folder, _LIBRARY) for folder in folders):
+    beside = [Path(each).parent for each in (_backend().lib_path, sys.executable or "")]
+    for folder in dict.fromkeys([*beside, *map(Path, os.get_exec_path()), *sdks]):
+        path = folder / _LIBRARY
         # A relative folder would load code from wherever the program happens to run.
         if path.is_absolute() and os.path.isfile(path):
             yield path
