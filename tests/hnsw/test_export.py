@@ -90,5 +90,5 @@ def test_a_shift_is_put_back_unless_that_blurs_the_rows():
 
 def test_a_missing_folder_is_named(tmp_path):
     path = tmp_path / "absent" / "graph.bin"
-    with pytest.raises(FileNotFoundError, match=re.escape(str(path))):
+    with pytest.raises(FileNotFoundError, match=re.escape(repr(str(path)))):
         wk.HNSWIndex(3).save_hnswlib(path)
