@@ -13,6 +13,7 @@ from .hnsw.interchange.hnswlib_format import is_hnswlib_file, is_hnswlib_index, 
 from .hnsw.interchange.sources import chosen_metric, is_path, reading
 from .index.files import Path, Saved, read_snapshot
 from .index.flat import FlatIndex
+from .index.sharing import open_to_read
 from .metrics.resolution import index_metric
 from .metrics.spec import MetricSpec
 
@@ -37,7 +38,7 @@ def load_index(path: Path | Any, metric: str | None = None) -> FlatIndex | HNSWI
 
 
 def _head(path: Path) -> bytes:
-    with open(path, "rb") as file:
+    with open_to_read(path) as file:
         return file.read(HEAD_BYTES)
 
 

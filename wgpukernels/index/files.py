@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 
 from ..runtime.host import Array
 from ..runtime.limits import MIB
+from .sharing import open_to_read
 from .writing import write_whole
 
 FORMAT_VERSION = 2
@@ -59,7 +60,7 @@ class Saveable:
 
 def read_snapshot(path: Path) -> Snapshot:
     """The memory that this takes is bounded by the file's size, whatever its headers claim."""
-    with open(path, "rb") as file:
+    with open_to_read(path) as file:
         try:
             with zipfile.ZipFile(file) as archive:
                 members = [archive.getinfo(name) for name in archive.namelist()]

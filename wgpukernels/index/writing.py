@@ -21,6 +21,7 @@ from functools import partial
 from typing import BinaryIO
 
 from .permissions import copy_permissions
+from .sharing import when_free
 
 if sys.platform != "win32":
     import fcntl
@@ -31,9 +32,6 @@ _PREFIX = ".wgpukernels-"
 _TEMPORARY = re.compile(rf"({re.escape(_PREFIX)}[0-9a-f]{{8}}-[0-9a-f]{{16}})\.(?:tmp|lock)")
 # Some network file systems do not show one host's locks to another.
 _OTHER_HOSTS_SECONDS = 3600
-# Windows refuses to rename over a file that is open, as it is for a moment in another save or a virus scan.
-# Among busy saves half of all attempts fail, however far apart, so there must be many.
-_RENAME_NAPS = (0.01,) * 200 if sys.platform == "win32" else ()
 
 
 def write_whole(path: str | os.PathLike[str], write: Writer) -> None:
@@ -86,11 +84,7 @@ def _replace(target: str, write: Writer) -> None:
             write(file)
             file.flush()
             os.fsync(file.fileno())
-        for nap in _RENAME_NAPS:
-            with suppress(PermissionError):
-                return os.replace(temporary, target)
-            time.sleep(nap)
-        os.replace(temporary, target)
+        when_free(partial(os.replace, temporary, target))
 
 
 def _host_prefix() -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from ...index.sharing import open_to_read
 from ...runtime.limits import MIB
 
 HEAD_BYTES = 512
@@ -39,7 +40,7 @@ def faiss_module() -> Any:
 
 def read_faiss_file(path: str) -> Any:
     faiss = faiss_module()
-    with open(path, "rb") as file:
+    with open_to_read(path) as file:
         head, size = file.read(HEAD_BYTES), os.fstat(file.fileno()).st_size
     budget = size + _SPARE_BYTES
     read = faiss.read_index_binary if head.startswith(b"IB") else faiss.read_index
@@ -50,7 +51,7 @@ def read_faiss_file(path: str) -> Any:
         lattice_r2=_LATTICE_RADIUS,
     )
     # On Windows, Faiss itself cannot open a path that is not ASCII.
-    with open(path, "rb") as file, limits:
+    with open_to_read(path) as file, limits:
         reader = faiss.PyCallbackIOReader(file.read)
         try:
             return read(reader, sum(getattr(faiss, flag, 0) for flag in _FLAGS))

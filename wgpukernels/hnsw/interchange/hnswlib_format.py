@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from ...index.sharing import open_to_read
 from ...runtime.host import Array
 from ...runtime.limits import split
 from ..graph import DEFAULT_EF, NO_LINK, Foreign, Graph, Layers, upper_starts
@@ -84,7 +85,8 @@ def _read_file(path: Path) -> Foreign:
     size = path.stat().st_size
     if size < _HEADER.size or size % 4:
         raise ValueError(f"at {size:,} bytes it is cut short, or not an hnswlib file")
-    words = np.asarray(np.memmap(path, "<u4", mode="r"))
+    with open_to_read(path) as file:
+        words = np.asarray(np.memmap(file, "<u4", mode="r"))
     header = _Header(*_HEADER.unpack_from(words.data))
     if not header.is_valid():
         raise ValueError("its header is damaged, or it is not an hnswlib file")
