@@ -3,7 +3,7 @@ CLANG ?= clang-22
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest
 
-.PHONY: demo test test-slow lint shaders fast-math bench compiler
+.PHONY: demo test test-slow lint shaders fast-math selftest-swiftshader bench bench-compile compiler
 
 demo: .venv/.with-nothing
 	@sh .ci/ensure-driver
@@ -37,6 +37,13 @@ fast-math: .venv/.with-test .ci/shaders/node_modules/.installed
 .ci/shaders/node_modules/.installed: .ci/shaders/package.json
 	cd .ci/shaders && npm install --no-package-lock --ignore-scripts --no-audit --no-fund
 	@touch $@
+
+selftest-swiftshader: .venv/.with-nothing
+	bash .ci/swiftshader $(BIN)/python -m wgpukernels selftest
+
+bench-compile: .venv/.with-nothing
+	@sh .ci/ensure-driver
+	$(BIN)/python -m bench.compile_times
 
 bench: .venv/.with-bench
 	@sh .ci/ensure-driver

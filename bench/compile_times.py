@@ -12,7 +12,7 @@ from wgpukernels.runtime.device import current_device
 from wgpukernels.runtime.launcher import Batch
 from wgpukernels.runtime.pipelines import PipelineCache
 
-WIDTHS = eval(os.environ.get("W", "(3, 384, 1537, 20_000)"))
+WIDTHS = (3, 384, 1537, 131_072)
 
 
 def rows(count, dim, dtype=np.float32):

@@ -125,7 +125,7 @@ def launches(monkeypatch):
 
     def counted(batch, kernel, buffers, *, groups, **arguments):
         counts.update([kernel.name] if groups else [])
-        launch(batch, kernel, buffers, groups=groups, **arguments)
+        return launch(batch, kernel, buffers, groups=groups, **arguments)
 
     monkeypatch.setattr(Batch, "launch", counted)
     return counts

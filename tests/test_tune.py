@@ -173,8 +173,14 @@ def test_defaults_follow_the_vendor_and_the_compiler():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["Apple M2", "Intel(R) UHD Graphics 630"])
-def test_a_vendors_defaults_give_right_answers(name, monkeypatch):
-    monkeypatch.setattr(current_device(), "tuning", untuned(name))
-    for check in (check_distances, check_search, check_graph):
-        check()
+def test_a_macs_kernels_pass_the_selftest(monkeypatch, capsys):
+    """They are unrolled, which a software adapter's otherwise are not."""
+    monkeypatch.setattr(current_device(), "tuning", untuned("Apple M2", "Metal"))
+    assert run("selftest", monkeypatch) == 0, capsys.readouterr().out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("check", [check_distances, check_search, check_graph])
+def test_intels_defaults_give_right_answers(check, monkeypatch):
+    monkeypatch.setattr(current_device(), "tuning", untuned("Intel(R) UHD Graphics 630"))
+    check()

@@ -67,7 +67,7 @@ def test_a_device_without_timestamps_says_so(defaults):
         wk.sum(X)
 
 
-def test_few_timed_passes_are_in_flight_and_stamps_are_resolved_after_them(monkeypatch):
+def test_few_timed_passes_are_in_flight_and_stamps_are_resolved_after_them(timestamps, monkeypatch):
     """Metal allows 4,096 command buffers, and recent Macs resolve unfinished timestamps wrongly."""
     queue, submit, queued, resolved = current_device().queue, Queue._submit, [], []
 

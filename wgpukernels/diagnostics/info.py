@@ -3,6 +3,7 @@
 import platform
 from importlib.metadata import distributions
 
+from ..runtime.adapters import dx12_compiler
 from ..runtime.device import current_device, devices
 from ..runtime.limits import WORD, format_bytes
 from ..runtime.tuning_file import tuning_path
@@ -23,6 +24,8 @@ def info() -> int:
     print(
         f"* is in use: {limits.storage_bindings} storage bindings of {format_bytes(limits.page_words * WORD)}"
     )
+    if device.info.backend == "D3D12":
+        print(f"Shader compiler: {dx12_compiler()}")
     budget = format_bytes(limits.memory_bytes) if limits.memory_bytes else "what the driver grants"
     print(f"Memory budget: {budget}")
     untuned = device.tuning is device.default_tuning

@@ -44,7 +44,9 @@ def beam_shape(graph: ResidentGraph, beam: int) -> BeamShape:
     short = graph.records.loads <= 32 and capacity <= 256
     most_visited = tuning.walk_visited_short if short else tuning.walk_visited_long
     visited = min(most_visited, _power_of_two(spare_words) // 2)
-    return BeamShape(threads, fan, team, tuning.walk_unroll, capacity, visited, tuning.unrolled)
+    # A wide load is twice as long, and a slow compiler also takes long to split it.
+    unroll = tuning.walk_unroll // (2 if graph.records.encoding.is_wide and not tuning.unrolled else 1)
+    return BeamShape(threads, fan, team, unroll, capacity, visited, tuning.unrolled)
 
 
 def beam_kernel(path: str, graph: ResidentGraph, shape: BeamShape, **inputs: int) -> Kernel:

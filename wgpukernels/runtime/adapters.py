@@ -56,6 +56,10 @@ def dx12_compiler() -> str | None:
     return choose_compiler() if sys.platform == "win32" else None
 
 
+def uses_dxc() -> bool:
+    return (dx12_compiler() or "").startswith("DXC")
+
+
 def find_adapters() -> tuple[Adapter, ...]:
     """List the usable adapters, best first."""
     usable = [each for each in _all_adapters() if each.info["backend_type"] in _BACKENDS]

@@ -13,9 +13,10 @@ _INTEGRATED_SLOWDOWN = 16
 _ROLLED: dict[str, Any] = {"unrolled": False, "walk_unroll": 2, "stream_queries": 4}
 
 # By a word of the adapter's name. A thread of the tile loop holds its sums, two sets of operands and the next
-# step's loads: about 120 registers for 8 x 8 pairs, 70 for 8 x 4 and 40 for 4 x 4. AMD's 256 hold any.
+# step's loads: about 120 registers for 8 x 8 pairs, 70 for 8 x 4 and 40 for 4 x 4. AMD's 256 hold any
+# of these with no spills, so it keeps the H100's.
 _VENDORS: dict[str, dict[str, Any]] = {
-    # At most 128 registers, and fewer threads run at once past 52.
+    # At most 128 registers, and fewer threads run at once past 52. It has no int8 products.
     "apple": {"light_threads": (8, 16), "walk_unroll": 4},
     # 64 registers when 16 threads run together. Metal may then refuse a workgroup of 256.
     "intel": {

@@ -9,7 +9,7 @@ from numbers import Integral
 
 import wgpu
 
-from .adapters import Adapter, DeviceInfo, choose_adapter, find_adapters
+from .adapters import Adapter, DeviceInfo, choose_adapter, find_adapters, uses_dxc
 from .buffers import MAPPABLE, SMALL_TRANSFER_BYTES, BufferPool, Span
 from .default_tuning import default_tuning
 from .errors import DeviceError, Losable, device_errors
@@ -48,7 +48,7 @@ class Device(Losable):
         super().__init__(handle)
         self.info = adapter.info
         self.limits = Limits.of(self.handle.limits, adapter.info.kind)
-        self.compiles_slowly = self.info.kind == "CPU"
+        self.compiles_slowly = self.info.kind == "CPU" or (self.info.backend == "D3D12" and not uses_dxc())
         self.default_tuning = default_tuning(self.info, slow_compiler=self.compiles_slowly)
         self.tuning = stored_tuning(self.info) or self.default_tuning
         self.pipelines = PipelineCache(self.handle, self.limits)

@@ -20,6 +20,9 @@ import pytest
 from wgpu import BufferUsage
 from wgpu.backends.wgpu_native import GPUDevice
 
+from wgpukernels.runtime import device as device_module
+from wgpukernels.runtime.adapters import DeviceInfo
+from wgpukernels.runtime.default_tuning import default_tuning
 from wgpukernels.runtime.native import Encoder
 
 HERE = Path(__file__).parent
@@ -35,6 +38,7 @@ _BUILTINS = {
     "thread_index_in_threadgroup": "index",
 }
 _WORKGROUP_BYTES = 1 << 15
+_MAC = DeviceInfo(0, "Apple M1", "Metal", "IntegratedGPU", "")
 
 
 class Program(NamedTuple):
@@ -134,6 +138,7 @@ def _at_once(encode: Callable[..., None]) -> Callable[..., None]:
 
 def pytest_configure() -> None:
     patch = pytest.MonkeyPatch().setattr
+    patch(device_module, "default_tuning", lambda *_, **__: default_tuning(_MAC, slow_compiler=False))
     patch(Encoder, "dispatch", _dispatch)
     for name in ("create_shader_module", "create_compute_pipeline", "create_bind_group"):
         patch(GPUDevice, name, _description)
