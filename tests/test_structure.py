@@ -12,8 +12,8 @@ from wgpukernels.index.codecs import CODECS
 from wgpukernels.runtime import shaders
 
 LAYERS = [
-    *("runtime", "inputs", "metrics", "tiles", "selection", "distance", "reduction", "factorization"),
-    *("neighbors", "index", "hnsw", "loading", "diagnostics", "integrations"),
+    *("version", "runtime", "inputs", "metrics", "tiles", "selection", "distance", "reduction"),
+    *("factorization", "neighbors", "index", "hnsw", "loading", "diagnostics", "integrations"),
 ]
 MODULES = {
     path.relative_to(ROOT).with_suffix("").parts: ast.parse(path.read_text(encoding="utf-8"))

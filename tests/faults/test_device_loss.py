@@ -346,6 +346,7 @@ def test_losses_that_wgpu_does_not_name(_):
         wk.sum(X)
     mapping.poll = poll
 
+    wk.to_device(X)
     request = mapping.MapRequest
     mapping.MapRequest = lambda *arguments: (request(*arguments), lose())[0]
     with meets_the_loss():

@@ -19,9 +19,9 @@ def declined(tune, monkeypatch):
     launch, seen = expansion.Expansion.launch, []
 
     def watched(self, left, right, output, groups, params):
-        words = launch(self, left, right, output, groups, params)
+        words, pace = launch(self, left, right, output, groups, params)
         seen.append((self._batch, Span(words, 0, groups)))
-        return words
+        return words, pace
 
     monkeypatch.setattr(expansion.Expansion, "launch", watched)
     return lambda: np.concatenate([download(*each) for each in seen]).mean()

@@ -18,6 +18,7 @@ Fields = dict[str, Any]
 _NEVER = 1 << 62
 # A smaller gain may be noise.
 _LEAST_GAIN = 1.03
+_CLEAR_GAIN = 1.2
 _WORKLOAD_SECONDS = 0.05
 # An idle card runs at a fraction of its clock, and takes about half of this to speed up.
 _TIMING_SECONDS = 0.3
@@ -145,7 +146,9 @@ class Tuner:
         except DeviceError as error:
             self.rejected.append(f"{fields}: {str(error).splitlines()[0]}")
             return best_seconds
-        if seconds * _LEAST_GAIN > best_seconds:
+        if _LEAST_GAIN < best_seconds / seconds < _CLEAR_GAIN:  # the device's speed may have drifted
+            best_seconds = min(best_seconds, self.time(self.workloads[-1], self.best))
+        if best_seconds / seconds <= _LEAST_GAIN:
             return best_seconds
         self.best = candidate
         return seconds

@@ -64,7 +64,7 @@ def _fold(batch: Batch, reduction: Reduction, feed: Feed, epsilon: float) -> int
     partials, done = batch.scratch(feed.partials), 0
     for spans in feed.pieces():
         done += _launch(batch, reduction, spans, partials._replace(offset=done), epsilon)
-        if done < feed.partials:
+        if feed.partials > 1:  # the device starts while more is recorded
             batch.submit()
     while partials.words > 1:
         source, partials = partials, batch.scratch(ceil_div(partials.words, BLOCK))

@@ -105,11 +105,8 @@ class Queue:
         stamper: Stamper | None = None,
     ) -> Receipt | None:
         """Start about `seconds` of work. With `staging`, the last commands may be copies into it."""
-        ticks, confirmed_seconds = self._confirmed
-        if (
-            self._ticks - ticks > MOST_QUEUED_PASSES
-            or self._seconds - confirmed_seconds > _MOST_QUEUED_SECONDS
-        ):
+        passes, queued_seconds = self._ticks - self._confirmed[0], self._seconds - self._confirmed[1]
+        if passes > MOST_QUEUED_PASSES or queued_seconds > _MOST_QUEUED_SECONDS:
             self.wait(epoch)
         return self._submit(commands, epoch, seconds, staging, stamper)
 
@@ -125,19 +122,12 @@ class Queue:
             self._tidy()
             if self.gaps:
                 self.refuse_stale(epoch, (buffer for command in commands for buffer in command.buffers))
-            encoder, spare = Encoder(self._device), None
+            encoder = Encoder(self._device)
             ticks = self._encode(encoder, commands, staging, stamper)
-            if not staging and self._spares_wanted:
-                self._spares_wanted -= 1
-                staging = spare = self.staging(0)
-            receipt = None
-            if staging:
-                # It moves each time, so that the buffer's last receipt cannot pass for it.
-                place = staging.buffer.allocation.receipts = (
-                    staging.buffer.allocation.receipts + 1
-                ) % LEDGER_WORDS
-                self._ledger.copy_to(encoder, staging.buffer.handle, place)
-                receipt = Receipt(staging, place, ticks, self._seconds + seconds, self._ledger)
+            has_spare = not staging and self._spares_wanted > 0
+            self._spares_wanted -= has_spare
+            room = self.staging(0) if has_spare else staging
+            receipt = room and self._receipt(encoder, room, ticks, self._seconds + seconds)
             finished = encoder.finish()
             for command in commands:
                 for buffer in command.written:
@@ -146,7 +136,7 @@ class Queue:
             self._device.queue.submit([finished])
             self._ticks = ticks
             self._seconds += seconds
-            self._spare = receipt if spare else None
+            self._spare = receipt if has_spare else None
             return receipt
 
     def _encode(
@@ -179,6 +169,13 @@ class Queue:
             encoder.begin_pass(None)
             end_pass()
         return ticks
+
+    def _receipt(self, encoder: Encoder, staging: Span, ticks: int, seconds: float) -> Receipt:
+        allocation = staging.buffer.allocation
+        allocation.receipts += 1
+        place = allocation.receipts % LEDGER_WORDS  # it moves, so that the last one cannot pass for it
+        self._ledger.copy_to(encoder, allocation.handle, place)
+        return Receipt(staging, place, ticks, seconds, self._ledger)
 
     def staging(self, words: int) -> Span:
         """Give room to download this many words, after a receipt."""
