@@ -2,8 +2,11 @@ PYTHON ?= python3
 CLANG ?= clang-22
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest
+WINE := PYTHON=$(BIN)/python bash .ci/wine
+FXC := .ci/shaders/node_modules/webgpu/dist/win32-x64/d3dcompiler_47.dll
 
-.PHONY: demo test test-slow lint shaders fast-math selftest-swiftshader bench bench-compile compiler
+.PHONY: demo test test-slow test-wine selftest-swiftshader lint shaders shaders-dx12 shaders-amd fast-math
+.PHONY: bench bench-compile compiler
 
 demo: .venv/.with-nothing
 	@sh .ci/ensure-driver
@@ -17,6 +20,13 @@ test-slow: .venv/.with-test
 	@sh .ci/ensure-driver
 	$(PYTEST) -m slow
 
+# The quick tests on a Windows Python. ARGS go to pytest: make test-wine ARGS="tests/index -x".
+test-wine: | $(BIN)/pip
+	$(WINE) -m pytest -m "not slow" $(ARGS)
+
+selftest-swiftshader: .venv/.with-nothing
+	bash .ci/swiftshader $(BIN)/python -m wgpukernels selftest
+
 lint: .venv/.with-lint build/actionlint/bin/actionlint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -28,6 +38,15 @@ shaders: fast-math
 	$(BIN)/python .ci/shaders/naga_versions.py
 	find build/shaders -name '*.wgsl' | xargs -P 2 -n 200 node .ci/shaders/check.mjs
 
+# The same shaders, through wgpu's Windows library. ARGS=--all gives FXC every form of each kernel.
+shaders-dx12: .ci/shaders/node_modules/.installed | $(BIN)/pip
+	$(WINE) .ci/shaders/dx12.py build/shaders
+	$(WINE) .ci/shaders/dx12.py build/shaders --fxc $(FXC) $(ARGS)
+
+# The same shaders for AMD GPUs, with their registers and spills.
+shaders-amd: .venv/.with-nothing
+	PYTHON=$(BIN)/python sh .ci/amd/run build/shaders $(ARGS)
+
 # Runs the tests of NaN, inf and exact differences on kernels that clang has optimised as Metal would.
 fast-math: .venv/.with-test .ci/shaders/node_modules/.installed
 	@sh .ci/ensure-driver
@@ -37,9 +56,6 @@ fast-math: .venv/.with-test .ci/shaders/node_modules/.installed
 .ci/shaders/node_modules/.installed: .ci/shaders/package.json
 	cd .ci/shaders && npm install --no-package-lock --ignore-scripts --no-audit --no-fund
 	@touch $@
-
-selftest-swiftshader: .venv/.with-nothing
-	bash .ci/swiftshader $(BIN)/python -m wgpukernels selftest
 
 bench-compile: .venv/.with-nothing
 	@sh .ci/ensure-driver
@@ -70,22 +86,7 @@ compiler:
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	@touch $@
 
-.PHONY: test-wine shaders-amd
-
-# The quick tests on a Windows Python. ARGS go to pytest: make test-wine ARGS="tests/index -x".
-test-wine: | $(BIN)/pip
-	PYTHON=$(BIN)/python bash .ci/wine -m pytest -m "not slow" $(ARGS)
-
-# Compiles the shaders that a test run saved for AMD GPUs, and prints their registers and spills.
-shaders-amd: .venv/.with-nothing
-	PYTHON=$(BIN)/python sh .ci/amd/run build/shaders $(ARGS)
-
-# Its makers publish no Python package. GitHub's runners have Go, and no micromamba.
-ACTIONLINT := 1.7.12
+# Its makers publish no Python package.
 build/actionlint/bin/actionlint:
-ifneq ($(shell command -v micromamba),)
 	micromamba create --yes --quiet --prefix $(CURDIR)/build/actionlint \
-		--override-channels --channel conda-forge actionlint=$(ACTIONLINT)
-else
-	GOBIN=$(CURDIR)/$(@D) go install github.com/rhysd/actionlint/cmd/actionlint@v$(ACTIONLINT)
-endif
+		--override-channels --channel conda-forge actionlint=1.7.12

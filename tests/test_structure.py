@@ -47,6 +47,13 @@ def test_only_the_codec_table_names_a_storage_type():
         assert module[1:] == ("index", "codecs") or not named & others, module
 
 
+def test_no_alias_makes_a_zero_value():
+    """naga's HLSL would define that function once for each of the type's names, which does not compile."""
+    sources = "".join((WGSL / path).read_text(encoding="utf-8") for path in TEMPLATES)
+    aliases = set(re.findall(r"alias (\w+)", sources))
+    assert aliases and not aliases & set(re.findall(r"(\w+)\(\)", re.sub("//.*", "", sources)))
+
+
 def test_the_functions_of_a_term_do_not_branch():
     """`&&` is a branch, and SwiftShader's compiler takes exponential memory for a chain of them."""
     for path in (WGSL / "lib/float.wgsl", *WGSL.glob("metrics/lib/*.wgsl")):

@@ -1,6 +1,7 @@
 """Checks that the naga which writes MSL and HLSL here is as near to wgpu's own as can be had.
 
-wgpu's library for Linux has neither writer, and naga-wasm has no release before 30.
+wgpu's library for Linux has neither writer, and naga-wasm has no release before 30. dx12.py checks HLSL
+with wgpu's own.
 """
 
 import re

@@ -17,6 +17,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
+      - uses: mamba-org/setup-micromamba@v2
       - run: bash .ci/run
 
   # Metal on macOS, and DirectX 12's software adapter on Windows, with the Windows SDK's DXC.

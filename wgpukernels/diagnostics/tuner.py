@@ -76,7 +76,7 @@ STAGES = (
         [
             _each("walk_threads walk_team", (64, 8), (32, 8), (64, 4), (32, 4)),
             _each("walk_unroll", 8, 4),
-            _each("walk_visited_long", 1024, 512),
+            _each("walk_visited_short walk_visited_long", (512, 1024), (256, 512), (1024, 1024)),
         ],
     ),
 )

@@ -13,7 +13,7 @@ from ..runtime.limits import Limits, round_up
 from .samples import recall, sample_vectors
 
 _K = 10
-_SHORT_DIM, _LONG_DIM = 128, 384
+_SHORT_DIM, _LONG_DIM = 128, 768
 _CHECKED_ROWS = 4
 _TOLERANCE = 1e-4
 _LEAST_RECALL = 0.8
@@ -32,6 +32,12 @@ def _exact(a: Array, b: Array, metric: str) -> Array:
         return np.array([(np.abs(row - b) / (np.abs(row) + np.abs(b))).sum(1, np.float64) for row in a])
     cosine = 1 - np.einsum("id,jd->ij", a, b, dtype=np.float64)
     return np.asarray(cosine if metric == "cosine" else np.sqrt(2 * np.abs(cosine)))
+
+
+def _directions(rows: int, dim: int, seed: int) -> Array:
+    """Few of their pairs are near, so a Euclidean matrix can use products."""
+    x = np.random.default_rng(seed).standard_normal((rows, dim), np.float32)
+    return np.asarray(x / np.linalg.norm(x, axis=1, keepdims=True))
 
 
 def _spread(rows: int) -> Array:
@@ -59,9 +65,9 @@ class Workloads:
         return round_up(int(min(max(wanted, least), most)), 128)
 
     def matrix(self, metric: str, cost: int = 1) -> Workload:
-        dim = 2 * _LONG_DIM
+        dim = _LONG_DIM
         rows = self._rows(math.sqrt(self._terms / dim / cost), 256, math.isqrt(self._words))
-        a, b = (sample_vectors(rows, dim, seed) for seed in (0, 1))
+        a, b = (_directions(rows, dim, seed) for seed in (0, 1))
         checked = _spread(rows)
         expected = _exact(a[checked], b, metric)
         call = partial(cdist, to_device(a), to_device(b), metric)
@@ -101,12 +107,17 @@ class Workloads:
         return Workload("topk", partial(topk, scores, _K), lambda got: _close(got[0], expected))
 
     def graph_search(self) -> Workload:
-        rows = self._rows(self._terms / 2**20, 256, self._words // _LONG_DIM // 2)
-        vectors, queries = (
-            sample_vectors(rows, _LONG_DIM, 4),
-            sample_vectors(min(rows // 4, 8192), _LONG_DIM, 5),
+        short, long = (self._graph_search(dim) for dim in (_SHORT_DIM, _LONG_DIM))
+        return Workload(
+            short.name,
+            lambda: (short.call(), long.call()),
+            lambda found: short.is_right(found[0]) and long.is_right(found[1]),
         )
-        index = hnsw_build(vectors, ef_construction=32, progress=False)
+
+    def _graph_search(self, dim: int) -> Workload:
+        rows = self._rows(self._terms / dim / 4096, 128, self._words // dim)
+        vectors, queries = sample_vectors(rows, dim, 4), sample_vectors(min(rows // 4, 2**22 // dim), dim, 5)
+        index = hnsw_build(vectors, ef_construction=64, progress=False)
         exact = _exact(queries[:_CHECKED_ROWS], vectors, "euclidean")
 
         def is_right(found: Neighbors) -> bool:

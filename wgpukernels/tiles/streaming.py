@@ -106,9 +106,9 @@ class Stream:
     ) -> None:
         """Run a kernel on prepared operands: on all the rows, or on this many `candidates` for each query."""
         formula, tuning = self._formula, self._tuning
-        together = (
-            1 if candidates or queries.rows == 1 else max(tuning.stream_queries // len(formula.sums), 1)
-        )
+        # A wide query takes a slow compiler about twice as long.
+        query_size = len(formula.sums) * (2 if formula.form.join and not tuning.unrolled else 1)
+        together = 1 if candidates or queries.rows == 1 else max(tuning.stream_queries // query_size, 1)
         shape = StreamShape(
             tuning.stream_threads, _team(self._features), together, rows.is_aligned, tuning.unrolled
         )

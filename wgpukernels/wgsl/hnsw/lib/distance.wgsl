@@ -84,7 +84,7 @@ fn measure(slot: u32, node: u32) {
 {% endif %}
 {% for j in range(unroll) %}
         let at{{ j }} = {{ ("min(first + %du, LOADS - 1u)" if ragged else "first + %du") % (j * shape.team) }};
-        var words{{ j }} = Load();
+        var words{{ j }} = NO_LOAD;
 {% endfor %}
 {% call(page) paged.holding("records", records.pages, "node") %}
 {% for j in range(unroll) %}

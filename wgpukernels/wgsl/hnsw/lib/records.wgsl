@@ -17,6 +17,8 @@ doubles_in({{ page }}[{{ start }} + 2u * {{ at }}], {{ page }}[{{ start }} + 2u 
 {{ coding.declare(records.encoding) }}
 // A vector takes LOADS loads. If it has a scale or an inverse norm, the next 16 bytes hold both.
 alias Load = {{ "Doubles" if wide else "vec4u" }};
+// Not `Load()`, whose HLSL would define the zero of a vec4u a second time.
+const NO_LOAD = {{ "Doubles(vec4u(0u), vec4u(0u))" if wide else "vec4u(0u)" }};
 const LOADS = {{ records.loads }}u;
 const LOAD_QUADS = PER_WORD;
 const TRAILER = {{ 2 if wide else 1 }}u * LOADS;
@@ -26,7 +28,7 @@ fn record_start(node: u32) -> u32 {
 }
 
 fn load_record(node: u32, at: u32) -> Load {
-    var words = Load();
+    var words = NO_LOAD;
 {% call(page) paged.holding("records", records.pages, "node") %}
     words = {{ load(records, page, "record_start(node)", "at") }};
 {% endcall %}

@@ -92,7 +92,7 @@ fn shrunk_value(x: f32) -> f32 {
 
 fn canberra_term(a: f32, b: f32) -> f32 {
     let size = abs(a) + abs(b);
-    return select(abs(a - b) / size, 0.0, magnitude(size) < SMALLEST_NORMAL_BITS);
+    return select(abs(a - b) / size, 0.0, bitcast<u32>(size) < hidden(SMALLEST_NORMAL_BITS));
 }
 
 // Division by a number near float32's largest gives zero.

@@ -1,0 +1,59 @@
+"""Passes saved shaders to wgpu's own DirectX 12 back end. It needs Windows, or Wine.
+
+With `--fxc`, Microsoft's compiler builds the shortest form of each kernel, or with `--all` every form.
+Without it, every form is only translated to HLSL, by the naga that wgpu ships: Wine's compiler then refuses it.
+"""
+
+import argparse
+import ctypes
+import logging
+import sys
+import time
+from pathlib import Path
+
+import wgpu
+from wgpu.backends.wgpu_native.extras import set_instance_extras
+
+
+def shortest_of_each(paths: list[Path]) -> list[Path]:
+    longest_first = sorted(paths, key=lambda path: (-path.stat().st_size, path.name))
+    return sorted({path.stem.partition("-")[0]: path for path in longest_first}.values())
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--fxc", type=Path, help="d3dcompiler_47.dll")
+    parser.add_argument("--all", action="store_true")
+    arguments = parser.parse_args()
+
+    paths = sorted(arguments.folder.glob("*.wgsl"))
+    if arguments.fxc:
+        ctypes.CDLL(str(arguments.fxc.absolute()))  # wgpu then finds it loaded
+        paths = paths if arguments.all else shortest_of_each(paths)
+    logging.getLogger("wgpu").setLevel(logging.CRITICAL)
+    # By default the device would compile a shader of wgpu's own as it opens.
+    set_instance_extras(backends=["DX12"], flags=["DiscardHalLabels"], dx12_compiler="fxc")
+    device = wgpu.gpu.request_adapter_sync().request_device_sync()
+
+    failures, seconds = 0, {}
+    for path in paths:
+        began = time.perf_counter()
+        try:
+            module = device.create_shader_module(code=path.read_text(encoding="utf-8"))
+            device.create_compute_pipeline(layout="auto", compute={"module": module, "entry_point": "main"})
+        except wgpu.GPUError as error:
+            if arguments.fxc or "FXC D3DCompile error" not in str(error):
+                failures += 1
+                print(f"{path.name}: {error}", flush=True)
+        seconds[path.name] = time.perf_counter() - began
+    slowest = max(seconds, key=seconds.__getitem__)
+    print(
+        f"{'FXC' if arguments.fxc else 'HLSL'}: {len(paths) - failures} passed, {failures} failed, "
+        f"in {sum(seconds.values()):.0f} s; {slowest} took {seconds[slowest]:.1f} s"
+    )
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
