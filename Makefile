@@ -18,7 +18,7 @@ test: .venv/.with-test
 
 test-slow: .venv/.with-test
 	@sh .ci/ensure-driver
-	$(PYTEST) -m slow
+	$(PYTEST) -n 2 -m slow
 
 # The quick tests on a Windows Python. ARGS go to pytest: make test-wine ARGS="tests/index -x".
 test-wine: | $(BIN)/pip

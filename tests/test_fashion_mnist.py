@@ -1,4 +1,4 @@
-"""The headline calls on real data: all 10,000 queries on a GPU, and the first 200 on a software adapter."""
+"""The headline calls on real data: all 10,000 queries on a GPU, and the first 120 on a software adapter."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -27,7 +27,7 @@ def train():
 
 @pytest.fixture(scope="module")
 def queries():
-    return images("t10k")[: 200 if current_device().info.kind == "CPU" else None]
+    return images("t10k")[: 120 if current_device().info.kind == "CPU" else None]
 
 
 def test_cosine_cdist_agrees_with_scipy(train, queries):

@@ -11,7 +11,7 @@ from .. import cdist, hnsw_build, hnsw_search, similarity_scores
 from ..runtime.device import current_device
 from .samples import recall, sample_vectors
 
-_ROWS, _QUERIES, _DIM, _K = 4000, 500, 128, 10
+_ROWS, _QUERIES, _DIM, _K = 2000, 250, 128, 10
 
 Result = TypeVar("Result")
 
