@@ -23,7 +23,7 @@ def tune() -> int:
     path, before = tuning_path(device.info), device.tuning
     _check_writable(path)
     print(f"Tuning {device.info.name} ({device.info.backend}). Keep it free of other work.", flush=True)
-    tuner = Tuner(device, device.default_tuning, may_unroll=not device.compiles_slowly)
+    tuner = Tuner(device, device.default_tuning)
     with tqdm(desc="candidates", total=CANDIDATES, file=sys.stderr) as bar:
         tuner.run(_SEARCH_SECONDS, bar.update)
     for reason in tuner.rejected:

@@ -43,6 +43,18 @@ class Stage(NamedTuple):
     workload: Callable[[Workloads], Workload]
     groups: Sequence[list[Fields]]
 
+    @property
+    def reference(self) -> Fields:
+        """The H100's values of all its fields, some of which gain only together."""
+        return {name: getattr(Tuning, name) for group in self.groups for name in group[0]}
+
+    @property
+    def trials(self) -> list[list[Fields]]:
+        return [
+            [self.reference],
+            *([each for each in group if each != self.reference] for group in self.groups),
+        ]
+
 
 # Tiles are square, as Euclidean `cdist` by products needs.
 STAGES = (
@@ -58,7 +70,7 @@ STAGES = (
         [_each("int8_prefilter int8_rows_per_group", (False, 1500), (True, 1500), (True, 400))],
     ),
     Stage(
-        lambda sized: sized.search("knn, 1 and 8 queries", 1, 8),
+        lambda sized: sized.search("knn, 1 to 8 queries", 1, 4, 8),
         [_each("stream_threads stream_queries", (64, 8), (32, 8), (64, 4), (128, 4))],
     ),
     Stage(
@@ -75,12 +87,12 @@ STAGES = (
         Workloads.graph_search,
         [
             _each("walk_threads walk_team", (64, 8), (32, 8), (64, 4), (32, 4)),
-            _each("walk_unroll", 8, 4),
             _each("walk_visited_short walk_visited_long", (512, 1024), (256, 512), (1024, 1024)),
+            _each("walk_unroll", 8, 4),
         ],
     ),
 )
-CANDIDATES = sum(len(group) for stage in STAGES for group in stage.groups)
+CANDIDATES = sum(len(group) for stage in STAGES for group in stage.trials)
 
 
 class WrongAnswerError(DeviceError):
@@ -88,10 +100,9 @@ class WrongAnswerError(DeviceError):
 
 
 class Tuner:
-    def __init__(self, device: Device, start: Tuning, *, may_unroll: bool) -> None:
-        """Unrolled kernels are left out unless it `may_unroll`, as they could make every first call slow."""
+    def __init__(self, device: Device, start: Tuning) -> None:
         self._device = device
-        self._may_unroll = may_unroll
+        self._compiles_slowly = device.compiles_slowly
         self.best = start
         self.workloads: list[Workload] = []
         self.rejected: list[str] = []
@@ -101,15 +112,17 @@ class Tuner:
         deadline = time.monotonic() + seconds
         sized = self._sized()
         for stage in STAGES:
-            if in_time := time.monotonic() < deadline:
+            if time.monotonic() < deadline:
                 with self._using(self.best):
                     self.workloads.append(stage.workload(sized))
-            for group in stage.groups:
-                best_seconds = self.time(self.workloads[-1], self.best) if in_time else 0.0
+                best_seconds = self.time(self.workloads[-1], self.best)
+            for group in stage.trials:
                 start = self.best
                 for fields in group:
                     if time.monotonic() < deadline:
-                        best_seconds = self._try(start, fields, best_seconds)
+                        # Where nothing tells them apart, the values that were measured on many workloads win.
+                        favoured = fields == stage.reference and not self._compiles_slowly
+                        best_seconds = self._try(start, fields, best_seconds, 1 if favoured else _LEAST_GAIN)
                     advance()
             if stage is STAGES[0]:
                 sized = self._sized()
@@ -130,15 +143,15 @@ class Tuner:
         self.best = replace(self.best, **scaled)
         return Workloads(terms, limits)
 
-    def _try(self, start: Tuning, fields: Fields, best_seconds: float) -> float:
+    def _try(self, start: Tuning, fields: Fields, best_seconds: float, least_gain: float) -> float:
         if all(getattr(start, name) == value for name, value in fields.items()):
             return best_seconds
         try:
             candidate = replace(start, **fields)
         except ValueError:  # it does not suit the tile that won
             return best_seconds
-        if candidate.unrolled and not self._may_unroll:
-            return best_seconds
+        if self._compiles_slowly and (candidate.unrolled or candidate.walk_unroll > start.walk_unroll):
+            return best_seconds  # every first call would pay for it
         try:
             seconds = self.time(self.workloads[-1], candidate)
         except DeviceLostError:
@@ -146,9 +159,9 @@ class Tuner:
         except DeviceError as error:
             self.rejected.append(f"{fields}: {str(error).splitlines()[0]}")
             return best_seconds
-        if _LEAST_GAIN < best_seconds / seconds < _CLEAR_GAIN:  # the device's speed may have drifted
+        if least_gain < best_seconds / seconds < _CLEAR_GAIN:  # the device's speed may have drifted
             best_seconds = min(best_seconds, self.time(self.workloads[-1], self.best))
-        if best_seconds / seconds <= _LEAST_GAIN:
+        if best_seconds / seconds <= least_gain:
             return best_seconds
         self.best = candidate
         return seconds

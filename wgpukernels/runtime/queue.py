@@ -183,9 +183,9 @@ class Queue:
 
     def receive(self, receipt: Receipt) -> Array:
         """Wait for a submission, and give its download. The buffer is left mapped."""
+        expected = receipt.ledger.expected(receipt.ticks).to_bytes(LEDGER_WORDS * WORD, "little")
         words = self._mapper.map(receipt.staging.buffer, 0, _RECEIPT_ROOM + receipt.staging.words)
-        counters = int.from_bytes(words[receipt.place : receipt.place + LEDGER_WORDS].tobytes(), "little")
-        if counters != receipt.ledger.expected(receipt.ticks):
+        if words[receipt.place : receipt.place + LEDGER_WORDS].tobytes() != expected:
             with self._turn(), device_errors("run its commands"):
                 if receipt.ledger is self._ledger:
                     self._audit(failed=True)
