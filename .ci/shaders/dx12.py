@@ -1,7 +1,7 @@
 """Passes saved shaders to wgpu's own DirectX 12 back end. It needs Windows, or Wine.
 
 With `--fxc`, Microsoft's compiler builds the shortest form of each kernel, or with `--all` every form.
-Without it, every form is only translated to HLSL, by the naga that wgpu ships: Wine's compiler then refuses it.
+Without it, every form is only translated to HLSL by wgpu's naga, and Wine's compiler then refuses it.
 """
 
 import argparse

@@ -71,7 +71,16 @@ STAGES = (
     ),
     Stage(
         lambda sized: sized.search("knn, 1 to 8 queries", 1, 4, 8),
-        [_each("stream_threads stream_queries", (64, 8), (32, 8), (64, 4), (128, 4))],
+        # With too low a `few_queries`, they would not take the streaming loop.
+        [
+            _each(
+                "stream_threads stream_queries few_queries",
+                (64, 8, 32),
+                (32, 8, 32),
+                (64, 4, 32),
+                (128, 4, 32),
+            )
+        ],
     ),
     Stage(
         lambda sized: sized.search("knn, 12 to 48 queries", 12, 24, 48),
