@@ -164,6 +164,15 @@ def test_only_arrays_from_then_on_are_refused_and_for_good():
         for use in (np.asarray, wk.sum, wk.normalize):
             with pytest.raises(wk.DeviceError, match=r"dropped.*compute that again"):
                 use(array)
+    for fails in (
+        partial(wk.cdist, before, before, "minkowski", p=-1),
+        partial(wk.cdist, np.full(X.shape, 1e60), X, "dot"),
+        partial(wk.normalize, stale),
+    ):
+        with pytest.raises((ValueError, wk.DeviceError)):
+            fails(out=stale)
+        with DROPPED():
+            np.asarray(stale)
     unit = np.asarray(before)
     assert_distances(wk.cdist(before, before, out=stale), unit, unit, "euclidean")
 

@@ -1,18 +1,21 @@
 """Where the GPU shares the host's memory, a large index keeps its recovery copy in a temporary file."""
 
 import errno
+import gc
 import itertools
 import os
 import pickle
 import sys
 import tempfile
 from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 import wgpukernels as wk
 from tests.faults.calls import KINDS, assert_copy_is_the_devices, assert_state
-from tests.support import assert_same_index, gaussian, run_python
+from tests.support import QUICK, assert_same_index, gaussian, run_python
 from wgpukernels.index import blocks
 from wgpukernels.runtime.device import current_device
 
@@ -22,6 +25,8 @@ def in_files(monkeypatch):
     device = current_device()
     monkeypatch.setattr(device, "limits", replace(device.limits, shares_host_memory=True))
     monkeypatch.setattr(blocks, "_LEAST_FILE_BYTES", 2000)
+    monkeypatch.setattr(blocks, "_LEAST_TABLE_BYTES", 2000)
+    monkeypatch.setattr("wgpukernels.index.base.MIB", 2000)
 
 
 @pytest.mark.parametrize(("kind", "storage"), [("flat", "float16"), ("flat", "float64"), ("hnsw", "float32")])
@@ -76,6 +81,23 @@ def test_a_full_disk_at_any_write_leaves_the_index_as_it_was(in_files, kind, mon
     assert_copy_is_the_devices(index)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_an_index_keeps_few_files_open_and_gives_them_back(in_files):
+    def files():
+        gc.collect()
+        maps = Path("/proc/self/maps").read_text().count(tempfile.gettempdir())
+        return np.array([len(os.listdir("/proc/self/fd")), maps])
+
+    wk.hnsw_build(gaussian(9, 8), **QUICK)
+    before, index = files(), KINDS["hnsw"](8)
+    for seed in range(5):
+        index.add(gaussian(100, 8, seed))
+    descriptors, maps = files() - before
+    assert descriptors <= 2 < maps
+    del index
+    assert (files() <= before).all()
+
+
 SHARED = """
 import dataclasses, numpy as np, wgpukernels as wk
 from wgpukernels.runtime.device import current_device
@@ -88,7 +110,7 @@ index.search(x[0], 1)
 def test_a_lost_device_recovers_from_the_file():
     script = """
 current_device().limits = dataclasses.replace(current_device().limits, shares_host_memory=True)
-index.add(x[9:20_000])
+index.add(x[9:40_000])
 current_device().handle.destroy()
 try:
     index.search(x[0], 1)

@@ -51,6 +51,9 @@ def test_host_arrays_larger_than_the_budget_stream(budgeted):
     np.testing.assert_allclose(wk.normalize(x), x / np.linalg.norm(x, axis=1, keepdims=True), atol=1e-6)
     np.testing.assert_array_equal(wk.max(x, axis=0), x.max(axis=0))
     assert wk.sum(np.abs(x)) == pytest.approx(np.abs(x).sum(dtype=np.float64), rel=1e-6)
+    np.testing.assert_array_equal(wk.similarity_scores(x, "cosine"), 1 - x)
+    long = x.reshape(-1, 128_000)[:3]
+    assert_distances(wk.pdist(long), long, long, "euclidean")
     condensed = x.ravel()[: 2200 * 2199 // 2]
     np.testing.assert_array_equal(wk.squareform(condensed)[np.triu_indices(2200, 1)], condensed)
     assert wk.nmf(np.abs(x[:200]), 3, max_iter=2).w.shape == (200, 3)
@@ -74,6 +77,15 @@ def test_what_must_stay_on_the_device_is_refused_past_it(budgeted):
     finally:
         gc.enable()
     assert index.search(x[7], 1).ids == 7
+
+
+def test_an_index_grows_to_most_of_the_budget(budgeted):
+    index, x = wk.FlatIndex(64), gaussian(700, 64)
+    with pytest.raises(wk.DeviceError, match="budget"):
+        for _ in range(100):
+            index.add(x)
+    assert len(index) * x[0].nbytes > 0.7 * BUDGET
+    assert index.search(x[5], 1).ids == 5
 
 
 @pytest.mark.parametrize("text", ["8G", "-1", "0", "1.5e9"])

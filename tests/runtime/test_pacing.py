@@ -8,11 +8,15 @@ import pytest
 import wgpukernels as wk
 from tests.faults.calls import CALLS, X
 from tests.support import QUICK, assert_same_index, far_clusters, gaussian
+from wgpukernels.inputs.rows import Rows
+from wgpukernels.metrics.formula import UNIT
 from wgpukernels.runtime import commands
 from wgpukernels.runtime.commands import Dispatch
 from wgpukernels.runtime.device import current_device
+from wgpukernels.runtime.launcher import Batch
 from wgpukernels.runtime.pacing import SUBMISSION_SECONDS, Pace
 from wgpukernels.runtime.queue import MOST_QUEUED_PASSES, Queue
+from wgpukernels.tiles.packing import prepare
 
 
 class Clock:
@@ -75,6 +79,15 @@ def test_a_device_that_slows_down_gets_smaller_submissions(unmeasured, monkeypat
         clock.submissions.clear()
         wk.cdist(x, x, "cosine")
     assert max(clock.submissions) <= 1.5 * SUBMISSION_SECONDS
+
+
+def test_rows_of_another_width_are_timed_anew():
+    """Short rows take far longer for each value."""
+    batch = Batch(current_device())
+    for dim in (2, 512, 512):
+        prepare(batch, Rows("x", gaussian(3, dim)).stage(batch, range(3)), UNIT)
+    short, long, again = (command.pace for command in batch._commands)
+    assert short is not long is again
 
 
 def test_one_slow_timing_does_not_slow_the_rest():

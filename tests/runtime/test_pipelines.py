@@ -75,7 +75,7 @@ def test_the_cache_is_bounded_and_keyed_by_template_inputs():
 def test_threads_that_miss_together_compile_once():
     cache = PipelineCache(current_device().handle, current_device().limits)
     with ThreadPoolExecutor(8) as pool:
-        pipelines = set(pool.map(lambda _: cache.get(similarity("1.0"), FIELDS), range(8)))
+        pipelines = set(pool.map(lambda _: cache.get(similarity("1.0"), FIELDS).handle, range(8)))
     assert len(pipelines) == cache.info().misses == 1
 
 

@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike
 
 from ..inputs.arrays import AnyArray, check_out, check_width, empty_result, real_rows
 from ..inputs.float32_conversion import float32_rows
+from ..inputs.rows import Rows
 from ..metrics.formula import UNIT
-from ..runtime.array import DeviceArray, device_for, location
+from ..runtime.array import DeviceArray, device_for, location, overwriting
 from ..runtime.buffers import Span
 from ..runtime.host import Array, copy_in_parallel
 from ..runtime.launcher import Batch
@@ -32,8 +33,13 @@ def normalize(x: ArrayLike, *, out: AnyArray | None = None) -> AnyArray:
     if not out.size:
         return out
     (rows,) = float32_rows("row scale", x=array)
-    batch, limits = Batch(device), device.limits
-    downloads = Downloads(batch)
+    with overwriting(None if _is_same(array, out) else out):
+        _write_unit_rows(Batch(device), rows, out)
+    return out
+
+
+def _write_unit_rows(batch: Batch, rows: Rows, out: AnyArray) -> None:
+    limits, downloads = batch.device.limits, Downloads(batch)
     most_words = limits.chunk_words if isinstance(out, DeviceArray) else limits.staging_words
     for part in rows.partition(limits).parts(most_words // rows.dim):
         unit = prepare(batch, rows.stage(batch, part), UNIT, padded=False)
@@ -45,7 +51,6 @@ def normalize(x: ArrayLike, *, out: AnyArray | None = None) -> AnyArray:
         else:
             downloads.push(span, partial(_store, np.atleast_2d(out)[part.start : part.stop]))
     downloads.finish()
-    return out
 
 
 def _store(target: Array, words: Array) -> None:

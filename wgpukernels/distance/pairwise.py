@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from ..inputs.arrays import AnyArray, check_out, check_width, empty_result, real_matrix
 from ..metrics.resolution import operand_rows, resolve_metric
-from ..runtime.array import DeviceArray, device_for
+from ..runtime.array import DeviceArray, device_for, overwriting
 from ..runtime.flags import flag
 from ..runtime.launcher import Batch
 from ..tiles.all_pairs import AllPairs
@@ -82,6 +82,6 @@ def _distances(
         return out
     batch = Batch(device)
     destination = destination_for(batch, layout, out, fresh=fresh)
-    with range_checked_afterwards(operands, layout, out):
+    with overwriting(out), range_checked_afterwards(operands, layout, out):
         AllPairs(batch, metric, operands[0], operands[-1], layout).run(destination, progress)
     return out

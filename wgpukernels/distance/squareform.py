@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..inputs.arrays import AnyArray, any_array, check_out
-from ..runtime.array import DeviceArray, device_for, empty_on_device, location
+from ..runtime.array import DeviceArray, device_for, empty_on_device, location, overwriting
 from ..runtime.buffers import Buffer, Span
 from ..runtime.flags import flag
 from ..runtime.host import Array, empty_on_host
@@ -52,7 +52,8 @@ def squareform(
         out = empty_on_host(layout.shape, source.dtype, _SIZE_ADVICE)
     if checks and isinstance(source, np.ndarray) and source.ndim == 2:
         _check_on_host(source)
-    conversion.write(layout, out)
+    with overwriting(out):
+        conversion.write(layout, out)
     return out
 
 

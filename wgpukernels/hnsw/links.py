@@ -33,8 +33,8 @@ class LinkLayout(NamedTuple):
 
 def _tables(device: Device, nodes: int, base_width: int, upper_words: int) -> tuple[Storage, Storage]:
     """Whoever changes the links waits for that, and has a way back if it fails: see `Growth`."""
-    base = Storage(device, nodes * base_width, base_width, tracked=False)
-    return base, Storage(device, upper_words, 1, tracked=False)
+    base = Storage(device, nodes * base_width, base_width, of_index=True)
+    return base, Storage(device, upper_words, 1, of_index=True)
 
 
 @dataclass(frozen=True)

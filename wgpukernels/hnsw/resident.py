@@ -1,5 +1,6 @@
 """An HNSW graph on the device."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -16,6 +17,7 @@ from ..inputs.float32_conversion import Shift
 from ..metrics.spec import MetricSpec
 from ..runtime.bindings import named_pages
 from ..runtime.device import Device
+from ..runtime.host import Array
 from ..runtime.launcher import Buffers
 from ..runtime.limits import split
 from .graph import Graph, Layers, row_norms
@@ -72,6 +74,9 @@ class ResidentGraph(Contents):
     @property
     def intact(self) -> bool:
         return super().intact and not self.links_stale
+
+    def with_lookups_moved(self, move: Callable[[Array], Array]) -> Self:
+        return replace(super().with_lookups_moved(move), fingerprints=self.fingerprints.moved(move))
 
     def recovered(self) -> Self:
         graph = self

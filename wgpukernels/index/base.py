@@ -24,6 +24,7 @@ from ..runtime.flags import flag
 from ..runtime.host import Array
 from ..runtime.limits import MIB, WORD
 from ..runtime.progress import progress_bar
+from .blocks import kept
 from .files import Saveable
 from .filters import Eligible
 from .ids import IdTable
@@ -57,6 +58,9 @@ class Contents:
     def intact(self) -> bool:
         """Tell whether the device has all of it."""
         return not self.rows.storage.device.lost
+
+    def with_lookups_moved(self, move: Callable[[Array], Array]) -> Self:
+        return replace(self, table=self.table.with_lookup_moved(move))
 
     def recovered(self) -> Self:
         """Upload the host's copy of what is not intact."""
@@ -164,10 +168,14 @@ class Index(Saveable, Generic[Held]):
         return new_ids
 
     def _release_working_memory(self, added_bytes: int) -> None:
-        """After a large change the pool holds working copies and outgrown pages, which the host may need."""
+        """After a large change, give the host back the memory of scratch, outgrown pages and lookups."""
         device = self._contents.rows.storage.device
         if device.limits.shares_host_memory and added_bytes >= MIB:
-            with suppress(DeviceError):  # the change is made, and the next call meets the fault
+            # The change is made, so a fault here must not fail it.
+            with self._changing, suppress(OSError):
+                if self._contents.rows.host:
+                    self._contents = self._contents.with_lookups_moved(partial(kept, device.limits))
+            with suppress(DeviceError):
                 device.release_idle()
 
     def _shifted_for(self, old: Contents, live: Array, new: AnyArray) -> tuple[StoredRows, Shift | None]:

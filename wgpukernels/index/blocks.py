@@ -1,7 +1,10 @@
 """Where an index's copy on the host lies: in memory, or in a temporary file that the system can evict."""
 
+import ctypes
 import math
 import mmap
+import os
+import sys
 import tempfile
 import threading
 import weakref
@@ -16,8 +19,9 @@ from ..runtime.limits import MIB, Limits, format_bytes
 
 HOST_COPY = "WGPUKERNELS_HOST_COPY"
 _ADVICE = f"{HOST_COPY}=0 keeps an index on the device alone"
-# A smaller copy is not worth a file and its two descriptors.
-_LEAST_FILE_BYTES = 4 * MIB
+# Rows that may grow keep their file open, and macOS allows a process only 256 files.
+_LEAST_FILE_BYTES = 16 * MIB
+_LEAST_TABLE_BYTES = MIB
 
 
 def belongs_in_file(limits: Limits, size: int) -> bool:
@@ -32,6 +36,9 @@ class MemoryBlock:
     def write(self, first: int, rows: Array) -> None:
         self.rows[first : first + len(rows)] = rows
 
+    def close(self) -> None:
+        """No more will be written."""
+
 
 class FileBlock:
     """Its `rows` are a read-only map. A write through the map would end the process if the disk were full."""
@@ -41,10 +48,10 @@ class FileBlock:
         self._lock = threading.Lock()
         with _explained(size):
             self._file = tempfile.TemporaryFile(buffering=0, prefix="wgpukernels-")  # noqa: SIM115
-            weakref.finalize(self, self._file.close)
+            self.close = weakref.finalize(self, self._file.close)
+            self.close.atexit = False
             self._file.truncate(size)
-            mapped = mmap.mmap(self._file.fileno(), size, access=mmap.ACCESS_READ)
-        self.rows = np.frombuffer(mapped, dtype).reshape(shape)
+            self.rows = _mapped(self._file.fileno(), size).view(dtype).reshape(shape)
 
     def write(self, first: int, rows: Array) -> None:
         data = np.ascontiguousarray(rows, self.rows.dtype).reshape(-1).view(np.uint8).data
@@ -57,6 +64,25 @@ class FileBlock:
 Block = MemoryBlock | FileBlock
 
 
+class _Mapping:
+    def __init__(self, address: int, size: int) -> None:
+        self.__array_interface__ = {"version": 3, "shape": (size,), "typestr": "|u1", "data": (address, True)}
+
+
+def _mapped(descriptor: int, size: int) -> Array:
+    """On POSIX, Python's own map would keep a descriptor for as long as it lasts."""
+    if sys.platform == "win32":
+        return np.frombuffer(mmap.mmap(descriptor, size, access=mmap.ACCESS_READ), np.uint8)
+    libc, length = ctypes.CDLL(None, use_errno=True), ctypes.c_size_t(size)
+    libc.mmap.restype = ctypes.c_ssize_t
+    address = libc.mmap(None, length, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, ctypes.c_int64(0))
+    if address == -1:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    owner = _Mapping(address, size)
+    weakref.finalize(owner, libc.munmap, ctypes.c_void_p(address), length).atexit = False
+    return np.asarray(owner)
+
+
 @contextmanager
 def _explained(size: int) -> Iterator[None]:
     try:
@@ -65,14 +91,16 @@ def _explained(size: int) -> Iterator[None]:
         raise OSError(
             error.errno,
             f"{error.strerror}: the index's recovery copy needs a temporary file of {format_bytes(size)} in "
-            f"{tempfile.tempdir or 'a temporary folder'}. TMPDIR names another folder, and {_ADVICE}",
+            f"{tempfile.tempdir or 'a temporary folder'} (TMPDIR names the folder); {_ADVICE}",
         ) from error
 
 
 def kept(limits: Limits, table: Array) -> Array:
     """Give a table that will not change, where it belongs."""
-    if not belongs_in_file(limits, table.nbytes):
+    is_mapped = not table.flags.writeable
+    if is_mapped or not limits.shares_host_memory or table.nbytes < _LEAST_TABLE_BYTES:
         return table
     block = FileBlock(table.shape, table.dtype)
     block.write(0, table)
+    block.close()
     return block.rows

@@ -57,6 +57,9 @@ class HostRows:
     def extended(self, rows: int, limits: Limits) -> "HostRows":
         """Add rows for `filling` to write. Blocks grow with the count, so there are few."""
         count, blocks, starts = self.count + rows, self._blocks, self._starts
+        for block, stop in zip(blocks, starts[1:], strict=True):
+            if stop <= self.count:
+                block.close()
         if self._room_given:
             starts = (*[start for start in starts if start < self.count], self.count)
             blocks = blocks[: len(starts) - 1]
@@ -65,7 +68,6 @@ class HostRows:
             return replace(self, count=count, _blocks=blocks, _starts=starts)
         encoded = self.codec.empty(self.dim)
         width, dtype = encoded.shape[1], encoded.dtype
-        block: Block
         if not belongs_in_file(limits, count * width * dtype.itemsize):
             block = MemoryBlock((max(missing, self.count // _SPARE_SHARE), width), dtype)
         elif blocks and isinstance(blocks[0], FileBlock):  # a file's spare room takes no space

@@ -1,5 +1,6 @@
 """The user's ids, and the rows that they name."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -87,6 +88,9 @@ class IdTable:
             _appended(kept._live, self.count, live),
             lookup,
         )
+
+    def with_lookup_moved(self, move: Callable[[Array], Array]) -> "IdTable":
+        return replace(self, _lookup=self._lookup.moved(move))
 
     def padded(self, rows: int) -> "IdTable":
         """Add rows that count as removed."""

@@ -1,5 +1,6 @@
 """Finding rows by an int64 key, in a table that grows at a cost that follows the keys added."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -42,6 +43,9 @@ class Lookup:
             places = np.minimum(np.searchsorted(run.keys, keys), len(run.keys) - 1)
             rows = np.where(run.keys[places] == keys, run.rows[places], rows)
         return rows
+
+    def moved(self, move: Callable[[Array], Array]) -> "Lookup":
+        return Lookup(tuple(_Run(*map(move, run)) for run in self._runs))
 
     def rekeyed(self, keys: Array) -> "Lookup":
         """Give the same rows new keys, from an array with one for every row."""

@@ -28,7 +28,7 @@ _ROWS_PER_GROUP = 32
 def no_vectors(device: Device, dim: int, stride: int, codec: Codec) -> StoredRows:
     host = HostRows.if_wanted(dim, codec)
     # `appended` waits for its writes, which leave the rows so far alone.
-    records, ids = (Storage(device, 0, row_words, tracked=False) for row_words in (stride, 2))
+    records, ids = Storage(device, 0, stride, of_index=True, grows=True), Storage(device, 0, 2, of_index=True)
     return StoredRows(records, stride, dim, 0, ids, codec, host)
 
 
@@ -137,6 +137,8 @@ def _with_room(batch: Batch, storage: Storage, used: int, words: int) -> Storage
     if words <= storage.words:
         return storage
     roomy = min(storage.words * 3 // 2, round_up(words, storage.page_words))
+    if budget := batch.device.limits.memory_bytes:  # and by little when memory is short
+        roomy = min(roomy, words + (budget - batch.device.buffers.used_bytes) // WORD // 8)
     return storage.grown(batch, max(words, roomy), used)
 
 

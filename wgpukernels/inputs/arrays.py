@@ -113,9 +113,6 @@ def check_out(out: object, shape: tuple[int, ...], dtype: np.dtype[Any], **input
     for name, array in inputs.items():
         if _overlap(array, out):
             raise ValueError(f"out shares its memory with {name}; it needs an array of its own")
-    if isinstance(out, DeviceArray):
-        storage, words = location(out)
-        storage.will_overwrite(words)
 
 
 def _overlap(first: AnyArray, second: AnyArray) -> bool:
@@ -154,7 +151,7 @@ def empty_result(device: Device | None, shape: tuple[int, ...], dtype: DTypeLike
     return empty_on_device(device, shape, dtype, advice) if device else empty_on_host(shape, dtype, advice)
 
 
-def resident(name: str, array: AnyArray) -> DeviceArray:
+def _resident(name: str, array: AnyArray) -> DeviceArray:
     """Give a checked real array on a device, uploading it if it is on the host."""
     if isinstance(array, DeviceArray):
         return array
@@ -174,7 +171,7 @@ def to_device(x: ArrayLike) -> DeviceArray:
     if isinstance(x, DeviceArray) and device_for(x) is current_device():
         return x
     array = np.asarray(real_array("x", np.asarray(x) if isinstance(x, DeviceArray) else x))
-    result = resident("x", array)
+    result = _resident("x", array)
     if (column := merged_column(array)) is not None:
         what = f"column {column} of x" if array.ndim > 1 else "x"
         warnings.warn(

@@ -1,14 +1,20 @@
 """Similarity scores."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..inputs.arrays import AnyArray, real_array, resident
+from ..inputs.arrays import AnyArray, empty_result, real_array
+from ..inputs.values import Conversion, stage_run
 from ..metrics.resolution import index_metric
-from ..runtime.array import DeviceArray, empty_on_device, location
+from ..runtime.array import DeviceArray, device_for, location
+from ..runtime.buffers import Span
+from ..runtime.host import copy_in_parallel
 from ..runtime.launcher import Batch
-from ..runtime.limits import ceil_div
+from ..runtime.limits import ceil_div, split
 from ..runtime.shaders import kernel
+from ..runtime.transfer import Downloads
 from .results import Neighbors
 
 _SIZE_ADVICE = "score slices of the distances"
@@ -24,18 +30,28 @@ def similarity_scores(distances: ArrayLike, metric: str) -> AnyArray:
     support = index_metric(metric).index
     assert support
     given = real_array("distances", distances)
-    source, source_words = location(resident("distances", given))
-    scores = empty_on_device(source.device, given.shape, np.float32, _SIZE_ADVICE)
-    target, target_words = location(scores)
-    batch = Batch(source.device)
-    threads = batch.tuning.elementwise_threads
-    for start, span in target.spans(target_words):
-        window = source.window(batch, source_words[start : start + span.words])
+    batch, resident = Batch(device_for(given)), isinstance(given, DeviceArray)
+    scores = empty_result(batch.device if resident else None, given.shape, np.float32, _SIZE_ADVICE)
+    limits, threads, downloads = batch.device.limits, batch.tuning.elementwise_threads, Downloads(batch)
+
+    def score(places: range, target: Span) -> None:
+        source = stage_run(batch, given, places, Conversion.to_float32("distances"))
         batch.launch(
             kernel("neighbors/similarity", formula=support.similarity, threads=threads),
-            {"distances": window.buffer, "scores": span.buffer},
-            groups=ceil_div(span.words, threads),
-            params={"source_offset": window.offset, "offset": span.offset, "count": span.words},
+            {"distances": source.buffer, "scores": target.buffer},
+            groups=ceil_div(len(places), threads),
+            params={"source_offset": source.offset, "offset": target.offset, "count": len(places)},
         )
-        batch.submit()
-    return scores if isinstance(given, DeviceArray) else np.asarray(scores)
+
+    if isinstance(scores, DeviceArray):
+        storage, words = location(scores)
+        for start, span in storage.spans(words):
+            score(range(start, start + span.words), span)
+            batch.submit()
+        return scores
+    for places in split(range(given.size), limits.staging_words):
+        score(places, span := batch.scratch(len(places)))
+        part = scores.reshape(-1).view(np.uint32)[places.start : places.stop]
+        downloads.push(span, partial(copy_in_parallel, part))
+    downloads.finish()
+    return scores

@@ -2,7 +2,8 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, overload
 
 import numpy as np
@@ -200,6 +201,24 @@ def _words_in(shape: tuple[int, ...], dtype: DTypeLike) -> int:
 def location(array: DeviceArray) -> tuple[Storage, range]:
     """Give an array's storage, and its words there."""
     return array._storage, array._words
+
+
+@contextmanager
+def overwriting(out: object) -> Iterator[None]:
+    """A page that dropped work has spoiled is of use again once this block has written all of it."""
+    pages = []
+    if isinstance(out, DeviceArray) and out._storage.device.queue.gaps:
+        pages = out._storage.pages_within(out._words)
+    marks = [page.written_at for page in pages]
+    try:
+        for page in pages:
+            page.written_at = 0
+        yield
+    except BaseException:
+        for page, mark in zip(pages, marks, strict=True):
+            if device_for(out).queue.is_in_gap(mark) or not page.written_at:
+                page.written_at = mark
+        raise
 
 
 def empty_on_device(

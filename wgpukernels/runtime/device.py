@@ -13,7 +13,7 @@ from .adapters import Adapter, DeviceInfo, choose_adapter, find_adapters, uses_d
 from .buffers import MAPPABLE, SMALL_TRANSFER_BYTES, BufferPool, Span
 from .default_tuning import default_tuning
 from .errors import DeviceError, Losable, device_errors
-from .host import discard_pages
+from .host import discard_pages, trim_heap
 from .limits import MAX_DIM, WORD, Limits
 from .mapping import Mapper
 from .pacing import Pace
@@ -92,6 +92,7 @@ class Device(Losable):
                 self.queue.lend(Span(buffer, 0, buffer.allocation.size // WORD), self.epoch, discard_pages)
                 del buffer
         self.buffers.release_idle()
+        trim_heap()
 
     @property
     def epoch(self) -> int:

@@ -4,6 +4,7 @@ import ctypes
 import math
 import mmap
 import os
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -48,6 +49,12 @@ def discard_pages(words: Array) -> None:
     start = round_up(words.ctypes.data, mmap.PAGESIZE)
     size = (words.ctypes.data + words.nbytes - start) // mmap.PAGESIZE * mmap.PAGESIZE
     ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(size), _MADV_DONTNEED)
+
+
+def trim_heap() -> None:
+    """glibc keeps the memory of freed arrays of up to 32 MiB."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        libc.malloc_trim(0)
 
 
 def in_background(job: Callable[[], object]) -> Job:

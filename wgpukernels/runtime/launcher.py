@@ -21,7 +21,8 @@ VALUE_TERMS = 16
 
 _HELD_UNIFORMS = 16
 _MOST_COMMANDS = MOST_QUEUED_PASSES // 2
-_ELEMENTWISE_TERMS = 256 * VALUE_TERMS
+# Any workgroup takes as long as this, which is also about a value for each thread.
+_LEAST_GROUP_TERMS = 256 * VALUE_TERMS
 
 
 class Batch:
@@ -52,7 +53,7 @@ class Batch:
         *,
         groups: int,
         params: Params,
-        group_terms: int = _ELEMENTWISE_TERMS,
+        group_terms: int = 0,
         may_skip: bool = False,
         pace: Pace | None = None,
     ) -> Pace | None:
@@ -75,9 +76,10 @@ class Batch:
             bound = self._unaliased(bound, pipeline.readonly)
         group = bind(self.device.buffers, pipeline, bound, encoded)
         self._uniforms.append(bound[-1])
-        pace = pace or pipeline.pace
+        group_terms = int(group_terms) + _LEAST_GROUP_TERMS
+        pace = pace or pipeline.paces[group_terms.bit_length()]
         self._commands.append(
-            Dispatch(pace, groups, group_terms or 1, not may_skip, pipeline, group, grid, bound, encoded)
+            Dispatch(pace, groups, group_terms, not may_skip, pipeline, group, grid, bound, encoded)
         )
         return pace
 

@@ -96,6 +96,16 @@ class Limits:
         return min(self.page_words, _within(self.memory_bytes, _CHUNKS_IN_MEMORY, 256 * MIB) // WORD)
 
     @cached_property
+    def growing_page_words(self) -> int:
+        """An index grows by copying its last page, so the budget must hold that twice."""
+        return min(self.page_words, _within(self.memory_bytes, 4, 2048 * MIB) // WORD)
+
+    @cached_property
+    def panel_words(self) -> int:
+        """The most that one panel of the tile loop may hold. A call has up to six."""
+        return min(self.page_words, _within(self.memory_bytes, 8, 2048 * MIB) // WORD)
+
+    @cached_property
     def staging_words(self) -> int:
         """The most that crosses the bus in one piece."""
         return min(self.chunk_words, 32 * MIB // WORD)

@@ -1,7 +1,8 @@
 """Compiled kernels, kept for reuse."""
 
 import threading
-from functools import cache, lru_cache
+from collections import defaultdict
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 import wgpu
@@ -31,7 +32,8 @@ class Pipeline(NamedTuple):
     buffers: tuple[str, ...]  # the names of its storage bindings, in order
     readonly: int  # so many of the first are read-only
     path: str
-    pace: Pace
+    # By the octave of a workgroup's terms, since its time is only roughly in proportion to them.
+    paces: defaultdict[int, Pace]
 
 
 class PipelineCache:
@@ -82,5 +84,5 @@ class PipelineCache:
             raise DeviceError(
                 f"the GPU could not compile {kernel.path}.wgsl: {error}\n{shaders.numbered(source)}"
             ) from error
-        pace = Pace(self._limits.first_terms, self._limits.least_groups)
-        return Pipeline(handle, group_layout, buffers, layout.num_readonly_storage, kernel.path, pace)
+        paces = defaultdict[int, Pace](partial(Pace, self._limits.first_terms, self._limits.least_groups))
+        return Pipeline(handle, group_layout, buffers, layout.num_readonly_storage, kernel.path, paces)

@@ -81,12 +81,15 @@ class Queue:
         if self._attempted_ticks != self._ticks:
             self._audit()
 
+    def is_in_gap(self, tick: int) -> bool:
+        return any(tick in gap for gap in self.gaps)
+
     def refuse_stale(self, epoch: int, buffers: Iterable[Buffer] = ()) -> None:
         """A call's `epoch` is the number of gaps when it began."""
         if epoch != len(self.gaps):
             raise DroppedWorkError
         for buffer in buffers:
-            if buffer.is_tracked and any(buffer.written_at in gap for gap in self.gaps):
+            if buffer.is_tracked and self.is_in_gap(buffer.written_at):
                 raise DroppedWorkError("a DeviceArray was to hold its result, so compute that again")
 
     def write(self, target: Span, words: Array) -> None:

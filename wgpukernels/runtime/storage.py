@@ -22,15 +22,22 @@ class Storage:
     """A run of words. Pages hold whole rows, unless one row is larger than a page."""
 
     def __init__(
-        self, device: Device, words: int, row_words: int, *, uploaded: bool = False, tracked: bool = True
+        self,
+        device: Device,
+        words: int,
+        row_words: int,
+        *,
+        uploaded: bool = False,
+        of_index: bool = False,
+        grows: bool = False,
     ) -> None:
-        """It is `uploaded` if `fill` comes first. Pages that are not `tracked` stay usable when a write to
+        """It is `uploaded` if `fill` comes first. The pages `of_index` stay usable when a write to
         them is dropped, so whoever writes must wait for that, and publish nothing if it fails.
         """
         check_size(device, words)
         self._take = device.buffers.take_for_upload if uploaded else device.buffers.take
-        self._tracked = tracked
-        page = device.limits.page_words
+        self._tracked = not of_index
+        page = max(device.limits.growing_page_words, row_words) if grows else device.limits.page_words
         self.device = device
         self.words = words
         self.page_words = page - page % row_words if 0 < row_words <= page else page
@@ -74,13 +81,13 @@ class Storage:
             yield position - words.start, Span(self.pages[page], offset, count)
             position += count
 
-    def will_overwrite(self, words: range) -> None:
-        """Pages that a dropped write has spoiled are of use again once they are written whole."""
-        for start, span in self.spans(words):
-            if not span.offset and (
-                span.words == self.page_words or words.start + start + span.words == self.words
-            ):
-                span.buffer.written_at = 0
+    def pages_within(self, words: range) -> list[Buffer]:
+        """Give the pages that hold nothing but some of these words."""
+        return [
+            span.buffer
+            for start, span in self.spans(words)
+            if not span.offset and span.words == min(self.page_words, self.words - words.start - start)
+        ]
 
     def window(self, batch: Batch, words: range) -> Span:
         """Give at most a page of words for reading, as one span: a copy if they cross a boundary."""
