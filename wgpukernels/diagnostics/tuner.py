@@ -17,7 +17,7 @@ Fields = dict[str, Any]
 
 _NEVER = 1 << 62
 # A smaller gain may be noise.
-_LEAST_GAIN = 1.03
+_LEAST_GAIN = 1.05
 _CLEAR_GAIN = 1.2
 _WORKLOAD_SECONDS = 0.05
 # An idle card runs at a fraction of its clock, and takes about half of this to speed up.
@@ -71,15 +71,12 @@ STAGES = (
     ),
     Stage(
         lambda sized: sized.search("knn, 1 to 8 queries", 1, 4, 8),
-        # With too low a `few_queries`, they would not take the streaming loop.
         [
-            _each(
-                "stream_threads stream_queries few_queries",
-                (64, 8, 32),
-                (32, 8, 32),
-                (64, 4, 32),
-                (128, 4, 32),
-            )
+            [
+                # With too low a crossover, they would not take the streaming loop.
+                {**each, "few_queries": 32, "few_queries_long": 64}
+                for each in _each("stream_threads stream_queries", (64, 8), (32, 8), (64, 4), (128, 4))
+            ]
         ],
     ),
     Stage(

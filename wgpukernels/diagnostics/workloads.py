@@ -103,8 +103,12 @@ class Workloads:
     def selection(self) -> Workload:
         vectors, _ = self._store
         scores = to_device(vectors.reshape(-1))
-        expected = np.sort(np.partition(vectors.reshape(-1), -_K)[-_K:])[::-1]
-        return Workload("topk", partial(topk, scores, _K), lambda got: _close(got[0], expected))
+        best = np.sort(np.partition(vectors.reshape(-1), -10 * _K)[-10 * _K :])[::-1]
+        return Workload(
+            "topk",
+            lambda: [topk(scores, k)[0] for k in (_K, 10 * _K)],
+            lambda results: all(_close(values, best[: len(values)]) for values in results),
+        )
 
     def graph_search(self) -> Workload:
         short, long = (self._graph_search(dim) for dim in (_SHORT_DIM, _LONG_DIM))

@@ -8,7 +8,7 @@ Links are stored inverted, so that cleared memory holds none.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,17 +18,28 @@ from ..runtime.buffers import Span
 from ..runtime.device import Device
 from ..runtime.host import Array
 from ..runtime.launcher import Batch, Buffers
-from ..runtime.limits import round_up
+from ..runtime.limits import round_up, split
 from ..runtime.storage import Storage
 from ..runtime.transfer import upload
 from .graph import Layers, tidy_links, upper_starts
 from .records import Pages
+
+_TIDIED_LINKS = 1 << 16
 
 
 class LinkLayout(NamedTuple):
     pages: Pages
     base_width: int
     upper_width: int
+
+
+def _stored(lists: Array, rows: slice) -> Array:
+    """Tidy a few at a time: each thread's allocator keeps the memory of its largest temporary arrays."""
+    stored = lists[rows].copy()
+    for part in split(range(len(stored)), _TIDIED_LINKS // lists.shape[1]):
+        some = stored[part.start : part.stop]
+        np.invert(tidy_links(some), out=some)
+    return stored
 
 
 def _tables(device: Device, nodes: int, base_width: int, upper_words: int) -> tuple[Storage, Storage]:
@@ -59,10 +70,10 @@ class Links:
     def of(cls, device: Device, layers: Layers) -> "Links":
         batch = Batch(device)
         links = cls.empty(device, *layers.widths).extended(layers.levels, in_place=False)
-        links.base.fill(lambda nodes: ~tidy_links(layers.base_links[nodes]), links.nodes, links.base_width)
+        links.base.fill(partial(_stored, layers.base_links), links.nodes, links.base_width)
         lists = layers.upper_links
         target = links._upper_span(range(len(lists)))
-        upload(batch, lambda rows: ~tidy_links(lists[rows]), range(len(lists)), links.upper_width, target)
+        upload(batch, partial(_stored, lists), range(len(lists)), links.upper_width, target)
         batch.finish()
         return replace(links, entry=layers.entry, top_level=int(layers.levels.max(initial=0)))
 

@@ -23,6 +23,7 @@ from .host_rows import HostRows, lost_for_good
 from .stored import StoredRows
 
 _ROWS_PER_GROUP = 32
+_SHARED_PART_WORDS = 1 << 21
 
 
 def no_vectors(device: Device, dim: int, stride: int, codec: Codec) -> StoredRows:
@@ -65,7 +66,9 @@ def appended(
         stored.host and stored.host.extended(source.count, batch.device.limits),
     )
     # With no bus to keep busy, a large working copy would only take the host's memory.
-    part_words = limits.staging_words if limits.shares_host_memory else limits.chunk_words
+    part_words = (
+        min(limits.chunk_words, _SHARED_PART_WORDS) if limits.shares_host_memory else limits.chunk_words
+    )
     for part in source.partition(limits).parts(min(part_words // stored.dim, limits.staging_words // 2)):
         first = stored.count + part.start
         with _copying(host, first, source, part):

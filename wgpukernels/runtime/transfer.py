@@ -19,8 +19,6 @@ RowReader = Callable[[slice], Array]
 # Takes downloaded words, and must not keep them: they are a view of mapped memory.
 Consumer = Callable[[Array], object]
 
-# Bounds the temporary arrays of a conversion, whose memory each thread's allocator keeps.
-_CONVERTED_WORDS = 1 << 18
 _HOST_PAGE_WORDS = 1024
 _CONSUMERS_AHEAD = 2
 
@@ -51,10 +49,10 @@ def _fill(batch: Batch, read: RowReader, pieces: list[range], row_words: int, ta
     mapped = batch.device.mapper.map(*target)
 
     def write(piece: range, some: slice) -> None:
-        for part in split(piece[some], _CONVERTED_WORDS // row_words):
-            converted = read(slice(part.start, part.stop))
-            words = mapped[(part.start - pieces[0].start) * row_words :][: len(part) * row_words]
-            words.view(converted.dtype).reshape(converted.shape)[...] = converted
+        part = piece[some]
+        converted = read(slice(part.start, part.stop))
+        words = mapped[(part.start - pieces[0].start) * row_words :][: len(part) * row_words]
+        words.view(converted.dtype).reshape(converted.shape)[...] = converted
 
     batch.submit()  # after the map, which would wait for it; the device now works while the host copies
     for piece in pieces:

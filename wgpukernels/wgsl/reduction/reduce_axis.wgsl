@@ -91,11 +91,11 @@ fn write(at: u32, walk: Walk) {
 {% for load in ("load", "load_shrunk") if load == "load" or combining == "sum" %}
 // Zero is the identity.
 fn {{ load }}_step(walk: Walk, step: u32) -> Total {
-    return select(Total(), {{ load }}(walk.start + min(step, walk.count - 1u) * walk.stride), step < walk.count);
+    return select(Total(0u), {{ load }}(walk.start + min(step, walk.count - 1u) * walk.stride), step < walk.count);
 }
 
 fn total_by_{{ load }}(walk: Walk) -> Total {
-    var total = Total();
+    var total = Total(0u);
     for (var step = 0u; step < walk.count; step += 8u) {
         total = combine(total, {{ trees.tree_of(load ~ "_step(walk, step + {}u)", 8) }});
     }
