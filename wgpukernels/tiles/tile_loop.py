@@ -102,8 +102,9 @@ class TileLoop(NamedTuple):
         return round_up(self.formula.form.words(dim), TILE_STEP * self.turn_steps)
 
     def fits(self, limits: Limits, dim: int) -> bool:
-        """Tell whether a panel has room. Only values of several words, or a small budget, can fail."""
-        return max(self.tile.height, self.tile.width) * self.depth(dim) <= limits.panel_words
+        """Tell whether it suits the device. Only values of several words, or a small budget, can fail."""
+        has_room = max(self.tile.height, self.tile.width) * self.depth(dim) <= limits.panel_words
+        return has_room and (self.unrolled or self.unrolled_steps <= 1)
 
     def block_length(self, depth: int) -> int:
         """Give the most words that are summed in one block. Blocks end at the same features in any form."""
