@@ -4,13 +4,13 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import wgpu
 
 from . import shutdown
 from .buffers import DOWNLOAD, Buffer, BufferPool, Span
-from .commands import Command, Dispatch
+from .commands import Command
 from .errors import DeviceError, DroppedWorkError, device_errors
 from .host import Array
 from .ledger import LEDGER_WORDS, Ledger
@@ -18,6 +18,7 @@ from .limits import WORD
 from .mapping import Mapper
 from .native import Encoder
 from .pacing import SUBMISSION_SECONDS
+from .passes import Stamper, encode_passes
 from .pipelines import PipelineCache
 from .shaders import GRID_FIELDS, kernel
 
@@ -27,11 +28,6 @@ _MOST_QUEUED_SECONDS = 4 * SUBMISSION_SECONDS
 MOST_QUEUED_PASSES = 256
 _RECEIPT_ROOM = 2 * LEDGER_WORDS
 _SPARE_RECEIPTS = 4
-
-
-class Stamper(Protocol):
-    def timestamps_for(self, command: Dispatch) -> tuple[wgpu.GPUQuerySet, int]:
-        """Give where the first of a pass's two timestamps goes."""
 
 
 class Receipt(NamedTuple):
@@ -126,7 +122,7 @@ class Queue:
             if self.gaps:
                 self.refuse_stale(epoch, (buffer for command in commands for buffer in command.buffers))
             encoder = Encoder(self._device)
-            ticks = self._encode(encoder, commands, staging, stamper)
+            ticks = encode_passes(encoder, commands, self._ledger, self._ticks, staging, stamper)
             has_spare = not staging and self._spares_wanted > 0
             self._spares_wanted -= has_spare
             room = self.staging(0) if has_spare else staging
@@ -141,37 +137,6 @@ class Queue:
             self._seconds += seconds
             self._spare = receipt if has_spare else None
             return receipt
-
-    def _encode(
-        self, encoder: Encoder, commands: Sequence[Command], staging: Span | None, stamper: Stamper | None
-    ) -> int:
-        """Give the number of the last tick."""
-        ticks, in_pass = self._ticks, False
-
-        def end_pass() -> None:
-            nonlocal ticks
-            ticks += 1
-            self._ledger.tick(encoder, ticks)
-            encoder.end_pass()
-
-        for command in commands:
-            # WebGPU stamps only the ends of a pass, so a profile gives each dispatch its own.
-            if in_pass and (stamper or not isinstance(command, Dispatch)):
-                end_pass()
-                in_pass = False
-            if not in_pass and isinstance(command, Dispatch):
-                encoder.begin_pass(stamper.timestamps_for(command) if stamper else None)
-                in_pass = True
-            command.encode(encoder)
-        if in_pass:
-            end_pass()
-        # The caller's receipt vouches for its download, but whatever else is written needs a tick to go by.
-        elif not staging or (
-            ticks == self._ticks and any(staging.buffer not in each.written for each in commands)
-        ):
-            encoder.begin_pass(None)
-            end_pass()
-        return ticks
 
     def _receipt(self, encoder: Encoder, staging: Span, ticks: int, seconds: float) -> Receipt:
         allocation = staging.buffer.allocation
