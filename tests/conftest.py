@@ -93,8 +93,11 @@ def defaults(monkeypatch):
 def open_device(monkeypatch):
     """Give a function that opens the adapter anew, as a new process would, and makes that device current."""
 
+    # Now, or the shared device could open with what the test puts in the environment.
+    adapter = find_adapters()[current_device().info.index]
+
     def opened(limits=None):
-        device = Device(find_adapters()[current_device().info.index], limits)
+        device = Device(adapter, limits)
         monkeypatch.setattr(device_module, "_current", device)
         return device
 

@@ -10,12 +10,11 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import wgpukernels as wk
 from tests.faults.calls import KINDS, assert_copy_is_the_devices, assert_state
-from tests.support import QUICK, assert_same_index, gaussian, run_python
+from tests.support import assert_same_index, gaussian, run_python
 from wgpukernels.index import blocks
 from wgpukernels.runtime.device import current_device
 
@@ -82,20 +81,21 @@ def test_a_full_disk_at_any_write_leaves_the_index_as_it_was(in_files, kind, mon
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_an_index_keeps_few_files_open_and_gives_them_back(in_files):
+def test_an_index_keeps_few_files_open_and_gives_them_back(in_files, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+
     def files():
         gc.collect()
-        maps = Path("/proc/self/maps").read_text().count(tempfile.gettempdir())
-        return np.array([len(os.listdir("/proc/self/fd")), maps])
+        opened = "".join(map(os.path.realpath, Path("/proc/self/fd").iterdir()))
+        return [text.count(str(tmp_path)) for text in (opened, Path("/proc/self/maps").read_text())]
 
-    wk.hnsw_build(gaussian(9, 8), **QUICK)
-    before, index = files(), KINDS["hnsw"](8)
+    index = KINDS["hnsw"](8)
     for seed in range(5):
         index.add(gaussian(100, 8, seed))
-    descriptors, maps = files() - before
-    assert descriptors <= 2 < maps
+    descriptors, maps = files()
+    assert 1 <= descriptors <= 2 < maps
     del index
-    assert (files() <= before).all()
+    assert files() == [0, 0]
 
 
 SHARED = """
