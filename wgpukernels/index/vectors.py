@@ -61,10 +61,8 @@ def appended(
     storage = _with_room(batch, stored.storage, stored.count * stride, count * stride)
     id_storage = _with_room(batch, stored.ids, 2 * stored.count, 2 * count)
     batch.submit()
-    limits, host = (
-        batch.device.limits,
-        stored.host and stored.host.extended(source.count, batch.device.limits),
-    )
+    limits = batch.device.limits
+    host = stored.host and stored.host.extended(source.count, limits)
     # With no bus to keep busy, a large working copy would only take the host's memory.
     part_words = (
         min(limits.chunk_words, _SHARED_PART_WORDS) if limits.shares_host_memory else limits.chunk_words

@@ -151,10 +151,8 @@ def empty_result(device: Device | None, shape: tuple[int, ...], dtype: DTypeLike
     return empty_on_device(device, shape, dtype, advice) if device else empty_on_host(shape, dtype, advice)
 
 
-def _resident(name: str, array: AnyArray) -> DeviceArray:
-    """Give a checked real array on a device, uploading it if it is on the host."""
-    if isinstance(array, DeviceArray):
-        return array
+def _uploaded(name: str, array: Array) -> DeviceArray:
+    """Copy a checked real array to the current device."""
     result = empty_on_device(
         current_device(), array.shape, np.float32, "pass it as a NumPy array", uploaded=True
     )
@@ -171,7 +169,7 @@ def to_device(x: ArrayLike) -> DeviceArray:
     if isinstance(x, DeviceArray) and device_for(x) is current_device():
         return x
     array = np.asarray(real_array("x", np.asarray(x) if isinstance(x, DeviceArray) else x))
-    result = _resident("x", array)
+    result = _uploaded("x", array)
     if (column := merged_column(array)) is not None:
         what = f"column {column} of x" if array.ndim > 1 else "x"
         warnings.warn(

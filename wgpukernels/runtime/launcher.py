@@ -112,20 +112,18 @@ class Batch:
         if self._commands or self._has_written:
             self._submit(None)
 
-    def request(self, source: Span | None) -> Receipt:
+    def request(self, source: Span | None, *, stepwise: bool = False) -> Receipt:
         """Submit, with a download of `source` at the end."""
         staging = self.device.queue.staging(source.words if source else 0)
         if source:
             self.copy(source, staging)
-        receipt = self._submit(staging)
+        receipt = self._submit(staging, stepwise=stepwise)
         assert receipt
         return receipt
 
     def finish(self, *, stepwise: bool = False) -> None:
         """Submit and wait. If `stepwise`, nothing runs after a submission that is dropped."""
-        receipt = self._submit(self.device.queue.staging(0), stepwise=stepwise)
-        assert receipt
-        self.device.queue.confirm(receipt)
+        self.device.queue.confirm(self.request(None, stepwise=stepwise))
 
     def _submit(self, staging: Span | None, *, stepwise: bool = False) -> Receipt | None:
         commands, self._commands, self._has_written = self._commands, [], False

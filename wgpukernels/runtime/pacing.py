@@ -1,5 +1,7 @@
 """How long work takes on a device, as measured there. It decides where submissions end, and nothing else."""
 
+from .limits import ceil_div
+
 # macOS can end a command buffer after a few hundred milliseconds, if the display needs the GPU.
 SUBMISSION_SECONDS = 0.05
 # Shorter work is not worth the round trips that timing it takes.
@@ -25,7 +27,7 @@ class Pace:
     def units_within(self, left: int, unit_terms: int) -> int:
         """Give the size of the next of some even parts, each of which fits a submission."""
         most = max(int(SUBMISSION_SECONDS / (self.term_seconds * unit_terms)), self._least_units)
-        return -(-left // -(-left // most))
+        return ceil_div(left, ceil_div(left, most))
 
     def wants_timing(self, seconds: float, *, is_first_part: bool) -> bool:
         """Count work that is about to run. Later parts are less typical, as many kernels end in padding."""
