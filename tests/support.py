@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
 
 import faiss
@@ -14,6 +15,7 @@ from scipy.sparse import csgraph, csr_array
 from scipy.spatial import distance
 
 import wgpukernels as wk
+from bench.vectors import manifold
 from wgpukernels.runtime.device import current_device
 
 ROOT = Path(__file__).parent.parent
@@ -22,11 +24,25 @@ TEMPLATES = sorted(path.relative_to(WGSL).as_posix() for path in WGSL.rglob("*.w
 KERNELS = [path for path in TEMPLATES if "lib" not in path.split("/")]
 SPACES = {"euclidean": "l2", "cosine": "cosine", "dot": "ip"}
 QUICK = {"M": 8, "ef_construction": 32}
+KINDS = {"flat": wk.FlatIndex, "hnsw": partial(wk.HNSWIndex, **QUICK)}
 COUNTING = ("hamming", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 
 
 def gaussian(rows, dim, seed=0):
     return np.random.default_rng(seed).standard_normal((rows, dim), np.float32)
+
+
+def fingerprints(rows, bits, seed=0):
+    """Bool rows that are noisy copies of a few patterns."""
+    rng = np.random.default_rng(seed)
+    patterns = np.random.default_rng(bits).random((20, bits)) < 0.3
+    return patterns[rng.integers(20, size=rows)] ^ (rng.random((rows, bits)) < 0.1)
+
+
+def cone(rows, dim, seed=0):
+    """Rows with neighbours, a common offset and a few large columns, as embeddings have."""
+    sizes = np.where(np.arange(dim) % 17 == 3, np.float32(4), np.float32(1))
+    return manifold(rows, dim, seed) * sizes + 2 * gaussian(1, dim, 99)
 
 
 def unit(x):
@@ -163,6 +179,12 @@ def assert_follows_a_dictionary(index, steps, odds, octaves, id_range, **search_
         found = index.search(rows[:3], 7, **search_options)
         assert_nearest(found, rows[:3], stored, index.metric, np.array(list(model)))
     np.testing.assert_array_equal(index.get(list(model)), stored)
+
+
+def filled(kind, x, metric="euclidean", **options):
+    index = KINDS[kind](x.shape[1], metric, **options)
+    index.add(x)
+    return index
 
 
 def recall(ids, truth):

@@ -16,16 +16,18 @@ from .index.flat import FlatIndex
 from .index.sharing import open_to_read
 from .metrics.resolution import index_metric
 from .metrics.spec import MetricSpec
+from .runtime.flags import flag
 
 _CLASSES: dict[str, type[FlatIndex | HNSWIndex]] = {each._KIND: each for each in (FlatIndex, HNSWIndex)}
 
 
-def load_index(path: Path | Any, metric: str | None = None) -> FlatIndex | HNSWIndex:
+def load_index(path: Path | Any, metric: str | None = None, *, mmap: bool = False) -> FlatIndex | HNSWIndex:
     """Open a file that `index.save`, Faiss or hnswlib wrote, or copy an index of those libraries.
 
     An hnswlib file does not record its metric, so it needs `metric`. Any other source must agree with it.
+    With `mmap`, a file of ours serves as the index's copies on the host, and must not be changed in place.
     """
-    wanted = None if metric is None else index_metric(metric)
+    wanted, mmap = None if metric is None else index_metric(metric), flag("mmap", mmap)
     with reading(path, "load") as source:
         head = _head(source) if is_path(source) else b""
         if is_faiss_file(head) or is_faiss_index(source):
@@ -33,7 +35,7 @@ def load_index(path: Path | Any, metric: str | None = None) -> FlatIndex | HNSWI
         if is_hnswlib_file(head) or is_hnswlib_index(source):
             return _imported(read_hnswlib(source), wanted)
         if is_path(source):
-            return _restored(source, wanted)
+            return _restored(source, wanted, mmap=mmap)
     raise TypeError(f"path must be a path, a faiss.Index or an hnswlib.Index, got {type(path).__name__}")
 
 
@@ -51,8 +53,8 @@ def _imported(source: Foreign | FaissRows, wanted: MetricSpec | None) -> FlatInd
     return index
 
 
-def _restored(path: str, wanted: MetricSpec | None) -> FlatIndex | HNSWIndex:
-    snapshot = read_snapshot(path)
+def _restored(path: str, wanted: MetricSpec | None, *, mmap: bool) -> FlatIndex | HNSWIndex:
+    snapshot = read_snapshot(path, mmap=mmap)
     saved = Saved(snapshot)
     kind = saved.setting("kind", str)
     if kind not in _CLASSES:

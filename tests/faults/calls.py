@@ -1,16 +1,14 @@
 """One call of each kind, and indexes to make them on, for tests that inject a fault at every step."""
 
 import dataclasses
-from functools import partial
 
 import numpy as np
 
 import wgpukernels as wk
-from tests.support import QUICK, gaussian
-from wgpukernels.index.vectors import encoded_rows
+from tests.support import KINDS, gaussian
+from wgpukernels.index.row_access import encoded_rows
 
 X, MORE = gaussian(150, 8), gaussian(200, 8, 1)
-KINDS = {"flat": wk.FlatIndex, "hnsw": partial(wk.HNSWIndex, **QUICK)}
 
 CALLS = {
     "to_device": lambda x: wk.to_device(x),

@@ -1,8 +1,6 @@
-"""A storage type is one row of the codec table and one WGSL part. These tests add two by that recipe."""
+"""A storage type is one row of the codec table and one WGSL part. These tests add one by that recipe."""
 
-import math
 import pickle
-from functools import partial
 
 import jinja2
 import numpy as np
@@ -15,44 +13,35 @@ from wgpukernels.inputs.chunk import Encoding
 from wgpukernels.inputs.row_checks import ValueRange
 from wgpukernels.runtime import shaders
 
-# Signed integers of `bits` bits, in steps of a power of two for each row.
 PART = """
-const CODE = {bits}u;
-const TOP = f32(1u << (CODE - 1u)) - 1.0;
+fn encode(bits: u32) -> u32 {
+    return (bits + 0x7fffu + ((bits >> 16u) & 1u)) >> 16u;
+}
 
-fn scale_for(peak: u32) -> f32 {{
-    return times_pow2(1.0, max(exponent(from_bits(peak)), -100) - i32(CODE - 2u));
-}}
-
-fn encode(bits: u32, scale: f32) -> u32 {{
-    return bitcast<u32>(i32(clamp(round(times_pow2(from_bits(bits), -exponent(scale))), -TOP, TOP)));
-}}
-
-fn decode(word: u32, place: u32, scale: f32) -> u32 {{
-    return bitcast<u32>(f32(extractBits(bitcast<i32>(word), place * CODE, CODE)) * scale);
-}}
+fn decode(word: u32, place: u32) -> u32 {
+    return (word >> (16u * place)) << 16u;
+}
 """
+ROUNDING = [name for name, row in CODECS.items() if not row.quantizes]
 
 
-def encode(bits, rows):
-    peaks = np.maximum(np.abs(rows).max(axis=1, keepdims=True, initial=0), 2.0**-100)
-    powers, top = np.frexp(peaks)[1] + 1 - bits, 2 ** (bits - 1) - 1
-    return np.hstack([np.clip(np.round(np.ldexp(rows, -powers)), -top, top), powers]).astype(np.int8)
+def to_bfloat16(rows):
+    bits = np.ascontiguousarray(rows).view(np.uint32)
+    return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16)
 
 
-def decode(encoded, dim):
-    return np.ldexp(encoded[:, :dim].astype(np.float32), encoded[:, dim:])
-
-
-@pytest.fixture(params=[8, 4])
-def codec(request, monkeypatch):
-    bits = request.param
-    encoding, values = (
-        Encoding(f"trial{bits}.wgsl", bits, scaled=True),
-        ValueRange(2.0**-100, math.inf, math.inf),
+@pytest.fixture
+def codec(monkeypatch):
+    row = Codec(
+        "bfloat16",
+        Encoding("bfloat16.wgsl", bits=16),
+        encode=to_bfloat16,
+        decode=lambda encoded, dim: (encoded.astype(np.uint32) << 16).view(np.float32),
+        values=ValueRange(smallest=2.0**-126, largest=255 * 2.0**120, overflow=511 * 2.0**119),
+        epsilon=2.0**-7,
+        large_offset=2.0**5,
     )
-    row = Codec(f"trial{bits}", encoding, partial(encode, bits), decode, values, 2.0 ** (2 - bits), 2.0**4)
-    part = jinja2.DictLoader({f"lib/encodings/{encoding.part}": PART.format(bits=bits)})
+    part = jinja2.DictLoader({f"lib/encodings/{row.encoding.part}": PART})
     monkeypatch.setattr(shaders._TEMPLATES, "loader", jinja2.ChoiceLoader([shaders._TEMPLATES.loader, part]))
     monkeypatch.setitem(CODECS, row.name, row)
     return row
@@ -91,17 +80,7 @@ def test_a_graph(codec):
     np.testing.assert_allclose(found.distances, expected, atol=1e-5)
 
 
-def test_giving_up_a_shift_cannot_merge_the_other_columns(codec):
-    x = gaussian(200, 8).astype(np.float64)
-    x[:, 0] = 1024
-    index = wk.FlatIndex(8, storage=codec.name)
-    stored = index.get(index.add(x))
-    with pytest.raises(ValueError, match="cannot keep both apart"):
-        index.add(np.full(8, 0.01))
-    np.testing.assert_array_equal(index.get(range(200)), stored)
-
-
-@pytest.mark.parametrize("name", CODECS)
+@pytest.mark.parametrize("name", ROUNDING)
 def test_the_largest_value_taken_stays_finite(name):
     with np.errstate(over="ignore"):
         largest = np.nextafter(np.float32(CODECS[name].values.overflow), np.float32(0))
@@ -109,7 +88,7 @@ def test_the_largest_value_taken_stays_finite(name):
     assert np.isfinite(index.get(index.add(np.float32([largest, -largest])))).all()
 
 
-@pytest.mark.parametrize("name", CODECS)
+@pytest.mark.parametrize("name", ROUNDING)
 @pytest.mark.parametrize("dim", [1, 6, 37])
 def test_the_host_and_the_device_round_alike(name, dim, monkeypatch):
     monkeypatch.setenv("WGPUKERNELS_HOST_COPY", "0")

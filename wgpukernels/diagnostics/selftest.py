@@ -149,7 +149,7 @@ def _check_small_addition() -> float:
     for part in np.split(vectors[300:], 4):
         index.add(part)
     graph = index._contents
-    pairs = zip(graph.on_host().layers, graph.links.download(), strict=True)
+    pairs = zip(graph.layers(), graph.links.download(), strict=True)
     return int(sum(np.count_nonzero(kept != resident) for kept, resident in pairs))
 
 
@@ -213,6 +213,36 @@ def _check_flat_index(codec: Codec) -> float:
     index.compact()
     exact = _all_pairs(_FORMULAS["euclidean"], queries, codec.rounded(vectors))
     return _neighbor_error(index.search(queries, 10), exact)
+
+
+def _check_estimates(codec: Codec) -> float:
+    """Give the largest relative error of a flat index or a graph, times the number of a code's levels."""
+    queries, vectors = _points(40, 14), _points(1500, 15)
+    flat = FlatIndex(vectors.shape[1], storage=codec.name)
+    flat.add(vectors)
+    graph = hnsw_build(vectors[:300], storage=codec.name, M=8, ef_construction=40)
+    exact, errors = _all_pairs(_FORMULAS["euclidean"], queries, vectors), []
+    for index in (flat, graph):
+        distances, ids = map(np.asarray, index.search(queries, 10))
+        errors.append(_error(distances, np.take_along_axis(exact, ids, axis=1)))
+    return float(max(errors) * 2**codec.encoding.bits)
+
+
+def _check_refining() -> float:
+    queries, vectors = _points(5, 14), _points(300, 15)
+    index = FlatIndex(vectors.shape[1], storage=np.int8, refine=np.float32)
+    index.add(vectors)
+    return _neighbor_error(index.search(queries, 10), _all_pairs(_FORMULAS["euclidean"], queries, vectors))
+
+
+def _check_bits(metric: str) -> float:
+    queries, vectors = _points(40, 28) > 0, _points(1500, 29) > 0
+    exact, packed = _all_pairs(_FORMULAS[metric], queries, vectors), np.packbits(vectors, axis=1)
+    found = knn(np.packbits(queries, axis=1), packed, 10, metric, packed=vectors.shape[1])
+    distances, ids = map(
+        np.asarray, hnsw_build(vectors[:300], metric, M=8, ef_construction=40).search(queries, 3)
+    )
+    return max(_neighbor_error(found, exact), _error(distances, np.take_along_axis(exact, ids, axis=1)))
 
 
 def _check_reductions() -> float:
@@ -318,7 +348,13 @@ def _checks() -> Iterator[_Check]:
         yield _Check(f"knn {metric}, by int8", partial(_check_int8_prefilter, metric))
     yield _Check("radius_search", _check_radius_search, 0)
     for name, codec in CODECS.items():
-        yield _Check(f"FlatIndex, {name}", partial(_check_flat_index, codec))
+        if codec.quantizes:
+            yield _Check(f"indexes, {name}", partial(_check_estimates, codec), 1)
+        else:
+            yield _Check(f"FlatIndex, {name}", partial(_check_flat_index, codec))
+    yield _Check("FlatIndex, refined", _check_refining)
+    for metric in ("hamming", "jaccard"):
+        yield _Check(f"knn and hnsw of bits, {metric}", partial(_check_bits, metric))
     yield _Check("cdist of float64", _check_wide_cdist)
     yield _Check("knn and hnsw of float64", _check_wide_search)
     yield _Check("hamming of int64", _check_wide_hamming)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..inputs.arrays import AnyArray, check_out, check_width, empty_result, real_matrix
+from ..inputs.bits import packed_bits
 from ..metrics.resolution import operand_rows, resolve_metric
 from ..runtime.array import DeviceArray, device_for, overwriting
 from ..runtime.flags import flag
@@ -25,6 +26,7 @@ def cdist(
     metric: str = "euclidean",
     *,
     out: AnyArray | None = None,
+    packed: bool | int = False,
     progress: bool | None = None,
     **kwargs: Any,
 ) -> AnyArray:
@@ -32,13 +34,17 @@ def cdist(
 
     `metric` is any of SciPy's, with its `p=`, `w=`, `V=` or `VI=`, or dot (minus the inner product). The
     result is `out` if given, a `DeviceArray` if an input is one, and a NumPy array otherwise.
+
+    With `packed`, which is True or the number of bits, the rows are bytes from `np.packbits`.
     """
     left, right = real_matrix("XA", XA), real_matrix("XB", XB)
     if left.shape[1] != right.shape[1]:
         raise ValueError(
             f"XA and XB must have the same number of columns, got shapes {left.shape} and {right.shape}"
         )
-    return _distances({"XA": left, "XB": right}, Dense(len(left), len(right)), metric, kwargs, out, progress)
+    return _distances(
+        {"XA": left, "XB": right}, Dense(len(left), len(right)), metric, kwargs, out, packed, progress
+    )
 
 
 def pdist(
@@ -46,6 +52,7 @@ def pdist(
     metric: str = "euclidean",
     *,
     out: AnyArray | None = None,
+    packed: bool | int = False,
     progress: bool | None = None,
     **kwargs: Any,
 ) -> AnyArray:
@@ -54,7 +61,7 @@ def pdist(
     The other arguments and the kind of result are as for `cdist`.
     """
     points = real_matrix("X", X)
-    return _distances({"X": points}, Condensed(len(points)), metric, kwargs, out, progress)
+    return _distances({"X": points}, Condensed(len(points)), metric, kwargs, out, packed, progress)
 
 
 def _distances(
@@ -63,20 +70,21 @@ def _distances(
     metric_argument: object,
     options: dict[str, Any],
     out: AnyArray | None,
+    packed: bool | int,
     progress: bool | None,
 ) -> AnyArray:
     device = device_for(*inputs.values(), out)
     check_width(device, **inputs)
-    fresh = out is None
+    bits, fresh = packed_bits(packed, device, inputs), out is None
     if out is not None:
         check_out(out, layout.shape, np.dtype(np.float32), **inputs)
     else:
         resident = any(isinstance(array, DeviceArray) for array in inputs.values())
         out = empty_result(device if resident else None, layout.shape, np.float32, _SIZE_ADVICE)
-    metric = resolve_metric(metric_argument, options, list(inputs.values()))
+    metric = resolve_metric(metric_argument, options, list(inputs.values()), bits)
     if out.size == 0:
         return out
-    operands = operand_rows(metric, device, **inputs)
+    operands = operand_rows(metric, device, bits, **inputs)
     if isinstance(out, np.ndarray) and not flag("progress", progress) and is_small(device, operands, out):
         run_small(device, metric, layout, operands, out)
         return out

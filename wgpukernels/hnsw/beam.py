@@ -50,17 +50,19 @@ def beam_shape(graph: ResidentGraph, beam: int) -> BeamShape:
 
 
 def beam_kernel(path: str, graph: ResidentGraph, shape: BeamShape, **inputs: int) -> Kernel:
-    formula, links = graph.metric.search_formula, graph.links.layout
-    return kernel(path, shape=shape, formula=formula, records=graph.records, links=links, **inputs)
+    links = graph.links.layout
+    return kernel(path, shape=shape, formula=graph.formula, records=graph.records, links=links, **inputs)
 
 
 def query_words(graph: ResidentGraph) -> int:
-    return graph.metric.formula.form.words(4 * graph.records.quads)
+    form = graph.formula.form
+    return 4 * (graph.records.quads * form.value_words + form.has_trailer)
 
 
 def pack_queries(batch: Batch, graph: ResidentGraph, chunk: Chunk) -> Packed:
-    metric = graph.metric
-    return pack(batch, chunk, metric.formula.form, panel=1, depth=query_words(graph), params=metric.params)
+    return pack(
+        batch, chunk, graph.formula.form, panel=1, depth=query_words(graph), params=graph.metric.params
+    )
 
 
 def state_words(beam: int) -> int:
@@ -114,6 +116,7 @@ class Walk:
             may_skip=not is_first,
             params={
                 "first": walks.start,
+                "dim": graph.rows.dim,
                 "beam": self._beam,
                 "steps": steps,
                 "resume": resume,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..index.codecs import CODECS, Codec
+from ..index.codecs import CODECS, Codecs
 from ..inputs.float32_conversion import row_blocks
 from ..inputs.ids import check_distinct
 from ..inputs.row_checks import check_squarable, check_walkable
@@ -75,16 +75,17 @@ class Graph(NamedTuple):
     live: Array  # bool (nodes,); a removed node is walked through but never returned
     layers: Layers
     dim: int
-    codec: Codec = CODECS["float32"]
+    codecs: Codecs = Codecs(CODECS["float32"])
 
     def check(self, metric: MetricSpec, *, imported: bool) -> None:
         """Raise `ValueError` for anything that would send a walk astray or make a distance wrong."""
         links = self.layers.base_links
         (self.layers if imported else self.layers._replace(base_links=_unflagged(links))).check()
         check_distinct(self.ids[self.live])
-        if not self.vectors.size:
+        codec = self.codecs.stored
+        if not self.vectors.size or codec.encoding.is_verbatim:
             return
-        blocks = (self.codec.decode(block, self.dim) for block in row_blocks(self.vectors))
+        blocks = (codec.decode(block, self.dim) for block in row_blocks(self.vectors))
         peaks = np.concatenate([np.maximum(block.max(axis=1), -block.min(axis=1)) for block in blocks])
         check_walkable(peaks, "row {}".format, by_direction=metric.by_direction)
         if imported and metric.family is Family.EUCLIDEAN:

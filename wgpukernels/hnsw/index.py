@@ -3,24 +3,22 @@
 from collections.abc import Callable
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..index.base import Contents, Index
-from ..index.codecs import codec_named
-from ..index.files import Path, Saved, Snapshot
-from ..index.shift import origin_of, shift_of
+from ..index.codecs import Codecs
+from ..index.files import Path, Saved, Snapshot, State
+from ..index.filters import Eligible
 from ..index.writing import write_whole
 from ..inputs.arrays import real_matrix
-from ..inputs.row_checks import MIN_PEAK, check_squarable, check_walkable
+from ..inputs.bits import packed_bits
 from ..inputs.rows import Rows
 from ..inputs.scalars import positive_int, whole_number
 from ..metrics.resolution import index_metric
-from ..metrics.spec import Family, MetricSpec
+from ..metrics.spec import MetricSpec
 from ..neighbors.results import Neighbors
 from ..runtime.array import device_for
 from ..runtime.device import current_device
-from ..runtime.host import Array
 from .build.growth import Growth
 from .graph import DEFAULT_EF, Foreign, check_widths
 from .interchange.faiss_format import make_faiss, read_faiss_graph
@@ -28,19 +26,20 @@ from .interchange.hnswlib_format import read_hnswlib, write_hnswlib
 from .interchange.sources import chosen_metric, reading
 from .resident import ResidentGraph
 from .search import search
-from .snapshot import graph_arrays, saved_graph
+from .snapshot import graph_state, saved_graph
 
 _INT_MAX = 2**31 - 1  # Faiss's settings are C ints
 
 
 class HNSWIndex(Index[ResidentGraph]):
-    """A layered graph that is built, kept and searched on the GPU, by cosine, euclidean or dot distance.
+    """A layered graph that is built, kept and searched on the GPU, by the metrics of `FlatIndex`.
 
     A node has up to `M` links on each upper layer, and `2 * M` on the base. `ef_construction` is the beam
     that finds them. The same rows, calls and `seed` give the same graph on one device.
+    `storage` and `refine` are as for `FlatIndex`.
     """
 
-    _KIND, _VERSION = "hnsw", 2
+    _KIND, _VERSION, _WALKS = "hnsw", 2, True
 
     def __init__(
         self,
@@ -51,12 +50,13 @@ class HNSWIndex(Index[ResidentGraph]):
         ef_construction: int = 200,
         ef: int = DEFAULT_EF,
         storage: DTypeLike = "float32",
+        refine: DTypeLike | None = None,
         seed: int = 0,
     ) -> None:
         dim, spec, M = positive_int("dim", dim), index_metric(metric), positive_int("M", M)
         check_widths(2 * M, M)
-        codec = codec_named(storage)
-        graph = ResidentGraph.empty(current_device(), dim, spec, (2 * M, M), codec)
+        codecs = Codecs.named(spec, storage, refine)
+        graph = ResidentGraph.empty(current_device(), dim, spec, (2 * M, M), codecs)
         self._adopt(graph, ef_construction, ef, seed)
 
     def _adopt(self, graph: ResidentGraph, ef_construction: int, ef: int, seed: int) -> None:
@@ -109,6 +109,8 @@ class HNSWIndex(Index[ResidentGraph]):
         write_whole(path, lambda file: write_hnswlib(self._export(), file))
 
     def _export(self) -> Foreign:
+        if self._metric.indexes_bits:
+            raise ValueError(f"metric {self.metric!r} has no counterpart in a graph of floats; use `save`")
         with self._changing:  # a small `add` changes the links in place
             graph = self._contents.exported() if self._contents.live.everything else None
             old = self._contents if graph else self._on_device()
@@ -153,17 +155,6 @@ class HNSWIndex(Index[ResidentGraph]):
     def _check_capacity(self, rows: int) -> None:
         self._contents.check_capacity(rows)
 
-    def _check_rows(self, source: Rows, part: range, peaks: Array) -> None:
-        super()._check_rows(source, part, peaks)
-
-        def row_name(row: int) -> str:
-            return f"row {part[row]} of {source.name}"
-
-        check_walkable(peaks, row_name, by_direction=self._metric.by_direction)
-        all_tiny = not part.start and 0 < peaks.max() < MIN_PEAK
-        if self._metric.family is Family.EUCLIDEAN and all_tiny and not self._contents.reaches(MIN_PEAK):
-            check_squarable(peaks, row_name)
-
     def _publish(self, new: Contents, start: ResidentGraph | None, progress: bool | None) -> None:
         before = self._contents
         growth = Growth(start or before.emptied(), new, self.ef_construction, self.seed)
@@ -180,43 +171,40 @@ class HNSWIndex(Index[ResidentGraph]):
         *,
         ef: int | None = None,
         allow: ArrayLike | None = None,
+        oversample: float | None = None,
         progress: bool | None = None,
     ) -> Neighbors:
         """Find the `k` nearest rows to one query (dim,) or to many (n, dim).
 
         The beam is `max(ef, k)` wide; past 1,024 the search is exact.
-        `allow` limits the hits to an array of ids.
+        `allow` limits the hits to an array of ids. An index with `refine` scores `oversample * k` candidates
+        again, and its beam holds them all.
         """
         graph = self._on_device()
-        given = self._checked(graph, "q", q)
-        k, ef = positive_int("k", k), self.ef if ef is None else positive_int("ef", ef)
-        queries, resident = self._queries(graph, given), not isinstance(given, np.ndarray)
-        return search(
-            graph, graph.eligible(allow), queries, k, max(ef, k), resident=resident, progress=progress
-        )
+        beam = self.ef if ef is None else positive_int("ef", ef)
 
-    def __getstate__(self) -> Snapshot:
+        def find(queries: Rows, k: int, eligible: Eligible, resident: bool) -> Neighbors:
+            return search(graph, eligible, queries, k, max(beam, k), resident=resident, progress=progress)
+
+        return self._search(graph, find, q, k, allow, oversample, progress)
+
+    def _state(self) -> State:
         with self._changing:  # a small `add` changes the links in place
-            resident = self._contents
-            graph = resident.on_host()
-        settings = {
+            settings, arrays = graph_state(self._contents)
+        own = {
             "metric": self.metric,
-            "storage": self.storage,
             "ef_construction": self.ef_construction,
             "ef": self.ef,
             "seed": self.seed,
-            "next_id": resident.table.next_id,
-            "entry": int(graph.layers.entry),
         }
-        shift = origin_of(resident.shift, self.dim)
-        return self._snapshot(settings, {**graph_arrays(graph), "shift": shift})
+        return State(settings | own, arrays)
 
     def __setstate__(self, state: Snapshot) -> None:
         saved = Saved(state)
-        graph, metric = saved_graph(saved), index_metric(saved.setting("metric", str))
+        metric = index_metric(saved.setting("metric", str))
+        graph = saved_graph(saved, metric)
         graph.check(metric, imported=False)
-        shift = shift_of(saved.array("shift", np.number, (graph.dim,)))
-        resident = ResidentGraph.of(current_device(), graph, metric, shift, saved.setting("next_id", int))
+        resident = ResidentGraph.of(current_device(), graph, metric, saved)
         self._adopt(resident, *(saved.setting(name, int) for name in ("ef_construction", "ef", "seed")))
 
 
@@ -225,12 +213,16 @@ def hnsw_build(
     metric: str = "euclidean",
     *,
     ids: ArrayLike | None = None,
+    packed: bool | int = False,
     progress: bool | None = None,
     **options: Any,
 ) -> HNSWIndex:
-    """Build an index of the rows of `x`. The options are those of `HNSWIndex`."""
+    """Build an index of the rows of `x`. The options are those of `HNSWIndex`; `packed` is as in `cdist`."""
     rows = real_matrix("x", x)
-    index = HNSWIndex(rows.shape[1], metric, **options)
+    bits = packed_bits(packed, device_for(rows), {"x": rows})
+    if bits is not None and not index_metric(metric).indexes_bits:
+        raise ValueError(f"packed rows need the metric hamming or jaccard, got {metric!r}")
+    index = HNSWIndex(bits or rows.shape[1], metric, **options)
     index._contents = index._contents.emptied(device_for(rows))
     index.add(rows, ids, progress=progress)
     return index
@@ -243,6 +235,7 @@ def hnsw_search(
     *,
     ef: int | None = None,
     allow: ArrayLike | None = None,
+    oversample: float | None = None,
     progress: bool | None = None,
 ) -> Neighbors:
     """Find the `k` nearest rows of `index` to each query: the same as `index.search`."""
@@ -251,4 +244,4 @@ def hnsw_search(
             f"index must be an HNSWIndex, got {type(index).__name__}; "
             "convert it with HNSWIndex.from_faiss or HNSWIndex.from_hnswlib"
         )
-    return index.search(q, k, ef=ef, allow=allow, progress=progress)
+    return index.search(q, k, ef=ef, allow=allow, oversample=oversample, progress=progress)

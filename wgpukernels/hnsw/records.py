@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..index.codecs import Codec
+from ..index.codecs import Codecs
 from ..index.stored import StoredRows
 from ..index.vectors import no_vectors
 from ..inputs.chunk import Encoding
@@ -49,21 +49,29 @@ class RecordLayout(NamedTuple):
         )
 
     @property
+    def load_quads(self) -> int:
+        """The vec4s of a query that meet one load: of floats, or of words with bytes or bits."""
+        encoding = self.encoding
+        return 1 if encoding.is_truth else encoding.per_word // (4 if encoding.has_trailer else 1)
+
+    @property
     def quads(self) -> int:
-        return self.loads * self.encoding.per_word
+        return self.loads * self.load_quads
 
 
 def _loads(encoding: Encoding, dim: int) -> int:
     return ceil_div(dim, _LOAD_WORDS * encoding.per_word)
 
 
-def no_records(device: Device, dim: int, metric: MetricSpec, codec: Codec) -> StoredRows:
+def no_records(device: Device, dim: int, metric: MetricSpec, codecs: Codecs) -> StoredRows:
     if not 0 < dim <= device.max_dim:
         raise ValueError(f"vectors must have 1 to {device.max_dim:,} values, got {dim:,}")
-    encoding = codec.encoding
-    words = max(_LOAD_WORDS, encoding.quad_words) * _loads(encoding, dim)
-    words += _LOAD_WORDS * (metric.by_direction or encoding.scaled)
-    return no_vectors(device, dim, round_up(words, min(words, _SECTOR_WORDS)), codec)
+    encoding = codecs.stored.encoding
+    words = max(_LOAD_WORDS, encoding.load_words) * _loads(encoding, dim)
+    words += _LOAD_WORDS * (metric.by_direction or encoding.has_trailer)
+    # Padding to whole sectors would be a large share of a compressed row.
+    stride = words if encoding.is_verbatim else round_up(words, min(words, _SECTOR_WORDS))
+    return no_vectors(device, dim, stride, codecs, by_direction=metric.exact.by_direction)
 
 
 def fingerprint(rows: StoredRows, metric: MetricSpec, nodes: range) -> Array:

@@ -8,18 +8,20 @@ from typing import Self
 import numpy as np
 
 from ..index.base import Contents, stored_metric
-from ..index.codecs import Codec
+from ..index.codecs import Codecs
+from ..index.files import Saved
 from ..index.ids import IdTable
 from ..index.lookup import Lookup
-from ..index.shift import origin_of, restored
-from ..index.vectors import appended, decoded_rows, encoded_rows
-from ..inputs.float32_conversion import Shift
+from ..index.row_access import decoded_rows
+from ..index.saved_rows import loaded
+from ..index.shift import origin_of, restored, shift_of
+from ..metrics.formula import Formula
+from ..metrics.formulas import in_bytes
 from ..metrics.spec import MetricSpec
 from ..runtime.bindings import named_pages
 from ..runtime.device import Device
 from ..runtime.host import Array
 from ..runtime.launcher import Buffers
-from ..runtime.limits import split
 from .graph import Graph, Layers, row_norms
 from .host_links import HostLinks
 from .links import Links
@@ -27,7 +29,6 @@ from .records import RecordLayout, fingerprint, no_records
 
 # Beside the pages of records and base links, a kernel binds the upper lists and two more.
 _OTHER_BINDINGS = 3
-_SAMPLED_VALUES = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -41,26 +42,28 @@ class ResidentGraph(Contents):
 
     @classmethod
     def empty(
-        cls, device: Device, dim: int, metric: MetricSpec, widths: tuple[int, int], codec: Codec
+        cls, device: Device, dim: int, metric: MetricSpec, widths: tuple[int, int], codecs: Codecs
     ) -> "ResidentGraph":
-        rows = no_records(device, dim, metric, codec)
+        rows = no_records(device, dim, metric, codecs)
         return cls(
             rows, IdTable(), None, stored_metric(metric, rows), Links.empty(device, *widths), Lookup(), False
         )
 
     @classmethod
     def of(
-        cls, device: Device, graph: Graph, metric: MetricSpec, shift: Shift | None = None, next_id: int = 0
+        cls, device: Device, graph: Graph, metric: MetricSpec, saved: Saved | None = None
     ) -> "ResidentGraph":
-        """Upload a graph that has been checked."""
+        """Upload a graph that has been checked, with what else a file of ours holds."""
         nodes, dim, layers = len(graph.vectors), graph.dim, graph.layers
-        empty = cls.empty(device, dim, metric, layers.widths, graph.codec)
+        empty = cls.empty(device, dim, metric, layers.widths, graph.codecs)
         empty.check_capacity(nodes)
-        rows = appended(empty.rows, graph.codec.rows("vectors", graph.vectors, dim), graph.ids)
+        shift = shift_of(saved.array("shift", np.number, (dim,))) if saved else None
+        next_id = saved.setting("next_id", int) if saved else 0
+        rows = loaded(empty.rows, graph.vectors, graph.ids, saved)
         # A duplicate is reached only through its original. Only pinned nodes are sure to be reached, so only
         # they can be originals.
         pinned = np.flatnonzero(layers.pinned())
-        fingerprints, _ = Lookup().extended(fingerprint(rows, metric, range(nodes))[pinned], pinned)
+        fingerprints, _ = Lookup().extended(fingerprint(rows, empty.metric, range(nodes))[pinned], pinned)
         table, has_duplicates = IdTable.of(graph.ids, graph.live, next_id), layers.has_duplicates()
         return cls(
             rows, table, shift, empty.metric, Links.of(device, layers), fingerprints, has_duplicates
@@ -83,14 +86,14 @@ class ResidentGraph(Contents):
         if self.device.lost:
             graph = super().recovered()
             fingerprint(graph.rows, self.metric, range(graph.rows.count))
-        return replace(graph, links=Links.of(graph.device, self._layers()), links_stale=False)
+        return replace(graph, links=Links.of(graph.device, self.layers()), links_stale=False)
 
-    def _layers(self) -> Layers:
+    def layers(self) -> Layers:
         return self.host_links.layers() if self.host_links else self.links.download()
 
     def emptied(self, device: Device | None = None) -> "ResidentGraph":
         widths = self.links.base_width, self.links.upper_width
-        return self.empty(device or self.device, self.rows.dim, self.metric, widths, self.rows.codec)
+        return self.empty(device or self.device, self.rows.dim, self.metric, widths, self.rows.codecs)
 
     @property
     def device(self) -> Device:
@@ -99,6 +102,14 @@ class ResidentGraph(Contents):
     @cached_property
     def records(self) -> RecordLayout:
         return RecordLayout.of(self.rows, self.metric)
+
+    @cached_property
+    def formula(self) -> Formula:
+        """Of the kernels that keep a beam."""
+        metric = self.metric
+        if metric.index and metric.index.of_bits:
+            return metric.index.of_bits._replace(form=metric.formula.form)
+        return in_bytes(metric.formula) if metric.estimates else metric.search_formula
 
     @cached_property
     def record_buffers(self) -> Buffers:
@@ -115,21 +126,12 @@ class ResidentGraph(Contents):
                 f"hold {capacity:,} of this size, with removed ones until `compact`"
             )
 
-    def reaches(self, magnitude: float) -> bool:
-        """Tell whether some stored value is this large. The first rows nearly always settle it."""
-        parts = split(range(self.rows.count), _SAMPLED_VALUES // self.rows.dim)
-        return any(np.abs(decoded_rows(self.rows, np.asarray(part))).max() >= magnitude for part in parts)
-
-    def on_host(self) -> Graph:
-        vectors = encoded_rows(self.rows, np.arange(self.rows.count))
-        return Graph(vectors, self.table.ids, self.table.live, self._layers(), self.rows.dim, self.rows.codec)
-
     def exported(self) -> Graph:
         """Give the graph as other libraries hold it: float32, plain links, and unit rows for cosine."""
         vectors = decoded_rows(self.rows, np.arange(self.rows.count))
         if self.shift or vectors.dtype != np.float32:
             vectors = restored(vectors, origin_of(self.shift, self.rows.dim))
-        if self.metric.by_direction:
+        if self.metric.exact.by_direction:
             norms = row_norms(vectors)[:, None]
             np.divide(vectors, norms, out=vectors, where=norms > 0)
-        return Graph(vectors, self.table.ids, self.table.live, self._layers().without_flags(), self.rows.dim)
+        return Graph(vectors, self.table.ids, self.table.live, self.layers().without_flags(), self.rows.dim)

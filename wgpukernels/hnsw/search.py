@@ -113,7 +113,7 @@ class _Walks:
 
     def _step(self, walks: _Started, walking: int, *, resume: bool) -> None:
         graph, count, steps = self._graph, walks.chunk.rows, self._walk.steps_for(walking)
-        assert graph.rows.ids
+        ids = {"ids": all_ids.pages[0]} if (all_ids := self._eligible.all_ids) else {}
         eligible = {} if self._eligible.everything else {"eligible": self._eligible.bits}
         self._walk.launch(
             self._batch,
@@ -126,17 +126,22 @@ class _Walks:
             is_first=not resume,
         )
         self._batch.launch(
-            kernel("hnsw/beam_results", filtered=bool(eligible)),
+            kernel("hnsw/beam_results", filtered=bool(eligible), has_ids=bool(ids)),
             {
                 **eligible,
                 "query_stats": walks.queries.stats,
-                "ids": graph.rows.ids.pages[0],
+                **ids,
                 "states": walks.states,
                 "results": walks.found.buffer,
             },
             groups=count,
             group_terms=self._beam * VALUE_TERMS,
-            params={"beam": self._beam, "k": self._k, "enough": self._enough},
+            params={
+                "beam": self._beam,
+                "k": self._k,
+                "enough": self._enough,
+                "stats_words": graph.formula.form.stats_words,
+            },
         )
 
     def _finish(self, walks: _Started, part: range) -> None:

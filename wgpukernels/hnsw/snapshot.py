@@ -2,32 +2,32 @@
 
 import numpy as np
 
-from ..index.codecs import codec_named
-from ..index.files import Saved, Snapshot
+from ..index.files import Saved, State
+from ..index.saved_rows import rows_state, saved_codecs
+from ..metrics.spec import MetricSpec
 from .graph import Graph, Layers
+from .resident import ResidentGraph
 
 
-def graph_arrays(graph: Graph) -> Snapshot:
-    levels, base_links, upper_links, _ = graph.layers
-    return {
-        "vectors": graph.vectors,
-        "ids": graph.ids,
-        "live": graph.live,
-        "levels": levels,
-        "base_links": base_links,
-        "upper_links": upper_links,
-    }
+def graph_state(graph: ResidentGraph) -> State:
+    table, (levels, base_links, upper_links, entry) = graph.table, graph.layers()
+    settings, arrays = rows_state(graph.rows, np.arange(table.count), graph.shift)
+    lists = {"levels": levels, "base_links": base_links, "upper_links": upper_links}
+    return State(
+        settings | {"next_id": table.next_id, "entry": int(entry)},
+        {**arrays, "ids": table.ids, "live": table.live, **lists},
+    )
 
 
-def saved_graph(saved: Saved) -> Graph:
+def saved_graph(saved: Saved, metric: MetricSpec) -> Graph:
     """Also brings `saved` up to the current version."""
     if saved.version == 1:
         dim = saved.array("vectors", np.float32, (None, None)).shape[1]
         saved.assume({"storage": "float32", "seed": 0, "next_id": 0}, {"shift": np.broadcast_to(0.0, dim)})
-    codec = codec_named(saved.setting("storage", str))
-    vectors = saved.array("vectors", codec.empty(1).dtype, (None, None))
+    codecs = saved_codecs(saved, metric)
+    vectors = saved.array("vectors", codecs.stored.empty(1).dtype, (None, None))
     dim = len(saved.array("shift", np.number, (None,)))  # encoded rows need not show it
-    if vectors.shape[1] != codec.empty(dim).shape[1]:
+    if vectors.shape[1] != codecs.stored.empty(dim).shape[1]:
         raise ValueError(f"its array 'shift', of {dim} values, does not fit vectors of shape {vectors.shape}")
     nodes = len(vectors)
     levels = saved.array("levels", np.int64, (nodes,))
@@ -45,5 +45,5 @@ def saved_graph(saved: Saved) -> Graph:
         saved.array("live", np.bool_, (nodes,)),
         layers,
         dim,
-        codec,
+        codecs,
     )

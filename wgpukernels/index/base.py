@@ -5,32 +5,41 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
-from typing import Generic, Self, TypeVar
+from typing import ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..inputs.arrays import AnyArray, real_rows
+from ..inputs.bits import bit_rows, checked_bit_rows
 from ..inputs.float32_conversion import Shift, float32_rows
 from ..inputs.ids import id_array
-from ..inputs.row_checks import check_storable
+from ..inputs.row_checks import MIN_PEAK, check_squarable, check_storable, check_walkable
 from ..inputs.rows import Rows, RowSource, WideRows, rows_in
-from ..metrics.spec import MetricSpec
+from ..inputs.scalars import factor, positive_int
+from ..metrics.resolution import estimated, for_packed_bits
+from ..metrics.spec import Family, MetricSpec
 from ..metrics.wide import widened
+from ..neighbors.results import Neighbors
 from ..runtime.array import device_for
 from ..runtime.device import check_process
 from ..runtime.errors import DeviceError
 from ..runtime.flags import flag
 from ..runtime.host import Array
-from ..runtime.limits import MIB, WORD
+from ..runtime.limits import MIB, WORD, split
 from ..runtime.progress import progress_bar
 from .blocks import kept
 from .files import Saveable
 from .filters import Eligible
 from .ids import IdTable
+from .refining import Refinement, Request
+from .rotation import RotatedRows
+from .row_access import decoded_rows
 from .shift import first_shift, stray_columns, unshift
 from .stored import StoredRows
-from .vectors import appended, decoded_rows, emptied, uploaded_again
+from .vectors import appended, emptied, uploaded_again
+
+_SAMPLED_VALUES = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -59,6 +68,11 @@ class Contents:
         """Tell whether the device has all of it."""
         return not self.rows.storage.device.lost
 
+    def reaches(self, magnitude: float) -> bool:
+        """Tell whether some stored value is this large. The first rows nearly always settle it."""
+        parts = split(range(self.rows.count), _SAMPLED_VALUES // self.rows.dim)
+        return any(np.abs(decoded_rows(self.rows, np.asarray(part))).max() >= magnitude for part in parts)
+
     def with_lookups_moved(self, move: Callable[[Array], Array]) -> Self:
         return replace(self, table=self.table.with_lookup_moved(move))
 
@@ -69,14 +83,23 @@ class Contents:
 
 def stored_metric(metric: MetricSpec, rows: StoredRows) -> MetricSpec:
     """Give the metric as it is computed on rows in this storage."""
-    wide = rows.codec.encoding.is_wide and metric.invariance == "translation" and not metric.is_wide
+    encoding = rows.codec.encoding
+    if encoding.is_truth:
+        return for_packed_bits(metric)
+    if rows.codec.quantizes:
+        return estimated(metric.exact)
+    wide = encoding.is_wide and metric.invariance == "translation" and not metric.is_wide
     return widened(metric, rows.dim) if wide else metric
 
 
+# Finds this many of the nearest eligible rows to some queries. The flag puts the results on the device.
+Finder = Callable[[Rows, int, Eligible, bool], Neighbors]
 Held = TypeVar("Held", bound=Contents)
 
 
 class Index(Saveable, Generic[Held]):
+    _WALKS: ClassVar[bool] = False
+
     def __init__(self, metric: MetricSpec, contents: Held) -> None:
         self._metric = metric
         self._lock = threading.RLock()
@@ -106,8 +129,23 @@ class Index(Saveable, Generic[Held]):
         raise NotImplementedError
 
     def _check_rows(self, source: Rows, part: range, peaks: Array) -> None:
-        codec = self._contents.rows.codec
-        check_storable(source, part, peaks, codec.name, codec.values, by_direction=self._metric.by_direction)
+        contents, metric = self._contents, self._metric.exact
+        codecs, by_direction = contents.rows.codecs, metric.by_direction
+        for argument, codec in (("storage", codecs.stored), ("refine", codecs.finer)):
+            if codec:
+                check_storable(
+                    source, part, peaks, argument, codec.name, codec.values, by_direction=by_direction
+                )
+        if not (self._WALKS or codecs.stored.quantizes):
+            return
+
+        def row_name(row: int) -> str:
+            return f"row {part[row]} of {source.name}"
+
+        check_walkable(peaks, row_name, by_direction=by_direction)
+        all_tiny = not part.start and 0 < peaks.max() < MIN_PEAK
+        if metric.family is Family.EUCLIDEAN and all_tiny and not contents.reaches(MIN_PEAK):
+            check_squarable(peaks, row_name)
 
     @property
     def dim(self) -> int:
@@ -120,6 +158,12 @@ class Index(Saveable, Generic[Held]):
     @property
     def storage(self) -> str:
         return self._contents.rows.codec.name
+
+    @property
+    def refine(self) -> str | None:
+        """The type of the finer copy from which a search scores its candidates again, if there is one."""
+        finer = self._contents.rows.codecs.finer
+        return finer.name if finer else None
 
     @property
     def nbytes(self) -> int:
@@ -163,7 +207,12 @@ class Index(Saveable, Generic[Held]):
         encoding = old.rows.codec.encoding
         given_rows = np.asarray(vectors) if old.shift or encoding.is_wide else vectors
         rows, shift = self._shifted_for(old, table.live[: old.table.count], given_rows)
-        extended = self._appended(rows, rows_in(encoding)("x", given_rows, shift), new_ids, progress)
+        source = (
+            bit_rows("x", vectors, self.dim)
+            if encoding.is_truth
+            else rows_in(encoding)("x", given_rows, shift)
+        )
+        extended = self._appended(rows, source, new_ids, progress)
         self._publish(Contents(extended, table, shift), old, progress)
         return new_ids
 
@@ -180,9 +229,9 @@ class Index(Saveable, Generic[Held]):
 
     def _shifted_for(self, old: Contents, live: Array, new: AnyArray) -> tuple[StoredRows, Shift | None]:
         """The first rows fix the shift. It is given up in columns where new values would lose by it."""
-        codec = old.rows.codec
+        codecs, codec = old.rows.codecs, old.rows.codecs.finest
         if not old.table.total or (old.shift and not live.any()):
-            return old.rows, first_shift(new, codec) if self._metric.invariance == "translation" else None
+            return old.rows, first_shift(new, codecs) if self._metric.invariance == "translation" else None
         if not old.shift or not (stray_rows := stray_columns(old.shift, np.asarray(new), codec)):
             return old.rows, old.shift
         stored = decoded_rows(old.rows, np.arange(old.table.count))
@@ -193,6 +242,8 @@ class Index(Saveable, Generic[Held]):
     def _appended(self, rows: StoredRows, source: RowSource, ids: Array, progress: bool | None) -> StoredRows:
         brief = source.count * self.dim <= rows.storage.device.limits.staging_words
         check = partial(self._check_rows, source) if isinstance(source, Rows) else None
+        if rows.rotation and not rows.count and isinstance(source, Rows):
+            rows = replace(rows, rotation=rows.rotation.fitted(source))
         with progress_bar(progress, "rows", source.count, brief=brief) as advance:
             return appended(rows, source, ids, check, advance)
 
@@ -204,7 +255,7 @@ class Index(Saveable, Generic[Held]):
             self._contents = replace(self._contents, table=table.without(table.rows_of(wanted)))
 
     def get(self, ids: ArrayLike) -> Array:
-        """Give rows as they were added, to the storage's precision: (dim,) for one id, (n, dim) for many."""
+        """Give rows as they were added, as nearly as it can: (dim,) for one id, (n, dim) for many."""
         contents, wanted = self._contents, id_array("ids", ids)
         rows, order = np.unique(contents.table.rows_of(wanted.reshape(-1)), return_inverse=True)
         vectors = decoded_rows(contents.rows, rows)[order].reshape(*wanted.shape, self.dim)
@@ -224,11 +275,45 @@ class Index(Saveable, Generic[Held]):
         return Contents(rows, IdTable(next_id=old.table.next_id).extended(ids, replacing=False), old.shift)
 
     def _checked(self, contents: Contents, name: str, value: ArrayLike) -> AnyArray:
-        array = real_rows(name, value, self.dim)
+        array = (checked_bit_rows if self._metric.indexes_bits else real_rows)(name, value, self.dim)
         device_for(array, default=contents.rows.storage.device)
         return array
 
+    def _search(
+        self,
+        contents: Contents,
+        find: Finder,
+        q: ArrayLike,
+        k: int,
+        allow: ArrayLike | None,
+        oversample: float | None,
+        progress: bool | None,
+    ) -> Neighbors:
+        given, k = self._checked(contents, "q", q), positive_int("k", k)
+        oversample = None if oversample is None else factor("oversample", oversample)
+        if oversample and not contents.rows.finer:
+            raise ValueError("oversample needs an index made with refine=, which scores the candidates again")
+        queries, eligible = self._queries(contents, given), contents.eligible(allow)
+        if not contents.rows.finer:
+            return find(queries, k, eligible, not isinstance(given, np.ndarray))
+
+        def candidates(some: AnyArray, count: int) -> Neighbors:
+            try:
+                return find(self._queries(contents, some), count, eligible, False)
+            except ValueError:
+                queries.refuse_bad_values()  # by its number among all the queries
+                raise
+
+        request = Request(given, k, oversample, progress, partial(self._exact_queries, contents), candidates)
+        return Refinement(self._metric.exact, contents.rows, eligible, request).run()
+
     def _queries(self, contents: Contents, given: AnyArray) -> Rows:
+        rows, rotation = self._exact_queries(contents, given), contents.rows.rotation
+        return RotatedRows(rows, rotation) if rotation else rows
+
+    def _exact_queries(self, contents: Contents, given: AnyArray) -> Rows:
+        if self._metric.indexes_bits:
+            return bit_rows("q", given, self.dim)
         if self._metric.invariance == "translation":  # the index's own shift takes the place of a call's
             given = np.asarray(given) if contents.shift else given
             wide = self._metric.is_wide and isinstance(given, np.ndarray)

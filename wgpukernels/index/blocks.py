@@ -10,6 +10,7 @@ import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -18,20 +19,43 @@ from ..runtime.host import Array, empty_on_host
 from ..runtime.limits import MIB, Limits, format_bytes
 
 HOST_COPY = "WGPUKERNELS_HOST_COPY"
-_ADVICE = f"{HOST_COPY}=0 keeps an index on the device alone"
 # Rows that may grow keep their file open, and macOS allows a process only 256 files.
 _LEAST_FILE_BYTES = 16 * MIB
 _LEAST_TABLE_BYTES = MIB
 
 
-def belongs_in_file(limits: Limits, size: int) -> bool:
-    """In memory that the GPU shares, the copy would halve the largest index."""
-    return limits.shares_host_memory and size >= _LEAST_FILE_BYTES
+class Purpose(NamedTuple):
+    name: str
+    advice: str  # if there is no room for it
+    leaves_memory: bool  # on any device, if it is large
+
+    def belongs_in_file(self, limits: Limits, size: int) -> bool:
+        """In memory that the GPU shares, any copy would halve the largest index."""
+        return (self.leaves_memory or limits.shares_host_memory) and size >= _LEAST_FILE_BYTES
+
+
+RECOVERY = Purpose("recovery copy", f"{HOST_COPY}=0 keeps an index on the device alone", False)
+REFINING = Purpose("finer copy", "an index without refine= has none", True)
+
+
+class SavedArray(np.ndarray[Any, np.dtype[Any]]):
+    """A read-only map of an array in an index file, which an index may keep in place of a copy."""
+
+
+class SavedBlock:
+    def __init__(self, rows: SavedArray) -> None:
+        self.rows: Array = np.asarray(rows)
+
+    def write(self, first: int, rows: Array) -> None:
+        raise AssertionError("a saved block has no spare room")
+
+    def close(self) -> None:
+        pass
 
 
 class MemoryBlock:
-    def __init__(self, shape: tuple[int, ...], dtype: DTypeLike) -> None:
-        self.rows = empty_on_host(shape, dtype, _ADVICE)
+    def __init__(self, shape: tuple[int, ...], dtype: DTypeLike, purpose: Purpose = RECOVERY) -> None:
+        self.rows = empty_on_host(shape, dtype, purpose.advice)
 
     def write(self, first: int, rows: Array) -> None:
         self.rows[first : first + len(rows)] = rows
@@ -43,25 +67,25 @@ class MemoryBlock:
 class FileBlock:
     """Its `rows` are a read-only map. A write through the map would end the process if the disk were full."""
 
-    def __init__(self, shape: tuple[int, ...], dtype: DTypeLike) -> None:
+    def __init__(self, shape: tuple[int, ...], dtype: DTypeLike, purpose: Purpose = RECOVERY) -> None:
         size = math.prod(shape) * np.dtype(dtype).itemsize
-        self._lock = threading.Lock()
-        with _explained(size):
+        self._lock, self._purpose = threading.Lock(), purpose
+        with _explained(size, purpose):
             self._file = tempfile.TemporaryFile(buffering=0, prefix="wgpukernels-")  # noqa: SIM115
             self.close = weakref.finalize(self, self._file.close)
             self.close.atexit = False
             self._file.truncate(size)
-            self.rows = _mapped(self._file.fileno(), size).view(dtype).reshape(shape)
+            self.rows = mapped(self._file.fileno(), size).view(dtype).reshape(shape)
 
     def write(self, first: int, rows: Array) -> None:
         data = np.ascontiguousarray(rows, self.rows.dtype).reshape(-1).view(np.uint8).data
-        with self._lock, _explained(self.rows.nbytes):
+        with self._lock, _explained(self.rows.nbytes, self._purpose):
             self._file.seek(first * self.rows.strides[0])
             while data:
                 data = data[self._file.write(data) :]
 
 
-Block = MemoryBlock | FileBlock
+Block = MemoryBlock | FileBlock | SavedBlock
 
 
 class _Mapping:
@@ -69,7 +93,7 @@ class _Mapping:
         self.__array_interface__ = {"version": 3, "shape": (size,), "typestr": "|u1", "data": (address, True)}
 
 
-def _mapped(descriptor: int, size: int) -> Array:
+def mapped(descriptor: int, size: int) -> Array:
     """On POSIX, Python's own map would keep a descriptor for as long as it lasts."""
     if sys.platform == "win32":
         return np.frombuffer(mmap.mmap(descriptor, size, access=mmap.ACCESS_READ), np.uint8)
@@ -84,14 +108,14 @@ def _mapped(descriptor: int, size: int) -> Array:
 
 
 @contextmanager
-def _explained(size: int) -> Iterator[None]:
+def _explained(size: int, purpose: Purpose) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise OSError(
             error.errno,
-            f"{error.strerror}: the index's recovery copy needs a temporary file of {format_bytes(size)} in "
-            f"{tempfile.tempdir or 'a temporary folder'} (TMPDIR names the folder); {_ADVICE}",
+            f"{error.strerror}: the index's {purpose.name} needs a temporary file of {format_bytes(size)} in "
+            f"{tempfile.tempdir or 'a temporary folder'} (TMPDIR names the folder); {purpose.advice}",
         ) from error
 
 

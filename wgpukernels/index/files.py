@@ -3,21 +3,24 @@
 import json
 import math
 import os
+import struct
 import zipfile
 import zlib
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any, ClassVar, TypeVar
+from typing import Any, BinaryIO, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import DTypeLike
 
-from ..runtime.host import Array
+from ..runtime.host import Array, empty_on_host
 from ..runtime.limits import MIB
+from .blocks import SavedArray, mapped
 from .sharing import open_to_read
 from .writing import write_whole
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 # Named arrays. "settings" holds one JSON text.
 Snapshot = dict[str, Array]
@@ -38,28 +41,81 @@ _DAMAGE = (
 _HEADER_READERS = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_header_2_0}
 # `save` does not compress, but a user may. Indexes shrink a few times, and a zip bomb a thousand.
 _MOST_EXPANSION = 100
+# A zip member's own header: the lengths of its name and its extra fields come last.
+_MEMBER_HEADER = struct.Struct("<26xHH")
+_ZIP64_FIELD_BYTES = 20
+_PADDING_FIELD = 0xD935  # as zip tools that align members write it
+_ALIGNMENT = 64
+_MAPPABLE = ("vectors.npy", "finer.npy")
+
+
+class Pieces(NamedTuple):
+    """An array that may be larger than memory, as runs of its rows."""
+
+    shape: tuple[int, int]
+    dtype: np.dtype[Any]
+    runs: Iterator[tuple[slice, Array]]
+
+    def whole(self) -> Array:
+        array = empty_on_host(self.shape, self.dtype, "use `save`, which writes a piece at a time")
+        for places, rows in self.runs:
+            array[places] = rows
+        return array
+
+
+class State(NamedTuple):
+    settings: dict[str, Any]
+    arrays: Mapping[str, Array | Pieces]
 
 
 class Saveable:
     """An index that pickles as a `Snapshot`."""
 
     _KIND: ClassVar[str]
-    _VERSION: ClassVar[int]  # the earliest format that holds it
+    _VERSION: ClassVar[int]  # the earliest format that holds one, unless its settings name a later one
 
-    def __getstate__(self) -> Snapshot:
+    def _state(self) -> State:
         raise NotImplementedError
 
-    def _snapshot(self, settings: dict[str, Any], arrays: Snapshot) -> Snapshot:
+    def _arrays(self) -> Mapping[str, Array | Pieces]:
+        settings, arrays = self._state()
         text = json.dumps({"format_version": self._VERSION, "kind": self._KIND, **settings})
         return {"settings": np.array(text), **arrays}
 
+    def __getstate__(self) -> Snapshot:
+        return {
+            name: each.whole() if isinstance(each, Pieces) else each for name, each in self._arrays().items()
+        }
+
     def save(self, path: Path) -> None:
         """Write the index to one `.npz` file, exactly at `path`. A failure leaves an older file whole."""
-        write_whole(path, lambda file: np.savez(file, **self.__getstate__()))  # type: ignore[arg-type]
+        write_whole(path, lambda file: _write_arrays(file, self._arrays()))
 
 
-def read_snapshot(path: Path) -> Snapshot:
-    """The memory that this takes is bounded by the file's size, whatever its headers claim."""
+def _write_arrays(file: BinaryIO, arrays: Mapping[str, Array | Pieces]) -> None:
+    """As `np.savez`, but a piece at a time, and with each array aligned so that it can be mapped."""
+    with zipfile.ZipFile(file, "w") as archive:
+        assert archive.fp
+        for name, array in arrays.items():
+            member = zipfile.ZipInfo(f"{name}.npy")
+            used = archive.fp.tell() + _MEMBER_HEADER.size + len(member.filename) + _ZIP64_FIELD_BYTES + 6
+            padding = -used % _ALIGNMENT
+            member.extra = struct.pack(f"<HHH{padding}x", _PADDING_FIELD, 2 + padding, _ALIGNMENT)
+            with archive.open(member, "w", force_zip64=True) as stream:
+                if isinstance(array, Pieces):
+                    header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
+                    npy.write_array_header_1_0(stream, header)
+                    for _, rows in array.runs:
+                        stream.write(np.ascontiguousarray(rows).data)
+                else:
+                    npy.write_array(stream, array, allow_pickle=False)
+
+
+def read_snapshot(path: Path, *, mmap: bool = False) -> Snapshot:
+    """The memory that this takes is bounded by the file's size, whatever its headers claim.
+
+    With `mmap`, rows come as a `SavedArray`. The finer copy is mapped in any case, as it may not fit memory.
+    """
     with open_to_read(path) as file:
         try:
             with zipfile.ZipFile(file) as archive:
@@ -67,7 +123,10 @@ def read_snapshot(path: Path) -> Snapshot:
                 _check_expansion(members, os.fstat(file.fileno()).st_size)
                 if damaged := archive.testzip():
                     raise ValueError(f"{damaged} fails its checksum")
-                return {each.filename.removesuffix(".npy"): _read_array(archive, each) for each in members}
+                return {
+                    each.filename.removesuffix(".npy"): _read_array(file, archive, each, mmap=mmap)
+                    for each in members
+                }
         except _DAMAGE as error:
             raise ValueError(f"it is damaged, or is not an index file ({error!s:.200})") from None
 
@@ -81,10 +140,10 @@ def _check_expansion(members: list[zipfile.ZipInfo], file_size: int) -> None:
         raise ValueError(f"its {file_size:,} bytes would expand to {expanded:,}; store it uncompressed")
 
 
-def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
+def _read_array(whole: BinaryIO, archive: zipfile.ZipFile, member: zipfile.ZipInfo, *, mmap: bool) -> Array:
     with archive.open(member) as file:
         try:
-            shape, _, dtype = _HEADER_READERS[npy.read_magic(file)](file)
+            shape, by_columns, dtype = _HEADER_READERS[npy.read_magic(file)](file)
         except Exception:  # a header is parsed as Python, which can raise almost anything
             raise ValueError(f"{member.filename} has no valid .npy header") from None
         if dtype.hasobject:
@@ -92,8 +151,18 @@ def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
         # NumPy allocates what the header claims before it reads.
         if not dtype.itemsize or math.prod(shape) * dtype.itemsize != member.file_size - file.tell():
             raise ValueError(f"{member.filename} is not the size that its header claims")
+        is_plain = member.compress_type == zipfile.ZIP_STORED and not by_columns
+        if is_plain and member.filename in (_MAPPABLE if mmap else _MAPPABLE[1:]):
+            array = _member_bytes(whole, member)[file.tell() :].view(dtype).reshape(shape)
+            return array.view(SavedArray) if mmap else array
         file.seek(0)
         return npy.read_array(file, allow_pickle=False)
+
+
+def _member_bytes(file: BinaryIO, member: zipfile.ZipInfo) -> Array:
+    data, start = mapped(file.fileno(), os.fstat(file.fileno()).st_size), member.header_offset
+    start += _MEMBER_HEADER.size + sum(_MEMBER_HEADER.unpack_from(data.data, start))
+    return data[start : start + member.file_size]
 
 
 def _parse_settings(array: Array | None) -> dict[str, Any]:
@@ -122,6 +191,9 @@ class Saved:
     def assume(self, settings: dict[str, Any], arrays: Snapshot) -> None:
         """Supply what an earlier version did not record."""
         self._settings, self._arrays = self._settings | settings, self._arrays | arrays
+
+    def has(self, setting: str) -> bool:
+        return self._settings.get(setting) is not None
 
     def setting(self, name: str, kind: type[_Setting]) -> _Setting:
         value = self._settings.get(name)

@@ -1,5 +1,6 @@
 """Which rows a search may return."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -17,10 +18,14 @@ _ROWS_PER_LOOKUP = 32
 
 
 class Eligible:
-    """An index's live rows, or those of them with the ids in `allow`."""
+    """An index's live rows, or those of them with the ids in `allow`.
+
+    Where there is a finer copy, a search of them finds candidates, and names those by their row numbers.
+    """
 
     def __init__(self, rows: StoredRows, table: IdTable, allow: ArrayLike | None) -> None:
         self._rows, self._ids = rows, table.ids
+        self.all_ids = None if rows.finer else rows.ids
         self._mask = table.live if allow is None else _allowed_mask(table, allow)
         self.total = table.total if allow is None else int(np.count_nonzero(self._mask))
         self.everything = self.total == table.count
@@ -32,7 +37,12 @@ class Eligible:
 
     @cached_property
     def rows(self) -> StoredRows:
-        return self._rows if self.everything else self._rows.only(self._mask, self._ids)
+        if self.everything:
+            return replace(self._rows, ids=None) if self._rows.finer else self._rows
+        return self._rows.only(self._mask, None if self._rows.finer else self._ids)
+
+    def numbers_and_ids(self) -> tuple[Array, Array]:
+        return np.flatnonzero(self._mask), self._ids[self._mask]
 
 
 def _allowed_mask(table: IdTable, allow: ArrayLike) -> Array:

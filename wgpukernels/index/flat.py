@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..inputs.ids import id_array
-from ..inputs.rows import WideRows
+from ..inputs.rows import Rows, WideRows
 from ..inputs.scalars import positive_int
 from ..metrics.resolution import for_operands, index_metric
+from ..metrics.spec import MetricSpec
 from ..neighbors.nearest import nearest
 from ..neighbors.results import Neighbors
 from ..runtime.device import current_device
@@ -18,12 +19,14 @@ from ..runtime.launcher import Batch
 from ..runtime.recorded_calls import RecordedCalls
 from ..selection.lists import MAX_ITEMS
 from .base import Contents, Index, stored_metric
-from .codecs import codec_named
-from .files import Saved, Snapshot
+from .codecs import Codecs
+from .files import Saved, Snapshot, State
+from .filters import Eligible
 from .ids import IdTable
 from .recorded_search import RecordedSearch
-from .shift import origin_of, shift_of
-from .vectors import encoded_rows, no_vectors
+from .saved_rows import loaded, rows_state, saved_codecs
+from .shift import shift_of
+from .vectors import no_vectors
 
 
 @dataclass(frozen=True)
@@ -33,20 +36,32 @@ class _FlatContents(Contents):
 
 
 class FlatIndex(Index[_FlatContents]):
-    """Vectors that stay on the GPU, searched exactly by cosine, euclidean or dot distance.
+    """Vectors that stay on the GPU, all of which a search reads: by cosine, euclidean or dot distance, or
+    as bits by hamming or jaccard.
 
-    `storage="float16"` halves the memory, and `"float64"` keeps rows as they are given.
+    `storage` is "float64", "float32" or "float16", or "int8", "int4" or "int1", which give estimates.
+    `refine` keeps a "float16" or "float32" copy off the device, from which candidates are scored again.
     """
 
     _KIND, _VERSION = "flat", 1
 
-    def __init__(self, dim: int, metric: str = "euclidean", *, storage: DTypeLike = "float32") -> None:
-        device, dim = current_device(), positive_int("dim", dim)
-        if dim > device.max_dim:
+    def __init__(
+        self,
+        dim: int,
+        metric: str = "euclidean",
+        *,
+        storage: DTypeLike = "float32",
+        refine: DTypeLike | None = None,
+    ) -> None:
+        dim, spec = positive_int("dim", dim), index_metric(metric)
+        self._start(dim, spec, Codecs.named(spec, storage, refine))
+
+    def _start(self, dim: int, metric: MetricSpec, codecs: Codecs) -> None:
+        if dim > (device := current_device()).max_dim:
             raise ValueError(f"dim is {dim:,}, and the limit is {device.max_dim:,}")
-        spec, codec = index_metric(metric), codec_named(storage)
-        rows = no_vectors(device, dim, codec.encoding.row_words(dim), codec)
-        super().__init__(stored_metric(spec, rows), _FlatContents(rows, IdTable(), None))
+        stride = codecs.stored.encoding.row_words(dim)
+        rows = no_vectors(device, dim, stride, codecs, by_direction=metric.by_direction)
+        super().__init__(stored_metric(metric, rows), _FlatContents(rows, IdTable(), None))
 
     @property
     def nbytes(self) -> int:
@@ -54,9 +69,8 @@ class FlatIndex(Index[_FlatContents]):
         return self._contents.rows.nbytes
 
     def __repr__(self) -> str:
-        return (
-            f"FlatIndex({len(self):,} rows, dim={self.dim}, metric={self.metric!r}, storage={self.storage!r})"
-        )
+        storage = f"storage={self.storage!r}" + (f", refine={self.refine!r}" if self.refine else "")
+        return f"FlatIndex({len(self):,} rows, dim={self.dim}, metric={self.metric!r}, {storage})"
 
     def _check_capacity(self, rows: int) -> None:
         if rows > MAX_ITEMS:
@@ -66,21 +80,37 @@ class FlatIndex(Index[_FlatContents]):
         self._contents = _FlatContents(new.rows, new.table, new.shift)
 
     def search(
-        self, q: ArrayLike, k: int, *, allow: ArrayLike | None = None, progress: bool | None = None
+        self,
+        q: ArrayLike,
+        k: int,
+        *,
+        allow: ArrayLike | None = None,
+        oversample: float | None = None,
+        progress: bool | None = None,
     ) -> Neighbors:
-        """Find the `k` nearest rows to one query (dim,) or to many (n, dim), among the ids in `allow`."""
-        contents = self._on_device()
-        given, k = self._checked(contents, "q", q), positive_int("k", k)
-        metric, rows = self._metric, contents.eligible(allow).rows
-        queries, resident = self._queries(contents, given), not isinstance(given, np.ndarray)
-        if allow is None and not flag("progress", progress) and RecordedSearch.suits(queries, rows, k):
-            return contents.searches.run(
-                (k, rows.storage.device.epoch),
-                lambda: RecordedSearch(metric, rows, queries, k),
-                lambda search: search.run(queries, resident=resident),
+        """Find the `k` nearest rows to one query (dim,) or to many (n, dim), among the ids in `allow`.
+
+        An index with `refine` scores `oversample * k` candidates again.
+        """
+        contents, metric = self._on_device(), self._metric
+
+        def find(queries: Rows, k: int, eligible: Eligible, resident: bool) -> Neighbors:
+            rows = eligible.rows
+            if (
+                allow is None
+                and not flag("progress", progress)
+                and RecordedSearch.suits(metric, queries, rows, k)
+            ):
+                return contents.searches.run(
+                    (k, rows.storage.device.epoch),
+                    lambda: RecordedSearch(metric, rows, queries, k),
+                    lambda search: search.run(queries, resident=resident),
+                )
+            return nearest(
+                Batch(rows.storage.device), metric, queries, rows, k, resident=resident, progress=progress
             )
-        batch = Batch(rows.storage.device)
-        return nearest(batch, metric, queries, rows, k, resident=resident, progress=progress)
+
+        return self._search(contents, find, q, k, allow, oversample, progress)
 
     def _search_unrounded(self, q: Array, k: int) -> Neighbors:
         """As `search`, but wide queries keep their precision whatever the storage."""
@@ -90,27 +120,25 @@ class FlatIndex(Index[_FlatContents]):
         batch, queries = Batch(contents.rows.storage.device), WideRows("q", q, contents.shift)
         return nearest(batch, metric, queries, contents.live.rows, k, resident=False, progress=None)
 
-    def __getstate__(self) -> Snapshot:
+    def _state(self) -> State:
         contents = self._contents
         table = contents.table
-        arrays = {
-            "vectors": encoded_rows(contents.rows, np.flatnonzero(table.live)),
-            "ids": table.ids[table.live],
-            "shift": origin_of(contents.shift, self.dim),
-        }
-        settings = {"dim": self.dim, "metric": self.metric, "storage": self.storage, "next_id": table.next_id}
-        return self._snapshot(settings, arrays)
+        settings, arrays = rows_state(contents.rows, np.flatnonzero(table.live), contents.shift)
+        settings |= {"dim": self.dim, "metric": self.metric, "next_id": table.next_id}
+        return State(settings, {**arrays, "ids": table.ids[table.live]})
 
     def __setstate__(self, state: Snapshot) -> None:
         saved = Saved(state)
-        dim, storage = saved.setting("dim", int), saved.setting("storage", str)
-        FlatIndex.__init__(self, dim, saved.setting("metric", str), storage=storage)
-        codec = self._contents.rows.codec
-        empty = codec.empty(dim)
+        dim, metric = (
+            positive_int("dim", saved.setting("dim", int)),
+            index_metric(saved.setting("metric", str)),
+        )
+        self._start(dim, metric, saved_codecs(saved, metric))
+        empty = self._contents.rows.codec.empty(dim)
         vectors = saved.array("vectors", empty.dtype, (None, empty.shape[1]))
         ids = id_array("ids", saved.array("ids", np.int64, (len(vectors),)))
         origin = saved.array("shift", np.number, (dim,))
         table = IdTable(next_id=max(saved.setting("next_id", int), 0)).extended(ids, replacing=False)
-        rows = self._appended(self._contents.rows, codec.rows("vectors", vectors, dim), ids, False)
+        rows = loaded(self._contents.rows, vectors, ids, saved, self._check_rows)
         self._contents = _FlatContents(rows, table, shift_of(origin))
         self._release_working_memory(self.nbytes)

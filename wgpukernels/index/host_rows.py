@@ -1,4 +1,4 @@
-"""The copy of an index's rows on the host, which outlives the device."""
+"""A copy of an index's rows on the host: one that outlives the device, or a finer one."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -17,7 +17,7 @@ from ..runtime.host import Array, in_background, in_parallel
 from ..runtime.launcher import Batch
 from ..runtime.limits import MIB, Limits, split
 from ..runtime.transfer import Downloads
-from .blocks import HOST_COPY, Block, FileBlock, MemoryBlock, belongs_in_file
+from .blocks import HOST_COPY, RECOVERY, Block, FileBlock, MemoryBlock, Purpose, SavedArray, SavedBlock
 from .codecs import Codec
 
 _SPARE_SHARE = 4
@@ -38,6 +38,7 @@ class HostRows:
 
     dim: int
     codec: Codec
+    purpose: Purpose = RECOVERY
     count: int = 0
     _blocks: tuple[Block, ...] = ()
     _starts: tuple[int, ...] = (0,)  # of each block, and the end of the last
@@ -52,7 +53,16 @@ class HostRows:
         return None if os.environ.get(HOST_COPY) == "0" else cls(dim, codec)
 
     def emptied(self) -> "HostRows":
-        return HostRows(self.dim, self.codec)
+        return HostRows(self.dim, self.codec, self.purpose)
+
+    def holding(self, encoded: Array, limits: Limits) -> "HostRows":
+        """Give a copy of these rows alone, or the rows themselves if they lie in an index file."""
+        count = len(encoded)
+        if count and isinstance(encoded, SavedArray):
+            return replace(self, count=count, _blocks=(SavedBlock(encoded),), _starts=(0, count))
+        copy = self.emptied().extended(count, limits)
+        in_parallel(partial(copy._write, 0, encoded.__getitem__), count, encoded.nbytes)
+        return copy
 
     def extended(self, rows: int, limits: Limits) -> "HostRows":
         """Add rows for `filling` to write. Blocks grow with the count, so there are few."""
@@ -68,12 +78,12 @@ class HostRows:
             return replace(self, count=count, _blocks=blocks, _starts=starts)
         encoded = self.codec.empty(self.dim)
         width, dtype = encoded.shape[1], encoded.dtype
-        if not belongs_in_file(limits, count * width * dtype.itemsize):
-            block = MemoryBlock((max(missing, self.count // _SPARE_SHARE), width), dtype)
-        elif blocks and isinstance(blocks[0], FileBlock):  # a file's spare room takes no space
-            block = FileBlock((max(missing, self.count), width), dtype)
+        if not self.purpose.belongs_in_file(limits, count * width * dtype.itemsize):
+            block = MemoryBlock((max(missing, self.count // _SPARE_SHARE), width), dtype, self.purpose)
+        elif blocks and not isinstance(blocks[0], MemoryBlock):  # a file's spare room takes no space
+            block = FileBlock((max(missing, self.count), width), dtype, self.purpose)
         else:
-            block, blocks, starts = FileBlock((count + self.count, width), dtype), (), (0,)
+            block, blocks, starts = FileBlock((count + self.count, width), dtype, self.purpose), (), (0,)
             for old, held, start in self._runs(range(self.count)):
                 block.write(start, old.rows[held.start : held.stop])
         starts = (*starts, starts[-1] + len(block.rows))
@@ -106,16 +116,17 @@ class HostRows:
         copying.finish()
 
     def download(self, batch: Batch, first: int, chunk: Chunk) -> None:
-        """Write a chunk of float32 rows with no gaps, from row `first` on."""
+        """Write a chunk of float32 or verbatim rows with no gaps, from row `first` on."""
+        dtype, stride = np.uint32 if chunk.encoding.is_verbatim else np.float32, chunk.stride
 
         def consume(first: int, words: Array) -> None:
-            values = words.view(np.float32).reshape(-1, self.dim)
+            values = words.view(dtype).reshape(-1, stride)
             write = partial(self._write, first, lambda some: self.codec.encode(values[some]))
             in_parallel(write, len(values), values.nbytes)
 
         downloads = Downloads(batch)
-        for piece in split(range(chunk.rows), batch.device.limits.staging_words // self.dim):
-            span = Span(chunk.buffer, chunk.part(piece).offset, len(piece) * self.dim)
+        for piece in split(range(chunk.rows), batch.device.limits.staging_words // stride):
+            span = Span(chunk.buffer, chunk.part(piece).offset, len(piece) * stride)
             downloads.push(span, partial(consume, first + piece.start))
         downloads.finish()
 
@@ -126,6 +137,16 @@ class HostRows:
             for piece in split(range(*bounds[number : number + 2]), _PIECE_BYTES // (4 * self.dim)):
                 places = slice(piece.start, piece.stop)
                 yield places, self._blocks[number].rows[rows[places] - self._starts[number]]
+
+    def gather(self, rows: Array, out: Array) -> None:
+        """Put the encoded rows with these numbers, which come in any order, in `out`."""
+        if self.count <= self._starts[1]:
+            self._blocks[0].rows.take(rows, axis=0, out=out, mode="clip")  # "raise" would copy them twice
+            return
+        homes = np.searchsorted(self._starts, rows, side="right") - 1
+        for number, (block, start) in enumerate(zip(self._blocks, self._starts, strict=False)):
+            places = np.flatnonzero(homes == number)
+            out[places] = block.rows.take(rows[places] - start, axis=0)
 
     def partition(self, limits: Limits) -> Partition:
         return Partition(self.dim, [min(start, self.count) for start in self._starts], self.count, False)

@@ -1,7 +1,5 @@
 """Searching an index for one query at a time, where planning would take as long as reading the rows."""
 
-from ..inputs.chunk import Chunk
-from ..inputs.row_checks import refuse_non_finite
 from ..inputs.rows import Rows
 from ..metrics.spec import MetricSpec
 from ..neighbors.exact import ExactSearch
@@ -9,6 +7,7 @@ from ..neighbors.nearest import SIZE_ADVICE, is_brief
 from ..neighbors.plan import SCORE_EVERY_ROW
 from ..neighbors.results import Neighbors
 from ..runtime.launcher import Batch, Recording
+from ..runtime.limits import ceil_div
 from ..selection.lists import Wanted
 from ..selection.results import NOT_FINITE, ResultBuffer, Results
 from .stored import StoredRows
@@ -21,15 +20,15 @@ class RecordedSearch:
         self.k = k
         self._recording = recording = Recording(rows.storage.device)
         self._query = recording.scratch(query.stride)
-        chunk = Chunk(self._query.buffer, 0, query.stride, 1, rows.dim, query.encoding)
+        chunk = query.chunk_in(recording, self._query, 1)
         lists = ExactSearch(recording, metric, rows).run(SCORE_EVERY_ROW, chunk, Wanted(k))
         self._buffer = ResultBuffer.empty(recording, k, 1)
         self._buffer.fill(recording, lists, k, ids=rows.ids)
 
     @staticmethod
-    def suits(queries: Rows, rows: StoredRows, k: int) -> bool:
-        device = rows.storage.device
-        brief = rows.count > 0 and is_brief(device.limits, rows.count, rows.dim)
+    def suits(metric: MetricSpec, queries: Rows, rows: StoredRows, k: int) -> bool:
+        device, terms = rows.storage.device, ceil_div(rows.width, metric.formula.form.per_word)
+        brief = rows.count > 0 and is_brief(device.limits, rows.count, terms)
         return queries.count == 1 and not queries.resident and k <= device.tuning.recorded_k and brief
 
     def run(self, query: Rows, *, resident: bool) -> Neighbors:
@@ -38,5 +37,5 @@ class RecordedSearch:
         self._recording.append_to(batch)
         results = Results(batch, (*query.array.shape[:-1], self.k), resident=resident, advice=SIZE_ADVICE)
         if results.receive(self._buffer, 0, 1)[0] >= NOT_FINITE:
-            refuse_non_finite(query.name, query.array)
+            query.refuse_bad_values()
         return Neighbors(results.values, results.ids)

@@ -6,7 +6,7 @@ from ..inputs.arrays import AnyArray, narrow
 from ..inputs.float32_conversion import Shift, is_wide, row_blocks
 from ..runtime.host import Array
 from ..runtime.limits import split
-from .codecs import Codec
+from .codecs import Codec, Codecs
 
 # Fewer rows say little about the spread of those to come.
 _REPRESENTATIVE_ROWS = 32
@@ -29,13 +29,14 @@ def origin_of(shift: Shift | None, dim: int) -> Array:
     return shift.origin if shift else np.zeros(dim)
 
 
-def first_shift(vectors: AnyArray, codec: Codec) -> Shift | None:
+def first_shift(vectors: AnyArray, codecs: Codecs) -> Shift | None:
     if not is_wide(vectors) or not vectors.size:
         return None
-    rows = np.atleast_2d(vectors)
+    rows, codec = np.atleast_2d(vectors), codecs.finest
     many, large = len(rows) >= _REPRESENTATIVE_ROWS, np.abs(rows[0].astype(np.float64)) >= codec.large_offset
     # Wide storage needs a shift only for integers that it would round, and for values too large to square.
-    if many and not codec.encoding.is_wide:
+    # Quantized rows have their axis for an offset that float32 can hold.
+    if many and not (codec.encoding.is_wide or codecs.stored.quantizes):
         return Shift.common_to([rows])
     if not large.any():
         return None
@@ -50,7 +51,7 @@ def stray_columns(shift: Shift, vectors: Array, codec: Codec) -> dict[int, int]:
     found, first = dict[int, int](), 0
     for block in row_blocks(np.atleast_2d(vectors)):
         with np.errstate(all="ignore"):
-            shifted = shift(block)  # whole rows, since a codec may round a row by its largest value
+            shifted = shift(block)
             if codec.encoding.is_wide:  # the subtraction itself rounds, unless it cancels
                 degraded = np.abs(shifted[:, columns]) > np.abs(shift.origin[columns]) / 2
             else:

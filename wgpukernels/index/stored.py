@@ -12,8 +12,9 @@ from ..runtime.host import Array
 from ..runtime.launcher import Batch
 from ..runtime.limits import Limits
 from ..runtime.storage import Storage, upload_table
-from .codecs import Codec
+from .codecs import Codec, Codecs
 from .host_rows import HostRows
+from .rotation import Rotation
 
 
 @dataclass
@@ -27,6 +28,8 @@ class StoredRows:
     ids: Storage | None
     codec: Codec
     host: HostRows | None = None  # every record's vector, whatever the picks
+    finer: HostRows | None = None  # likewise
+    rotation: Rotation | None = None  # if the codec quantizes
     picks: Array | None = None  # ascending record numbers, if only some take part
     _uploaded_picks: dict[int, Span] = field(default_factory=dict, init=False)
 
@@ -34,10 +37,24 @@ class StoredRows:
     def nbytes(self) -> int:
         return self.storage.nbytes + (self.ids.nbytes if self.ids else 0)
 
-    def only(self, mask: Array, ids: Array) -> "StoredRows":
-        """Keep the records that `mask` marks. The others cost a search nothing."""
+    @property
+    def codecs(self) -> Codecs:
+        return Codecs(self.codec, self.finer.codec if self.finer else None)
+
+    @property
+    def width(self) -> int:
+        """The values that kernels read of a row."""
+        return self.codec.encoding.width(self.dim)
+
+    def finest(self) -> "StoredRows":
+        """Give the rows with any finer copy in their place, for reading on the host."""
+        return replace(self, codec=self.finer.codec, host=self.finer, rotation=None) if self.finer else self
+
+    def only(self, mask: Array, ids: Array | None) -> "StoredRows":
+        """Keep the records that `mask` marks, under these ids or their numbers. The others cost nothing."""
         picks = np.flatnonzero(mask)
-        return replace(self, count=len(picks), picks=picks, ids=Storage.of(self.storage.device, ids[picks]))
+        named = Storage.of(self.storage.device, picks if ids is None else ids[picks])
+        return replace(self, count=len(picks), picks=picks, ids=named)
 
     @property
     def _page_rows(self) -> int:
@@ -50,7 +67,7 @@ class StoredRows:
         return list(map(int, np.searchsorted(self.picks, starts)))
 
     def partition(self, limits: Limits) -> Partition:
-        return Partition(self.dim, self._page_bounds(), self.count, True)
+        return Partition(self.width, self._page_bounds(), self.count, True)
 
     def stage(self, batch: Batch, rows: range) -> Chunk:
         page, held = next(
@@ -64,7 +81,7 @@ class StoredRows:
             0,
             self.stride,
             len(held),
-            self.dim,
+            self.width,
             self.codec.encoding,
             zero_padded=True,
             picks=picks,

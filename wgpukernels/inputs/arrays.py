@@ -10,12 +10,14 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..runtime.array import DeviceArray, device_for, empty_on_device, location
 from ..runtime.device import Device, current_device
 from ..runtime.host import Array, empty_on_host
+from ..runtime.limits import split
 from .foreign import host_array, refuse_masked
 from .merged_columns import merged_column
 from .places import Place
 
 AnyArray = Array | DeviceArray
 
+_CHECKED_VALUES = 1 << 22
 _NUMPY_REALS = (np.floating, np.integer, np.bool_)
 # These have `__float__`, or a subclass that does.
 _NOT_REALS = (complex, np.complexfloating, str, np.flexible, np.datetime64, np.timedelta64)
@@ -136,6 +138,17 @@ def narrow(name: str, values: Array) -> Array:
         raise ValueError(
             f"{name} holds a value of magnitude {largest}, past float32's 3.4e38; scale it down"
         ) from None
+
+
+def refuse_non_finite(name: str, array: AnyArray) -> None:
+    """Name the first row that holds NaN or inf."""
+    if array.dtype.kind != "f":
+        return
+    matrix = array if array.ndim == 2 else np.asarray(array)[None]
+    for part in split(range(len(matrix)), _CHECKED_VALUES // max(matrix.shape[1], 1)):
+        finite = np.isfinite(np.asarray(matrix[part.start : part.stop])).all(axis=1)
+        if not finite.all():
+            raise ValueError(f"row {part[finite.argmin()]} of {name} holds NaN or inf")
 
 
 def flat_values(array: AnyArray, part: slice) -> Array:

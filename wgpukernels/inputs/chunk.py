@@ -17,7 +17,16 @@ class Encoding(NamedTuple):
 
     part: str  # a file in wgsl/lib/encodings/
     bits: int  # of one value: a power of two, up to 64
-    scaled: bool = False  # each row has a float32 scale after its values
+    has_trailer: bool = False  # four words follow a row's values: see wgsl/metrics/lib/estimates.wgsl
+
+    @property
+    def is_truth(self) -> bool:
+        return self.bits == 1 and not self.has_trailer
+
+    @property
+    def is_verbatim(self) -> bool:
+        """Whether an index's rows are only ever copied word for word, since they are no array of numbers."""
+        return self.has_trailer or self.is_truth
 
     @property
     def is_wide(self) -> bool:
@@ -29,26 +38,27 @@ class Encoding(NamedTuple):
         return max(32 // self.bits, 1)
 
     @property
-    def quad_words(self) -> int:
-        """The words that must be loaded to get four values."""
-        return max(self.bits // 8, 1)
+    def load_words(self) -> int:
+        """The words that a kernel takes at once: those of four values, or four words of bits."""
+        return 4 if self.is_truth else max(self.bits // 8, 1)
+
+    def width(self, dim: int) -> int:
+        """Give the values of a stored row. A rotation spreads a row over whole loads of 16 bytes."""
+        return round_up(dim, 128 // self.bits) if self.has_trailer else dim
 
     def words(self, dim: int) -> int:
-        return ceil_div(dim * self.bits, 32)
-
-    def scale_word(self, dim: int) -> int:
-        """Give the place of a row's scale: after its values, which are padded to 16 bytes."""
-        return round_up(self.words(dim), 4)
+        return ceil_div(self.width(dim) * self.bits, 32) + 4 * self.has_trailer
 
     def row_words(self, dim: int) -> int:
         """Give the words of a stored row. Packed values are padded to whole loads."""
-        words = self.scale_word(dim) + 1 if self.scaled else self.words(dim)
-        return round_up(words, self.quad_words) if self.per_word > 1 else words
+        padded = self.per_word > 1 and not self.is_verbatim
+        return round_up(self.words(dim), self.load_words if padded else 1)
 
 
 FLOAT32 = Encoding("float32.wgsl", 32)
 FLOAT64 = Encoding("float64.wgsl", 64)
 BITS = Encoding("bits.wgsl", 1)
+ROTATED = FLOAT32._replace(has_trailer=True)
 
 
 class ChunkFormat(NamedTuple):
@@ -92,8 +102,8 @@ class Chunk(NamedTuple):
     @property
     def is_aligned(self) -> bool:
         """Whether a kernel can read every four values with whole loads."""
-        whole_loads = self.zero_padded or self.dim % 4 == 0
-        return whole_loads and (self.offset | self.stride) % self.encoding.quad_words == 0
+        whole_loads = self.zero_padded or self.dim % 4 == 0 or self.encoding.is_truth
+        return whole_loads and (self.offset | self.stride) % self.encoding.load_words == 0
 
     @property
     def format(self) -> ChunkFormat:
@@ -113,6 +123,4 @@ class Chunk(NamedTuple):
         }
         if self.picks:
             params["picks_offset"] = self.picks.offset
-        if self.encoding.scaled:
-            params["scale_word"] = self.encoding.scale_word(self.dim)
         return params

@@ -30,17 +30,6 @@ class ValueRange(NamedTuple):
     overflow: float  # from this on, a value would round past `largest`
 
 
-def refuse_non_finite(name: str, array: AnyArray) -> None:
-    """Name the first row that holds NaN or inf."""
-    if array.dtype.kind != "f":
-        return
-    matrix = array if array.ndim == 2 else np.asarray(array)[None]
-    for part in split(range(len(matrix)), _CHECKED_VALUES // max(matrix.shape[1], 1)):
-        finite = np.isfinite(np.asarray(matrix[part.start : part.stop])).all(axis=1)
-        if not finite.all():
-            raise ValueError(f"row {part[finite.argmin()]} of {name} holds NaN or inf")
-
-
 def refuse_first(name: str, array: AnyArray, is_bad: Callable[[Array], Array], rule: str) -> None:
     """Name the first value that breaks a rule."""
     for part in split(range(array.size), _CHECKED_VALUES):
@@ -65,7 +54,14 @@ def check_weighted_range(rows: Rows, factors: Array) -> None:
 
 
 def check_storable(
-    source: Rows, part: range, peaks: Array, storage: str, kept: ValueRange, *, by_direction: bool
+    source: Rows,
+    part: range,
+    peaks: Array,
+    argument: str,
+    storage: str,
+    kept: ValueRange,
+    *,
+    by_direction: bool,
 ) -> None:
     """Refuse rows that an index cannot store. `peaks` are their largest magnitudes in float32."""
     if (bad := np.flatnonzero(~np.isfinite(peaks))).size:
@@ -73,7 +69,7 @@ def check_storable(
     if (bad := np.flatnonzero(peaks >= kept.overflow)).size:
         raise ValueError(
             f"row {part[bad[0]]} of {source.name} holds a value of magnitude {peaks[bad[0]]:.6g}, past "
-            f"{storage}'s {kept.largest:,.6g}; scale it down or use storage='float32'"
+            f"{storage}'s {kept.largest:,.6g}; scale it down or use {argument}='float32'"
         )
     if not by_direction:
         return
@@ -89,7 +85,7 @@ def check_storable(
 
 
 def check_walkable(peaks: Array, row_name: Callable[[int], str], *, by_direction: bool) -> None:
-    """Refuse rows whose distances a graph's walk would get wrong, since it does not rescale them."""
+    """Refuse rows whose distances a walk or an estimate would get wrong, since neither rescales them."""
     limit = _DIRECTION_RANGE if by_direction else MAX_MAGNITUDE
     if (bad := np.flatnonzero(~np.isfinite(peaks))).size:
         raise ValueError(f"{row_name(bad[0])} holds NaN or inf")
@@ -100,7 +96,7 @@ def check_walkable(peaks: Array, row_name: Callable[[int], str], *, by_direction
 
 
 def check_squarable(peaks: Array, row_name: Callable[[int], str]) -> None:
-    """Refuse a Euclidean graph whose largest rows, with these peaks, are all too small to tell apart."""
+    """Refuse a Euclidean index whose largest rows, with these peaks, are all too small to tell apart."""
     if 0 < peaks.max() < MIN_PEAK:
         raise ValueError(
             f"{row_name(int(peaks.argmax()))} has the largest value, {peaks.max():.3g}, "

@@ -14,8 +14,8 @@ from ..runtime.launcher import Batch
 from ..runtime.limits import Limits, ceil_div, split
 from ..runtime.storage import Storage
 from ..runtime.transfer import upload
-from .arrays import AnyArray, narrow
-from .chunk import BITS, FLOAT32, FLOAT64, Chunk, Encoding
+from .arrays import AnyArray, narrow, refuse_non_finite
+from .chunk import FLOAT32, FLOAT64, Chunk, Encoding
 
 # Rewrites some rows of a host array before they are narrowed to float32. Several threads may call it at once.
 Transform = Callable[[Array], Array]
@@ -81,12 +81,12 @@ class Rows:
         self.resident = isinstance(array, DeviceArray)
         self.stride: int = array.shape[-1] if self.resident else self.encoding.words(self.dim)
         self.weights: Buffer | None = None
-        self._transform = transform
+        self.transform = transform
 
     def first_columns(self, columns: int) -> "Rows":
         if columns == self._columns:
             return self
-        return type(self)(self.name, self.array, self._transform, columns=columns)
+        return type(self)(self.name, self.array, self.transform, columns=columns)
 
     def partition(self, limits: Limits) -> Partition:
         if not isinstance(self.array, DeviceArray) or not self.stride:
@@ -110,9 +110,17 @@ class Rows:
         else:
             span = batch.upload_target(len(rows) * self.stride)
             self.upload(batch, rows, span)
+        return self.chunk_in(batch, span, len(rows))
+
+    def chunk_in(self, batch: Batch, span: Span, rows: int) -> Chunk:
+        """Give what kernels read of rows that have reached the device."""
         return Chunk(
-            span.buffer, span.offset, self.stride, len(rows), self.dim, self.encoding, weights=self.weights
+            span.buffer, span.offset, self.stride, rows, self.dim, self.encoding, weights=self.weights
         )
+
+    def refuse_bad_values(self) -> None:
+        """Name the row that a kernel has flagged, if it is among these."""
+        refuse_non_finite(self.name, self.array)
 
     def upload(self, batch: Batch, rows: range, target: Span) -> None:
         upload(batch, self.read, rows, self.stride, target)
@@ -120,10 +128,17 @@ class Rows:
     def read(self, rows: slice) -> Array:
         return narrow(self.name, self._transformed(rows))
 
+    def sample(self, most: int) -> Array:
+        """Give evenly spaced rows on the host, as `read` does."""
+        step = max(ceil_div(self.count, most), 1)
+        if not self.resident:
+            return self.read(slice(0, None, step))
+        return np.atleast_2d(self.array[np.arange(0, self.count, step)] if step > 1 else self.array)
+
     def _transformed(self, rows: slice) -> Array:
         values = np.atleast_2d(self.array)[rows, : self._columns]
-        if self._transform:
-            shape, values = (len(values), self.dim), self._transform(values)
+        if self.transform:
+            shape, values = (len(values), self.dim), self.transform(values)
             if values.shape != shape:
                 raise ValueError(
                     f"a transform gave rows of {self.name} the shape {values.shape}, not {shape}"
@@ -158,16 +173,15 @@ class LabelRows(Rows):
         return self._transformed(rows)
 
 
-class BitRows(Rows):
-    """A host array as truth values, which cross the bus 32 to a word."""
+class EncodedRows(Rows):
+    """A host array of words that are in an encoding already."""
 
-    encoding = BITS
+    def __init__(self, name: str, words: Array, encoding: Encoding, dim: int) -> None:
+        self.encoding = encoding
+        super().__init__(name, words, dim=encoding.width(dim))
 
     def read(self, rows: slice) -> Array:
-        packed = np.packbits(np.atleast_2d(self.array)[rows] != 0, axis=1, bitorder="little")
-        words = np.zeros((len(packed), self.stride), np.uint32)
-        words.view(np.uint8)[:, : packed.shape[1]] = packed
-        return words
+        return np.asarray(self.array[rows])
 
 
 def rows_in(encoding: Encoding) -> type[Rows]:

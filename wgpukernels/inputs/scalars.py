@@ -46,6 +46,15 @@ def non_negative(name: str, value: Any) -> float:
     return number
 
 
+def factor(name: str, value: Any) -> float:
+    """Give a finite number of at least 1, unrounded."""
+    if isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be a number, got bool")
+    if not 1 <= real_number(name, value) < math.inf:
+        raise ValueError(f"{name} must be finite and at least 1, got {value}")
+    return float(unwrapped(name, value))
+
+
 def one_of(name: str, value: object, choices: tuple[str, ...]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(choices)}, got {value!r}")

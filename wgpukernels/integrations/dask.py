@@ -110,7 +110,13 @@ class ShardedIndex:
         return f"ShardedIndex({len(self):,} rows, dim={self.dim}, {len(self._shards)} {self._kind} shards)"
 
     def search(
-        self, q: ArrayLike, k: int, *, ef: int | None = None, allow: ArrayLike | None = None
+        self,
+        q: ArrayLike,
+        k: int,
+        *,
+        ef: int | None = None,
+        allow: ArrayLike | None = None,
+        oversample: float | None = None,
     ) -> wk.Neighbors:
         """Search every shard, and give the merged hits as NumPy arrays. `ef` is for hnsw shards."""
         queries, client = np.asarray(real_array("q", q)), self._client
@@ -120,7 +126,7 @@ class ShardedIndex:
             raise ValueError("ef is for kind='hnsw'; flat shards are searched exactly")
         submit, rows, holders = partial(client.submit, pure=False), np.atleast_2d(queries), self._holders()
         allow = None if allow is None else np.unique(allowed_ids(allow, [len(self)]))  # no shard sees a mask
-        options = submit(dict, allow=allow, **{} if ef is None else {"ef": ef})
+        options = submit(dict, allow=allow, oversample=oversample, **{} if ef is None else {"ef": ef})
         step, merged = max(_QUERY_BYTES // (rows.itemsize * self.dim), 1), []
         for first in range(0, max(len(rows), 1), step):
             asked = range(len(rows))[first : first + step]

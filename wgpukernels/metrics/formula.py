@@ -19,6 +19,16 @@ class Form(NamedTuple):
     join: str = ""  # for several parts, the functions of wgsl/metrics/lib/joins.wgsl that give `a` and `b`
 
     @property
+    def has_trailer(self) -> bool:
+        """Whether its stats are the trailer of a rotated or quantized row."""
+        return self.stats_type == "vec4u"
+
+    @property
+    def flag_word(self) -> str:
+        """WGSL that follows a row's stats, to give the word with its flags."""
+        return ".x" if self.has_trailer else ""
+
+    @property
     def value_words(self) -> int:
         """The room for a value's parts."""
         return 1 << (self.parts - 1).bit_length()
@@ -36,12 +46,16 @@ CENTRED = Form("centred.wgsl", takes_factors=True)
 DISTRIBUTION = Form("distribution.wgsl")
 TRUTH = Form("truth.wgsl")
 BITS = Form("bits.wgsl", "u32", per_word=32)
+PACKED_BITS = BITS._replace(part="packed_bits.wgsl", in_place_part="bit_rows.wgsl")
 LABEL = Form("label.wgsl", "u32")
 WIDE_LABEL = Form("wide_label.wgsl", "u32", parts=2, join="labels")
 # Wide rows for a formula of `a - b`: to 24 bits, to 48, and exactly.
 ONE_FLOAT = PLAIN._replace(part="split.wgsl")
 TWO_FLOATS = ONE_FLOAT._replace(parts=2, join="two_floats")
 THREE_FLOATS = ONE_FLOAT._replace(parts=3, join="three_floats")
+# For estimates from quantized rows: as floats, and as bytes.
+CODE_VALUES = Form("code_values.wgsl", stats_type="vec4u", stats_words=4, in_place_part="code_rows.wgsl")
+CODE_BYTES = Form("codes.wgsl", "u32", per_word=4, stats_type="vec4u", stats_words=4)
 
 # A running sum can lose half an ulp on every term: d * 2^-24 of its value, or d * 2^-25 of a cosine, which
 # stays below 1. The bound is d * 2^-25 for all errors together, so long rows are summed in this many blocks.
@@ -68,6 +82,9 @@ class Formula(NamedTuple):
     finds_peak: bool = False  # a first sweep finds the pair's largest difference, `peak`
     whole_power: int = 0  # of `scaled_power`; with 0 it is the constant `p`
     weighted: bool = False  # its terms can name the feature's weight, `w`
+    conclude: str = (
+        "{}"  # a last step that never falls as {}, which is `finish`, rises; a prefilter defers it
+    )
     search_finish: str = "{}"  # replaces `finish` in searches, which cannot rank NaN; {} stands for `finish`
     rescue: "Formula | None" = None  # redoes the pairs whose sums left float32's range
     needed_when: str = ""  # in a rescue, the test of the last attempt's `distance` and both rows' `stats`

@@ -1,6 +1,18 @@
 """The formulas that several metrics share, or that take more than a line."""
 
-from .formula import BITS, COSINE_BLOCKS, DISTRIBUTION, LABEL, PLAIN, RELATIVE_BLOCKS, TRUTH, Form, Formula
+from .formula import (
+    BITS,
+    CODE_BYTES,
+    CODE_VALUES,
+    COSINE_BLOCKS,
+    DISTRIBUTION,
+    LABEL,
+    PLAIN,
+    RELATIVE_BLOCKS,
+    TRUTH,
+    Form,
+    Formula,
+)
 
 _HAS_HUGE = "(stats & HAS_HUGE) != 0u"
 # 0 / 0 comes from two zero rows, which are equal.
@@ -78,6 +90,21 @@ def angular(form: Form) -> Formula:
     )
 
 
+# Estimates from quantized rows
+
+
+def estimate(finish: str, conclude: str = "{}") -> Formula:
+    """`finish` must be linear in a function of wgsl/metrics/lib/estimates.wgsl. {} is its arguments."""
+    return PRODUCT._replace(
+        form=CODE_VALUES, finish=finish.format("f32(sum), row_stats, column_stats"), conclude=conclude
+    )
+
+
+def in_bytes(estimate: Formula) -> Formula:
+    """Give the same estimate with the query as int8, for four products an instruction."""
+    return estimate._replace(form=CODE_BYTES, accumulate="sum + dot4I8Packed(a, b)", sum_type="i32")
+
+
 # Quotients
 
 
@@ -135,8 +162,19 @@ WEIGHTED_DICE = quotient(
 
 
 def popcount(function: str) -> Formula:
-    finish = f"{function}(counted(sum, row_stats, column_stats, params.dim))"
-    return Formula(BITS, "sum + f32(countOneBits(a & b))", finish, cost=16, search_finish=_ZERO_IF_UNDEFINED)
+    finish = f"{function}(counted(f32(sum), row_stats, column_stats, params.dim))"
+    return Formula(
+        BITS, "sum + countOneBits(a & b)", finish, cost=8, sum_type="u32", search_finish=_ZERO_IF_UNDEFINED
+    )
+
+
+# These need no row's own count, so a graph's walk can take them.
+BIT_HAMMING = Formula(
+    BITS, "sum + countOneBits(a ^ b)", "f32(sum)", 8, sum_type="u32", conclude="quotient({}, f32(params.dim))"
+)
+BIT_JACCARD = BIT_HAMMING._replace(
+    more_sums=("sum + countOneBits(a | b)",), finish="ratio(sum, max(sum1, 1u))", conclude="{}"
+)
 
 
 def weighted_places(function: str) -> Formula:

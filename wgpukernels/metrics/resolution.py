@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 
 from ..inputs.arrays import AnyArray, check_width, option_table
+from ..inputs.bits import BitRows, packed_rows
 from ..inputs.float32_conversion import fits_float32, float32_rows, weighted_float32_rows
 from ..inputs.row_checks import check_weighted_range
-from ..inputs.rows import BitRows, Rows, Transform, WideRows
+from ..inputs.rows import Rows, Transform, WideRows
 from ..inputs.wide import label_rows, may_round, wide_rows
 from ..runtime.device import Device
 from ..runtime.host import Array
 from ..runtime.limits import round_up
 from ..runtime.storage import upload_table
 from ..runtime.tuning import TILE_STEP
-from .formula import BITS, WIDE_LABEL
-from .spec import MetricSpec
+from .formula import BITS, PACKED_BITS, WIDE_LABEL
+from .spec import Family, MetricSpec
 from .table import METRICS
 from .weighting import with_weights
 from .wide import widened
@@ -46,11 +47,31 @@ def index_metric(metric: object) -> MetricSpec:
     raise ValueError(f"metric must be one of {supported}, got {metric!r}")
 
 
-def resolve_metric(metric: object, options: Mapping[str, Any], operands: list[AnyArray]) -> MetricSpec:
-    """Apply a call's options to the metric that it names, and suit it to the operands' types."""
+def resolve_metric(
+    metric: object, options: Mapping[str, Any], operands: list[AnyArray], bits: int | None = None
+) -> MetricSpec:
+    """Apply a call's options to the metric that it names, and suit it to the operands' types.
+
+    With `bits`, the operands are packed rows of that many.
+    """
     if not (spec := _named(metric)):
         raise ValueError(f"unknown metric {metric!r}; choose from {', '.join(sorted(METRICS))}")
+    if bits is not None:
+        if not _takes_bits(spec):
+            supported = ", ".join(name for name, row in METRICS.items() if _takes_bits(row))
+            raise ValueError(f"packed rows need one of the metrics {supported}, got {metric!r}")
+        operands = [np.empty((0, bits), bool)]
     return for_operands(_configured(spec, options, operands), operands)
+
+
+def _takes_bits(metric: MetricSpec) -> bool:
+    return (metric.bool_formula or metric.formula).form == BITS
+
+
+def for_packed_bits(metric: MetricSpec) -> MetricSpec:
+    """Give the metric for rows that reach the device as bits."""
+    formula = (metric.bool_formula or metric.formula)._replace(form=PACKED_BITS)
+    return replace(metric, formula=formula, invariance="truth")
 
 
 def for_operands(metric: MetricSpec, operands: list[AnyArray]) -> MetricSpec:
@@ -60,7 +81,14 @@ def for_operands(metric: MetricSpec, operands: list[AnyArray]) -> MetricSpec:
     on_host = all(isinstance(array, np.ndarray) for array in operands)
     if metric.invariance == "relabelling" and on_host and not all(map(fits_float32, operands)):
         return replace(metric, formula=metric.formula.throughout(form=WIDE_LABEL))
-    return metric
+    return for_packed_bits(metric) if metric.formula.form == BITS and on_host else metric
+
+
+def estimated(metric: MetricSpec) -> MetricSpec:
+    """Give the metric for rotated queries and quantized rows."""
+    if not (metric.index and metric.index.estimate):
+        raise ValueError(f"metric {metric.name!r} cannot be estimated from quantized rows")
+    return replace(metric, formula=metric.index.estimate, family=Family.GENERAL, estimates=metric)
 
 
 def _configured(spec: MetricSpec, options: Mapping[str, Any], operands: list[AnyArray]) -> MetricSpec:
@@ -79,10 +107,14 @@ def _configured(spec: MetricSpec, options: Mapping[str, Any], operands: list[Any
     return spec
 
 
-def operand_rows(metric: MetricSpec, device: Device, **arrays: AnyArray) -> list[Rows]:
+def operand_rows(
+    metric: MetricSpec, device: Device, bits: int | None = None, /, **arrays: AnyArray
+) -> list[Rows]:
     """Give the named operands' rows as a resolved metric's formula takes them: left first, and right last."""
     weights = metric.column_weights
-    if metric.transform:
+    if bits is not None:
+        operands = [packed_rows(name, array, bits) for name, array in arrays.items()]
+    elif metric.transform:
         operands = _transformed(metric.transform, WideRows if metric.is_wide else Rows, device, arrays)
     elif metric.is_wide:
         operands = wide_rows(arrays)
@@ -90,7 +122,7 @@ def operand_rows(metric: MetricSpec, device: Device, **arrays: AnyArray) -> list
         operands = label_rows({name: np.asarray(array) for name, array in arrays.items()})
     elif weights is not None:
         operands = weighted_float32_rows(metric.invariance, weights.prod(axis=1), **arrays)
-    elif metric.formula.form == BITS:
+    elif metric.formula.form in (BITS, PACKED_BITS):
         operands = [
             (BitRows if isinstance(array, np.ndarray) else Rows)(name, array)
             for name, array in arrays.items()

@@ -59,6 +59,8 @@ class IndexSupport(NamedTuple):
 
     similarity: str  # a WGSL expression of `distance`, for `similarity_scores`
     coincident: float | None = 0.0  # rows no further apart are the same point, up to rounding
+    estimate: Formula | None = None  # from quantized rows; without it they are refused
+    of_bits: Formula | None = None  # with it the index holds bits, and this is the formula of a graph's walk
 
 
 # Applies a call's options to a metric. It also gets the operands, for defaults that come from the data.
@@ -88,10 +90,13 @@ class MetricSpec:
     error_scale: float = 1.0  # its error bound, in units of `relative_error`
     column_weights: Array | None = None  # float32 (dim, 2): each feature's factor and weight
 
+    # This comes from an index's storage.
+    estimates: "MetricSpec | None" = None  # the metric that it gives an estimate of
+
     def __post_init__(self) -> None:
         if self.options and not self.configure:
             raise ValueError(f"metric {self.name!r} has options, and no `configure` to read them")
-        if not self.index:
+        if not self.index or self.index.of_bits or self.estimates:
             return
         formula = self.formula
         one_plain_sum = formula.form in (PLAIN, THREE_FLOATS, UNIT) and not (
@@ -102,6 +107,14 @@ class MetricSpec:
                 f"an index cannot take metric {self.name!r}: a graph's walk needs one sum over plain or "
                 "unit rows, with no transform and no options"
             )
+
+    @property
+    def exact(self) -> "MetricSpec":
+        return self.estimates or self
+
+    @property
+    def indexes_bits(self) -> bool:
+        return bool(self.index and self.index.of_bits)
 
     @cached_property
     def search_formula(self) -> Formula:

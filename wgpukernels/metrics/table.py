@@ -1,6 +1,7 @@
 """The metric table. `docs/architecture.md` has the recipe for a new row."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 from . import formulas
@@ -20,7 +21,9 @@ _EUCLIDEAN = MetricSpec(
     invariance="translation",
     norm=Norm(2),
     weighting=EUCLIDEAN_WEIGHTING,
-    index=IndexSupport("1.0 / (1.0 + distance)"),
+    index=IndexSupport(
+        "1.0 / (1.0 + distance)", estimate=formulas.estimate("estimated_square({})", "root(max({}, 0.0))")
+    ),
 )
 _CITYBLOCK = MetricSpec(
     "cityblock",
@@ -53,7 +56,11 @@ _ROWS = (
         family=Family.COSINE,
         invariance="row scale",
         weighting=Weighting(formulas.angular(UNIT), in_the_norm),
-        index=IndexSupport("1.0 - distance", coincident=2.0**-22),
+        index=IndexSupport(
+            "1.0 - distance",
+            coincident=2.0**-22,
+            estimate=formulas.estimate("1.0 - estimated_product({})", "clamp({}, 0.0, 2.0)"),
+        ),
     ),
     MetricSpec(
         "correlation",
@@ -108,7 +115,11 @@ _ROWS = (
         formulas.inner_product("0.0 - "),
         aliases=("ip",),
         family=Family.INNER_PRODUCT,
-        index=IndexSupport("(1.0 - distance) * 0.5", coincident=None),
+        index=IndexSupport(
+            "(1.0 - distance) * 0.5",
+            coincident=None,
+            estimate=formulas.estimate("0.0 - estimated_product({})"),
+        ),
     ),
     MetricSpec(
         "braycurtis", formulas.braycurtis(), weighting=Weighting(formulas.braycurtis("w * "), relative)
@@ -120,8 +131,9 @@ _ROWS = (
         formulas.HAMMING,
         aliases=("matching", "hamm", "ha", "h"),
         invariance="relabelling",
-        bool_formula=formulas.popcount("hamming"),
+        bool_formula=formulas.BIT_HAMMING,
         weighting=Weighting(formulas.WEIGHTED_HAMMING, relative),
+        index=IndexSupport("1.0 - distance", of_bits=formulas.BIT_HAMMING),
     ),
     MetricSpec(
         "dice",
@@ -129,7 +141,10 @@ _ROWS = (
         bool_formula=formulas.popcount("dice"),
         weighting=Weighting(formulas.WEIGHTED_DICE, relative, "relabelling"),
     ),
-    _boolean("jaccard", "jacc", "ja", "j"),
+    replace(
+        _boolean("jaccard", "tanimoto", "jacc", "ja", "j"),
+        index=IndexSupport("1.0 - distance", of_bits=formulas.BIT_JACCARD),
+    ),
     _boolean("rogerstanimoto"),
     _boolean("russellrao"),
     _boolean("sokalsneath"),

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..inputs.arrays import AnyArray, check_width, real_matrix, real_rows
+from ..inputs.arrays import AnyArray, check_width, real_matrix, real_rows, refuse_non_finite
+from ..inputs.bits import packed_bits
 from ..inputs.float32_conversion import fits_float32
-from ..inputs.row_checks import refuse_non_finite
 from ..inputs.rows import Rows, WideRows
 from ..inputs.scalars import positive_int, threshold
 from ..metrics.resolution import for_operands, operand_rows, resolve_metric
@@ -29,15 +29,16 @@ def knn(
     k: int,
     metric: str = "euclidean",
     *,
+    packed: bool | int = False,
     progress: bool | None = None,
     **kwargs: Any,
 ) -> Neighbors:
     """Find the `k` rows of `vectors` (m, d) nearest to one query (d,) or to each of many (n, d), exactly.
 
-    The metrics are those of `cdist`. The ids are row numbers, and ties go to the lower one.
+    The metrics and `packed` are those of `cdist`. The ids are row numbers, and ties go to the lower one.
     """
     k = positive_int("k", k)
-    with _operands(queries, vectors, metric, kwargs) as (batch, spec, left, right, resident):
+    with _operands(queries, vectors, metric, kwargs, packed) as (batch, spec, left, right, resident):
         return nearest(batch, spec, left, right, k, resident=resident, progress=progress)
 
 
@@ -47,6 +48,7 @@ def radius_search(
     radius: float,
     metric: str = "euclidean",
     *,
+    packed: bool | int = False,
     progress: bool | None = None,
     **kwargs: Any,
 ) -> tuple[AnyArray, AnyArray, AnyArray]:
@@ -55,13 +57,17 @@ def radius_search(
     The hits of query i, nearest first, are at `offsets[i]:offsets[i + 1]`.
     """
     radius = threshold("radius", radius)
-    with _operands(queries, vectors, metric, kwargs) as (batch, spec, left, right, resident):
+    with _operands(queries, vectors, metric, kwargs, packed) as (batch, spec, left, right, resident):
         return within(batch, spec, left, right, radius, resident=resident, progress=progress)
 
 
 @contextmanager
 def _operands(
-    queries: ArrayLike, vectors: ArrayLike, metric_argument: object, options: dict[str, Any]
+    queries: ArrayLike,
+    vectors: ArrayLike,
+    metric_argument: object,
+    options: dict[str, Any],
+    packed: bool | int,
 ) -> Iterator[tuple[Batch, MetricSpec, Rows, Rows, bool]]:
     """Check the arguments, and name the row if the search meets NaN or inf."""
     right = real_matrix("vectors", vectors)
@@ -73,7 +79,8 @@ def _operands(
             f"vectors must have columns, and at most {MAX_ITEMS:,} rows, got shape {right.shape}"
         )
     resident = any(isinstance(array, DeviceArray) for array in arrays.values())
-    metric = resolve_metric(metric_argument, options, list(arrays.values()))
+    bits = packed_bits(packed, device, arrays)
+    metric = resolve_metric(metric_argument, options, list(arrays.values()), bits)
     if metric.may_be_undefined:
         for name, array in arrays.items():
             refuse_non_finite(name, array)
@@ -87,7 +94,7 @@ def _operands(
         for name, array in arrays.items():
             if isinstance(array, np.ndarray):
                 refuse_non_finite(name, array)
-    left_rows, right_rows = operand_rows(metric, device, **arrays)
+    left_rows, right_rows = operand_rows(metric, device, bits, **arrays)
     # Kernels take a value past float32's range for inf, so the host need not look for one until they meet it.
     if isinstance(right_rows, WideRows):
         right_rows.checks_range = False

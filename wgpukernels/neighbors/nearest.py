@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager
 from functools import partial
 
 from ..inputs.chunk import Chunk
-from ..inputs.row_checks import refuse_non_finite
 from ..inputs.rows import Rows, RowSource
 from ..metrics.spec import MetricSpec
 from ..runtime.host import Array
@@ -68,7 +67,7 @@ def nearest(
     limits = batch.device.limits
     results = Results(batch, (*queries.array.shape[:-1], k), resident=resident, advice=SIZE_ADVICE)
     if not vectors.count:
-        refuse_non_finite(queries.name, queries.array)
+        queries.refuse_bad_values()
 
     def take(band: range, chunk: Chunk, turn: Wanted, first_rank: int) -> Lists:
         buffer, first = ResultBuffer.empty(batch, len(band) * turn.k, len(band)), band.start * k + first_rank
@@ -83,6 +82,6 @@ def nearest(
             for band in query_parts(batch, search, queries, k):
                 select_in_turns(batch, Wanted(k), partial(take, band, queries.stage(batch, band)))
         except NotFiniteError:
-            refuse_non_finite(queries.name, queries.array)
+            queries.refuse_bad_values()
             raise
     return Neighbors(results.values, results.ids)

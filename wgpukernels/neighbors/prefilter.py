@@ -168,4 +168,6 @@ def _for_family(tuning: Tuning, family: Family, own: Formula, dim: int) -> Seque
             expanded = by(_EXPANSION, finish.format(_EXPANDED_SQUARE), bounded=True)
             return [expanded, direct] if dim >= tuning.prefilter_expansion_dim else [direct]
         case Family.GENERAL:
-            return [by(own, bounded=False)]
+            if own.form.has_trailer and tuning.int8_prefilter:
+                own = formulas.in_bytes(own)
+            return [by(own._replace(conclude="{}"), own.conclude.format("least"), bounded=False)]

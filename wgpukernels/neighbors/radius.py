@@ -5,15 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from ..inputs.arrays import AnyArray
+from ..inputs.arrays import AnyArray, refuse_non_finite
 from ..inputs.chunk import Chunk
-from ..inputs.row_checks import refuse_non_finite
 from ..inputs.rows import Rows
 from ..metrics.spec import MetricSpec
 from ..runtime.array import DeviceArray
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
-from ..runtime.limits import Limits, ceil_div
+from ..runtime.limits import Limits
 from ..runtime.storage import Storage
 from ..runtime.transfer import download
 from ..selection.keys import key_of
@@ -74,7 +73,7 @@ def _is_coarse(metric: MetricSpec, queries: Rows, radius: float) -> bool:
     """Judge whether rounding wide rows widens the radius little. Hits are about as large as their queries."""
     if not (metric.is_wide and metric.norm and queries.count) or queries.resident:
         return False
-    sample = np.abs(queries.read(slice(0, None, ceil_div(queries.count, _SAMPLED_QUERIES))), dtype=np.float64)
+    sample = np.abs(queries.sample(_SAMPLED_QUERIES), dtype=np.float64)
     with np.errstate(all="ignore"):
         rounding = 2.0**-23 * sample.max() * queries.dim ** (1 / metric.norm.order)
     # A count grows as the radius to the power of the data's dimension.

@@ -73,10 +73,11 @@ class Span(NamedTuple):
 
 
 @lru_cache(1024)
-def _size_class(words: int, page_words: int) -> int:
-    """Give the bytes to allocate. There are eight sizes an octave, so that similar calls share buffers."""
+def _size_class(words: int, page_words: int, *, tight: bool) -> int:
+    """Give the bytes to allocate. Eight sizes an octave let similar calls share buffers; `tight` has 128."""
     needed = max(int(words) * WORD, _SMALLEST_BYTES)
-    return max(min(round_up(needed, 1 << (needed.bit_length() - 4)), page_words * WORD), needed)
+    unit = max(1 << needed.bit_length() >> (8 if tight else 4), 16)
+    return max(min(round_up(needed, unit), page_words * WORD), needed)
 
 
 class BufferPool:
@@ -105,9 +106,9 @@ class BufferPool:
         self._idle_bytes = 0
         self._bind_groups: dict[tuple[object, ...], wgpu.GPUBindGroup] = {}
 
-    def take(self, words: int, usage: int | None = None) -> Buffer:
+    def take(self, words: int, usage: int | None = None, *, tight: bool = False) -> Buffer:
         """Give a buffer of at least `words` words, by default for kernels, as its last user left it."""
-        size, usage = _size_class(words, self._limits.page_words), usage or self._readable
+        size, usage = _size_class(words, self._limits.page_words, tight=tight), usage or self._readable
         with self._lock:
             # The oldest, so that a repeated call gets the same buffers and finds its bind groups.
             serials = self._idle_serials[size, usage]
@@ -132,7 +133,7 @@ class BufferPool:
         """Give all the idle buffers of this size or more."""
         with self._lock:
             large = [each for each in self._idle.copy().values() if each.size >= least_bytes]
-            return [self.take(each.size // WORD, each.usage) for each in large]
+            return [self.take(each.size // WORD, each.usage, tight=True) for each in large]
 
     def set_uniform(self, uniform: Buffer, params: bytes) -> None:
         allocation, contents = uniform.allocation, (self._generation, params)

@@ -1,7 +1,7 @@
 """Device memory of any size, as pages that each fit one binding."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -32,10 +32,14 @@ class Storage:
         grows: bool = False,
     ) -> None:
         """It is `uploaded` if `fill` comes first. The pages `of_index` stay usable when a write to
-        them is dropped, so whoever writes must wait for that, and publish nothing if it fails.
+        them is dropped, so whoever writes must wait for that, and publish nothing if it fails. If it
+        `grows`, its pages are small enough for the memory budget to hold the last one twice.
         """
         check_size(device, words)
-        self._take = device.buffers.take_for_upload if uploaded else device.buffers.take
+        pool = device.buffers
+        self._take: Callable[[int], Buffer] = (
+            pool.take_for_upload if uploaded else partial(pool.take, tight=of_index)
+        )
         self._tracked = not of_index
         page = max(device.limits.growing_page_words, row_words) if grows else device.limits.page_words
         self.device = device

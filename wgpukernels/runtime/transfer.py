@@ -16,6 +16,8 @@ from .queue import Receipt
 
 # Gives the words to upload for a slice of rows. Several threads may call it at once.
 RowReader = Callable[[slice], Array]
+# Likewise, but it puts them in the flat uint32 array that it is given.
+RowWriter = Callable[[slice, Array], None]
 # Takes downloaded words, and must not keep them: they are a view of mapped memory.
 Consumer = Callable[[Array], object]
 
@@ -25,38 +27,48 @@ _CONSUMERS_AHEAD = 2
 
 def upload(batch: Batch, read: RowReader, rows: range, row_words: int, target: Span) -> None:
     """Write `rows` to `target`, which no unsubmitted command may use. This can submit the batch."""
+
+    def write(some: slice, words: Array) -> None:
+        converted = read(some)
+        words.view(converted.dtype).reshape(converted.shape)[...] = converted
+
+    upload_by(batch, write, rows, row_words, target)
+
+
+def upload_by(batch: Batch, write: RowWriter, rows: range, row_words: int, target: Span) -> None:
+    """The same, for rows that can be made in place."""
     words = len(rows) * row_words
     if not words:
         return
     pieces = split(rows, batch.device.limits.staging_words // row_words)
     if target.buffer.allocation.usage & wgpu.BufferUsage.MAP_WRITE:
-        _fill(batch, read, pieces, row_words, target._replace(words=words))
+        _fill(batch, write, pieces, row_words, target._replace(words=words))
     elif words * WORD <= SMALL_TRANSFER_BYTES:
-        batch.write(target, np.ascontiguousarray(read(slice(rows.start, rows.stop))))
+        write(slice(rows.start, rows.stop), written := np.empty(words, np.uint32))
+        batch.write(target, written)
     else:
         for piece in pieces:
             staging = Span(
                 batch.device.buffers.take(len(piece) * row_words, UPLOAD), 0, len(piece) * row_words
             )
-            _fill(batch, read, [piece], row_words, staging)
+            _fill(batch, write, [piece], row_words, staging)
             batch.copy(
                 staging, target._replace(offset=target.offset + (piece.start - rows.start) * row_words)
             )
 
 
-def _fill(batch: Batch, read: RowReader, pieces: list[range], row_words: int, target: Span) -> None:
+def _fill(batch: Batch, write: RowWriter, pieces: list[range], row_words: int, target: Span) -> None:
     """If this fails the buffer stays mapped, as a traceback or another thread may hold the view."""
     mapped = batch.device.mapper.map(*target)
 
-    def write(piece: range, some: slice) -> None:
+    def write_part(piece: range, some: slice) -> None:
         part = piece[some]
-        converted = read(slice(part.start, part.stop))
         words = mapped[(part.start - pieces[0].start) * row_words :][: len(part) * row_words]
-        words.view(converted.dtype).reshape(converted.shape)[...] = converted
+        write(slice(part.start, part.stop), words)
 
     batch.submit()  # after the map, which would wait for it; the device now works while the host copies
     for piece in pieces:
-        in_parallel(partial(write, piece), len(piece), len(piece) * row_words * WORD)
+        in_parallel(partial(write_part, piece), len(piece), len(piece) * row_words * WORD)
     batch.device.mapper.unmap(target.buffer)
 
 

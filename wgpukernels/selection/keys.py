@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..runtime.host import Array
 from ..runtime.limits import WORD
 
 NONE = 0xFFFFFFFF
@@ -21,6 +22,10 @@ def key_of(value: float) -> int:
 
 def value_of(key: int) -> float:
     return from_bits(key ^ _SIGN_BIT if key & _SIGN_BIT else key ^ NONE)
+
+
+def values_of(keys: Array) -> Array:
+    return np.where(keys & _SIGN_BIT, keys ^ _SIGN_BIT, ~keys).view(np.float32)
 
 
 def from_bits(bits: int) -> float:

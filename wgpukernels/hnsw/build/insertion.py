@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from ...inputs.chunk import FLOAT32, FLOAT64, Chunk
+from ...inputs.chunk import FLOAT32, Chunk
 from ...metrics.spec import Family
 from ...neighbors.prefilter import float32_prefilters
 from ...runtime.buffers import Buffer
 from ...runtime.host import Array
 from ...runtime.launcher import VALUE_TERMS, Batch
-from ...runtime.limits import ceil_div, split
+from ...runtime.limits import ceil_div, round_up, split
 from ...runtime.shaders import kernel
 from ...runtime.transfer import upload
 from ...selection.keys import key_of
@@ -45,15 +45,20 @@ class Insertion:
         links, limits, tuning = graph.links, graph.device.limits, batch.tuning
         self._beam = min(max(ef_construction, links.upper_width), MAX_BEAM)
         self._walk = Walk(graph, self._beam)
-        self._depth = 4 * graph.records.quads
-        self._encoding = FLOAT64 if graph.metric.is_wide else FLOAT32  # of the tasks' vectors
+        # The tasks' vectors, which `tasks.wgsl` writes in whole quads.
+        stored, quads = graph.records.encoding, graph.records.quads
+        self._encoding = stored if stored.is_verbatim or graph.metric.is_wide else FLOAT32
+        self._depth = graph.rows.width if stored.is_verbatim else 4 * quads
+        self._stride = round_up(self._encoding.words(self._depth), 4)
         self._prefilter = float32_prefilters(tuning, graph.metric, self._depth)[0]
         walk_shape = beam_shape(graph, self._beam)
         # Without links to read, a step can be as wide as the smallest workgroup.
         self._choice_shape = walk_shape._replace(fan=tuning.walk_threads)
         self._link_shape = beam_shape(graph, max(2 * walk_shape.fan, 128))
         # Under an inner product every node has the same few anchors, and a search needs their slots most.
-        self._most_pins = 2 if graph.metric.family is Family.INNER_PRODUCT else max(links.base_width // 4, 2)
+        self._most_pins = (
+            2 if graph.metric.exact.family is Family.INNER_PRODUCT else max(links.base_width // 4, 2)
+        )
         assert graph.metric.index
         coincident = graph.metric.index.coincident
         self._coincident_key = 0 if coincident is None else key_of(coincident)
@@ -70,7 +75,7 @@ class Insertion:
         """Give the edges. The last commands stay unsubmitted: all of them, for up to `slice_tasks` tasks."""
         batch, tasks = self._batch, _tasks(nodes, levels)
         chunk, states = self._start(graph, tasks)
-        queries = pack_queries(batch, graph, chunk).values if graph.metric.is_wide else chunk.buffer
+        queries = pack_queries(batch, graph, chunk).values if chunk.encoding != FLOAT32 else chunk.buffer
         edges = Lists.empty(batch, 1, len(tasks) * graph.links.base_width)
         slices = split(range(len(tasks)), self.slice_tasks)
         packed = self._prefilter.pack(batch, chunk, RIGHT)
@@ -89,7 +94,7 @@ class Insertion:
         return edges
 
     def _start(self, graph: ResidentGraph, tasks: Array) -> tuple[Chunk, Buffer]:
-        batch, count, stride = self._batch, len(tasks), self._encoding.words(self._depth)
+        batch, count, stride = self._batch, len(tasks), self._stride
         table = batch.scratch(tasks.size)
         upload(batch, tasks.__getitem__, range(count), tasks.shape[1], table)
         queries, states = (batch.scratch(count * words).buffer for words in (stride, state_words(self._beam)))
@@ -113,7 +118,12 @@ class Insertion:
             {**graph.record_buffers, "minima": minima, "states": states},
             groups=len(part),
             group_terms=self._walk.step_terms * ceil_div(min(part.stop, _OFFERED_BEAMS * self._beam), 32),
-            params={"first": part.start, "beam": self._beam, "minima_stride": minima_stride},
+            params={
+                "first": part.start,
+                "dim": graph.rows.dim,
+                "beam": self._beam,
+                "minima_stride": minima_stride,
+            },
         )
 
     def _choose(self, graph: ResidentGraph, states: Buffer, edges: Lists, part: range) -> None:
@@ -124,6 +134,7 @@ class Insertion:
             group_terms=self._walk.step_terms * self._beam // 4,
             params={
                 "first": part.start,
+                "dim": graph.rows.dim,
                 "beam": self._beam,
                 "node_room": graph.links.node_room,
                 "most_pins": self._most_pins,
@@ -155,6 +166,7 @@ class Insertion:
                 params={
                     **shared,
                     "first": part.start,
+                    "dim": graph.rows.dim,
                     "edges": edges.length,
                     "most_pins": self._most_pins,
                     "rounds": steps_within_loop_budget(graph, self._link_shape) * 2 // 5,

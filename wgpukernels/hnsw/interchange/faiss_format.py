@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ...index.codecs import Codecs
 from ...runtime.host import Array
 from ..graph import NO_LINK, Foreign, Graph, Layers, check_widths, upper_rows
 from .faiss_files import faiss_module, read_faiss_file
@@ -28,7 +29,7 @@ def read_faiss(source: Any) -> Foreign | FaissRows:
     if hnsw is None:
         return rows
     (nodes, dim), vectors = rows.vectors.shape, rows.codec.encode(rows.vectors)
-    graph = Graph(vectors, rows.ids, np.ones(nodes, bool), _layers(hnsw, nodes), dim, rows.codec)
+    graph = Graph(vectors, rows.ids, np.ones(nodes, bool), _layers(hnsw, nodes), dim, Codecs(rows.codec))
     return Foreign(graph, rows.metric, hnsw.efConstruction, hnsw.efSearch)
 
 

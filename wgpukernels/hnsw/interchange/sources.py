@@ -74,6 +74,8 @@ def chosen_metric(wanted: MetricSpec | None, built_for: str | None, vectors: Arr
                 "pass the space that it was built with: 'l2', 'ip' or 'cosine'"
             )
         return index_metric(built_for)
+    if wanted.indexes_bits:
+        raise ValueError(f"it holds floats, and metric {wanted.name!r} is for an index of bits")
     if wanted.name == built_for:
         return wanted
     if wanted.by_direction:

@@ -10,7 +10,9 @@ var<storage, read> query_stats: array<u32>;
 {% if filtered %}
 var<storage, read> eligible: array<u32>;  // a bit for each node
 {% endif %}
+{% if has_ids %}
 var<storage, read> ids: array<vec2u>;
+{% endif %}
 var<storage, read_write> states: array<vec2u>;
 var<storage, read_write> results: array<u32>;
 
@@ -59,7 +61,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     for (var place = thread * share; place < end && rank < params.k; place++) {
         let entry = states[start + HEADER + place];
         if is_hit(entry) {
-            store(query, rank, ids[entry.y >> 1u], bits_of(entry.x));
+            store(query, rank, {{ "ids[entry.y >> 1u]" if has_ids else "vec2u(entry.y >> 1u, 0u)" }}, bits_of(entry.x));
             rank++;
         }
     }
@@ -73,8 +75,9 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
             status = select(SHORT, DONE, hits >= params.enough);
             states[start + PROGRESS] = vec2u(status, 0u);
         }
-        status = select(status, REFUSED_HUGE, (query_stats[query] & HAS_HUGE) != 0u);
-        status = select(status, REFUSED_NOT_FINITE, (query_stats[query] & NOT_FINITE) != 0u);
+        let flags = query_stats[query * params.stats_words];
+        status = select(status, REFUSED_HUGE, (flags & HAS_HUGE) != 0u);
+        status = select(status, REFUSED_NOT_FINITE, (flags & NOT_FINITE) != 0u);
         results[3u * params.groups * params.k + query] = status;
     }
 }

@@ -19,7 +19,7 @@ fn scramble(seed: vec4u, first: u32, second: u32) -> vec4u {
 
 fn values(node: u32, quad: u32) -> vec4u {
     let bits = bitcast<vec4u>(node_quad(node, quad));
-    return select(bits, vec4u(), bits == vec4u(SIGN_BIT));
+    return {{ "bits" if records.encoding.is_verbatim else "select(bits, vec4u(), bits == vec4u(SIGN_BIT))" }};
 }
 
 // What tells wide values apart that narrow to the same float32.
@@ -36,7 +36,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     var low = vec4u();
     var high = vec4u();
     var largest = vec4u();
-    for (var quad = lane; quad < LOADS * LOAD_QUADS; quad += LANES) {
+    for (var quad = lane; quad < QUADS; quad += LANES) {
         let bits = values(node, quad);
         let places = scramble(4u * quad + vec4u(1u, 2u, 3u, 4u), 0x9e3779b1u, 0x85ebca6bu) ^ rests(node, quad);
         low += scramble(bits ^ places, 0x85ebca6bu, 0xc2b2ae35u);
@@ -58,7 +58,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 {% if records.normalized %}
 
     var squares = vec4f();
-    for (var quad = lane; quad < LOADS * LOAD_QUADS; quad += LANES) {
+    for (var quad = lane; quad < QUADS; quad += LANES) {
         let value = rescale(values(node, quad), peak);
         squares = fma(value, value, squares);
     }

@@ -18,7 +18,7 @@
 {{ lists.declare(links) }}
 {{ distances.declare(formula, records, shape, query_is_node=false) }}
 {{ beams.declare(shape) }}
-var<storage, read> queries: array<vec4f>;
+var<storage, read> queries: array<vec4<{{ formula.form.word_type }}>>;
 var<storage, read_write> states: array<vec2u>;
 
 const DUPLICATES_LEVEL = -1;

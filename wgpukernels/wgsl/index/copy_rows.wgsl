@@ -1,4 +1,4 @@
-// Copies stored rows word for word, to close the gaps that removed rows leave.
+// Copies the first `params.words` words of encoded rows, and pads them with zeros.
 // A workgroup takes 32 rows, with 8 lanes on each, and no workgroup memory.
 {% import "lib/chunk.wgsl" as chunk %}
 {{ chunk.bind(format) }}
@@ -14,6 +14,6 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     }
     let start = source_start(row);
     for (var word = thread % LANES; word < params.stride; word += LANES) {
-        stored[params.offset + row * params.stride + word] = source[start + word];
+        stored[params.offset + row * params.stride + word] = select(0u, source[start + min(word, params.words - 1u)], word < params.words);
     }
 }

@@ -19,7 +19,7 @@ fn feature(start: u32, number: u32) -> u32 {
     return narrowed(Doubles(vec4u(source[start + 2u * number]), vec4u(source[start + 2u * number + 1u]))).x;
 }
 
-fn encoded_word(start: u32, word: u32, scale: f32) -> u32 {
+fn encoded_word(start: u32, word: u32) -> u32 {
     return select(0u, source[start + min(word, 2u * params.dim - 1u)], word < 2u * params.dim);
 }
 {% else %}
@@ -27,12 +27,12 @@ fn feature(start: u32, number: u32) -> u32 {
     return select(0u, source[start + min(number, params.dim - 1u)], number < params.dim);
 }
 
-fn encoded_word(start: u32, word: u32, scale: f32) -> u32 {
+fn encoded_word(start: u32, word: u32) -> u32 {
     var codes = 0u;
 {% for place in range(encoding.per_word) %}
-    codes = insertBits(codes, encode(feature(start, word * PER_WORD + {{ place }}u), scale), {{ place }}u * CODE_BITS, CODE_BITS);
+    codes = insertBits(codes, encode(feature(start, word * PER_WORD + {{ place }}u)), {{ place }}u * CODE_BITS, CODE_BITS);
 {% endfor %}
-    return {{ "select(codes, bitcast<u32>(scale), word == params.scale_word)" if encoding.scaled else "codes" }};
+    return codes;
 }
 {% endif %}
 
@@ -60,8 +60,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     if thread % LANES == 0u {
         peaks[params.first_peak + row] = peak;
     }
-    let scale = {{ "scale_for(peak)" if encoding.scaled else "1.0" }};
     for (var word = thread % LANES; word < params.stride; word += LANES) {
-        stored[params.offset + row * params.stride + word] = encoded_word(start, word, scale);
+        stored[params.offset + row * params.stride + word] = encoded_word(start, word);
     }
 }

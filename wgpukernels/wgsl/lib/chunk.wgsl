@@ -20,59 +20,79 @@ fn source_word(at: u32) -> u32 {
 {% endmacro %}
 
 {# Binds the rows, and defines the functions that decode them. With `aligned`, loads take up to four words.
-     source_values(start, features, scale)  the float32 bits of any four features of the row at `start`
-     source_quad(start, quad, scale)        the same for features 4 * quad to 4 * quad + 3, with zeros past the end
-     source_split, source_split_quad        the same values with no rounding, as a `Split` #}
+     source_values(start, features)   the float32 bits of any four features of the row at `start`
+     source_quad(start, quad)         the same for features 4 * quad to 4 * quad + 3, with zeros past the end
+     source_split, source_split_quad  the same values with no rounding, as a `Split`
+     source_load(start, load)         for bits: words 4 * load to 4 * load + 3, with zeros past the end
+     source_trailer(start)            for rows that have one
+     source_bytes(start, quad)        for those of them that are quantized: four codes as bytes #}
 {% macro declare(format, aligned=false) %}
-{% set load_words = [format.encoding.quad_words, 4] | min if aligned else 1 %}
+{% set load_words = [format.encoding.load_words, 4] | min if aligned else 1 %}
 {{ coding.declare(format.encoding) }}
 {{ bind(format, load_words) }}
-fn source_scale(start: u32) -> f32 {
-    return {{ "bitcast<f32>(source_word(start + params.scale_word))" if format.encoding.scaled else "1.0" }};
-}
-
-{{ wide_values(aligned) if format.encoding.is_wide else narrow_values(aligned, load_words) -}}
-{% endmacro %}
-
-{% macro narrow_values(aligned, load_words) %}
-fn source_values(start: u32, features: vec4u, scale: f32) -> vec4u {
-    let at = start + features / PER_WORD;
-    let places = features % PER_WORD;
-    return vec4u(
-        decode(source_word(at.x), places.x, scale),
-        decode(source_word(at.y), places.y, scale),
-        decode(source_word(at.z), places.z, scale),
-        decode(source_word(at.w), places.w, scale),
-    );
-}
-
-fn source_quad(start: u32, quad: u32, scale: f32) -> vec4u {
-{% if aligned %}
-    const LOAD_WORDS = {{ load_words }}u;
-    const LOAD_QUADS = LOAD_WORDS * PER_WORD / 4u;
-    let words = vec4u(source[start / LOAD_WORDS + quad / LOAD_QUADS]{{ ", vec2u()" if load_words == 2 }});
-    return decode_quad(words, quad % LOAD_QUADS, scale);
-{% else %}
-    let features = 4u * quad + vec4u(0u, 1u, 2u, 3u);
-    let bits = source_values(start, min(features, vec4u(params.dim - 1u)), scale);
-    return select(vec4u(), bits, features < vec4u(params.dim));
-{% endif %}
-}
-
-fn source_split(start: u32, features: vec4u, scale: f32) -> Split {
-    return Split(bitcast<vec4f>(source_values(start, features, scale)), vec4f(), vec4f());
-}
-
-fn source_split_quad(start: u32, quad: u32, scale: f32) -> Split {
-    return Split(bitcast<vec4f>(source_quad(start, quad, scale)), vec4f(), vec4f());
-}
-{% endmacro %}
-
-{% macro wide_values(aligned) %}
 fn source_words(at: vec4u) -> vec4u {
     return vec4u(source_word(at.x), source_word(at.y), source_word(at.z), source_word(at.w));
 }
 
+{% if format.encoding.has_trailer %}
+fn source_trailer(start: u32) -> vec4u {
+    return source_words(start + params.dim / PER_WORD + vec4u(0u, 1u, 2u, 3u));
+}
+
+fn source_bytes(start: u32, quad: u32) -> u32 {
+    return {{ "plane_bytes(source_word(start + 4u * quad / PER_WORD), quad % (PER_WORD / 4u))" if format.encoding.bits <= 8 else "0u" }};
+}
+
+{% elif format.encoding.is_truth %}
+fn source_load(start: u32, load: u32) -> vec4u {
+{% if aligned %}
+    return source[start / 4u + load];
+{% else %}
+    let places = 4u * load + vec4u(0u, 1u, 2u, 3u);
+    let inside = 32u * places < vec4u(params.dim);
+    return select(vec4u(), source_words(start + select(vec4u(), places, inside)), inside);
+{% endif %}
+}
+
+{% endif %}
+{{ wide_values(aligned) if format.encoding.is_wide else narrow_values(aligned, load_words) -}}
+{% endmacro %}
+
+{% macro narrow_values(aligned, load_words) %}
+fn source_values(start: u32, features: vec4u) -> vec4u {
+    let at = start + features / PER_WORD;
+    let places = features % PER_WORD;
+    return vec4u(
+        decode(source_word(at.x), places.x),
+        decode(source_word(at.y), places.y),
+        decode(source_word(at.z), places.z),
+        decode(source_word(at.w), places.w),
+    );
+}
+
+fn source_quad(start: u32, quad: u32) -> vec4u {
+{% if aligned %}
+    const LOAD_WORDS = {{ load_words }}u;
+    const LOAD_QUADS = LOAD_WORDS * PER_WORD / 4u;
+    let words = vec4u(source[start / LOAD_WORDS + quad / LOAD_QUADS]{{ ", vec2u()" if load_words == 2 }});
+    return decode_quad(words, quad % LOAD_QUADS);
+{% else %}
+    let features = 4u * quad + vec4u(0u, 1u, 2u, 3u);
+    let bits = source_values(start, min(features, vec4u(params.dim - 1u)));
+    return select(vec4u(), bits, features < vec4u(params.dim));
+{% endif %}
+}
+
+fn source_split(start: u32, features: vec4u) -> Split {
+    return Split(bitcast<vec4f>(source_values(start, features)), vec4f(), vec4f());
+}
+
+fn source_split_quad(start: u32, quad: u32) -> Split {
+    return Split(bitcast<vec4f>(source_quad(start, quad)), vec4f(), vec4f());
+}
+{% endmacro %}
+
+{% macro wide_values(aligned) %}
 fn source_doubles(start: u32, features: vec4u) -> Doubles {
     return Doubles(source_words(start + 2u * features), source_words(start + 2u * features + 1u));
 }
@@ -88,19 +108,19 @@ fn source_doubles_quad(start: u32, quad: u32) -> Doubles {
 {% endif %}
 }
 
-fn source_values(start: u32, features: vec4u, scale: f32) -> vec4u {
+fn source_values(start: u32, features: vec4u) -> vec4u {
     return narrowed(source_doubles(start, features));
 }
 
-fn source_quad(start: u32, quad: u32, scale: f32) -> vec4u {
+fn source_quad(start: u32, quad: u32) -> vec4u {
     return narrowed(source_doubles_quad(start, quad));
 }
 
-fn source_split(start: u32, features: vec4u, scale: f32) -> Split {
+fn source_split(start: u32, features: vec4u) -> Split {
     return split(source_doubles(start, features));
 }
 
-fn source_split_quad(start: u32, quad: u32, scale: f32) -> Split {
+fn source_split_quad(start: u32, quad: u32) -> Split {
     return split(source_doubles_quad(start, quad));
 }
 {% endmacro %}

@@ -1,10 +1,9 @@
 {# Declares how a row's values are coded, from an `Encoding` of inputs/chunk.py.
 
    Each file in lib/encodings/ for values of up to a word defines these, where a value is given as its float32 bits:
-     encode(bits, scale)         the value's code, in the low bits. Zero must have the code 0.
-     decode(word, place, scale)  the value whose code is at this place in a word, counting from the low end
-     scale_for(peak)             only if `scaled`: the f32 scale of a row whose largest magnitude has these bits
-   `scale` is 1 for an encoding that is not scaled. They may call the functions of float.wgsl.
+     encode(bits)         the value's code, in the low bits. Zero must have the code 0.
+     decode(word, place)  the value whose code is at this place in a word, counting from the low end
+   They may call the functions of float.wgsl. Rows that are copied into an index word for word need no `encode`.
    Values of two words are read four at a time, as float64.wgsl does it. #}
 {% macro declare(encoding) %}
 {% include "lib/encodings/" ~ encoding.part %}
@@ -12,17 +11,17 @@
 const PER_WORD = {{ encoding.per_word }}u;
 {% if not encoding.is_wide %}
 
-fn decode_at(words: vec4u, place: u32, scale: f32) -> u32 {
-    return decode(words[place / PER_WORD], place % PER_WORD, scale);
+fn decode_at(words: vec4u, place: u32) -> u32 {
+    return decode(words[place / PER_WORD], place % PER_WORD);
 }
 
 // Values 4 * quad to 4 * quad + 3 of those in `words`.
-fn decode_quad(words: vec4u, quad: u32, scale: f32) -> vec4u {
+fn decode_quad(words: vec4u, quad: u32) -> vec4u {
     return vec4u(
-        decode_at(words, 4u * quad, scale),
-        decode_at(words, 4u * quad + 1u, scale),
-        decode_at(words, 4u * quad + 2u, scale),
-        decode_at(words, 4u * quad + 3u, scale),
+        decode_at(words, 4u * quad),
+        decode_at(words, 4u * quad + 1u),
+        decode_at(words, 4u * quad + 2u),
+        decode_at(words, 4u * quad + 3u),
     );
 }
 {% endif %}

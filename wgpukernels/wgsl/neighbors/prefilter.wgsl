@@ -18,11 +18,11 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 {{ groups.enter() }}
 {{ tile_loop.run(tiling) }}
 {{ results.own_columns(tiling.tile) }}
-{{ groups.merge_stats(tiling.tile) }}
+{{ groups.merge_stats(tiling.tile, tiling.formula.form) }}
 {% call results.each_row(tiling) %}
 {{ groups.find_least(tiling.tile) }}
-        least = conclude(least, row_stats, group_stats);
-        let stats = row_stats | group_stats;
+        least = conclude(least, row_stats{{ tiling.formula.form.flag_word }}, group_stats);
+        let stats = row_stats{{ tiling.formula.form.flag_word }} | group_stats;
         let suspect = (stats & UNTRUSTED) != 0u{{ " || may_have_underflowed(least, stats)" if tiling.formula.rescue }};
 {{ groups.store("nan_if(suspect, least)") -}}
 {% endcall %}

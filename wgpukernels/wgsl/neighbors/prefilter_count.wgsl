@@ -22,7 +22,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 {{ groups.enter() }}
 {{ tile_loop.run(tiling) }}
 {{ results.own_columns(tiling.tile) }}
-{{ groups.merge_stats(tiling.tile) }}
+{{ groups.merge_stats(tiling.tile, tiling.formula.form) }}
 {% call results.each_row(tiling) %}
         var count = 0u;
 {% for c in tiling.tile.thread_columns %}

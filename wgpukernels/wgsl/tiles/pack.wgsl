@@ -11,6 +11,7 @@
 var<storage, read_write> packed: array<u32>;
 var<storage, read_write> stats: array<{{ form.stats_type }}>;
 
+const FORM_PER_WORD = {{ form.per_word }}u;
 const PARTS = {{ form.parts }}u;
 const VALUE_WORDS = {{ form.value_words }}u;
 const WEIGHTED = {{ weighted | lower }};

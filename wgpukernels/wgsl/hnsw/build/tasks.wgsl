@@ -1,5 +1,6 @@
 // Starts each task of a batch: it writes the node's vector as a query, and a state for the walk to resume.
 // A workgroup of 32 takes one task, with no workgroup memory. With `exact`, the query stays float64.
+// Bits and quantized rows stay as they are.
 {% import "hnsw/lib/records.wgsl" as vectors %}
 {% include "lib/float.wgsl" %}
 {% include "lib/entries.wgsl" %}
@@ -11,7 +12,6 @@ var<storage, read_write> queries: array<vec4u>;
 var<storage, read_write> states: array<vec2u>;
 
 const THREADS = 32u;
-const QUADS = LOADS * LOAD_QUADS;
 
 @compute @workgroup_size(32)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
@@ -21,14 +21,13 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     }
     let node = tasks[task].x;
     let layer = tasks[task].y;
-    let inverse_norm = inverse_norm_of(node);
     for (var quad = thread; quad < QUADS; quad += THREADS) {
 {% if exact %}
         let values = load_record(node, quad);
         queries[2u * (task * QUADS + quad)] = vec4u(values.low.x, values.high.x, values.low.y, values.high.y);
         queries[2u * (task * QUADS + quad) + 1u] = vec4u(values.low.z, values.high.z, values.low.w, values.high.w);
 {% else %}
-        queries[task * QUADS + quad] = bitcast<vec4u>(node_quad(node, quad) * inverse_norm);
+        queries[task * QUADS + quad] = bitcast<vec4u>(node_quad(node, quad){{ " * inverse_norm_of(node)" if records.normalized }});
 {% endif %}
     }
 

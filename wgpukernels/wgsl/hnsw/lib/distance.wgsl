@@ -6,26 +6,29 @@
 
 {% macro declare(formula, records, shape, query_is_node) %}
 {% set lane_loads = -(-records.loads // shape.team) %}
-{% set quads = range(records.encoding.per_word) %}
+{% set quads = range(records.load_quads) %}
 {% set exact = formula.form.parts > 1 %}
 {% set in_registers = lane_loads * quads | length * formula.form.parts <= shape.unroll %}
 {% set unroll = [lane_loads, shape.unroll] | min %}
 {% set ragged = records.loads % (unroll * shape.team) != 0 %}
 {% include "lib/row_stats.wgsl" %}
 {{ formulas.library(formula) }}
-{{ formulas.define(formula) }}
+{% set estimates, Sums = formula.form.has_trailer, "vec4<%s>" % formula.sum_type %}
+{{ formulas.define(formula._replace(conclude="{}")) }}
 const THREADS = {{ shape.threads }}u;
 const FAN = {{ shape.fan }}u;
 const TEAM = {{ shape.team }}u;
+const QUERY_QUADS = LOADS * LOAD_QUADS + {{ estimates | int }}u;
 
-// Four of the query's values.
-alias Quad = {{ "Split" if exact else "vec4f" }};
+// Four of the query's words.
+alias Quad = {{ "Split" if exact else "vec4<%s>" % formula.form.word_type }};
 
-var<workgroup> partials: array<f32, FAN * TEAM>;
+var<workgroup> partials: array<{{ "u32" if formula.more_sums else "f32" }}, FAN * TEAM>;
 
 var<private> thread: u32;
 var<private> query: u32;
 var<private> query_inverse_norm: f32;
+var<private> query_trailer: vec4u;
 // A short query stays in registers.
 {% for j in range(unroll) if in_registers %}
 {% for q in quads %}
@@ -41,9 +44,9 @@ fn query_quad(load: u32, quad: u32) -> Quad {
     let parts = transpose(mat4x4f(queries[at], queries[at + 1u], queries[at + 2u], queries[at + 3u]));
     return Split(parts[0], parts[1], parts[2]);
 {% elif query_is_node %}
-    return quad_of(load_record(query, load), quad, scale_of(query)){{ " * query_inverse_norm" if records.normalized }};
+    return quad_of(load_record(query, load), quad){{ " * query_inverse_norm" if records.normalized }};
 {% else %}
-    return queries[(query * LOADS + load) * LOAD_QUADS + quad];
+    return queries[query * QUERY_QUADS + load * LOAD_QUADS + quad];
 {% endif %}
 }
 
@@ -52,6 +55,9 @@ fn set_query(number: u32) {
 {% if query_is_node %}
     query_inverse_norm = inverse_norm_of(number);
 {% endif %}
+{% if estimates %}
+    query_trailer = {{ "load_trailer(number)" if query_is_node else "queries[(number + 1u) * QUERY_QUADS - 1u]" }};
+{% endif %}
 {% for j in range(unroll) if in_registers %}
 {% for q in quads %}
     query{{ j }}_{{ q }} = query_quad(min(thread % TEAM + {{ j * shape.team }}u, LOADS - 1u), {{ q }}u);
@@ -59,23 +65,25 @@ fn set_query(number: u32) {
 {% endfor %}
 }
 
-fn accumulate(sum: vec4f, mine: Quad, words: Load, quad: u32, scale: f32) -> vec4f {
+// A second sum is a count, like the first, and takes the high half of the same word.
+fn accumulate(sum: {{ Sums }}, mine: Quad, words: Load, quad: u32) -> {{ Sums }} {
     let a = {{ "vec4f()" if exact else "mine" }};
-    let b = {{ "exact_difference(mine, split(words))" if exact else "quad_of(words, quad, scale)" }};
-    return vec4f(
-        add_term0(sum.x, a.x, b.x, 0.0),
-        add_term0(sum.y, a.y, b.y, 0.0),
-        add_term0(sum.z, a.z, b.z, 0.0),
-        add_term0(sum.w, a.w, b.w, 0.0),
+    let b = {{ "exact_difference(mine, split(words))" if exact else "quad_of(words, quad)" }};
+    return vec4(
+{% for i in "xyzw" %}
+        add_term0(sum.{{ i }}, a.{{ i }}, b.{{ i }}, 0.0){{ " + (add_term1(0u, a.%s, b.%s, 0.0) << 16u)" % (i, i) if formula.more_sums }},
+{% endfor %}
     );
 }
 
 // Leaves this lane's share of a distance in `slot`. All loads come before any arithmetic, so that they overlap.
 fn measure(slot: u32, node: u32) {
     let start = record_start(node);
-    let scale = scale_of(node);
+{% if estimates %}
+    let trailer = load_trailer(node);
+{% endif %}
     let inverse_norm = inverse_norm_of(node);
-    var sum = vec4f();
+    var sum = {{ Sums }}();
 {% if unroll == lane_loads %}
     {
         let first = thread % TEAM;
@@ -94,25 +102,43 @@ fn measure(slot: u32, node: u32) {
 {% for j in range(unroll) %}
 {% for q in quads %}
 {% set mine = ("query%d_%d" if in_registers else "query_quad(at%d, %du)") % (j, q) %}
-{% set term = "accumulate(sum, %s, words%d, %du, scale)" % (mine, j, q) %}
+{% set term = "accumulate(sum, %s, words%d, %du)" % (mine, j, q) %}
         sum = {{ "select(sum, %s, first + %du < LOADS)" % (term, j * shape.team) if ragged else term }};
 {% endfor %}
 {% endfor %}
     }
-    partials[slot % FAN * TEAM + thread % TEAM] = ((sum.x + sum.y) + (sum.z + sum.w)) * inverse_norm;
+    let share = (sum.x + sum.y) + (sum.z + sum.w);
+{% if estimates %}
+    // An estimate is linear in the sum, so each lane can finish its share while it has the trailer.
+    let none = finish(0, 0.0, query_trailer, trailer);
+    let partial = finish(share, 0.0, query_trailer, trailer) - select(none, 0.0, thread % TEAM == 0u);
+{% else %}
+    let partial = {{ "share" if formula.more_sums else "f32(share) * inverse_norm" }};
+{% endif %}
+    partials[slot % FAN * TEAM + thread % TEAM] = partial;
 }
 
-fn four_partials(at: u32) -> vec4f {
-    return vec4f(partials[at], partials[at + 1u], partials[at + 2u], partials[at + 3u]);
+fn four_partials(at: u32) -> vec4<{{ "u32" if formula.more_sums else "f32" }}> {
+    return vec4(partials[at], partials[at + 1u], partials[at + 2u], partials[at + 3u]);
 }
 
 // After a barrier, gives the key of the distance that a team left in `slot`.
 fn measured(slot: u32) -> u32 {
+{% if formula.more_sums %}
+    var counts = vec2u();
+{% for j in range(0, shape.team, 4) %}
+    let shares{{ j }} = four_partials(slot % FAN * TEAM + {{ j }}u);
+    counts += vec2u(dot(shares{{ j }} & vec4u(0xffffu), vec4u(1u)), dot(shares{{ j }} >> vec4u(16u), vec4u(1u)));
+{% endfor %}
+    let finished = finish(counts.x, counts.y, 0.0, 0u, 0u);
+{% else %}
     var shares = vec4f();
 {% for j in range(0, shape.team, 4) %}
     shares += four_partials(slot % FAN * TEAM + {{ j }}u);
 {% endfor %}
     let sum = (shares.x + shares.y) + (shares.z + shares.w);
-    return key_of(bitcast<u32>(finish(sum, 0.0, 0u, 0u)));
+    let finished = {{ "sum" if estimates else "finish(%s(sum), 0.0, 0u, 0u)" % formula.sum_type }};
+{% endif %}
+    return key_of(bitcast<u32>({{ formula.conclude.format("finished") }}));
 }
 {% endmacro %}

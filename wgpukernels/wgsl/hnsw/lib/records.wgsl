@@ -15,12 +15,12 @@ doubles_in({{ page }}[{{ start }} + 2u * {{ at }}], {{ page }}[{{ start }} + 2u 
 {% set wide = records.encoding.is_wide %}
 {{ paged.bind("records", records.pages, access, "vec4u") }}
 {{ coding.declare(records.encoding) }}
-// A vector takes LOADS loads. If it has a scale or an inverse norm, the next 16 bytes hold both.
+// A vector takes LOADS loads. The next 16 bytes may be a trailer: a quantized row's, or one with the inverse norm.
 alias Load = {{ "Doubles" if wide else "vec4u" }};
 // Not `Load()`, whose HLSL would define the zero of a vec4u a second time.
 const NO_LOAD = {{ "Doubles(vec4u(0u), vec4u(0u))" if wide else "vec4u(0u)" }};
 const LOADS = {{ records.loads }}u;
-const LOAD_QUADS = PER_WORD;
+const LOAD_QUADS = {{ records.load_quads }}u;
 const TRAILER = {{ 2 if wide else 1 }}u * LOADS;
 
 fn record_start(node: u32) -> u32 {
@@ -43,21 +43,38 @@ fn load_trailer(node: u32) -> vec4u {
     return words;
 }
 
-fn scale_of(node: u32) -> f32 {
-    return {{ "bitcast<f32>(load_trailer(node).x)" if records.encoding.scaled else "1.0" }};
-}
-
 fn inverse_norm_of(node: u32) -> f32 {
     return {{ "bitcast<f32>(load_trailer(node).y)" if records.normalized else "1.0" }};
 }
 
-// Four of the values in a load, as float32.
-fn quad_of(words: Load, quad: u32, scale: f32) -> vec4f {
-    return bitcast<vec4f>({{ "narrowed(words)" if wide else "decode_quad(words, quad, scale)" }});
+{% if records.encoding.is_verbatim %}
+// Four words of a load's bits, or of its codes as bytes.
+fn quad_of(words: Load, quad: u32) -> vec4u {
+{% if records.encoding.has_trailer %}
+    let planes = 4u * quad + vec4u(0u, 1u, 2u, 3u);
+    return vec4u({% for i in "xyzw" %}plane_bytes(words[planes.{{ i }} / LOAD_QUADS], planes.{{ i }} % LOAD_QUADS), {% endfor %});
+{% else %}
+    return words;
+{% endif %}
 }
+
+// The record as it is, with any trailer.
+const QUADS = LOADS + {{ records.encoding.has_trailer | int }}u;
+
+fn node_quad(node: u32, quad: u32) -> vec4u {
+    return load_record(node, quad);
+}
+{% else %}
+// Four of the values in a load, as float32.
+fn quad_of(words: Load, quad: u32) -> vec4f {
+    return bitcast<vec4f>({{ "narrowed(words)" if wide else "decode_quad(words, quad)" }});
+}
+
+const QUADS = LOADS * LOAD_QUADS;
 
 // Values 4 * quad to 4 * quad + 3 of a node's vector.
 fn node_quad(node: u32, quad: u32) -> vec4f {
-    return quad_of(load_record(node, quad / LOAD_QUADS), quad % LOAD_QUADS, scale_of(node));
+    return quad_of(load_record(node, quad / LOAD_QUADS), quad % LOAD_QUADS);
 }
+{% endif %}
 {% endmacro %}

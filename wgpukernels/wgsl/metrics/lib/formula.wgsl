@@ -12,6 +12,9 @@ var<private> w: f32;
 
 {% include "metrics/lib/functions.wgsl" %}
 {% include "metrics/lib/quotients.wgsl" %}
+{% if formula.form.has_trailer %}
+{% include "metrics/lib/estimates.wgsl" %}
+{% endif %}
 {% if formula.form.join %}
 {% include "metrics/lib/joins.wgsl" %}
 {% endif %}
@@ -44,7 +47,7 @@ fn {{ prefix }}add_terms{{ loop.index0 }}(sums: vec4<{{ Sum }}>, a: {{ Word }}, 
 
 {% endfor %}
 fn {{ prefix }}finish({% for n in formula.sums %}sum{{ n or "" }}: {{ Sum }}, {% endfor %}peak: f32, row_stats: {{ Stats }}, column_stats: {{ Stats }}) -> f32 {
-    return {{ formula.finish }};
+    return {{ formula.conclude.format(formula.finish) }};
 }
 {% endmacro %}
 

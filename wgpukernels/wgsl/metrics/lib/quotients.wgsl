@@ -59,10 +59,6 @@ fn dice(places: Places) -> f32 {
     return quotient(apart(places), apart(places) + 2.0 * places.both);
 }
 
-fn hamming(places: Places) -> f32 {
-    return quotient(apart(places), apart(places) + places.both + places.neither);
-}
-
 fn jaccard(places: Places) -> f32 {
     return quotient_or_zero(apart(places), apart(places) + places.both);
 }

@@ -21,10 +21,11 @@ fn conclude(least: f32, row_stats: u32, column_stats: u32) -> f32 {
 {% endmacro %}
 
 {# Defines `group_stats`: the flags of all the group's rows, below the largest of their numbers. #}
-{% macro merge_stats(tile) %}
+{% macro merge_stats(tile, form) %}
     var group_stats = 0u;
 {% for c in tile.thread_columns %}
-    group_stats = (max(group_stats, column_stats{{ c }}) & ~FLAGS) | ((group_stats | column_stats{{ c }}) & FLAGS);
+{% set stats = "column_stats%d%s" % (c, form.flag_word) %}
+    group_stats = (max(group_stats, {{ stats }}) & ~FLAGS) | ((group_stats | {{ stats }}) & FLAGS);
 {% endfor %}
 {% endmacro %}
 

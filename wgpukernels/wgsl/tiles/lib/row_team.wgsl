@@ -14,7 +14,6 @@ var<private> thread: u32;
 var<private> lane: u32;
 var<private> row_start: u32;
 var<private> row_length: u32;  // 0 in a row of padding
-var<private> row_scale: f32;
 var<private> first_word: u32;  // of the row in the panels
 var<private> is_written: bool;  // false past the last panel
 
@@ -29,7 +28,6 @@ fn join_team(group: u32, index: u32) -> u32 {
     let row = place - in_panel + in_panel % 4u * (params.panel / 4u) + in_panel / 4u;
     row_start = source_start(row);
     row_length = select(0u, params.dim, row < params.rows);
-    row_scale = source_scale(row_start);
     first_word = (place - in_panel) * params.depth + in_panel;
     is_written = place < params.padded_rows;
     return row;
@@ -75,7 +73,7 @@ fn weighting_at(first: u32, column: u32) -> vec4f {
 
 // The float32 bits of a step's features, times their factors. Those past the row's end are zero.
 fn load(first: u32) -> vec4u {
-    var bits = source_values(row_start, select(vec4u(), features(first), in_row(first)), row_scale);
+    var bits = source_values(row_start, select(vec4u(), features(first), in_row(first)));
     if WEIGHTED {
         bits = bitcast<vec4u>(bitcast<vec4f>(bits) * weighting_at(first, 0u));
     }

@@ -21,11 +21,11 @@
 {{ formulas.library(formula.rescue or formula) }}
 {{ formulas.define_needs_rescue(formula.rescue) }}
 var<storage, read> queries: array<vec4<{{ formula.form.word_type }}>>;
-var<storage, read> query_stats: array<u32>;
+var<storage, read> query_stats: array<{{ formula.form.stats_type }}>;
 
 struct Scanned {
     sum: f32,
-    stats: u32,
+    stats: {{ formula.form.stats_type }},
     needs_rescaling: bool,
 }
 
@@ -37,7 +37,6 @@ var<private> first_query: u32;
 var<private> first_slot: u32;
 // Of the thread's four rows.
 var<private> starts: vec4u;
-var<private> scales: vec4f;
 
 // A query past the end is the last one again, so that loads need no test.
 fn prepared_query(number: u32) -> u32 {
@@ -64,7 +63,6 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
     }
     let slots = own_slots();
     starts = vec4u(source_start(row_at(slots.x)), source_start(row_at(slots.y)), source_start(row_at(slots.z)), source_start(row_at(slots.w)));
-    scales = vec4f(source_scale(starts.x), source_scale(starts.y), source_scale(starts.z), source_scale(starts.w));
     let out_of_range = first_attempt(NONE);
 {% if may_retry %}
     if out_of_range != 0u {

@@ -1,9 +1,9 @@
-// A set bit where a value is not zero, 32 to a word. The stats hold their count above the flags.
+// A set bit where a value is not zero, as in lib/encodings/bits.wgsl. The stats hold their count above the flags.
 
 fn truth_word(word: u32) -> u32 {
     var bits = vec4u();
 {% for first in range(8) %}
-    bits |= vec4u(are_true(32u * word + {{ first }}u)) << features({{ first }}u);
+    bits |= vec4u(are_true(32u * word + {{ first }}u)) << (features({{ first }}u) ^ vec4u(7u));
 {% endfor %}
     return bits.x | bits.y | bits.z | bits.w;
 }

@@ -5,7 +5,7 @@
 const SMALL_BITS = (127u - 10u) << 23u;
 
 fn load_split(first: u32) -> Split {
-    let values = source_split(row_start, select(vec4u(), features(first), in_row(first)), row_scale);
+    let values = source_split(row_start, select(vec4u(), features(first), in_row(first)));
     let factors = weighting_at(first, 0u);
     return Split(
         select(vec4f(), select(values.high, values.high * factors, WEIGHTED), in_row(first)),

@@ -76,7 +76,7 @@ fn {{ prefix }}attempt(wanted: u32) -> u32 {
     const RETRYING = {{ retrying | lower }};
 {% for q in range(shape.queries) %}
 {% for n in formula.sums %}
-    var sum{{ q }}_{{ n }} = vec4f();
+    var sum{{ q }}_{{ n }} = vec4<{{ formula.sum_type }}>();
 {% endfor %}
     var peak{{ q }} = vec4u();
 {% endfor %}
@@ -92,7 +92,7 @@ fn {{ prefix }}attempt(wanted: u32) -> u32 {
 {% endcall %}
 {% for q in range(shape.queries) %}
 {% for n in formula.sums %}
-    share({{ n }}u * QUERIES + {{ q }}u, bitcast<vec4u>(sum{{ q }}_{{ n }}));
+    share({{ n }}u * QUERIES + {{ q }}u, bitcast<vec4u>(vec4f(sum{{ q }}_{{ n }})));
 {% endfor %}
 {% endfor %}
     share_scan(RETRYING);
@@ -105,19 +105,19 @@ fn {{ prefix }}attempt(wanted: u32) -> u32 {
         let row = scanned(slot, {{ "bitcast<f32>(team_max(number, slot))" if formula.maximum else "team_sum(number, slot)" }}, RETRYING);
         let own_stats = query_stats[prepared_query(number)];
         let distance = {{ prefix }}finish(
-            row.sum,
+            {{ formula.sum_type }}(row.sum),
 {% for n in formula.sums[1:] %}
-            team_sum({{ n }}u * QUERIES + number, slot),
+            {{ formula.sum_type }}(team_sum({{ n }}u * QUERIES + number, slot)),
 {% endfor %}
             {{ "bitcast<f32>(result_peaks[result / THREADS])" if formula.finds_peak else "0.0" }},
             own_stats,
             row.stats,
         );
-        let stats = own_stats | row.stats;
+        let flags = vec2u(own_stats{{ formula.form.flag_word }}, row.stats{{ formula.form.flag_word }});
         let bit = 1u << (result / THREADS);
-        out_of_range |= select(0u, bit, !RETRYING & (row.needs_rescaling | needs_rescue(distance, own_stats, row.stats)));
+        out_of_range |= select(0u, bit, !RETRYING & (row.needs_rescaling | needs_rescue(distance, flags.x, flags.y)));
         if (bit & wanted & ~out_of_range) != 0u {
-            emit(first_query + number, slot, distance, stats);
+            emit(first_query + number, slot, distance, flags.x | flags.y);
         }
     }
     return out_of_range;

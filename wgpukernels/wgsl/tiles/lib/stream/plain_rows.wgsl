@@ -12,11 +12,11 @@ fn begin_rows(retrying: bool) {
 }
 
 fn read_quad(row: u32, quad: u32, retrying: bool) -> vec4u {
-    return source_quad(starts[row], quad, scales[row]);
+    return source_quad(starts[row], quad);
 }
 
 fn read_split(row: u32, quad: u32) -> array<vec4u, 4> {
-    let values = source_split_quad(starts[row], quad, scales[row]);
+    let values = source_split_quad(starts[row], quad);
     let high = bitcast<vec4u>(values.high);
     let middle = bitcast<vec4u>(values.middle);
     let low = bitcast<vec4u>(values.low);

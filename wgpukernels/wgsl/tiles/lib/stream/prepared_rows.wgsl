@@ -5,7 +5,7 @@ var<storage, read> source_stats: array<u32>;
 fn begin_rows(retrying: bool) {}
 
 fn read_quad(row: u32, quad: u32, retrying: bool) -> vec4u {
-    return source_quad(starts[row], quad, scales[row]);
+    return source_quad(starts[row], quad);
 }
 
 fn scan(bits: vec4u, retrying: bool) {}

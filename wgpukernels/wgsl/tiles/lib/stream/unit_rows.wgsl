@@ -9,7 +9,7 @@ var<private> squares: vec4f;
 var<private> inverse_norms: vec4f;
 
 fn near_one(row: u32, quad: u32) -> vec4f {
-    return rescale(source_quad(starts[row], quad, scales[row]), largest[row]);
+    return rescale(source_quad(starts[row], quad), largest[row]);
 }
 
 fn find_inverse_norms() {
@@ -37,7 +37,7 @@ fn read_quad(row: u32, quad: u32, retrying: bool) -> vec4u {
     if retrying {
         return bitcast<vec4u>(near_one(row, quad) * inverse_norms[row]);
     }
-    return source_quad(starts[row], quad, scales[row]);
+    return source_quad(starts[row], quad);
 }
 
 fn scan(bits: vec4u, retrying: bool) {

@@ -1,0 +1,186 @@
+"""`refine=`, `oversample=` and `load_index(mmap=True)`."""
+
+import os
+import pickle
+import sys
+import tracemalloc
+import zipfile
+
+import numpy as np
+import pytest
+
+import wgpukernels as wk
+from tests.support import (
+    KINDS,
+    assert_follows_a_dictionary,
+    assert_nearest,
+    assert_same_index,
+    cone,
+    exact,
+    filled,
+    gaussian,
+    nearest,
+    recall,
+)
+from wgpukernels.index import blocks, refining
+
+X, QUERIES = cone(2000, 101), cone(70, 101, 1)
+
+
+@pytest.mark.parametrize(
+    ("storage", "refine", "metric"),
+    [
+        ("int8", "float16", "dot"),
+        ("int4", "float32", "cosine"),
+        ("int1", "float16", "euclidean"),
+        ("float16", "float32", "euclidean"),
+    ],
+)
+def test_distances_are_those_of_the_finer_rows(storage, refine, metric, profile):
+    index, stored = filled("flat", X, metric, storage=storage, refine=refine), X.astype(refine)
+    assert (index.storage, index.refine) == (storage, refine) and refine in repr(index)
+    np.testing.assert_array_equal(index.get(range(2000)), stored)
+    found, expected = index.search(QUERIES, 10), exact(QUERIES, stored, metric)
+    np.testing.assert_allclose(found.distances, np.take_along_axis(expected, found.ids, 1), 1e-5, 1e-6)
+    assert recall(found.ids, nearest(QUERIES, stored, 10, metric)) >= 0.99
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_oversample_is_the_number_of_candidates(kind):
+    plain, refined = (filled(kind, X[:500], storage="int1", refine=each) for each in (None, "float32"))
+    candidates = plain.search(QUERIES, 100 if kind == "hnsw" else 13).ids
+    distances = np.take_along_axis(exact(QUERIES, X, "euclidean"), candidates, 1)
+    expected = np.take_along_axis(candidates, np.argsort(distances)[:, :5], 1)
+    if kind == "hnsw":  # wider than its ef
+        found = wk.hnsw_search(refined, QUERIES, 5, oversample=20)
+    else:
+        found = refined.search(QUERIES, 5, oversample=2.5)
+    np.testing.assert_array_equal(found.ids, expected)
+
+
+def test_the_default_takes_more_candidates_where_estimates_are_poor():
+    """The later rows lie far off the axis that the first ones set."""
+    first, later, queries = gaussian(100, 101), X - X.mean(axis=0) + 2, QUERIES - X.mean(axis=0) + 2
+    index = filled("flat", first, storage="int1", refine="float32")
+    truth = index.add(later)[nearest(queries, later, 10)]
+    assert recall(index.search(queries, 10, oversample=10).ids, truth) < 0.9
+    assert recall(index.search(queries, 10).ids, truth) >= 0.99
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_filters_and_resident_rows(kind):
+    x, ids = X[:300], 7 * np.arange(300) + 5
+    index = KINDS[kind](101, storage="int1", refine="float32")
+    index.add(wk.to_device(x), ids)
+    index.remove(ids[:10])
+    for allow, kept in ((None, slice(10, None)), (ids[::2], slice(10, None, 2)), (ids[:13], slice(10, 13))):
+        for queries in (QUERIES[:5], wk.to_device(QUERIES[:5])):
+            found = index.search(queries, 5, allow=allow)
+            assert type(found.ids) is type(found.distances) is type(queries)
+            assert_nearest(found, QUERIES[:5], x[kept], "euclidean", ids[kept])
+    assert index.search(wk.to_device(x[20]), 1).ids.shape == (1,)
+    assert index.search(x[:0], 3).ids.shape == (0, 3)
+    assert_nearest(index.search(x[:2], 400), x[:2], x[10:], "euclidean", ids[10:])
+
+
+def test_random_changes_with_ties():
+    index = wk.FlatIndex(5, storage="int4", refine="float16")
+    assert_follows_a_dictionary(index, 25, [0.4, 0.3, 0.2, 0.1], 8, 300, oversample=12)
+
+
+def test_wide_rows_far_from_the_origin():
+    x = X.astype(np.float64) + 1e9
+    index = filled("flat", x, storage="int4", refine="float32")
+    assert_nearest(index.search(x[:5], 3), x[:5], x)
+    with pytest.raises(ValueError, match="cannot keep both apart"):
+        index.add(X[1].astype(np.float64))
+
+
+def test_a_bad_query_is_named_among_all(monkeypatch):
+    monkeypatch.setattr(refining, "_HELD_CANDIDATES", 200)
+    index, bad = filled("flat", X, storage="int8", refine="float32"), QUERIES.copy()
+    assert_nearest(index.search(QUERIES, 3), QUERIES, X)
+    bad[65] = np.nan
+    with pytest.raises(ValueError, match="row 65 of q"):
+        index.search(bad, 3)
+
+
+def test_refusals():
+    for options, text in (
+        ({"refine": "float16"}, "no finer than storage='float32'"),
+        ({"storage": "int1", "refine": "int8"}, "refine must be None or"),
+        ({"storage": "int1", "refine": True}, "refine must be None or"),
+    ):
+        with pytest.raises(ValueError, match=text):
+            wk.FlatIndex(4, **options)
+    index = wk.FlatIndex(4, storage=np.int8, refine=np.float16)
+    with pytest.raises(ValueError, match=r"past float16's 65,504.*refine='float32'"):
+        index.add(np.float32([1e5, 0, 0, 0]))
+    for value, kind in ((0.5, ValueError), (np.inf, ValueError), ("3", TypeError), (True, TypeError)):
+        with pytest.raises(kind, match="oversample must be"):
+            index.search(np.ones(4), 1, oversample=value)
+    with pytest.raises(ValueError, match="oversample needs an index made with refine="):
+        wk.FlatIndex(4, storage="int8").search(np.ones(4), 1, oversample=2)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("in_files", [False, True])
+def test_a_mapped_index_changes_and_is_saved(kind, in_files, monkeypatch, tmp_path):
+    if in_files:
+        monkeypatch.setattr(blocks, "_LEAST_FILE_BYTES", 1)
+    path, twin = tmp_path / "index", filled(kind, X[:300], storage="int1", refine="float16")
+    twin.save(path)
+    saved, index = path.read_bytes(), wk.load_index(path, mmap=True)
+    if sys.platform == "linux":
+        with open("/proc/self/maps") as maps:
+            assert str(path) in maps.read()
+    for each in (index, twin):
+        each.add(X[300:400])
+        each.remove(range(0, 400, 3))
+    np.testing.assert_array_equal(index.search(QUERIES, 5), twin.search(QUERIES, 5))
+    assert path.read_bytes() == saved
+    target = tmp_path / "other" if sys.platform == "win32" else path
+    index.save(target)
+    assert_same_index(wk.load_index(target), twin)
+    assert_same_index(pickle.loads(pickle.dumps(index)), twin)
+    for each in (index, twin):
+        each.compact()
+    assert_same_index(index, twin)
+
+
+def test_a_plain_load_leaves_the_file_alone(tmp_path):
+    index = filled("flat", X, storage="int8", refine="float32")
+    index.save(tmp_path / "index")
+    loaded = wk.load_index(tmp_path / "index")
+    os.truncate(tmp_path / "index", 0)
+    assert_same_index(loaded, index)
+
+
+@pytest.mark.parametrize("write", [np.savez, np.savez_compressed])
+@pytest.mark.parametrize("options", [{}, {"storage": "int4", "refine": "float32"}])
+def test_mmap_takes_a_file_that_numpy_rewrote(write, options, tmp_path):
+    index = filled("flat", X[:100], **options)
+    write(tmp_path / "index.npz", **index.__getstate__())
+    assert_same_index(wk.load_index(tmp_path / "index.npz", mmap=True), index)
+
+
+def test_a_damaged_finer_copy_is_refused(tmp_path):
+    filled("flat", X[:100], storage="int4", refine="float32").save(path := tmp_path / "index")
+    with zipfile.ZipFile(path) as archive, open(path, "r+b") as file:
+        file.seek(archive.getinfo("finer.npy").header_offset + 4096)
+        file.write(bytes(4096))
+    with pytest.raises(ValueError, match=r"finer\.npy fails its checksum"):
+        wk.load_index(path, mmap=True)
+
+
+def test_a_large_finer_copy_never_lies_in_memory(tmp_path):
+    x = gaussian(40_000, 512)
+    tracemalloc.start()
+    try:
+        filled("flat", x, storage="int1", refine="float32").save(tmp_path / "index")
+        for mmap in (False, True):
+            np.testing.assert_array_equal(wk.load_index(tmp_path / "index", mmap=mmap).get(39_999), x[-1])
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < x.nbytes / 2

@@ -1,0 +1,187 @@
+"""Scoring a search's candidates again, from the finer copy: the host side of `wgsl/index/refine.wgsl`."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..inputs.arrays import AnyArray
+from ..inputs.chunk import Chunk
+from ..inputs.rows import Partition, Rows
+from ..metrics.spec import MetricSpec
+from ..neighbors.nearest import SIZE_ADVICE, nearest
+from ..neighbors.results import Neighbors
+from ..runtime.array import DeviceArray
+from ..runtime.buffers import Span
+from ..runtime.host import Array, empty_on_host
+from ..runtime.launcher import Batch
+from ..runtime.limits import Limits, split
+from ..runtime.progress import progress_bar
+from ..runtime.storage import Storage
+from ..runtime.transfer import Consumer, Downloads, upload, upload_by
+from ..selection.keys import values_of
+from ..selection.lists import ENTRY_WORDS, Lists, Wanted, select_entries
+from ..selection.results import NOT_FINITE, ResultBuffer
+from ..tiles.streaming import Stream
+from .filters import Eligible
+from .host_rows import HostRows
+from .stored import StoredRows
+
+# By default a smaller k gets as many candidates as this, since an estimate's error does not shrink with k.
+_LEAST_K = 10
+# A query is in doubt unless its last candidate's estimate is this many typical errors past its k-th hit.
+_SAFE_ERRORS = 1.0
+_SAMPLED_ERRORS = 16
+_WIDENING = 4
+_MOST_WIDENED = 1024  # a graph's widest beam
+_HELD_CANDIDATES = 1 << 22
+# Words of a result buffer for each candidate, at most: a hit, an entry and a status.
+_RESULT_WORDS = 6
+
+
+class Request(NamedTuple):
+    given: AnyArray  # the queries
+    k: int
+    oversample: float | None
+    progress: bool | None
+    exact_rows: Callable[[AnyArray], Rows]  # of some queries, for the finer copy
+    candidates: Callable[[AnyArray, int], Neighbors]  # this many for some queries, by row number, on the host
+
+
+def _uploaded(batch: Batch, finer: HostRows, numbers: Array) -> Chunk:
+    encoding, dim = finer.codec.encoding, finer.dim
+    stride, dtype = encoding.row_words(dim), finer.codec.empty(dim).dtype
+
+    def write(some: slice, words: Array) -> None:
+        rows = words.view(dtype).reshape(some.stop - some.start, -1)
+        finer.gather(numbers[some], rows[:, :dim])
+        rows[:, dim:] = 0
+
+    span = batch.upload_target(len(numbers) * stride)
+    upload_by(batch, write, range(len(numbers)), stride, span)
+    return Chunk(span.buffer, 0, stride, len(numbers), dim, encoding, zero_padded=encoding.per_word > 1)
+
+
+class _FinerRows:
+    """A `RowSource` of the finer copy's rows with these numbers."""
+
+    def __init__(self, finer: HostRows, numbers: Array, ids: Storage) -> None:
+        self._finer, self._numbers = finer, numbers
+        self.count, self.dim, self.ids = len(numbers), finer.dim, ids
+
+    def partition(self, limits: Limits) -> Partition:
+        return Partition(self.dim, [0, self.count], limits.chunk_words // (self.dim + 1), False)
+
+    def stage(self, batch: Batch, rows: range) -> Chunk:
+        return _uploaded(batch, self._finer, self._numbers[rows.start : rows.stop])
+
+
+class Refinement:
+    """One search. With no `oversample`, it takes more candidates for the queries that are in doubt."""
+
+    def __init__(self, metric: MetricSpec, rows: StoredRows, eligible: Eligible, request: Request) -> None:
+        assert rows.finer
+        self._metric, self._rows, self._finer = metric, rows, rows.finer
+        self._eligible, self._request = eligible, request
+        self._batch = batch = Batch(rows.storage.device)
+        limits = batch.device.limits
+        self._stream = Stream(limits, batch.tuning, metric.search_formula, metric.params, rows.dim)
+        self._words = max(rows.finer.codec.encoding.row_words(rows.dim), _RESULT_WORDS)  # for a candidate
+        self._most = min(limits.chunk_words // self._words, eligible.total - 1)
+
+    def run(self) -> Neighbors:
+        given, k, oversample, progress, exact_rows, _ = self._request
+        wanted = oversample * k if oversample else self._rows.codec.oversample * max(k, _LEAST_K)
+        resident = isinstance(given, DeviceArray)
+        if math.ceil(wanted) > self._most:
+            rows = self._all_rows()
+            return nearest(
+                self._batch, self._metric, exact_rows(given), rows, k, resident=resident, progress=progress
+            )
+        count, shape = math.prod(given.shape[:-1]), (*given.shape[:-1], k)
+        distances, ids = (empty_on_host((count, k), dtype, SIZE_ADVICE) for dtype in (np.float32, np.int64))
+        self._answer(np.arange(count), math.ceil(wanted), distances, ids)
+        if not resident:
+            return Neighbors(distances.reshape(shape), ids.reshape(shape))
+        device = self._batch.device
+        return Neighbors(
+            *(DeviceArray(Storage.of(device, each), 0, shape, each.dtype.type) for each in (distances, ids))
+        )
+
+    def _all_rows(self) -> _FinerRows:
+        numbers, ids = self._eligible.numbers_and_ids()
+        return _FinerRows(self._finer, numbers, Storage.of(self._batch.device, ids))
+
+    def _answer(self, chosen: Array, width: int, distances: Array, ids: Array) -> None:
+        """Fill the places of the `chosen` queries from `width` candidates each, and more where in doubt."""
+        request, wider = self._request, min(_WIDENING * width, _MOST_WIDENED, self._most)
+        for part in split(range(len(chosen)), _HELD_CANDIDATES // width):
+            some = chosen[part.start : part.stop]
+            queries = request.given if len(some) == len(ids) else request.given[some]
+            estimates, numbers = (
+                np.reshape(each, (-1, width)) for each in request.candidates(queries, width)
+            )
+            step = max(width // _SAMPLED_ERRORS, 1)
+            distances[some], ids[some], sampled = self._scored(request.exact_rows(queries), numbers, step)
+            if request.oversample is None and wider > width:
+                errors = np.sqrt(np.square(sampled - estimates[:, ::step], dtype=np.float64).mean(axis=1))
+                in_doubt = estimates[:, -1] - distances[some, -1] < _SAFE_ERRORS * errors
+                self._answer(some[in_doubt], wider, distances, ids)
+
+    def _scored(self, queries: Rows, numbers: Array, step: int) -> tuple[Array, Array, Array]:
+        """Give the hits' distances and ids, and the distance of one candidate in every `step`."""
+        batch, k, (count, width) = self._batch, self._request.k, numbers.shape
+        distances, ids = np.empty((count, k), np.float32), np.empty((count, k), np.int64)
+        sampled = np.empty(numbers[:, ::step].shape, np.float32)
+
+        def consume(band: slice, words: Array) -> None:
+            lists = band.stop - band.start
+            named, values, statuses, entries = np.split(words, np.cumsum([2 * lists * k, lists * k, lists]))
+            if statuses.max() >= NOT_FINITE:
+                raise ValueError("the index's finer copy holds NaN or inf, so its file was damaged")
+            ids[band], distances[band] = (
+                named.view(np.int64).reshape(-1, k),
+                values.view(np.float32).reshape(-1, k),
+            )
+            sampled[band] = values_of(entries.reshape(lists, width, ENTRY_WORDS)[:, ::step, 0])
+
+        limits, downloads = batch.device.limits, Downloads(batch)
+        most = min(limits.staging_words // (width * self._words), self._stream.most_prepared)
+        bands = queries.partition(limits).parts(most)
+        with progress_bar(self._request.progress, "queries", count, brief=len(bands) == 1) as advance:
+            waiting: list[tuple[Span, Consumer]] = []
+            for band in bands:
+                places = slice(band.start, band.stop)
+                waiting.append((self._launch(queries, band, numbers[places]), partial(consume, places)))
+                # One band behind, so that the device takes each while the host gathers the next.
+                if len(waiting) > 1:
+                    downloads.push(*waiting.pop(0))
+                advance(len(band))
+            downloads.push(*waiting.pop())
+            downloads.finish()
+        return distances, ids, sampled
+
+    def _launch(self, queries: Rows, band: range, numbers: Array) -> Span:
+        """Give the words of a `ResultBuffer`, and after them every candidate's entry."""
+        batch, k, (count, width) = self._batch, self._request.k, numbers.shape
+        flat = numbers.astype(np.uint32).reshape(-1)
+        rows, table = _uploaded(batch, self._finer, numbers.reshape(-1)), batch.upload_target(len(flat))
+        upload(batch, flat.__getitem__, range(len(flat)), 1, table)
+        entries = Lists.empty(batch, count, width)
+        self._stream.launch(
+            batch,
+            "index/refine",
+            self._stream.prepare_queries(batch, queries.stage(batch, band)),
+            rows,
+            {"numbers": table.buffer, "entries": entries.buffer},
+            {"candidates": width},
+            candidates=width,
+        )
+        result_words = count * (3 * k + 1)
+        output = batch.scratch(result_words + entries.span.words)
+        hits = select_entries(batch, entries, Wanted(k))
+        ResultBuffer(output.buffer, count * k).fill(batch, hits, k, ids=self._rows.ids)
+        batch.copy(entries.span, output._replace(offset=result_words))
+        return output

@@ -1,0 +1,83 @@
+"""Writing an index's records and reading them back: the host side of `store.wgsl` and `copy_rows.wgsl`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ..inputs.chunk import Chunk
+from ..metrics.formula import PLAIN
+from ..runtime.buffers import Span
+from ..runtime.device import check_process
+from ..runtime.host import Array, empty_on_host
+from ..runtime.launcher import VALUE_TERMS, Batch
+from ..runtime.limits import ceil_div
+from ..runtime.shaders import kernel
+from ..runtime.transfer import download
+from ..tiles.packing import prepare
+from .host_rows import lost_for_good
+from .stored import StoredRows
+
+_ROWS_PER_GROUP = 32
+
+
+def write_rows(
+    batch: Batch, stored: StoredRows, chunk: Chunk, rows: range, target: Span, peaks: Span | None
+) -> None:
+    """With `peaks`, encode some rows and write their largest magnitudes there. With None, copy them."""
+    buffers = {**chunk.buffers, "stored": target.buffer}
+    params = {**chunk.part(rows).params, "offset": target.offset, "stride": stored.stride}
+    if peaks:
+        writer = kernel("index/store", format=chunk.format, encoding=stored.codec.encoding)
+        buffers["peaks"], params["first_peak"] = peaks.buffer, rows.start
+    else:
+        writer, params["words"] = kernel("index/copy_rows", format=chunk.format), chunk.stride
+    batch.launch(
+        writer,
+        buffers,
+        groups=ceil_div(len(rows), _ROWS_PER_GROUP),
+        group_terms=_ROWS_PER_GROUP * stored.stride * VALUE_TERMS,
+        params=params,
+    )
+
+
+def encoded_rows(stored: StoredRows, rows: Array) -> Array:
+    """Give the rows with these ascending numbers as a file holds them."""
+    empty = stored.codec.empty(stored.dim)
+    vectors = np.empty((len(rows), empty.shape[1]), empty.dtype)
+    for places, encoded in encoded_pieces(stored, rows):
+        vectors[places] = encoded
+    return vectors
+
+
+def decoded_rows(stored: StoredRows, rows: Array) -> Array:
+    """Give the rows with these ascending numbers as they were added, as nearly as the index can tell."""
+    finest = stored.finest()
+    vectors = empty_on_host((len(rows), stored.dim), finest.codec.dtype, "get fewer rows at a time")
+    for places, encoded in encoded_pieces(finest, rows):
+        decoded = finest.codec.decode(encoded, stored.dim)
+        vectors[places] = finest.rotation.undone(decoded) if finest.rotation else decoded
+    return vectors
+
+
+def encoded_pieces(stored: StoredRows, rows: Array) -> Iterator[tuple[slice, Array]]:
+    """Read encoded rows from the host's copy, or from the device if there is none."""
+    check_process()  # a forked child has the host's copy, but not the threads that read it
+    if stored.host:
+        yield from stored.host.take(rows)
+        return
+    if stored.storage.device.lost:
+        raise lost_for_good()
+    batch, picked = Batch(stored.storage.device), replace(stored, count=len(rows), picks=rows)
+    limits, codec = batch.device.limits, stored.codec
+    as_stored = codec.encoding.is_wide or codec.encoding.is_verbatim
+    words = codec.encoding.words(stored.dim) if as_stored else stored.dim
+    for part in picked.partition(limits).parts(limits.staging_words // max(words, stored.width)):
+        chunk = picked.stage(batch, part)
+        if as_stored:
+            span = batch.scratch(len(part) * words)
+            write_rows(batch, replace(stored, stride=words), chunk, range(len(part)), span, None)
+        else:
+            span = Span(prepare(batch, chunk, PLAIN, padded=False).buffer, 0, len(part) * words)
+        values = download(batch, span).view(np.uint32 if codec.encoding.is_verbatim else codec.dtype)
+        yield slice(part.start, part.stop), codec.encode(values.reshape(len(part), -1))
