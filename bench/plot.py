@@ -1,13 +1,14 @@
-"""Draws docs/recall.png from the points that `test_recall_against_speed` saved."""
+"""Draws the charts in docs/ from the points that the benchmarks saved."""
 
 import json
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 CURVES = ROOT / "build" / "curves"
+STORAGES = ROOT / "build" / "storages.json"
 
 
-def draw() -> None:
+def draw_recall() -> None:
     from matplotlib.figure import Figure
 
     runs = {path.stem: json.loads(path.read_text()) for path in sorted(CURVES.glob("*.json"))}
@@ -24,5 +25,23 @@ def draw() -> None:
     figure.savefig(ROOT / "docs" / "recall.png", dpi=100)
 
 
+def draw_storages() -> None:
+    from matplotlib.figure import Figure
+
+    run, figure = json.loads(STORAGES.read_text()), Figure((7.2, 3.8), layout="constrained")
+    panel = figure.subplots()
+    for (storage, curve), marker in zip(run["curves"].items(), "osD^v", strict=True):
+        refined = f", refined from {curve['refine']}" if curve["refine"] else ""
+        label = f"{storage}{refined}: {curve['bytes'] / 1e9:.2f} GB"
+        panel.semilogy(*zip(*curve["points"], strict=True), marker=marker, label=label)
+    panel.set(
+        title=f"HNSW, 1M embeddings of 384, {run['device']}", xlabel="recall@10", ylabel="queries a second"
+    )
+    panel.grid(alpha=0.3, which="both")
+    figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize="small")
+    figure.savefig(ROOT / "docs" / "storages.png", dpi=100)
+
+
 if __name__ == "__main__":
-    draw()
+    draw_recall()
+    draw_storages()

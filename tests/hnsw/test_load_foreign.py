@@ -151,7 +151,7 @@ def test_a_metric_must_agree_with_the_source(tmp_path):
     assert wk.load_index(factory("Flat", IP, unit(X)), "cosine").metric == "cosine"
     for source, metric, message in [
         (tmp_path / "own", "cosine", "built for metric 'euclidean', not 'cosine'"),
-        (tmp_path / "own", "hamming", "metric must be one of"),
+        (tmp_path / "own", "cityblock", "metric must be one of"),
         (written(factory("Flat"), tmp_path), "ip", "built for metric 'euclidean', not 'dot'"),
         (factory("L2norm,Flat"), "l2", "built for metric 'cosine'"),
         (factory("Flat", IP), "cosine", "built for metric 'dot'.*unit rows, and row 0"),

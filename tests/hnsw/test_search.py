@@ -230,7 +230,7 @@ def test_bad_arguments():
         (lambda: wk.pdist(index.search(wk.to_device(x[:2]), 2).ids), TypeError, "int64 ids"),
         (lambda: index.search(x, 1, allow=[[1], [2]]), ValueError, "allow must be 1-D"),
         (lambda: wk.similarity_scores(index.search(x[0], 1), "l2"), TypeError, r"\.distances"),
-        (lambda: wk.HNSWIndex(4, "hamming"), ValueError, "metric must be one of"),
+        (lambda: wk.HNSWIndex(4, "cityblock"), ValueError, "metric must be one of"),
         (lambda: wk.HNSWIndex(4, M=129), ValueError, "M=128"),
         (lambda: wk.HNSWIndex(10**6), ValueError, "131,072"),
     ]

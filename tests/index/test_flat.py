@@ -196,7 +196,7 @@ def test_a_failed_call_changes_nothing(tiny):
         (lambda: index.get([100]), ValueError, "no id 100"),
         (lambda: index.search(spoilt(np.nan)[-2:], 1), ValueError, "row 1 of q holds NaN"),
         (lambda: wk.FlatIndex(8, storage="int3"), ValueError, "'float32' or 'float16'"),
-        (lambda: wk.FlatIndex(8, "hamming"), ValueError, "metric must be one of"),
+        (lambda: wk.FlatIndex(8, "cityblock"), ValueError, "metric must be one of"),
         (lambda: wk.FlatIndex(10**6), ValueError, "limit"),
     ]:
         with pytest.raises(error, match=message):

@@ -58,13 +58,20 @@ def test_oversample_is_the_number_of_candidates(kind):
     np.testing.assert_array_equal(found.ids, expected)
 
 
-def test_the_default_takes_more_candidates_where_estimates_are_poor():
+@pytest.mark.parametrize("offset", [3, 50])
+def test_the_default_takes_more_candidates_where_estimates_are_poor(offset):
     """The later rows lie far off the axis that the first ones set."""
-    first, later, queries = gaussian(100, 101), X - X.mean(axis=0) + 2, QUERIES - X.mean(axis=0) + 2
+    first, later, queries = gaussian(100, 101), X - X.mean(axis=0) + offset, QUERIES - X.mean(axis=0) + offset
     index = filled("flat", first, storage="int1", refine="float32")
     truth = index.add(later)[nearest(queries, later, 10)]
     assert recall(index.search(queries, 10, oversample=10).ids, truth) < 0.9
     assert recall(index.search(queries, 10).ids, truth) >= 0.99
+
+
+def test_copies_of_one_row_are_no_reason_to_scan_the_finer_copy(monkeypatch):
+    monkeypatch.setattr(refining, "nearest", lambda *_, **__: pytest.fail("it scanned"))
+    index = filled("flat", np.vstack([X[:100], X[:1].repeat(1500, 0)]), storage="int1", refine="float32")
+    assert (index.search(X[0] + 0.1 * gaussian(10, 101), 3).ids == [0, 100, 101]).all()
 
 
 @pytest.mark.parametrize("kind", KINDS)

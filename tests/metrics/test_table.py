@@ -77,7 +77,9 @@ def test_what_a_row_does_not_declare_is_refused_by_name(add, monkeypatch):
     add(MetricSpec("clipped", CLIPPED))
     with pytest.raises(TypeError, match="'clipped' takes no argument 'w'"):
         wk.cdist(X, Y, "clipped", w=np.ones(9))
-    with pytest.raises(ValueError, match="metric must be one of cosine, euclidean, dot, got 'clipped'"):
+    with pytest.raises(
+        ValueError, match="metric must be one of cosine, euclidean, dot, hamming, jaccard, got 'clipped'"
+    ):
         wk.FlatIndex(9, "clipped")
     with pytest.raises(ValueError, match="no `configure`"):
         MetricSpec("clipped", CLIPPED, options=("delta",))

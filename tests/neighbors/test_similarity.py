@@ -21,5 +21,5 @@ def test_scores(profile, metric):
 def test_scalars_empty_input_and_unknown_metrics():
     assert wk.similarity_scores(0.25, "cosine") == 0.75
     assert wk.similarity_scores(np.empty((0, 5)), "l2").shape == (0, 5)
-    with pytest.raises(ValueError, match="cosine, euclidean, dot, got 'cityblock'"):
+    with pytest.raises(ValueError, match="cosine, euclidean, dot, hamming, jaccard, got 'cityblock'"):
         wk.similarity_scores([1], "cityblock")

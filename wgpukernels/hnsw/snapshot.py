@@ -10,8 +10,8 @@ from .resident import ResidentGraph
 
 
 def graph_state(graph: ResidentGraph) -> State:
+    settings, arrays = rows_state(graph.rows, np.arange(graph.table.count), graph.shift)
     table, (levels, base_links, upper_links, entry) = graph.table, graph.layers()
-    settings, arrays = rows_state(graph.rows, np.arange(table.count), graph.shift)
     lists = {"levels": levels, "base_links": base_links, "upper_links": upper_links}
     return State(
         settings | {"next_id": table.next_id, "entry": int(entry)},

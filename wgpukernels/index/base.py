@@ -40,6 +40,7 @@ from .stored import StoredRows
 from .vectors import appended, emptied, uploaded_again
 
 _SAMPLED_VALUES = 1 << 18
+_RELEASE_BYTES = 4 * MIB
 
 
 @dataclass(frozen=True)
@@ -194,7 +195,10 @@ class Index(Saveable, Generic[Held]):
         with self._changing:
             before = self.nbytes
             new_ids = self._add(vectors, count, given, flag("replace", replace), progress)
-        self._release_working_memory(max(self.nbytes - before, count * self.dim * WORD))
+        # Small additions count together, once in every few MiB of them.
+        size = count * self.dim * WORD
+        due = self._contents.table.count * self.dim * WORD % _RELEASE_BYTES < size
+        self._release_working_memory(max(self.nbytes - before, size, due * _RELEASE_BYTES))
         return new_ids
 
     def _add(

@@ -33,8 +33,10 @@ from .stored import StoredRows
 _LEAST_K = 10
 # A query is in doubt unless its last candidate's estimate is this many typical errors past its k-th hit.
 _SAFE_ERRORS = 1.0
+# If the widest search's last estimate is even this many short of the hit, the estimates say nothing.
+_LOST_ERRORS = 0.25
 _SAMPLED_ERRORS = 16
-_WIDENING = 4
+_WIDENING = 3
 _MOST_WIDENED = 1024  # a graph's widest beam
 _HELD_CANDIDATES = 1 << 22
 # Words of a result buffer for each candidate, at most: a hit, an entry and a status.
@@ -92,43 +94,55 @@ class Refinement:
         self._most = min(limits.chunk_words // self._words, eligible.total - 1)
 
     def run(self) -> Neighbors:
-        given, k, oversample, progress, exact_rows, _ = self._request
+        given, k, oversample, *_ = self._request
         wanted = oversample * k if oversample else self._rows.codec.oversample * max(k, _LEAST_K)
-        resident = isinstance(given, DeviceArray)
-        if math.ceil(wanted) > self._most:
-            rows = self._all_rows()
-            return nearest(
-                self._batch, self._metric, exact_rows(given), rows, k, resident=resident, progress=progress
-            )
         count, shape = math.prod(given.shape[:-1]), (*given.shape[:-1], k)
         distances, ids = (empty_on_host((count, k), dtype, SIZE_ADVICE) for dtype in (np.float32, np.int64))
         self._answer(np.arange(count), math.ceil(wanted), distances, ids)
-        if not resident:
+        if not isinstance(given, DeviceArray):
             return Neighbors(distances.reshape(shape), ids.reshape(shape))
         device = self._batch.device
         return Neighbors(
             *(DeviceArray(Storage.of(device, each), 0, shape, each.dtype.type) for each in (distances, ids))
         )
 
-    def _all_rows(self) -> _FinerRows:
-        numbers, ids = self._eligible.numbers_and_ids()
-        return _FinerRows(self._finer, numbers, Storage.of(self._batch.device, ids))
+    def _queries(self, chosen: Array) -> AnyArray:
+        given = self._request.given
+        return given if len(chosen) == math.prod(given.shape[:-1]) else given[chosen]
 
     def _answer(self, chosen: Array, width: int, distances: Array, ids: Array) -> None:
         """Fill the places of the `chosen` queries from `width` candidates each, and more where in doubt."""
-        request, wider = self._request, min(_WIDENING * width, _MOST_WIDENED, self._most)
+        request, wider = self._request, min(_WIDENING * width, _MOST_WIDENED)
+        if width > self._most:
+            self._scan(chosen, distances, ids)
+            return
         for part in split(range(len(chosen)), _HELD_CANDIDATES // width):
             some = chosen[part.start : part.stop]
-            queries = request.given if len(some) == len(ids) else request.given[some]
+            queries, step = self._queries(some), max(width // _SAMPLED_ERRORS, 1)
             estimates, numbers = (
                 np.reshape(each, (-1, width)) for each in request.candidates(queries, width)
             )
-            step = max(width // _SAMPLED_ERRORS, 1)
             distances[some], ids[some], sampled = self._scored(request.exact_rows(queries), numbers, step)
-            if request.oversample is None and wider > width:
-                errors = np.sqrt(np.square(sampled - estimates[:, ::step], dtype=np.float64).mean(axis=1))
-                in_doubt = estimates[:, -1] - distances[some, -1] < _SAFE_ERRORS * errors
-                self._answer(some[in_doubt], wider, distances, ids)
+            if request.oversample:
+                continue
+            errors = sampled - estimates[:, ::step].astype(np.float64)
+            typical, lead = np.sqrt(np.square(errors).mean(axis=1)), estimates[:, -1] - distances[some, -1]
+            if wider > width:
+                self._answer(some[lead < _SAFE_ERRORS * typical], wider, distances, ids)
+            else:  # equal errors come from copies of one row, among which there is nothing to find
+                lost = (lead < _LOST_ERRORS * typical) & (np.ptp(errors, axis=1) > 0)
+                self._scan(some[lost], distances, ids)
+
+    def _scan(self, chosen: Array, distances: Array, ids: Array) -> None:
+        """Fill their places from every eligible row of the finer copy."""
+        if not len(chosen):
+            return
+        request, (numbers, named) = self._request, self._eligible.numbers_and_ids()
+        rows = _FinerRows(self._finer, numbers, Storage.of(self._batch.device, named))
+        queries = request.exact_rows(self._queries(chosen))
+        distances[chosen], ids[chosen] = nearest(
+            self._batch, self._metric, queries, rows, request.k, resident=False, progress=request.progress
+        )
 
     def _scored(self, queries: Rows, numbers: Array, step: int) -> tuple[Array, Array, Array]:
         """Give the hits' distances and ids, and the distance of one candidate in every `step`."""
@@ -148,7 +162,8 @@ class Refinement:
             sampled[band] = values_of(entries.reshape(lists, width, ENTRY_WORDS)[:, ::step, 0])
 
         limits, downloads = batch.device.limits, Downloads(batch)
-        most = min(limits.staging_words // (width * self._words), self._stream.most_prepared)
+        candidates = min(limits.chunk_words // 2 // self._words, limits.staging_words // _RESULT_WORDS)
+        most = min(candidates // width, self._stream.most_prepared)
         bands = queries.partition(limits).parts(most)
         with progress_bar(self._request.progress, "queries", count, brief=len(bands) == 1) as advance:
             waiting: list[tuple[Span, Consumer]] = []

@@ -64,10 +64,13 @@ def encoded_pieces(stored: StoredRows, rows: Array) -> Iterator[tuple[slice, Arr
     """Read encoded rows from the host's copy, or from the device if there is none."""
     check_process()  # a forked child has the host's copy, but not the threads that read it
     if stored.host:
-        yield from stored.host.take(rows)
-        return
+        return stored.host.take(rows)
     if stored.storage.device.lost:
         raise lost_for_good()
+    return _downloaded(stored, rows)
+
+
+def _downloaded(stored: StoredRows, rows: Array) -> Iterator[tuple[slice, Array]]:
     batch, picked = Batch(stored.storage.device), replace(stored, count=len(rows), picks=rows)
     limits, codec = batch.device.limits, stored.codec
     as_stored = codec.encoding.is_wide or codec.encoding.is_verbatim

@@ -86,7 +86,9 @@ def _inner(faiss: Any, outer: Any, inner: Any) -> Any:
 def _unwrapped(faiss: Any, source: Any) -> tuple[Any, list[Array], bool]:
     """Give the innermost index, the id maps from the outside in, and whether rows are normalised."""
     if isinstance(source, faiss.IndexBinary):
-        raise _unsupported(type(source).__name__, ", or search the bits with knn(..., metric='hamming')")
+        raise _unsupported(
+            type(source).__name__, ", or add its packed rows to an index with metric='hamming'"
+        )
     index, id_maps, normalized = faiss.downcast_index(source), [], False
     while isinstance(index, faiss.IndexIDMap | faiss.IndexPreTransform):
         if isinstance(index, faiss.IndexIDMap):
