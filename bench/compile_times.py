@@ -4,6 +4,7 @@ import os
 import time
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -27,9 +28,10 @@ def calls(dim, dtype):
     yield "knn, 2 queries", lambda: wk.knn(few, many, 5)
     yield "knn, many queries", lambda: wk.knn(many, store, 5)
     yield "radius_search", lambda: wk.radius_search(many, store, (dim / 7) ** 0.5)
-    index = wk.HNSWIndex(dim, storage=dtype)
-    yield "hnsw add", lambda: index.add(many[:3])
-    yield "hnsw search", lambda: index.search(few, 3)
+    for storage in (dtype, "int8", "int1") if dtype is np.float32 else (dtype,):
+        index, suffix = wk.HNSWIndex(dim, storage=storage), "" if storage is dtype else f", {storage}"
+        yield f"hnsw add{suffix}", partial(index.add, many[:3])
+        yield f"hnsw search{suffix}", partial(index.search, few, 3)
     yield "nmf", lambda: wk.nmf(many, 2, max_iter=1, loss="kl")
 
 

@@ -30,6 +30,15 @@ def queries():
     return images("t10k")[: 120 if current_device().info.kind == "CPU" else None]
 
 
+@pytest.mark.parametrize(("storage", "least"), [("int8", 0.99), ("int4", 0.93), ("int1", 0.7)])
+def test_quantized_rows_keep_their_neighbours(train, queries, storage, least):
+    train = train[: 100 * len(queries)]
+    index, truth = wk.FlatIndex(784, storage=storage, refine="float16"), wk.knn(queries, train, 10).ids
+    index.add(train)
+    assert recall(index.search(queries, 10, oversample=1).ids, truth) >= least
+    assert recall(index.search(queries, 10).ids, truth) >= 0.99
+
+
 def test_cosine_cdist_agrees_with_scipy(train, queries):
     got = wk.cdist(queries, train, metric="cosine")
     wide = queries.astype(np.float64)

@@ -1,14 +1,17 @@
 """One call of each kind, and indexes to make them on, for tests that inject a fault at every step."""
 
 import dataclasses
+from functools import partial
 
 import numpy as np
 
 import wgpukernels as wk
-from tests.support import KINDS, gaussian
+from tests.support import KINDS as PLAIN_KINDS
+from tests.support import gaussian
 from wgpukernels.index.row_access import encoded_rows
 
 X, MORE = gaussian(150, 8), gaussian(200, 8, 1)
+KINDS = PLAIN_KINDS | {"refined": partial(wk.FlatIndex, storage="int1", refine="float32")}
 
 CALLS = {
     "to_device": lambda x: wk.to_device(x),

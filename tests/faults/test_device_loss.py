@@ -151,7 +151,7 @@ def test_any_allocation_of_a_load_may_fail(card, kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_an_index_that_fills_the_card_can_be_saved(card, kind, tmp_path):
     index, added = KINDS[kind](8), 0
-    with card(lambda size, used: used + size > {"flat": 40_000, "hnsw": 400_000}[kind]):
+    with card(lambda size, used: used + size > {"flat": 40_000, "hnsw": 400_000, "refined": 100_000}[kind]):
         with pytest.raises(wk.DeviceError, match="could not allocate"):
             for seed in range(200):
                 added += len(index.add(gaussian(50, 8, seed)))
@@ -285,6 +285,7 @@ def test_a_graph_survives_a_loss_after_any_submission(_):
 @in_a_process
 def test_an_index_is_saved_with_no_gpu_and_then_recovers(path):
     indexes = [sample_index(kind, "cosine", storage="float16") for kind in KINDS]
+    indexes += [sample_index("refined"), sample_index("hnsw", storage="int4")]
     indexes += [wk.FlatIndex(8), wk.HNSWIndex(8), wk.FlatIndex(8), wk.hnsw_build(X, **QUICK)]
     indexes[-2].add(X.astype(np.float64) + 1e9)
     found = [index.search(MORE[:9], 5) for index in indexes]

@@ -83,6 +83,14 @@ def test_any_width_comes_back_and_finds_itself(storage, dim):
     assert (by_id(index.search(x, 40)).diagonal() < 3e-3 * lengths).all()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("kind", "storage"), [("flat", "int8"), ("hnsw", "int1")])
+def test_the_longest_rows_stay_within_the_loop_budget(kind, storage):
+    x = gaussian(6, 131_072)
+    found = filled(kind, x, "cosine", storage=storage).search(x, 6)
+    np.testing.assert_allclose(by_id(found), exact(x, x, "cosine"), atol=0.03 * ERRORS[storage])
+
+
 @pytest.mark.parametrize(("storage", "share"), [("int8", 0.27), ("int4", 0.15), ("int1", 0.05)])
 def test_memory(storage, share):
     x = gaussian(1100, 384)

@@ -64,8 +64,10 @@ def test_the_default_takes_more_candidates_where_estimates_are_poor(offset):
     first, later, queries = gaussian(100, 101), X - X.mean(axis=0) + offset, QUERIES - X.mean(axis=0) + offset
     index = filled("flat", first, storage="int1", refine="float32")
     truth = index.add(later)[nearest(queries, later, 10)]
-    assert recall(index.search(queries, 10, oversample=10).ids, truth) < 0.9
-    assert recall(index.search(queries, 10).ids, truth) >= 0.99
+    fixed, default = (
+        1 - recall(index.search(queries, 10, oversample=each).ids, truth) for each in (10, None)
+    )
+    assert default < refining._TOLERATED_RISK / 2 < fixed / 2
 
 
 def test_copies_of_one_row_are_no_reason_to_scan_the_finer_copy(monkeypatch):

@@ -107,6 +107,14 @@ def test_hnsw_shards(client):
     assert recall(sharded.search(QUERIES, 10, ef=40).ids, wk.knn(QUERIES, x, 10, "cosine").ids) > 0.99
 
 
+def test_refined_shards(client):
+    x = gaussian(1000, 6)
+    sharded = wkd.ShardedIndex(da.from_array(x, (400, 6)), storage="int4", refine="float32")
+    assert_same(sharded.search(QUERIES, 5, oversample=8), wk.knn(QUERIES.astype(np.float32), x, 5))
+    with pytest.raises(ValueError, match="oversample must be"):
+        sharded.search(QUERIES, 5, oversample=0)
+
+
 @pytest.mark.parametrize("kind", ["flat", "hnsw"])
 def test_a_worker_killed_mid_query_changes_nothing(client, kind):
     client.wait_for_workers(2)

@@ -73,6 +73,8 @@ def steps_within_loop_budget(graph: ResidentGraph, shape: BeamShape) -> int:
     """Give the steps that one dispatch can take, counting every loop's last test as an iteration."""
     rounds = ceil_div(shape.fan * shape.team, shape.threads) + 1
     loads = ceil_div(graph.records.loads, shape.team * shape.unroll) + 2
+    if graph.formula.form.has_trailer and not shape.unrolled:  # each load's planes are a loop too
+        loads *= 1 + shape.unroll * (graph.records.load_quads + 1)
     merge = shape.fan + 1
     # lavapipe enters a loop once even in a branch that no lane takes.
     return LOOP_BUDGET // (rounds * loads + merge + 5)

@@ -44,7 +44,7 @@ class Layers(NamedTuple):
     def without_flags(self) -> "Layers":
         return self._replace(base_links=tidy_links(_unflagged(self.base_links)))
 
-    def check(self) -> None:
+    def check(self, *, flagged: bool) -> None:
         nodes = len(self.levels)
         check_widths(*self.widths)
         if not nodes:
@@ -55,10 +55,15 @@ class Layers(NamedTuple):
         if self.levels.max() > len(self.upper_links):
             raise ValueError(f"a node has level {self.levels.max()}, and too few link lists for that")
         owners, layers = upper_rows(self.levels)
-        for links, sources in ((self.base_links, np.arange(nodes)), (self.upper_links, owners)):
-            if (outside := np.argwhere((links >= nodes) & (links != NO_LINK))).size:
-                row, slot = outside[0]
-                raise ValueError(f"node {sources[row]} links to node {links[row, slot]}, of only {nodes}")
+        for table, sources in ((self.base_links, np.arange(nodes)), (self.upper_links, owners)):
+            first = 0
+            for block in row_blocks(table):
+                links = _unflagged(block) if flagged and table is self.base_links else block
+                if (outside := np.argwhere((links >= nodes) & (links != NO_LINK))).size:
+                    row, slot = outside[0]
+                    source, target = sources[first + row], links[row, slot]
+                    raise ValueError(f"node {source} links to node {target}, of only {nodes}")
+                first += len(block)
         rows, slots = np.nonzero(self.upper_links != NO_LINK)
         targets = self.upper_links[rows, slots]
         if (too_low := self.levels[targets] < layers[rows]).any():
@@ -79,8 +84,7 @@ class Graph(NamedTuple):
 
     def check(self, metric: MetricSpec, *, imported: bool) -> None:
         """Raise `ValueError` for anything that would send a walk astray or make a distance wrong."""
-        links = self.layers.base_links
-        (self.layers if imported else self.layers._replace(base_links=_unflagged(links))).check()
+        self.layers.check(flagged=not imported)
         check_distinct(self.ids[self.live])
         codec = self.codecs.stored
         if not self.vectors.size or codec.encoding.is_verbatim:

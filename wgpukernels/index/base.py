@@ -88,7 +88,7 @@ def stored_metric(metric: MetricSpec, rows: StoredRows) -> MetricSpec:
     if encoding.is_truth:
         return for_packed_bits(metric)
     if rows.codec.quantizes:
-        return estimated(metric.exact)
+        return estimated(metric.exact, bounded=not rows.finer)  # refining must see the whole error
     wide = encoding.is_wide and metric.invariance == "translation" and not metric.is_wide
     return widened(metric, rows.dim) if wide else metric
 

@@ -46,7 +46,8 @@ _MEMBER_HEADER = struct.Struct("<26xHH")
 _ZIP64_FIELD_BYTES = 20
 _PADDING_FIELD = 0xD935  # as zip tools that align members write it
 _ALIGNMENT = 64
-_MAPPABLE = ("vectors.npy", "finer.npy")
+_ALWAYS_MAPPED = ("finer.npy",)
+_MAPPABLE = (*_ALWAYS_MAPPED, "vectors.npy", "base_links.npy")
 
 
 class Pieces(NamedTuple):
@@ -114,7 +115,7 @@ def _write_arrays(file: BinaryIO, arrays: Mapping[str, Array | Pieces]) -> None:
 def read_snapshot(path: Path, *, mmap: bool = False) -> Snapshot:
     """The memory that this takes is bounded by the file's size, whatever its headers claim.
 
-    With `mmap`, rows come as a `SavedArray`. The finer copy is mapped in any case, as it may not fit memory.
+    With `mmap`, each large array is a `SavedArray`. A finer copy is mapped anyway, as it may not fit memory.
     """
     with open_to_read(path) as file:
         try:
@@ -152,7 +153,7 @@ def _read_array(whole: BinaryIO, archive: zipfile.ZipFile, member: zipfile.ZipIn
         if not dtype.itemsize or math.prod(shape) * dtype.itemsize != member.file_size - file.tell():
             raise ValueError(f"{member.filename} is not the size that its header claims")
         is_plain = member.compress_type == zipfile.ZIP_STORED and not by_columns
-        if is_plain and member.filename in (_MAPPABLE if mmap else _MAPPABLE[1:]):
+        if is_plain and member.filename in (_MAPPABLE if mmap else _ALWAYS_MAPPED):
             array = _member_bytes(whole, member)[file.tell() :].view(dtype).reshape(shape)
             return array.view(SavedArray) if mmap else array
         file.seek(0)

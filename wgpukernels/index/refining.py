@@ -31,10 +31,8 @@ from .stored import StoredRows
 
 # By default a smaller k gets as many candidates as this, since an estimate's error does not shrink with k.
 _LEAST_K = 10
-# A query is in doubt unless its last candidate's estimate is this many typical errors past its k-th hit.
-_SAFE_ERRORS = 1.0
-# If the widest search's last estimate is even this many short of the hit, the estimates say nothing.
-_LOST_ERRORS = 0.25
+# The most risk that a query may end with. It overstates the share of neighbours missed several times.
+_TOLERATED_RISK = 0.12
 _SAMPLED_ERRORS = 16
 _WIDENING = 3
 _MOST_WIDENED = 1024  # a graph's widest beam
@@ -80,8 +78,17 @@ class _FinerRows:
         return _uploaded(batch, self._finer, self._numbers[rows.start : rows.stop])
 
 
+def _risks(hits: Array, last_estimates: Array, errors: Array) -> Array:
+    """Give the mean chance that a row as near as one of a query's hits has an estimate past the last one."""
+    typical = np.sqrt(np.square(errors, dtype=np.float64).mean(axis=1, keepdims=True))
+    # Equal errors come from copies of one row, among which there is nothing more to find.
+    varied = np.ptp(errors, axis=1) > 0
+    leads = (last_estimates - hits) / np.where(varied[:, None], typical, 1)
+    return np.asarray(varied * (1 - np.tanh(0.85 * leads)).mean(axis=1) / 2)  # close to the normal tail
+
+
 class Refinement:
-    """One search. With no `oversample`, it takes more candidates for the queries that are in doubt."""
+    """One search. With no `oversample`, a query at risk gets more candidates, and at last all rows."""
 
     def __init__(self, metric: MetricSpec, rows: StoredRows, eligible: Eligible, request: Request) -> None:
         assert rows.finer
@@ -111,9 +118,10 @@ class Refinement:
         return given if len(chosen) == math.prod(given.shape[:-1]) else given[chosen]
 
     def _answer(self, chosen: Array, width: int, distances: Array, ids: Array) -> None:
-        """Fill the places of the `chosen` queries from `width` candidates each, and more where in doubt."""
-        request, wider = self._request, min(_WIDENING * width, _MOST_WIDENED)
-        if width > self._most:
+        """Fill the places of the `chosen` queries from `width` candidates each, and more where at risk."""
+        request = self._request
+        wider = min(_WIDENING * width, _MOST_WIDENED) if width < _MOST_WIDENED else self._eligible.total
+        if width > self._most and len(chosen):
             self._scan(chosen, distances, ids)
             return
         for part in split(range(len(chosen)), _HELD_CANDIDATES // width):
@@ -123,20 +131,12 @@ class Refinement:
                 np.reshape(each, (-1, width)) for each in request.candidates(queries, width)
             )
             distances[some], ids[some], sampled = self._scored(request.exact_rows(queries), numbers, step)
-            if request.oversample:
-                continue
-            errors = sampled - estimates[:, ::step].astype(np.float64)
-            typical, lead = np.sqrt(np.square(errors).mean(axis=1)), estimates[:, -1] - distances[some, -1]
-            if wider > width:
-                self._answer(some[lead < _SAFE_ERRORS * typical], wider, distances, ids)
-            else:  # equal errors come from copies of one row, among which there is nothing to find
-                lost = (lead < _LOST_ERRORS * typical) & (np.ptp(errors, axis=1) > 0)
-                self._scan(some[lost], distances, ids)
+            if not request.oversample:
+                risks = _risks(distances[some], estimates[:, -1:], sampled - estimates[:, ::step])
+                self._answer(some[risks > _TOLERATED_RISK], wider, distances, ids)
 
     def _scan(self, chosen: Array, distances: Array, ids: Array) -> None:
         """Fill their places from every eligible row of the finer copy."""
-        if not len(chosen):
-            return
         request, (numbers, named) = self._request, self._eligible.numbers_and_ids()
         rows = _FinerRows(self._finer, numbers, Storage.of(self._batch.device, named))
         queries = request.exact_rows(self._queries(chosen))

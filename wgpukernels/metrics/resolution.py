@@ -84,11 +84,13 @@ def for_operands(metric: MetricSpec, operands: list[AnyArray]) -> MetricSpec:
     return for_packed_bits(metric) if metric.formula.form == BITS and on_host else metric
 
 
-def estimated(metric: MetricSpec) -> MetricSpec:
-    """Give the metric for rotated queries and quantized rows."""
-    if not (metric.index and metric.index.estimate):
+def estimated(metric: MetricSpec, *, bounded: bool) -> MetricSpec:
+    """Give the metric for rotated queries and quantized rows. If `bounded`, it keeps to its range."""
+    if not (metric.index and (formula := metric.index.estimate)):
         raise ValueError(f"metric {metric.name!r} cannot be estimated from quantized rows")
-    return replace(metric, formula=metric.index.estimate, family=Family.GENERAL, estimates=metric)
+    if bounded:
+        formula = formula._replace(conclude=metric.index.bounded.format(formula.conclude))
+    return replace(metric, formula=formula, family=Family.GENERAL, estimates=metric)
 
 
 def _configured(spec: MetricSpec, options: Mapping[str, Any], operands: list[AnyArray]) -> MetricSpec:

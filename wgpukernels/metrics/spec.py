@@ -60,6 +60,7 @@ class IndexSupport(NamedTuple):
     similarity: str  # a WGSL expression of `distance`, for `similarity_scores`
     coincident: float | None = 0.0  # rows no further apart are the same point, up to rounding
     estimate: Formula | None = None  # from quantized rows; without it they are refused
+    bounded: str = "{}"  # WGSL that brings an estimate, {}, into the metric's range
     of_bits: Formula | None = None  # with it the index holds bits, and this is the formula of a graph's walk
 
 

@@ -22,7 +22,9 @@ _EUCLIDEAN = MetricSpec(
     norm=Norm(2),
     weighting=EUCLIDEAN_WEIGHTING,
     index=IndexSupport(
-        "1.0 / (1.0 + distance)", estimate=formulas.estimate("estimated_square({})", "root(max({}, 0.0))")
+        "1.0 / (1.0 + distance)",
+        estimate=formulas.estimate("estimated_square({})", "signed_root({})"),
+        bounded="max({}, 0.0)",
     ),
 )
 _CITYBLOCK = MetricSpec(
@@ -59,7 +61,8 @@ _ROWS = (
         index=IndexSupport(
             "1.0 - distance",
             coincident=2.0**-22,
-            estimate=formulas.estimate("1.0 - estimated_product({})", "clamp({}, 0.0, 2.0)"),
+            estimate=formulas.estimate("1.0 - estimated_product({})"),
+            bounded="clamp({}, 0.0, 2.0)",
         ),
     ),
     MetricSpec(

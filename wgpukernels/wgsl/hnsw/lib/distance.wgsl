@@ -1,8 +1,15 @@
 {# Distances from one query to nodes, with a team of lanes on each. `shape` is a `BeamShape` of hnsw/beam.py.
    The query is a node if `query_is_node`, and otherwise a row of the kernel's `queries`. #}
+{% import "lib/loops.wgsl" as loops %}
 {% import "hnsw/lib/pages.wgsl" as paged %}
 {% import "hnsw/lib/records.wgsl" as vectors %}
 {% import "metrics/lib/formula.wgsl" as formulas %}
+
+{# Adds the terms of one quad of load number `j`, if any test `inside` holds. #}
+{% macro add(mine, j, quad, inside) -%}
+{% set term = "accumulate(sum, %s, words%d, %s)" % (mine, j, quad) %}
+sum = {{ "select(sum, %s, %s)" % (term, inside) if inside else term }};
+{%- endmacro %}
 
 {% macro declare(formula, records, shape, query_is_node) %}
 {% set lane_loads = -(-records.loads // shape.team) %}
@@ -100,10 +107,13 @@ fn measure(slot: u32, node: u32) {
 {% endfor %}
 {% endcall %}
 {% for j in range(unroll) %}
-{% for q in quads %}
-{% set mine = ("query%d_%d" if in_registers else "query_quad(at%d, %du)") % (j, q) %}
-{% set term = "accumulate(sum, %s, words%d, %du)" % (mine, j, q) %}
-        sum = {{ "select(sum, %s, first + %du < LOADS)" % (term, j * shape.team) if ragged else term }};
+{% set inside = "first + %du < LOADS" % (j * shape.team) if ragged else "" %}
+{% for q in quads if in_registers %}
+        {{ add("query%d_%d" % (j, q), j, "%du" % q, inside) }}
+{% else %}
+{% call loops.repeat("quad", records.load_quads, shape.unrolled or not estimates) %}
+        {{ add("query_quad(at%d, quad)" % j, j, "quad", inside) }}
+{% endcall %}
 {% endfor %}
 {% endfor %}
     }

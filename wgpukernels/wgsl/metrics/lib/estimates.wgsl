@@ -16,6 +16,11 @@ fn estimated_product(sum: f32, left: vec4u, right: vec4u) -> f32 {
     return fma(from_bits(left.z), from_bits(right.z), rest_product(sum, left, right));
 }
 
+// An estimate of a small square can be negative, and says by how much it is off.
+fn signed_root(square: f32) -> f32 {
+    return sign(square) * root(abs(square));
+}
+
 fn estimated_square(sum: f32, left: vec4u, right: vec4u) -> f32 {
     let along = from_bits(left.z) - from_bits(right.z);
     return fma(along, along, fma(-2.0, rest_product(sum, left, right), from_bits(left.w) + from_bits(right.w)));
