@@ -60,6 +60,7 @@ def test_selftest_reports_a_wrong_kernel(defaults, monkeypatch, capsys):
             f"docs/{name}.md"
             for name in ("input", "precision", "distances", "scoring", "search", "hnsw", "devices", "sklearn")
         ),
+        "docs/compression.md",
     ],
 )
 def test_examples_run(page, tmp_path, monkeypatch):

@@ -48,6 +48,22 @@ def test_indexes_open_whole(path):
     assert index.search(new, 1).ids.tolist() == [391]
 
 
+@pytest.mark.parametrize("path", sorted(FIXTURES.rglob("v3-*")), ids=lambda path: path.name)
+def test_compressed_indexes_open_whole(path):
+    """As above. Codes mean something only under the rotation that made them, so this pins that too."""
+    _, kind, storage, metric, *refine = path.stem.split("-")
+    x = ROWS[:, np.arange(37) % 5] * np.arange(37) % 101
+    x = x > 50 if storage == "bits" else x
+    index = pickle.loads(path.read_bytes()) if path.suffix == ".pickle" else wk.load_index(path, mmap=True)
+    assert type(index) is (wk.HNSWIndex if kind == "hnsw" else wk.FlatIndex) and len(index) == 39
+    assert (index.storage, index.metric, index.refine) == (storage, metric, *(refine or [None]))
+    error = np.linalg.norm(index.get(range(10, 400, 10)) - x[1:].astype(float)) / np.linalg.norm(x)
+    assert error <= (0 if refine else {"bits": 0, "int8": 0.005, "int4": 0.06, "int1": 0.25}[storage])
+    found = index.search(x[1:], 1, **{"oversample": 1} if refine else {})
+    np.testing.assert_array_equal(x[found.ids[:, 0] // 10], x[1:])
+    assert index.add(x[0]).tolist() == index.search(x[0], 1).ids.tolist() == [391]
+
+
 def test_pickled_results():
     values = unpickled("results")
     assert type(values["Neighbors"]) is wk.Neighbors

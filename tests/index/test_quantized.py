@@ -167,9 +167,19 @@ def test_bad_values_are_refused(kind, value, text):
             index.search(queries, 2)
 
 
-def test_rows_too_small_to_square_are_refused():
+@pytest.mark.parametrize("metric", ["euclidean", "dot"])
+def test_rows_too_small_to_square_are_refused(metric):
     with pytest.raises(ValueError, match="too small to square"):
-        filled("flat", X * np.float32(1e-25), storage="int8")
+        filled("flat", X * np.float32(1e-25), metric, storage="int8")
+
+
+def test_a_placeholder_of_zeros_leaves_the_axis_open():
+    index = filled("flat", np.zeros((1, DIM)), storage="int4")
+    index.add(X + 30)
+    np.testing.assert_array_equal(
+        index.get(range(1, 2001)), filled("flat", X + 30, storage="int4").get(range(2000))
+    )
+    assert not index.get(0).any()
 
 
 @pytest.mark.parametrize(

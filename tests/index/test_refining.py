@@ -70,6 +70,23 @@ def test_the_default_takes_more_candidates_where_estimates_are_poor(offset):
     assert default < refining._TOLERATED_RISK / 2 < fixed / 2
 
 
+def test_copies_that_fill_the_candidates_hide_no_nearer_row():
+    x, queries = np.repeat(gaussian(60, 32), 40, 0), gaussian(200, 32, 1)
+    found = filled("flat", x, storage="int4", refine="float32").search(queries, 1)
+    np.testing.assert_array_equal(found.ids, nearest(queries, x, 1))
+
+
+def test_a_float16_copy_of_wide_rows_is_shifted():
+    x = [48.85, 2.35] + 0.01 * gaussian(1000, 2).astype(np.float64)
+    found = filled("flat", x, storage="int8", refine="float16").search(x[:50] + 0.001, 10)
+    assert recall(found.ids, nearest(x[:50] + 0.001, x, 10)) >= 0.99
+
+
+def test_each_stage_has_one_bar(capsys):
+    filled("flat", gaussian(2000, 101), storage="int1", refine="float32").search(QUERIES, 10, progress=True)
+    assert capsys.readouterr().err.count("\n") == 2
+
+
 def test_copies_of_one_row_are_no_reason_to_scan_the_finer_copy(monkeypatch):
     monkeypatch.setattr(refining, "nearest", lambda *_, **__: pytest.fail("it scanned"))
     index = filled("flat", np.vstack([X[:100], X[:1].repeat(1500, 0)]), storage="int1", refine="float32")
@@ -170,7 +187,18 @@ def test_a_plain_load_leaves_the_file_alone(tmp_path):
 def test_mmap_takes_a_file_that_numpy_rewrote(write, options, tmp_path):
     index = filled("flat", X[:100], **options)
     write(tmp_path / "index.npz", **index.__getstate__())
-    assert_same_index(wk.load_index(tmp_path / "index.npz", mmap=True), index)
+    loaded = wk.load_index(tmp_path / "index.npz", mmap=True)
+    assert_same_index(loaded, index)
+    assert all(block.rows.flags.aligned for block in loaded._contents.rows.finest().host._blocks)
+
+
+@pytest.mark.parametrize("k", [1, 100])
+def test_nan_in_the_finer_copy_is_named(k):
+    state = filled("flat", X[:100], storage="int4", refine="float32").__getstate__()
+    state["finer"][0, 0], index = np.nan, object.__new__(wk.FlatIndex)
+    index.__setstate__(state)
+    with pytest.raises(ValueError, match="finer copy holds NaN"):
+        index.search(X[0], k)
 
 
 def test_a_damaged_finer_copy_is_refused(tmp_path):

@@ -107,6 +107,13 @@ def test_hnsw_shards(client):
     assert recall(sharded.search(QUERIES, 10, ef=40).ids, wk.knn(QUERIES, x, 10, "cosine").ids) > 0.99
 
 
+def test_shards_of_bits(client):
+    packed = np.packbits(gaussian(300, 43) > 0, axis=1)
+    sharded = wkd.ShardedIndex(da.from_array(packed, (100, 6)), "jaccard", packed=43)
+    assert sharded.dim == 43
+    assert_same(sharded.search(packed[:9], 5), wk.knn(packed[:9], packed, 5, "jaccard", packed=43))
+
+
 def test_refined_shards(client):
     x = gaussian(1000, 6)
     sharded = wkd.ShardedIndex(da.from_array(x, (400, 6)), storage="int4", refine="float32")

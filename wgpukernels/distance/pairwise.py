@@ -75,7 +75,7 @@ def _distances(
 ) -> AnyArray:
     device = device_for(*inputs.values(), out)
     check_width(device, **inputs)
-    bits, fresh = packed_bits(packed, device, inputs), out is None
+    bits, fresh = packed_bits(packed, inputs, device.max_dim), out is None
     if out is not None:
         check_out(out, layout.shape, np.dtype(np.float32), **inputs)
     else:

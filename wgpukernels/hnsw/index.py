@@ -11,10 +11,9 @@ from ..index.files import Path, Saved, Snapshot, State
 from ..index.filters import Eligible
 from ..index.writing import write_whole
 from ..inputs.arrays import real_matrix
-from ..inputs.bits import packed_bits
 from ..inputs.rows import Rows
 from ..inputs.scalars import positive_int, whole_number
-from ..metrics.resolution import index_metric
+from ..metrics.resolution import index_dim, index_metric
 from ..metrics.spec import MetricSpec
 from ..neighbors.results import Neighbors
 from ..runtime.array import device_for
@@ -148,9 +147,10 @@ class HNSWIndex(Index[ResidentGraph]):
         return graph.rows.nbytes + graph.links.nbytes
 
     def __repr__(self) -> str:
-        return (
-            f"HNSWIndex({len(self):,} rows, dim={self.dim}, metric={self.metric!r}, M={self.M}, ef={self.ef})"
+        options = f"M={self.M}, ef={self.ef}" + (
+            "" if self.storage == "float32" else f", {self._storage_options}"
         )
+        return f"HNSWIndex({len(self):,} rows, dim={self.dim}, metric={self.metric!r}, {options})"
 
     def _check_capacity(self, rows: int) -> None:
         self._contents.check_capacity(rows)
@@ -183,7 +183,9 @@ class HNSWIndex(Index[ResidentGraph]):
         graph = self._on_device()
         beam = self.ef if ef is None else positive_int("ef", ef)
 
-        def find(queries: Rows, k: int, eligible: Eligible, resident: bool) -> Neighbors:
+        def find(
+            queries: Rows, k: int, eligible: Eligible, resident: bool, progress: bool | None
+        ) -> Neighbors:
             return search(graph, eligible, queries, k, max(beam, k), resident=resident, progress=progress)
 
         return self._search(graph, find, q, k, allow, oversample, progress)
@@ -219,10 +221,7 @@ def hnsw_build(
 ) -> HNSWIndex:
     """Build an index of the rows of `x`. The options are those of `HNSWIndex`; `packed` is as in `cdist`."""
     rows = real_matrix("x", x)
-    bits = packed_bits(packed, device_for(rows), {"x": rows})
-    if bits is not None and not index_metric(metric).indexes_bits:
-        raise ValueError(f"packed rows need the metric hamming or jaccard, got {metric!r}")
-    index = HNSWIndex(bits or rows.shape[1], metric, **options)
+    index = HNSWIndex(index_dim(metric, rows, packed), metric, **options)
     index._contents = index._contents.emptied(device_for(rows))
     index.add(rows, ids, progress=progress)
     return index

@@ -1,5 +1,6 @@
 """What every index does with its rows and ids."""
 
+import math
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -26,7 +27,7 @@ from ..runtime.device import check_process
 from ..runtime.errors import DeviceError
 from ..runtime.flags import flag
 from ..runtime.host import Array
-from ..runtime.limits import MIB, WORD, split
+from ..runtime.limits import MIB, WORD
 from ..runtime.progress import progress_bar
 from .blocks import kept
 from .files import Saveable
@@ -34,12 +35,11 @@ from .filters import Eligible
 from .ids import IdTable
 from .refining import Refinement, Request
 from .rotation import RotatedRows
-from .row_access import decoded_rows
+from .row_access import decoded_rows, reaches
 from .shift import first_shift, stray_columns, unshift
 from .stored import StoredRows
 from .vectors import appended, emptied, uploaded_again
 
-_SAMPLED_VALUES = 1 << 18
 _RELEASE_BYTES = 4 * MIB
 
 
@@ -69,11 +69,6 @@ class Contents:
         """Tell whether the device has all of it."""
         return not self.rows.storage.device.lost
 
-    def reaches(self, magnitude: float) -> bool:
-        """Tell whether some stored value is this large. The first rows nearly always settle it."""
-        parts = split(range(self.rows.count), _SAMPLED_VALUES // self.rows.dim)
-        return any(np.abs(decoded_rows(self.rows, np.asarray(part))).max() >= magnitude for part in parts)
-
     def with_lookups_moved(self, move: Callable[[Array], Array]) -> Self:
         return replace(self, table=self.table.with_lookup_moved(move))
 
@@ -93,8 +88,14 @@ def stored_metric(metric: MetricSpec, rows: StoredRows) -> MetricSpec:
     return widened(metric, rows.dim) if wide else metric
 
 
-# Finds this many of the nearest eligible rows to some queries. The flag puts the results on the device.
-Finder = Callable[[Rows, int, Eligible, bool], Neighbors]
+def _suit_any_axis(rows: StoredRows) -> bool:
+    """Tell whether there are no rows yet, or only zeros."""
+    assert rows.rotation
+    return not rows.count or not (rows.rotation.axis.any() or reaches(rows, math.ulp(0)))
+
+
+# Finds this many of the nearest eligible rows to some queries. The flags are `resident` and `progress`.
+Finder = Callable[[Rows, int, Eligible, bool, bool | None], Neighbors]
 Held = TypeVar("Held", bound=Contents)
 
 
@@ -145,7 +146,8 @@ class Index(Saveable, Generic[Held]):
 
         check_walkable(peaks, row_name, by_direction=by_direction)
         all_tiny = not part.start and 0 < peaks.max() < MIN_PEAK
-        if metric.family is Family.EUCLIDEAN and all_tiny and not contents.reaches(MIN_PEAK):
+        squares = metric.family is Family.EUCLIDEAN or (codecs.stored.quantizes and not by_direction)
+        if squares and all_tiny and not reaches(contents.rows, MIN_PEAK):
             check_squarable(peaks, row_name)
 
     @property
@@ -165,6 +167,10 @@ class Index(Saveable, Generic[Held]):
         """The type of the finer copy from which a search scores its candidates again, if there is one."""
         finer = self._contents.rows.codecs.finer
         return finer.name if finer else None
+
+    @property
+    def _storage_options(self) -> str:
+        return f"storage={self.storage!r}" + (f", refine={self.refine!r}" if self.refine else "")
 
     @property
     def nbytes(self) -> int:
@@ -246,7 +252,7 @@ class Index(Saveable, Generic[Held]):
     def _appended(self, rows: StoredRows, source: RowSource, ids: Array, progress: bool | None) -> StoredRows:
         brief = source.count * self.dim <= rows.storage.device.limits.staging_words
         check = partial(self._check_rows, source) if isinstance(source, Rows) else None
-        if rows.rotation and not rows.count and isinstance(source, Rows):
+        if rows.rotation and isinstance(source, Rows) and _suit_any_axis(rows):
             rows = replace(rows, rotation=rows.rotation.fitted(source))
         with progress_bar(progress, "rows", source.count, brief=brief) as advance:
             return appended(rows, source, ids, check, advance)
@@ -299,11 +305,11 @@ class Index(Saveable, Generic[Held]):
             raise ValueError("oversample needs an index made with refine=, which scores the candidates again")
         queries, eligible = self._queries(contents, given), contents.eligible(allow)
         if not contents.rows.finer:
-            return find(queries, k, eligible, not isinstance(given, np.ndarray))
+            return find(queries, k, eligible, not isinstance(given, np.ndarray), progress)
 
-        def candidates(some: AnyArray, count: int) -> Neighbors:
+        def candidates(some: AnyArray, count: int, progress: bool | None) -> Neighbors:
             try:
-                return find(self._queries(contents, some), count, eligible, False)
+                return find(self._queries(contents, some), count, eligible, False, progress)
             except ValueError:
                 queries.refuse_bad_values()  # by its number among all the queries
                 raise

@@ -155,7 +155,8 @@ def _read_array(whole: BinaryIO, archive: zipfile.ZipFile, member: zipfile.ZipIn
         is_plain = member.compress_type == zipfile.ZIP_STORED and not by_columns
         if is_plain and member.filename in (_MAPPABLE if mmap else _ALWAYS_MAPPED):
             array = _member_bytes(whole, member)[file.tell() :].view(dtype).reshape(shape)
-            return array.view(SavedArray) if mmap else array
+            # NumPy would copy all of an unaligned array to take a few of its rows.
+            return array.view(SavedArray) if mmap and array.flags.aligned else array
         file.seek(0)
         return npy.read_array(file, allow_pickle=False)
 

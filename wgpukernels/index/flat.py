@@ -69,8 +69,9 @@ class FlatIndex(Index[_FlatContents]):
         return self._contents.rows.nbytes
 
     def __repr__(self) -> str:
-        storage = f"storage={self.storage!r}" + (f", refine={self.refine!r}" if self.refine else "")
-        return f"FlatIndex({len(self):,} rows, dim={self.dim}, metric={self.metric!r}, {storage})"
+        return (
+            f"FlatIndex({len(self):,} rows, dim={self.dim}, metric={self.metric!r}, {self._storage_options})"
+        )
 
     def _check_capacity(self, rows: int) -> None:
         if rows > MAX_ITEMS:
@@ -94,7 +95,9 @@ class FlatIndex(Index[_FlatContents]):
         """
         contents, metric = self._on_device(), self._metric
 
-        def find(queries: Rows, k: int, eligible: Eligible, resident: bool) -> Neighbors:
+        def find(
+            queries: Rows, k: int, eligible: Eligible, resident: bool, progress: bool | None
+        ) -> Neighbors:
             rows = eligible.rows
             if (
                 allow is None

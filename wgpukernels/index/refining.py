@@ -11,6 +11,7 @@ from ..inputs.arrays import AnyArray
 from ..inputs.chunk import Chunk
 from ..inputs.rows import Partition, Rows
 from ..metrics.spec import MetricSpec
+from ..neighbors.exact import NotFiniteError
 from ..neighbors.nearest import SIZE_ADVICE, nearest
 from ..neighbors.results import Neighbors
 from ..runtime.array import DeviceArray
@@ -39,6 +40,7 @@ _MOST_WIDENED = 1024  # a graph's widest beam
 _HELD_CANDIDATES = 1 << 22
 # Words of a result buffer for each candidate, at most: a hit, an entry and a status.
 _RESULT_WORDS = 6
+_DAMAGED = "the index's finer copy holds NaN or inf, so its file was damaged"
 
 
 class Request(NamedTuple):
@@ -47,7 +49,17 @@ class Request(NamedTuple):
     oversample: float | None
     progress: bool | None
     exact_rows: Callable[[AnyArray], Rows]  # of some queries, for the finer copy
-    candidates: Callable[[AnyArray, int], Neighbors]  # this many for some queries, by row number, on the host
+    # Gives this many for some queries, by row number and on the host. It also takes `progress`.
+    candidates: Callable[[AnyArray, int, bool | None], Neighbors]
+
+
+class _Hits(NamedTuple):
+    distances: Array
+    ids: Array
+
+    @classmethod
+    def empty(cls, queries: int, k: int) -> "_Hits":
+        return cls(*(empty_on_host((queries, k), dtype, SIZE_ADVICE) for dtype in (np.float32, np.int64)))
 
 
 def _uploaded(batch: Batch, finer: HostRows, numbers: Array) -> Chunk:
@@ -81,10 +93,9 @@ class _FinerRows:
 def _risks(hits: Array, last_estimates: Array, errors: Array) -> Array:
     """Give the mean chance that a row as near as one of a query's hits has an estimate past the last one."""
     typical = np.sqrt(np.square(errors, dtype=np.float64).mean(axis=1, keepdims=True))
-    # Equal errors come from copies of one row, among which there is nothing more to find.
-    varied = np.ptp(errors, axis=1) > 0
-    leads = (last_estimates - hits) / np.where(varied[:, None], typical, 1)
-    return np.asarray(varied * (1 - np.tanh(0.85 * leads)).mean(axis=1) / 2)  # close to the normal tail
+    leads = (last_estimates - hits) / np.where(typical > 0, typical, 1)
+    chances = (1 - np.tanh(0.85 * leads)) / 2  # close to the normal tail
+    return np.asarray(np.where(typical > 0, chances, 0).mean(axis=1))
 
 
 class Refinement:
@@ -101,71 +112,77 @@ class Refinement:
         self._most = min(limits.chunk_words // self._words, eligible.total - 1)
 
     def run(self) -> Neighbors:
-        given, k, oversample, *_ = self._request
+        given, k, oversample, progress, *_ = self._request
         wanted = oversample * k if oversample else self._rows.codec.oversample * max(k, _LEAST_K)
         count, shape = math.prod(given.shape[:-1]), (*given.shape[:-1], k)
-        distances, ids = (empty_on_host((count, k), dtype, SIZE_ADVICE) for dtype in (np.float32, np.int64))
-        self._answer(np.arange(count), math.ceil(wanted), distances, ids)
+        found = _Hits.empty(count, k)
+        self._answer(np.arange(count), math.ceil(wanted), found, progress)
         if not isinstance(given, DeviceArray):
-            return Neighbors(distances.reshape(shape), ids.reshape(shape))
+            return Neighbors(*(each.reshape(shape) for each in found))
         device = self._batch.device
         return Neighbors(
-            *(DeviceArray(Storage.of(device, each), 0, shape, each.dtype.type) for each in (distances, ids))
+            *(DeviceArray(Storage.of(device, each), 0, shape, each.dtype.type) for each in found)
         )
 
     def _queries(self, chosen: Array) -> AnyArray:
         given = self._request.given
         return given if len(chosen) == math.prod(given.shape[:-1]) else given[chosen]
 
-    def _answer(self, chosen: Array, width: int, distances: Array, ids: Array) -> None:
+    def _answer(self, chosen: Array, width: int, found: _Hits, progress: bool | None) -> None:
         """Fill the places of the `chosen` queries from `width` candidates each, and more where at risk."""
-        request = self._request
-        wider = min(_WIDENING * width, _MOST_WIDENED) if width < _MOST_WIDENED else self._eligible.total
+        request, is_widest = self._request, width >= _MOST_WIDENED
+        wider = self._eligible.total if is_widest else min(_WIDENING * width, _MOST_WIDENED)
         if width > self._most and len(chosen):
-            self._scan(chosen, distances, ids)
+            found.distances[chosen], found.ids[chosen] = self._scanned(self._queries(chosen), progress)
             return
         for part in split(range(len(chosen)), _HELD_CANDIDATES // width):
             some = chosen[part.start : part.stop]
             queries, step = self._queries(some), max(width // _SAMPLED_ERRORS, 1)
-            estimates, numbers = (
-                np.reshape(each, (-1, width)) for each in request.candidates(queries, width)
-            )
-            distances[some], ids[some], sampled = self._scored(request.exact_rows(queries), numbers, step)
-            if not request.oversample:
-                risks = _risks(distances[some], estimates[:, -1:], sampled - estimates[:, ::step])
-                self._answer(some[risks > _TOLERATED_RISK], wider, distances, ids)
+            candidates = request.candidates(queries, width, progress)
+            estimates, numbers = (np.reshape(each, (-1, width)) for each in candidates)
+            hits, sampled = self._scored(request.exact_rows(queries), numbers, step, progress)
+            found.distances[some], found.ids[some] = hits
+            if request.oversample:
+                continue
+            errors = sampled - estimates[:, ::step]
+            at_risk = _risks(hits.distances, estimates[:, -1:], errors) > _TOLERATED_RISK
+            if is_widest:  # so many copies of one row would make every query near it read the whole copy
+                at_risk &= np.ptp(errors, axis=1) > 0
+            # These are few, so they get a bar only if they take long.
+            self._answer(some[at_risk], wider, found, None if progress else progress)
 
-    def _scan(self, chosen: Array, distances: Array, ids: Array) -> None:
-        """Fill their places from every eligible row of the finer copy."""
+    def _scanned(self, queries: AnyArray, progress: bool | None) -> Neighbors:
+        """Search every eligible row of the finer copy."""
         request, (numbers, named) = self._request, self._eligible.numbers_and_ids()
         rows = _FinerRows(self._finer, numbers, Storage.of(self._batch.device, named))
-        queries = request.exact_rows(self._queries(chosen))
-        distances[chosen], ids[chosen] = nearest(
-            self._batch, self._metric, queries, rows, request.k, resident=False, progress=request.progress
-        )
+        try:
+            asked = request.exact_rows(queries)
+            return nearest(
+                self._batch, self._metric, asked, rows, request.k, resident=False, progress=progress
+            )
+        except NotFiniteError:
+            raise ValueError(_DAMAGED) from None
 
-    def _scored(self, queries: Rows, numbers: Array, step: int) -> tuple[Array, Array, Array]:
-        """Give the hits' distances and ids, and the distance of one candidate in every `step`."""
+    def _scored(self, queries: Rows, numbers: Array, step: int, progress: bool | None) -> tuple[_Hits, Array]:
+        """Give the hits, and the distance of one candidate in every `step`."""
         batch, k, (count, width) = self._batch, self._request.k, numbers.shape
-        distances, ids = np.empty((count, k), np.float32), np.empty((count, k), np.int64)
+        hits = _Hits.empty(count, k)
         sampled = np.empty(numbers[:, ::step].shape, np.float32)
 
         def consume(band: slice, words: Array) -> None:
             lists = band.stop - band.start
             named, values, statuses, entries = np.split(words, np.cumsum([2 * lists * k, lists * k, lists]))
             if statuses.max() >= NOT_FINITE:
-                raise ValueError("the index's finer copy holds NaN or inf, so its file was damaged")
-            ids[band], distances[band] = (
-                named.view(np.int64).reshape(-1, k),
-                values.view(np.float32).reshape(-1, k),
-            )
+                raise ValueError(_DAMAGED)
+            hits.ids[band] = named.view(np.int64).reshape(-1, k)
+            hits.distances[band] = values.view(np.float32).reshape(-1, k)
             sampled[band] = values_of(entries.reshape(lists, width, ENTRY_WORDS)[:, ::step, 0])
 
         limits, downloads = batch.device.limits, Downloads(batch)
         candidates = min(limits.chunk_words // 2 // self._words, limits.staging_words // _RESULT_WORDS)
         most = min(candidates // width, self._stream.most_prepared)
         bands = queries.partition(limits).parts(most)
-        with progress_bar(self._request.progress, "queries", count, brief=len(bands) == 1) as advance:
+        with progress_bar(progress, "queries", count, brief=len(bands) == 1) as advance:
             waiting: list[tuple[Span, Consumer]] = []
             for band in bands:
                 places = slice(band.start, band.stop)
@@ -176,7 +193,7 @@ class Refinement:
                 advance(len(band))
             downloads.push(*waiting.pop())
             downloads.finish()
-        return distances, ids, sampled
+        return hits, sampled
 
     def _launch(self, queries: Rows, band: range, numbers: Array) -> Span:
         """Give the words of a `ResultBuffer`, and after them every candidate's entry."""

@@ -11,7 +11,7 @@ from ..runtime.buffers import Span
 from ..runtime.device import check_process
 from ..runtime.host import Array, empty_on_host
 from ..runtime.launcher import VALUE_TERMS, Batch
-from ..runtime.limits import ceil_div
+from ..runtime.limits import ceil_div, split
 from ..runtime.shaders import kernel
 from ..runtime.transfer import download
 from ..tiles.packing import prepare
@@ -19,6 +19,7 @@ from .host_rows import lost_for_good
 from .stored import StoredRows
 
 _ROWS_PER_GROUP = 32
+_SAMPLED_VALUES = 1 << 18
 
 
 def write_rows(
@@ -58,6 +59,12 @@ def decoded_rows(stored: StoredRows, rows: Array) -> Array:
         decoded = finest.codec.decode(encoded, stored.dim)
         vectors[places] = finest.rotation.undone(decoded) if finest.rotation else decoded
     return vectors
+
+
+def reaches(stored: StoredRows, magnitude: float) -> bool:
+    """Tell whether some stored value is this large. The first rows nearly always settle it."""
+    parts = split(range(stored.count), _SAMPLED_VALUES // stored.dim)
+    return any(float(np.abs(decoded_rows(stored, np.asarray(part))).max()) >= magnitude for part in parts)
 
 
 def encoded_pieces(stored: StoredRows, rows: Array) -> Iterator[tuple[slice, Array]]:

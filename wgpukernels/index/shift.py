@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..inputs.arrays import AnyArray, narrow
+from ..inputs.chunk import FLOAT32
 from ..inputs.float32_conversion import Shift, is_wide, row_blocks
 from ..runtime.host import Array
 from ..runtime.limits import split
@@ -35,8 +36,8 @@ def first_shift(vectors: AnyArray, codecs: Codecs) -> Shift | None:
     rows, codec = np.atleast_2d(vectors), codecs.finest
     many, large = len(rows) >= _REPRESENTATIVE_ROWS, np.abs(rows[0].astype(np.float64)) >= codec.large_offset
     # Wide storage needs a shift only for integers that it would round, and for values too large to square.
-    # Quantized rows have their axis for an offset that float32 can hold.
-    if many and not (codec.encoding.is_wide or codecs.stored.quantizes):
+    # Quantized rows have their axis for an offset that float32 can hold, but a float16 copy has none.
+    if many and not (codec.encoding.is_wide or (codecs.stored.quantizes and codec.encoding == FLOAT32)):
         return Shift.common_to([rows])
     if not large.any():
         return None

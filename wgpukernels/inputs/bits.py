@@ -1,13 +1,13 @@
 """Rows of truth values, which go to the device 32 to a word."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..runtime.device import Device
 from ..runtime.host import Array
-from ..runtime.limits import WORD, ceil_div
+from ..runtime.limits import MAX_DIM, WORD, ceil_div
 from .arrays import AnyArray, real_rows
 from .chunk import BITS
 from .row_checks import refuse_first
@@ -15,6 +15,7 @@ from .rows import Rows
 from .scalars import positive_int, unwrapped
 
 _BYTE_RULE = "a byte from np.packbits, from 0 to 255; view wider words as np.uint8, and add 128 to int8 ones"
+_BIT_RULE = "0 or 1; for rows from np.packbits, let dim count bits, or build with packed=True"
 
 
 class BitRows(Rows):
@@ -43,7 +44,7 @@ class PackedRows(BitRows):
         return values.astype(np.uint8, copy=False)
 
 
-def packed_bits(packed: Any, device: Device, arrays: dict[str, AnyArray]) -> int | None:
+def packed_bits(packed: Any, arrays: Mapping[str, Any], most: int = MAX_DIM) -> int | None:
     """Give the bits in a row, as the argument `packed` has it. The arrays are of one width."""
     packed, (name, array) = unwrapped("packed", packed), next(iter(arrays.items()))
     width: int = array.shape[-1]
@@ -53,8 +54,8 @@ def packed_bits(packed: Any, device: Device, arrays: dict[str, AnyArray]) -> int
     bits = 8 * width if is_flag else positive_int("packed", packed)
     if (needed := ceil_div(bits, 8)) != width:
         raise ValueError(f"{name} has rows of {width:,} bytes, and packed={bits} needs {needed:,}")
-    if bits > device.max_dim:
-        raise ValueError(f"{name} has rows of {bits:,} bits, and the limit is {device.max_dim:,}")
+    if bits > most:
+        raise ValueError(f"{name} has rows of {bits:,} bits, and the limit is {most:,}")
     return bits
 
 
@@ -85,5 +86,5 @@ def bit_rows(name: str, array: AnyArray, dim: int) -> Rows:
     if host.shape[-1] != dim or (dim == 1 and host.dtype == np.uint8 and host.max(initial=0) > 1):
         return packed_rows(name, host, dim)
     if host.dtype != bool:
-        refuse_first(name, host, lambda some: (some != 0) & (some != 1), "0 or 1 in an index of bits")
+        refuse_first(name, host, lambda some: (some != 0) & (some != 1), _BIT_RULE)
     return BitRows(name, host)

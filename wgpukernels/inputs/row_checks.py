@@ -96,7 +96,7 @@ def check_walkable(peaks: Array, row_name: Callable[[int], str], *, by_direction
 
 
 def check_squarable(peaks: Array, row_name: Callable[[int], str]) -> None:
-    """Refuse a Euclidean index whose largest rows, with these peaks, are all too small to tell apart."""
+    """Refuse an index whose largest rows, with these peaks, are all too small to tell apart."""
     if 0 < peaks.max() < MIN_PEAK:
         raise ValueError(
             f"{row_name(int(peaks.argmax()))} has the largest value, {peaks.max():.3g}, "

@@ -14,9 +14,10 @@ from numpy.typing import ArrayLike, NDArray
 
 import wgpukernels as wk
 
-from ..inputs.arrays import real_array
+from ..inputs.arrays import real_array, real_rows
+from ..inputs.bits import checked_bit_rows
 from ..inputs.ids import allowed_ids, check_distinct, id_array
-from ..metrics.resolution import metric_name
+from ..metrics.resolution import index_dim, index_metric, metric_name
 
 __all__ = ["ShardedIndex", "cdist", "knn"]
 
@@ -81,6 +82,7 @@ class ShardedIndex:
         *,
         kind: str = "flat",
         ids: ArrayLike | None = None,
+        packed: bool | int = False,
         client: Client | None = None,
         **options: Any,
     ) -> None:
@@ -88,8 +90,9 @@ class ShardedIndex:
             raise ValueError(f"kind must be one of {', '.join(_INDEX_KINDS)}, got {kind!r}")
         (rows,) = _operands(x=x)
         given = None if ids is None else _distinct_ids(id_array("ids", ids), len(rows))
-        self._client, self._shape, self._kind = client or get_client(), rows.shape, kind
-        make = partial(_INDEX_KINDS[kind], rows.shape[1], metric, **options)
+        dim, self._has_bits = index_dim(metric, rows, packed), index_metric(metric).indexes_bits
+        self._client, self._shape, self._kind = client or get_client(), (len(rows), dim), kind
+        make = partial(_INDEX_KINDS[kind], dim, metric, **options)
         # Shards are futures, which Dask can recompute. Actors and scattered data die with their worker.
         self._shards = self._client.compute(
             [
@@ -119,15 +122,14 @@ class ShardedIndex:
         oversample: float | None = None,
     ) -> wk.Neighbors:
         """Search every shard, and give the merged hits as NumPy arrays. `ef` is for hnsw shards."""
-        queries, client = np.asarray(real_array("q", q)), self._client
-        if queries.ndim not in (1, 2) or queries.shape[-1] != self.dim:
-            raise ValueError(f"q must have shape ({self.dim},) or (n, {self.dim}), got {queries.shape}")
+        checked = checked_bit_rows if self._has_bits else real_rows
+        queries, client = np.asarray(checked("q", q, self.dim)), self._client
         if ef is not None and self._kind != "hnsw":
             raise ValueError("ef is for kind='hnsw'; flat shards are searched exactly")
         submit, rows, holders = partial(client.submit, pure=False), np.atleast_2d(queries), self._holders()
         allow = None if allow is None else np.unique(allowed_ids(allow, [len(self)]))  # no shard sees a mask
         options = submit(dict, allow=allow, oversample=oversample, **{} if ef is None else {"ef": ef})
-        step, merged = max(_QUERY_BYTES // (rows.itemsize * self.dim), 1), []
+        step, merged = max(_QUERY_BYTES // (rows.itemsize * rows.shape[1]), 1), []
         for first in range(0, max(len(rows), 1), step):
             asked = range(len(rows))[first : first + step]
             part = submit(np.asarray, rows[first : first + step])

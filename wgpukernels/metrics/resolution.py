@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..inputs.arrays import AnyArray, check_width, option_table
-from ..inputs.bits import BitRows, packed_rows
+from ..inputs.bits import BitRows, packed_bits, packed_rows
 from ..inputs.float32_conversion import fits_float32, float32_rows, weighted_float32_rows
 from ..inputs.row_checks import check_weighted_range
 from ..inputs.rows import Rows, Transform, WideRows
@@ -45,6 +45,14 @@ def index_metric(metric: object) -> MetricSpec:
         return named
     supported = ", ".join(name for name, row in METRICS.items() if row.index)
     raise ValueError(f"metric must be one of {supported}, got {metric!r}")
+
+
+def index_dim(metric: object, x: Any, packed: Any) -> int:
+    """Give the `dim` of an index for the rows of the matrix `x`."""
+    bits = packed_bits(packed, {"x": x})
+    if bits is not None and not index_metric(metric).indexes_bits:
+        raise ValueError(f"packed rows need the metric hamming or jaccard, got {metric!r}")
+    return int(x.shape[1]) if bits is None else bits
 
 
 def resolve_metric(

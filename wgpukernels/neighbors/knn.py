@@ -79,7 +79,7 @@ def _operands(
             f"vectors must have columns, and at most {MAX_ITEMS:,} rows, got shape {right.shape}"
         )
     resident = any(isinstance(array, DeviceArray) for array in arrays.values())
-    bits = packed_bits(packed, device, arrays)
+    bits = packed_bits(packed, arrays, device.max_dim)
     metric = resolve_metric(metric_argument, options, list(arrays.values()), bits)
     if metric.may_be_undefined:
         for name, array in arrays.items():

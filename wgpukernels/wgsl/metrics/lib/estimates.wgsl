@@ -18,7 +18,7 @@ fn estimated_product(sum: f32, left: vec4u, right: vec4u) -> f32 {
 
 // An estimate of a small square can be negative, and says by how much it is off.
 fn signed_root(square: f32) -> f32 {
-    return sign(square) * root(abs(square));
+    return from_bits(bitcast<u32>(root(abs(square))) | (bitcast<u32>(square) & SIGN_BIT));
 }
 
 fn estimated_square(sum: f32, left: vec4u, right: vec4u) -> f32 {
