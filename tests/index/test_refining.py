@@ -45,6 +45,17 @@ def test_distances_are_those_of_the_finer_rows(storage, refine, metric, profile)
     assert recall(found.ids, nearest(QUERIES, stored, 10, metric)) >= 0.99
 
 
+@pytest.mark.parametrize("mappable", [False, True])
+def test_rows_gathered_in_the_background_reach_their_own_queries(mappable, open_device, monkeypatch):
+    monkeypatch.setenv("WGPUKERNELS_MEMORY", str(64 << 20))
+    monkeypatch.setattr(refining, "_GROUP_QUERIES", 100)
+    pool = open_device().buffers
+    if not mappable:
+        monkeypatch.setattr(pool, "_writable", pool._readable)
+    index, queries = filled("flat", X, storage="int8", refine="float32"), cone(500, 101, 2)
+    assert_nearest(index.search(queries, 5, oversample=20), queries, X)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_oversample_is_the_number_of_candidates(kind):
     plain, refined = (filled(kind, X[:500], storage="int1", refine=each) for each in (None, "float32"))
@@ -82,9 +93,11 @@ def test_a_float16_copy_of_wide_rows_is_shifted():
     assert recall(found.ids, nearest(x[:50] + 0.001, x, 10)) >= 0.99
 
 
-def test_each_stage_has_one_bar(capsys):
-    filled("flat", gaussian(2000, 101), storage="int1", refine="float32").search(QUERIES, 10, progress=True)
-    assert capsys.readouterr().err.count("\n") == 2
+@pytest.mark.parametrize("group", [30, 1024])
+def test_a_search_has_one_bar(group, tiny, capsys, monkeypatch):
+    monkeypatch.setattr(refining, "_GROUP_QUERIES", group)
+    filled("flat", gaussian(2000, 101), storage="int1", refine="float16").search(QUERIES, 10, progress=True)
+    assert capsys.readouterr().err.count("\n") == 1
 
 
 def test_copies_of_one_row_are_no_reason_to_scan_the_finer_copy(monkeypatch):
@@ -122,8 +135,8 @@ def test_wide_rows_far_from_the_origin():
         index.add(X[1].astype(np.float64))
 
 
-def test_a_bad_query_is_named_among_all(monkeypatch):
-    monkeypatch.setattr(refining, "_HELD_CANDIDATES", 200)
+def test_a_bad_query_is_named_among_all(tiny, monkeypatch):
+    monkeypatch.setattr(refining, "_GROUP_QUERIES", 10)
     index, bad = filled("flat", X, storage="int8", refine="float32"), QUERIES.copy()
     assert_nearest(index.search(QUERIES, 3), QUERIES, X)
     bad[65] = np.nan

@@ -1,4 +1,4 @@
-"""Scoring a search's candidates again, from the finer copy: the host side of `wgsl/index/refine.wgsl`."""
+"""A search with `refine`: how many candidates each query takes, and the rounds that score them."""
 
 import math
 from collections.abc import Callable
@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..inputs.arrays import AnyArray
-from ..inputs.chunk import Chunk
-from ..inputs.rows import Partition, Rows
+from ..inputs.rows import Rows
 from ..metrics.spec import MetricSpec
 from ..neighbors.exact import NotFiniteError
 from ..neighbors.nearest import SIZE_ADVICE, nearest
@@ -18,29 +17,23 @@ from ..runtime.array import DeviceArray
 from ..runtime.buffers import Span
 from ..runtime.host import Array, empty_on_host
 from ..runtime.launcher import Batch
-from ..runtime.limits import Limits, split
+from ..runtime.limits import split
 from ..runtime.progress import progress_bar
 from ..runtime.storage import Storage
-from ..runtime.transfer import Consumer, Downloads, upload, upload_by
-from ..selection.keys import values_of
-from ..selection.lists import ENTRY_WORDS, Lists, Wanted, select_entries
-from ..selection.results import NOT_FINITE, ResultBuffer
-from ..tiles.streaming import Stream
+from ..runtime.transfer import Consumer, Downloads
 from .filters import Eligible
-from .host_rows import HostRows
+from .finer_rows import DAMAGED, CandidateScorer, FinerRows
 from .stored import StoredRows
 
 # By default a smaller k gets as many candidates as this, since an estimate's error does not shrink with k.
 _LEAST_K = 10
 # The most risk that a query may end with. It overstates the share of neighbours missed several times.
-_TOLERATED_RISK = 0.12
+_TOLERATED_RISK = 0.13
 _SAMPLED_ERRORS = 16
 _WIDENING = 3
 _MOST_WIDENED = 1024  # a graph's widest beam
-_HELD_CANDIDATES = 1 << 22
-# Words of a result buffer for each candidate, at most: a hit, an entry and a status.
-_RESULT_WORDS = 6
-_DAMAGED = "the index's finer copy holds NaN or inf, so its file was damaged"
+# Queries that find their candidates together. With fewer, packing a flat index's rows for each group shows.
+_GROUP_QUERIES = 1024
 
 
 class Request(NamedTuple):
@@ -51,43 +44,6 @@ class Request(NamedTuple):
     exact_rows: Callable[[AnyArray], Rows]  # of some queries, for the finer copy
     # Gives this many for some queries, by row number and on the host. It also takes `progress`.
     candidates: Callable[[AnyArray, int, bool | None], Neighbors]
-
-
-class _Hits(NamedTuple):
-    distances: Array
-    ids: Array
-
-    @classmethod
-    def empty(cls, queries: int, k: int) -> "_Hits":
-        return cls(*(empty_on_host((queries, k), dtype, SIZE_ADVICE) for dtype in (np.float32, np.int64)))
-
-
-def _uploaded(batch: Batch, finer: HostRows, numbers: Array) -> Chunk:
-    encoding, dim = finer.codec.encoding, finer.dim
-    stride, dtype = encoding.row_words(dim), finer.codec.empty(dim).dtype
-
-    def write(some: slice, words: Array) -> None:
-        rows = words.view(dtype).reshape(some.stop - some.start, -1)
-        finer.gather(numbers[some], rows[:, :dim])
-        rows[:, dim:] = 0
-
-    span = batch.upload_target(len(numbers) * stride)
-    upload_by(batch, write, range(len(numbers)), stride, span)
-    return Chunk(span.buffer, 0, stride, len(numbers), dim, encoding, zero_padded=encoding.per_word > 1)
-
-
-class _FinerRows:
-    """A `RowSource` of the finer copy's rows with these numbers."""
-
-    def __init__(self, finer: HostRows, numbers: Array, ids: Storage) -> None:
-        self._finer, self._numbers = finer, numbers
-        self.count, self.dim, self.ids = len(numbers), finer.dim, ids
-
-    def partition(self, limits: Limits) -> Partition:
-        return Partition(self.dim, [0, self.count], limits.chunk_words // (self.dim + 1), False)
-
-    def stage(self, batch: Batch, rows: range) -> Chunk:
-        return _uploaded(batch, self._finer, self._numbers[rows.start : rows.stop])
 
 
 def _risks(hits: Array, last_estimates: Array, errors: Array) -> Array:
@@ -102,118 +58,91 @@ class Refinement:
     """One search. With no `oversample`, a query at risk gets more candidates, and at last all rows."""
 
     def __init__(self, metric: MetricSpec, rows: StoredRows, eligible: Eligible, request: Request) -> None:
-        assert rows.finer
-        self._metric, self._rows, self._finer = metric, rows, rows.finer
-        self._eligible, self._request = eligible, request
-        self._batch = batch = Batch(rows.storage.device)
-        limits = batch.device.limits
-        self._stream = Stream(limits, batch.tuning, metric.search_formula, metric.params, rows.dim)
-        self._words = max(rows.finer.codec.encoding.row_words(rows.dim), _RESULT_WORDS)  # for a candidate
-        self._most = min(limits.chunk_words // self._words, eligible.total - 1)
+        self._metric, self._rows, self._eligible, self._request = metric, rows, eligible, request
+        self._batch = Batch(rows.storage.device)
+        self._scorer = CandidateScorer(self._batch, metric, rows, request.k)
+        self._count = math.prod(request.given.shape[:-1])
+        self._distances, self._ids = (
+            empty_on_host((self._count, request.k), dtype, SIZE_ADVICE) for dtype in (np.float32, np.int64)
+        )
 
     def run(self) -> Neighbors:
         given, k, oversample, progress, *_ = self._request
-        wanted = oversample * k if oversample else self._rows.codec.oversample * max(k, _LEAST_K)
-        count, shape = math.prod(given.shape[:-1]), (*given.shape[:-1], k)
-        found = _Hits.empty(count, k)
-        self._answer(np.arange(count), math.ceil(wanted), found, progress)
+        width = math.ceil(oversample * k) if oversample else self._rows.codec.oversample * max(k, _LEAST_K)
+        chosen, total = np.arange(self._count), self._eligible.total
+        while len(chosen) and width < total and width <= self._scorer.most_candidates:
+            chosen = self._round(chosen, width, progress)
+            width = min(_WIDENING * width, _MOST_WIDENED) if width < _MOST_WIDENED else total
+            progress = (
+                None if progress else progress
+            )  # few are left, so they get a bar only if they take long
+        if len(chosen):
+            self._distances[chosen], self._ids[chosen] = self._scanned(chosen, progress)
+        found = [each.reshape(*given.shape[:-1], k) for each in (self._distances, self._ids)]
         if not isinstance(given, DeviceArray):
-            return Neighbors(*(each.reshape(shape) for each in found))
+            return Neighbors(*found)
         device = self._batch.device
         return Neighbors(
-            *(DeviceArray(Storage.of(device, each), 0, shape, each.dtype.type) for each in found)
+            *(DeviceArray(Storage.of(device, each), 0, each.shape, each.dtype.type) for each in found)
         )
 
     def _queries(self, chosen: Array) -> AnyArray:
-        given = self._request.given
-        return given if len(chosen) == math.prod(given.shape[:-1]) else given[chosen]
+        return self._request.given if len(chosen) == self._count else self._request.given[chosen]
 
-    def _answer(self, chosen: Array, width: int, found: _Hits, progress: bool | None) -> None:
-        """Fill the places of the `chosen` queries from `width` candidates each, and more where at risk."""
-        request, is_widest = self._request, width >= _MOST_WIDENED
-        wider = self._eligible.total if is_widest else min(_WIDENING * width, _MOST_WIDENED)
-        if width > self._most and len(chosen):
-            found.distances[chosen], found.ids[chosen] = self._scanned(self._queries(chosen), progress)
-            return
-        for part in split(range(len(chosen)), _HELD_CANDIDATES // width):
-            some = chosen[part.start : part.stop]
-            queries, step = self._queries(some), max(width // _SAMPLED_ERRORS, 1)
-            candidates = request.candidates(queries, width, progress)
-            estimates, numbers = (np.reshape(each, (-1, width)) for each in candidates)
-            hits, sampled = self._scored(request.exact_rows(queries), numbers, step, progress)
-            found.distances[some], found.ids[some] = hits
-            if request.oversample:
-                continue
+    def _round(self, chosen: Array, width: int, progress: bool | None) -> Array:
+        """Answer the `chosen` queries from `width` candidates each, and give those that need more."""
+        request, limits, most = self._request, self._batch.device.limits, self._scorer.most_queries(width)
+        groups = split(range(len(chosen)), max(most, min(_GROUP_QUERIES, limits.chunk_words // (4 * width))))
+        at_risk, downloads = np.zeros(self._count, bool), Downloads(self._batch)
+        gathering: list[tuple[Callable[[], Span], Consumer]] = []
+
+        def score(keep: int) -> None:
+            while len(gathering) > keep:
+                launch, consume = gathering.pop(0)
+                downloads.push(launch(), consume)
+
+        # A lone group's own search has the bar, as that is where its time goes.
+        outer, inner = (False, progress) if len(groups) == 1 else (progress, False)
+        with progress_bar(outer, "queries", len(chosen), brief=False) as advance:
+            for group in groups:
+                some = chosen[group.start : group.stop]
+                given = self._queries(some)
+                estimates, numbers = (
+                    np.reshape(each, (-1, width)) for each in request.candidates(given, width, inner)
+                )
+                queries = request.exact_rows(given)
+                for band in queries.partition(limits).parts(most):
+                    places = slice(band.start, band.stop)
+                    consume = partial(self._take, some[places], estimates[places], at_risk)
+                    gathering.append((self._scorer.start(queries, band, numbers[places]), consume))
+                    score(
+                        keep=1
+                    )  # the host gathers that one's rows while the device finds the next candidates
+                advance(len(group))
+            score(keep=0)
+            downloads.finish()
+        return np.flatnonzero(at_risk)
+
+    def _take(self, chosen: Array, estimates: Array, at_risk: Array, words: Array) -> None:
+        width = estimates.shape[1]
+        step = max(width // _SAMPLED_ERRORS, 1)
+        hits, self._ids[chosen], sampled = self._scorer.read(words, len(chosen), step)
+        self._distances[chosen] = hits
+        if not self._request.oversample:
             errors = sampled - estimates[:, ::step]
-            at_risk = _risks(hits.distances, estimates[:, -1:], errors) > _TOLERATED_RISK
-            if is_widest:  # so many copies of one row would make every query near it read the whole copy
-                at_risk &= np.ptp(errors, axis=1) > 0
-            # These are few, so they get a bar only if they take long.
-            self._answer(some[at_risk], wider, found, None if progress else progress)
+            # Equal errors come from copies of one row. So many would make each query near it read every row.
+            may_widen = width < _MOST_WIDENED or np.ptp(errors, axis=1) > 0
+            at_risk[chosen] = may_widen & (_risks(hits, estimates[:, -1:], errors) > _TOLERATED_RISK)
 
-    def _scanned(self, queries: AnyArray, progress: bool | None) -> Neighbors:
+    def _scanned(self, chosen: Array, progress: bool | None) -> Neighbors:
         """Search every eligible row of the finer copy."""
-        request, (numbers, named) = self._request, self._eligible.numbers_and_ids()
-        rows = _FinerRows(self._finer, numbers, Storage.of(self._batch.device, named))
+        assert self._rows.finer
+        request, (numbers, ids) = self._request, self._eligible.numbers_and_ids()
+        rows = FinerRows(self._rows.finer, numbers, Storage.of(self._batch.device, ids))
+        queries = request.exact_rows(self._queries(chosen))
         try:
-            asked = request.exact_rows(queries)
             return nearest(
-                self._batch, self._metric, asked, rows, request.k, resident=False, progress=progress
+                self._batch, self._metric, queries, rows, request.k, resident=False, progress=progress
             )
         except NotFiniteError:
-            raise ValueError(_DAMAGED) from None
-
-    def _scored(self, queries: Rows, numbers: Array, step: int, progress: bool | None) -> tuple[_Hits, Array]:
-        """Give the hits, and the distance of one candidate in every `step`."""
-        batch, k, (count, width) = self._batch, self._request.k, numbers.shape
-        hits = _Hits.empty(count, k)
-        sampled = np.empty(numbers[:, ::step].shape, np.float32)
-
-        def consume(band: slice, words: Array) -> None:
-            lists = band.stop - band.start
-            named, values, statuses, entries = np.split(words, np.cumsum([2 * lists * k, lists * k, lists]))
-            if statuses.max() >= NOT_FINITE:
-                raise ValueError(_DAMAGED)
-            hits.ids[band] = named.view(np.int64).reshape(-1, k)
-            hits.distances[band] = values.view(np.float32).reshape(-1, k)
-            sampled[band] = values_of(entries.reshape(lists, width, ENTRY_WORDS)[:, ::step, 0])
-
-        limits, downloads = batch.device.limits, Downloads(batch)
-        candidates = min(limits.chunk_words // 2 // self._words, limits.staging_words // _RESULT_WORDS)
-        most = min(candidates // width, self._stream.most_prepared)
-        bands = queries.partition(limits).parts(most)
-        with progress_bar(progress, "queries", count, brief=len(bands) == 1) as advance:
-            waiting: list[tuple[Span, Consumer]] = []
-            for band in bands:
-                places = slice(band.start, band.stop)
-                waiting.append((self._launch(queries, band, numbers[places]), partial(consume, places)))
-                # One band behind, so that the device takes each while the host gathers the next.
-                if len(waiting) > 1:
-                    downloads.push(*waiting.pop(0))
-                advance(len(band))
-            downloads.push(*waiting.pop())
-            downloads.finish()
-        return hits, sampled
-
-    def _launch(self, queries: Rows, band: range, numbers: Array) -> Span:
-        """Give the words of a `ResultBuffer`, and after them every candidate's entry."""
-        batch, k, (count, width) = self._batch, self._request.k, numbers.shape
-        flat = numbers.astype(np.uint32).reshape(-1)
-        rows, table = _uploaded(batch, self._finer, numbers.reshape(-1)), batch.upload_target(len(flat))
-        upload(batch, flat.__getitem__, range(len(flat)), 1, table)
-        entries = Lists.empty(batch, count, width)
-        self._stream.launch(
-            batch,
-            "index/refine",
-            self._stream.prepare_queries(batch, queries.stage(batch, band)),
-            rows,
-            {"numbers": table.buffer, "entries": entries.buffer},
-            {"candidates": width},
-            candidates=width,
-        )
-        result_words = count * (3 * k + 1)
-        output = batch.scratch(result_words + entries.span.words)
-        hits = select_entries(batch, entries, Wanted(k))
-        ResultBuffer(output.buffer, count * k).fill(batch, hits, k, ids=self._rows.ids)
-        batch.copy(entries.span, output._replace(offset=result_words))
-        return output
+            raise ValueError(DAMAGED) from None

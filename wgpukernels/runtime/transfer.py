@@ -16,7 +16,7 @@ from .queue import Receipt
 
 # Gives the words to upload for a slice of rows. Several threads may call it at once.
 RowReader = Callable[[slice], Array]
-# Likewise, but it puts them in the flat uint32 array that it is given.
+# Likewise, but it puts them in the array that it is given, which has a row of words for each.
 RowWriter = Callable[[slice, Array], None]
 # Takes downloaded words, and must not keep them: they are a view of mapped memory.
 Consumer = Callable[[Array], object]
@@ -27,49 +27,70 @@ _CONSUMERS_AHEAD = 2
 
 def upload(batch: Batch, read: RowReader, rows: range, row_words: int, target: Span) -> None:
     """Write `rows` to `target`, which no unsubmitted command may use. This can submit the batch."""
-
-    def write(some: slice, words: Array) -> None:
-        converted = read(some)
-        words.view(converted.dtype).reshape(converted.shape)[...] = converted
-
-    upload_by(batch, write, rows, row_words, target)
-
-
-def upload_by(batch: Batch, write: RowWriter, rows: range, row_words: int, target: Span) -> None:
-    """The same, for rows that can be made in place."""
     words = len(rows) * row_words
     if not words:
         return
     pieces = split(rows, batch.device.limits.staging_words // row_words)
     if target.buffer.allocation.usage & wgpu.BufferUsage.MAP_WRITE:
-        _fill(batch, write, pieces, row_words, target._replace(words=words))
+        _fill(batch, read, pieces, row_words, target._replace(words=words))
     elif words * WORD <= SMALL_TRANSFER_BYTES:
-        write(slice(rows.start, rows.stop), written := np.empty(words, np.uint32))
-        batch.write(target, written)
+        batch.write(target, np.ascontiguousarray(read(slice(rows.start, rows.stop))))
     else:
         for piece in pieces:
             staging = Span(
                 batch.device.buffers.take(len(piece) * row_words, UPLOAD), 0, len(piece) * row_words
             )
-            _fill(batch, write, [piece], row_words, staging)
+            _fill(batch, read, [piece], row_words, staging)
             batch.copy(
                 staging, target._replace(offset=target.offset + (piece.start - rows.start) * row_words)
             )
 
 
-def _fill(batch: Batch, write: RowWriter, pieces: list[range], row_words: int, target: Span) -> None:
+def _fill(batch: Batch, read: RowReader, pieces: list[range], row_words: int, target: Span) -> None:
     """If this fails the buffer stays mapped, as a traceback or another thread may hold the view."""
     mapped = batch.device.mapper.map(*target)
 
-    def write_part(piece: range, some: slice) -> None:
+    def write(piece: range, some: slice) -> None:
         part = piece[some]
+        converted = read(slice(part.start, part.stop))
         words = mapped[(part.start - pieces[0].start) * row_words :][: len(part) * row_words]
-        write(slice(part.start, part.stop), words)
+        words.view(converted.dtype).reshape(converted.shape)[...] = converted
 
     batch.submit()  # after the map, which would wait for it; the device now works while the host copies
     for piece in pieces:
-        in_parallel(partial(write_part, piece), len(piece), len(piece) * row_words * WORD)
+        in_parallel(partial(write, piece), len(piece), len(piece) * row_words * WORD)
     batch.device.mapper.unmap(target.buffer)
+
+
+class BackgroundUpload:
+    """Rows that other threads write in place, while the caller gives the device more work.
+
+    If the call fails meanwhile, their buffer stays mapped.
+    """
+
+    def __init__(self, batch: Batch, write: RowWriter, rows: int, row_words: int) -> None:
+        self._batch, words = batch, rows * row_words
+        self._target = self._mapped = batch.upload_target(words)
+        self._job: Job | None = None
+        if words * WORD <= SMALL_TRANSFER_BYTES:
+            write(slice(0, rows), written := np.empty((rows, row_words), np.uint32))
+            batch.write(self._target, written)
+            return
+        if not self._target.buffer.allocation.usage & wgpu.BufferUsage.MAP_WRITE:
+            self._mapped = Span(batch.device.buffers.take(words, UPLOAD), 0, words)
+        view = batch.device.mapper.map(*self._mapped).reshape(rows, row_words)
+        self._job = in_background(
+            lambda: in_parallel(lambda some: write(some, view[some]), rows, view.nbytes)
+        )
+
+    def finish(self) -> Span:
+        """Wait for the rows, and give the span that the batch's next commands find them in."""
+        if self._job:
+            self._job.finish()
+            self._batch.device.mapper.unmap(self._mapped.buffer)
+            if self._mapped is not self._target:
+                self._batch.copy(self._mapped, self._target)
+        return self._target
 
 
 class Downloads:
