@@ -55,8 +55,8 @@ def flat(data, storage, refine=None):
     return index
 
 
-def least_ef(search, truth, most=1024):
-    return next(ef for ef in range(K, most, 2) if recall(search(ef=ef)[1], truth) >= RECALL)
+def least_ef(search, truth):
+    return next(ef for ef in range(K, 300, 2) if recall(search(ef=ef)[1], truth) >= RECALL)
 
 
 @pytest.mark.parametrize(
@@ -106,8 +106,7 @@ def test_each_storage(report, minilm):
         build = partial(wk.hnsw_build, metric="cosine", storage=storage, refine=refine)
         build(x[:50_000])
         graph, builds[storage] = timed(partial(build, x))
-        # A fixed number of candidates lets the beam alone set a graph's recall.
-        search = partial(graph.search, queries, K, oversample=refine and {"int4": 2, "int1": 4}[storage])
+        search = partial(graph.search, queries, K)
         ef, scan = least_ef(search, truth), flat(minilm, storage, refine)
         times[storage] = steady(partial(search, ef=ef), 0.4)
         print(
@@ -116,7 +115,7 @@ def test_each_storage(report, minilm):
             f"{steady(partial(scan.search, queries, K), repeats=3) * 1e3:.1f} ms, "
             f"one query {steady(partial(scan.search, minilm.queries[0], K), repeats=21) * 1e3:.2f} ms; "
             f"graph {graph.nbytes / 1e6:.0f} MB, built in {builds[storage]:.2f} s, "
-            f"{times[storage] * 1e3:.2f} ms at ef={ef}"
+            f"{times[storage] * 1e3:.2f} ms at ef={ef}, recall {recall(search(ef=ef).ids, truth):.4f}"
         )
         searches = [partial(search, ef=each) for each in (20, 40, 64, 100, 200, 400)]
         points = [(recall(each().ids, truth), QUERIES / steady(each, repeats=3)) for each in searches]
