@@ -27,8 +27,9 @@ MAPPABLE = "mappable-primary-buffers"
 SMALL_TRANSFER_BYTES = MIB
 
 _SMALLEST_BYTES = 256  # never empty: binding an empty buffer aborts the process
-_MAX_IDLE_BUFFERS = 96
-_MAX_BIND_GROUPS = 512
+# A call that uses more allocates most of them again each time. A refined search can use 130.
+_MAX_IDLE_BUFFERS = 256
+_MAX_BIND_GROUPS = 1024
 
 
 @dataclass(slots=True)
