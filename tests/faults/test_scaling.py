@@ -40,8 +40,8 @@ def costs(call, device):
         groups.append(arguments["groups"])
         return launch(batch, kernel, buffers, **arguments)
 
-    def counted_take(*arguments):
-        buffer = take(*arguments)
+    def counted_take(*arguments, **options):
+        buffer = take(*arguments, **options)
         in_use[0] = max(in_use[0], pool.used_bytes - held)
         return buffer
 

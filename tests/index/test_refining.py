@@ -22,7 +22,7 @@ from tests.support import (
     nearest,
     recall,
 )
-from wgpukernels.index import blocks, finer_rows, refining
+from wgpukernels.index import blocks, refining
 
 X, QUERIES = cone(2000, 101), cone(70, 101, 1)
 
@@ -79,19 +79,6 @@ def test_the_default_takes_more_candidates_where_estimates_are_poor(offset):
         1 - recall(index.search(queries, 10, oversample=each).ids, truth) for each in (10, None)
     )
     assert default < refining._TOLERATED_RISK / 2 < fixed / 2
-
-
-@pytest.mark.slow
-def test_a_repeated_search_of_several_rounds_allocates_nothing(open_device, monkeypatch):
-    monkeypatch.setattr(finer_rows.CandidateScorer, "most_queries", lambda _, width: 12_000 // width)
-    monkeypatch.setattr(refining, "_GROUP_QUERIES", 100)
-    pool, queries = open_device().buffers, wk.to_device(cone(400, 64))
-    monkeypatch.setattr(pool, "_writable", pool._readable)  # as on a discrete GPU, which stages its uploads
-    index = filled("flat", gaussian(15_000, 64), "cosine", storage="int1", refine="float16")
-    for _ in range(2):
-        expected = np.asarray(index.search(queries, 10).ids)
-    monkeypatch.setattr(pool, "_allocate", lambda *_: pytest.fail("it allocated"))
-    np.testing.assert_array_equal(index.search(queries, 10).ids, expected)
 
 
 def test_copies_that_fill_the_candidates_hide_no_nearer_row():

@@ -138,3 +138,13 @@ def test_an_array_is_usable_after_its_download_is_interrupted(mappable, monkeypa
         np.asarray(resident)
     assert wk.sum(resident) == 360_000
     assert caught.value.args[0].view(np.float32).sum() == 360_000  # a debugger may read the traceback's view
+
+
+def test_a_call_with_many_buffers_finds_them_again(open_device):
+    pool = open_device().buffers
+
+    def serials():
+        held = [pool.take(64 + 40 * number) for number in range(200)]
+        return {buffer.allocation.serial for buffer in held}
+
+    assert serials() == serials()

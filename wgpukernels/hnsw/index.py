@@ -5,10 +5,12 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..index.base import Contents, Index
+from ..index.base import Index
 from ..index.codecs import Codecs
+from ..index.contents import Contents
 from ..index.files import Path, Saved, Snapshot, State
 from ..index.filters import Eligible
+from ..index.searching import search_index
 from ..index.writing import write_whole
 from ..inputs.arrays import real_matrix
 from ..inputs.rows import Rows
@@ -188,7 +190,7 @@ class HNSWIndex(Index[ResidentGraph]):
         ) -> Neighbors:
             return search(graph, eligible, queries, k, max(beam, k), resident=resident, progress=progress)
 
-        return self._search(graph, find, q, k, allow, oversample, progress)
+        return search_index(self._metric, graph, find, q, k, allow, oversample, progress)
 
     def _state(self) -> State:
         with self._changing:  # a small `add` changes the links in place

@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from ..index.base import Contents, stored_metric
 from ..index.codecs import Codecs
+from ..index.contents import Contents, stored_metric
 from ..index.files import Saved
 from ..index.ids import IdTable
 from ..index.lookup import Lookup

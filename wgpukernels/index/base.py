@@ -2,27 +2,21 @@
 
 import math
 import threading
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
-from typing import ClassVar, Generic, Self, TypeVar
+from dataclasses import replace
+from functools import partial
+from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..inputs.arrays import AnyArray, real_rows
-from ..inputs.bits import bit_rows, checked_bit_rows
-from ..inputs.float32_conversion import Shift, float32_rows
+from ..inputs.arrays import AnyArray
+from ..inputs.bits import bit_rows
+from ..inputs.float32_conversion import Shift
 from ..inputs.ids import id_array
 from ..inputs.row_checks import MIN_PEAK, check_squarable, check_storable, check_walkable
-from ..inputs.rows import Rows, RowSource, WideRows, rows_in
-from ..inputs.scalars import factor, positive_int
-from ..metrics.resolution import estimated, for_packed_bits
+from ..inputs.rows import Rows, RowSource, rows_in
 from ..metrics.spec import Family, MetricSpec
-from ..metrics.wide import widened
-from ..neighbors.results import Neighbors
-from ..runtime.array import device_for
 from ..runtime.device import check_process
 from ..runtime.errors import DeviceError
 from ..runtime.flags import flag
@@ -30,62 +24,15 @@ from ..runtime.host import Array
 from ..runtime.limits import MIB, WORD
 from ..runtime.progress import progress_bar
 from .blocks import kept
+from .contents import Contents
 from .files import Saveable
-from .filters import Eligible
 from .ids import IdTable
-from .refining import Refinement, Request
-from .rotation import RotatedRows
 from .row_access import decoded_rows, reaches
 from .shift import first_shift, stray_columns, unshift
 from .stored import StoredRows
-from .vectors import appended, emptied, uploaded_again
+from .vectors import appended, emptied
 
 _RELEASE_BYTES = 4 * MIB
-
-
-@dataclass(frozen=True)
-class Contents:
-    """An index at one moment. A change replaces it whole, so a search needs no lock."""
-
-    rows: StoredRows
-    table: IdTable
-    shift: Shift | None
-
-    @cached_property
-    def _live_in_epoch(self) -> Callable[[int], Eligible]:
-        """Its tables go up at their first use, and so again after the device has dropped some work."""
-        rows, table = self.rows, self.table
-        return lru_cache(1)(lambda _: Eligible(rows, table, None))
-
-    @property
-    def live(self) -> Eligible:
-        return self._live_in_epoch(self.rows.storage.device.epoch)
-
-    def eligible(self, allow: ArrayLike | None) -> Eligible:
-        return self.live if allow is None else Eligible(self.rows, self.table, allow)
-
-    @property
-    def intact(self) -> bool:
-        """Tell whether the device has all of it."""
-        return not self.rows.storage.device.lost
-
-    def with_lookups_moved(self, move: Callable[[Array], Array]) -> Self:
-        return replace(self, table=self.table.with_lookup_moved(move))
-
-    def recovered(self) -> Self:
-        """Upload the host's copy of what is not intact."""
-        return replace(self, rows=uploaded_again(self.rows, self.table.ids))
-
-
-def stored_metric(metric: MetricSpec, rows: StoredRows) -> MetricSpec:
-    """Give the metric as it is computed on rows in this storage."""
-    encoding = rows.codec.encoding
-    if encoding.is_truth:
-        return for_packed_bits(metric)
-    if rows.codec.quantizes:
-        return estimated(metric.exact, bounded=not rows.finer)  # refining must see the whole error
-    wide = encoding.is_wide and metric.invariance == "translation" and not metric.is_wide
-    return widened(metric, rows.dim) if wide else metric
 
 
 def _suit_any_axis(rows: StoredRows) -> bool:
@@ -94,8 +41,6 @@ def _suit_any_axis(rows: StoredRows) -> bool:
     return not rows.count or not (rows.rotation.axis.any() or reaches(rows, math.ulp(0)))
 
 
-# Finds this many of the nearest eligible rows to some queries. The flags are `resident` and `progress`.
-Finder = Callable[[Rows, int, Eligible, bool, bool | None], Neighbors]
 Held = TypeVar("Held", bound=Contents)
 
 
@@ -191,7 +136,7 @@ class Index(Saveable, Generic[Held]):
 
         An id that is in use is an error, unless `replace` is set.
         """
-        vectors = self._checked(self._on_device(), "x", x)
+        vectors = self._on_device().checked("x", x)
         count = len(vectors) if vectors.ndim == 2 else 1
         given = None if ids is None else id_array("ids", ids).reshape(-1)
         if given is not None and len(given) != count:
@@ -283,49 +228,3 @@ class Index(Saveable, Generic[Held]):
         ids = old.table.ids[old.table.live]
         rows = self._appended(emptied(old.rows), old.live.rows, ids, progress)
         return Contents(rows, IdTable(next_id=old.table.next_id).extended(ids, replacing=False), old.shift)
-
-    def _checked(self, contents: Contents, name: str, value: ArrayLike) -> AnyArray:
-        array = (checked_bit_rows if self._metric.indexes_bits else real_rows)(name, value, self.dim)
-        device_for(array, default=contents.rows.storage.device)
-        return array
-
-    def _search(
-        self,
-        contents: Contents,
-        find: Finder,
-        q: ArrayLike,
-        k: int,
-        allow: ArrayLike | None,
-        oversample: float | None,
-        progress: bool | None,
-    ) -> Neighbors:
-        given, k = self._checked(contents, "q", q), positive_int("k", k)
-        oversample = None if oversample is None else factor("oversample", oversample)
-        if oversample and not contents.rows.finer:
-            raise ValueError("oversample needs an index made with refine=, which scores the candidates again")
-        queries, eligible = self._queries(contents, given), contents.eligible(allow)
-        if not contents.rows.finer:
-            return find(queries, k, eligible, not isinstance(given, np.ndarray), progress)
-
-        def candidates(some: AnyArray, count: int, progress: bool | None) -> Neighbors:
-            try:
-                return find(self._queries(contents, some), count, eligible, False, progress)
-            except ValueError:
-                queries.refuse_bad_values()  # by its number among all the queries
-                raise
-
-        request = Request(given, k, oversample, progress, partial(self._exact_queries, contents), candidates)
-        return Refinement(self._metric.exact, contents.rows, eligible, request).run()
-
-    def _queries(self, contents: Contents, given: AnyArray) -> Rows:
-        rows, rotation = self._exact_queries(contents, given), contents.rows.rotation
-        return RotatedRows(rows, rotation) if rotation else rows
-
-    def _exact_queries(self, contents: Contents, given: AnyArray) -> Rows:
-        if self._metric.indexes_bits:
-            return bit_rows("q", given, self.dim)
-        if self._metric.invariance == "translation":  # the index's own shift takes the place of a call's
-            given = np.asarray(given) if contents.shift else given
-            wide = self._metric.is_wide and isinstance(given, np.ndarray)
-            return (WideRows if wide else Rows)("q", given, contents.shift)
-        return float32_rows(self._metric.invariance, q=given)[0]

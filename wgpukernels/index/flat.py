@@ -18,13 +18,15 @@ from ..runtime.host import Array
 from ..runtime.launcher import Batch
 from ..runtime.recorded_calls import RecordedCalls
 from ..selection.lists import MAX_ITEMS
-from .base import Contents, Index, stored_metric
+from .base import Index
 from .codecs import Codecs
+from .contents import Contents, stored_metric
 from .files import Saved, Snapshot, State
 from .filters import Eligible
 from .ids import IdTable
 from .recorded_search import RecordedSearch
 from .saved_rows import loaded, rows_state, saved_codecs
+from .searching import search_index
 from .shift import shift_of
 from .vectors import no_vectors
 
@@ -113,7 +115,7 @@ class FlatIndex(Index[_FlatContents]):
                 Batch(rows.storage.device), metric, queries, rows, k, resident=resident, progress=progress
             )
 
-        return self._search(contents, find, q, k, allow, oversample, progress)
+        return search_index(metric, contents, find, q, k, allow, oversample, progress)
 
     def _search_unrounded(self, q: Array, k: int) -> Neighbors:
         """As `search`, but wide queries keep their precision whatever the storage."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...index.base import Contents
+from ...index.contents import Contents
 from ...runtime.host import Array
 from ...runtime.launcher import Batch
 from ...runtime.progress import progress_bar
