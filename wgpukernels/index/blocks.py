@@ -96,7 +96,11 @@ class _Mapping:
 def mapped(descriptor: int, size: int) -> Array:
     """On POSIX, Python's own map would keep a descriptor for as long as it lasts."""
     if sys.platform == "win32":
-        return np.frombuffer(mmap.mmap(descriptor, size, access=mmap.ACCESS_READ), np.uint8)
+        position = os.lseek(descriptor, 0, os.SEEK_CUR)
+        view = mmap.mmap(descriptor, size, access=mmap.ACCESS_READ)
+        # Mapping rewinds the file, and a buffered reader would not notice.
+        os.lseek(descriptor, position, os.SEEK_SET)
+        return np.frombuffer(view, np.uint8)
     libc, length = ctypes.CDLL(None, use_errno=True), ctypes.c_size_t(size)
     libc.mmap.restype = ctypes.c_ssize_t
     address = libc.mmap(None, length, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, ctypes.c_int64(0))
