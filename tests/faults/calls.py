@@ -58,8 +58,8 @@ def assert_state(index, expected):
 def assert_copy_is_the_devices(index):
     contents = index._contents
     rows = np.arange(contents.rows.count)
-    resident = encoded_rows(dataclasses.replace(contents.rows, host=None), rows)
-    np.testing.assert_array_equal(encoded_rows(contents.rows, rows), resident)
+    resident = encoded_rows(dataclasses.replace(contents.rows, host=None), rows).whole()
+    np.testing.assert_array_equal(encoded_rows(contents.rows, rows).whole(), resident)
     if isinstance(index, wk.HNSWIndex):
         for kept, links in zip(contents.host_links.layers(), contents.links.download(), strict=True):
             np.testing.assert_array_equal(kept, links)

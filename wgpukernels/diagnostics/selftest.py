@@ -180,10 +180,13 @@ def _check_filter() -> float:
     return not np.array_equal(filter_by_similarity(scores, 1), np.flatnonzero(scores >= 1))
 
 
+def _hit_error(found: Neighbors, exact: Array) -> float:
+    """Of the distances to the rows that were found, whether or not those are the nearest."""
+    return _error(found.distances, np.take_along_axis(exact, np.asarray(found.ids), axis=1))
+
+
 def _neighbor_error(found: Neighbors, exact: Array) -> float:
-    distances, ids = map(np.asarray, found)
-    nearest = np.sort(exact)[:, : ids.shape[1]]
-    return max(_error(distances, nearest), _error(distances, np.take_along_axis(exact, ids, axis=1)))
+    return max(_error(found.distances, np.sort(exact)[:, : found.ids.shape[1]]), _hit_error(found, exact))
 
 
 def _check_knn(metric: str) -> float:
@@ -221,11 +224,9 @@ def _check_estimates(codec: Codec) -> float:
     flat = FlatIndex(vectors.shape[1], storage=codec.name)
     flat.add(vectors)
     graph = hnsw_build(vectors[:300], storage=codec.name, M=8, ef_construction=40)
-    exact, errors = _all_pairs(_FORMULAS["euclidean"], queries, vectors), []
-    for index in (flat, graph):
-        distances, ids = map(np.asarray, index.search(queries, 10))
-        errors.append(_error(distances, np.take_along_axis(exact, ids, axis=1)))
-    return float(max(errors) * 2**codec.encoding.bits)
+    exact = _all_pairs(_FORMULAS["euclidean"], queries, vectors)
+    error = max(_hit_error(index.search(queries, 10), exact) for index in (flat, graph))
+    return float(error * 2**codec.encoding.bits)
 
 
 def _check_refining() -> float:
@@ -239,10 +240,8 @@ def _check_bits(metric: str) -> float:
     queries, vectors = _points(40, 28) > 0, _points(1500, 29) > 0
     exact, packed = _all_pairs(_FORMULAS[metric], queries, vectors), np.packbits(vectors, axis=1)
     found = knn(np.packbits(queries, axis=1), packed, 10, metric, packed=vectors.shape[1])
-    distances, ids = map(
-        np.asarray, hnsw_build(vectors[:300], metric, M=8, ef_construction=40).search(queries, 3)
-    )
-    return max(_neighbor_error(found, exact), _error(distances, np.take_along_axis(exact, ids, axis=1)))
+    walked = hnsw_build(vectors[:300], metric, M=8, ef_construction=40).search(queries, 3)
+    return max(_neighbor_error(found, exact), _hit_error(walked, exact))
 
 
 def _check_reductions() -> float:
@@ -299,10 +298,8 @@ def _check_wide_cdist() -> float:
 def _check_wide_search() -> float:
     x = _far_apart(2000, 6)
     exact = _all_pairs(_FORMULAS["euclidean"], x[:40], x)
-    distances, ids = map(np.asarray, hnsw_build(x[:300], storage=np.float64, M=8).search(x[:40], 3))
-    return max(
-        _neighbor_error(knn(x[:40], x, 3), exact), _error(distances, np.take_along_axis(exact, ids, 1))
-    )
+    walked = hnsw_build(x[:300], storage=np.float64, M=8).search(x[:40], 3)
+    return max(_neighbor_error(knn(x[:40], x, 3), exact), _hit_error(walked, exact))
 
 
 def _check_wide_hamming() -> float:

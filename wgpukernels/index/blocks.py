@@ -54,7 +54,7 @@ class SavedBlock:
 
 
 class MemoryBlock:
-    def __init__(self, shape: tuple[int, ...], dtype: DTypeLike, purpose: Purpose = RECOVERY) -> None:
+    def __init__(self, shape: tuple[int, ...], dtype: DTypeLike, purpose: Purpose) -> None:
         self.rows = empty_on_host(shape, dtype, purpose.advice)
 
     def write(self, first: int, rows: Array) -> None:

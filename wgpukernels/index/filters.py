@@ -24,8 +24,8 @@ class Eligible:
     """
 
     def __init__(self, rows: StoredRows, table: IdTable, allow: ArrayLike | None) -> None:
-        self._rows, self._ids = rows, table.ids
-        self.all_ids = None if rows.finer else rows.ids
+        self._rows, self._ids = replace(rows, ids=None) if rows.finer else rows, table.ids
+        self.all_ids = self._rows.ids
         self._mask = table.live if allow is None else _allowed_mask(table, allow)
         self.total = table.total if allow is None else int(np.count_nonzero(self._mask))
         self.everything = self.total == table.count
@@ -37,9 +37,7 @@ class Eligible:
 
     @cached_property
     def rows(self) -> StoredRows:
-        if self.everything:
-            return replace(self._rows, ids=None) if self._rows.finer else self._rows
-        return self._rows.only(self._mask, None if self._rows.finer else self._ids)
+        return self._rows if self.everything else self._rows.only(self._mask, self._ids)
 
     def numbers_and_ids(self) -> tuple[Array, Array]:
         return np.flatnonzero(self._mask), self._ids[self._mask]

@@ -9,7 +9,6 @@ from ..inputs.ids import id_array
 from ..inputs.rows import Rows, WideRows
 from ..inputs.scalars import positive_int
 from ..metrics.resolution import for_operands, index_metric
-from ..metrics.spec import MetricSpec
 from ..neighbors.nearest import nearest
 from ..neighbors.results import Neighbors
 from ..runtime.device import current_device
@@ -25,7 +24,7 @@ from .files import Saved, Snapshot, State
 from .filters import Eligible
 from .ids import IdTable
 from .recorded_search import RecordedSearch
-from .saved_rows import loaded, rows_state, saved_codecs
+from .saved_rows import loaded, rows_state, saved_storage
 from .searching import search_index
 from .shift import shift_of
 from .vectors import no_vectors
@@ -55,15 +54,14 @@ class FlatIndex(Index[_FlatContents]):
         storage: DTypeLike = "float32",
         refine: DTypeLike | None = None,
     ) -> None:
-        dim, spec = positive_int("dim", dim), index_metric(metric)
-        self._start(dim, spec, Codecs.named(spec, storage, refine))
-
-    def _start(self, dim: int, metric: MetricSpec, codecs: Codecs) -> None:
-        if dim > (device := current_device()).max_dim:
+        device, dim = current_device(), positive_int("dim", dim)
+        if dim > device.max_dim:
             raise ValueError(f"dim is {dim:,}, and the limit is {device.max_dim:,}")
+        spec = index_metric(metric)
+        codecs = Codecs.named(spec, storage, refine)
         stride = codecs.stored.encoding.row_words(dim)
-        rows = no_vectors(device, dim, stride, codecs, by_direction=metric.by_direction)
-        super().__init__(stored_metric(metric, rows), _FlatContents(rows, IdTable(), None))
+        rows = no_vectors(device, dim, stride, codecs, by_direction=spec.by_direction)
+        super().__init__(stored_metric(spec, rows), _FlatContents(rows, IdTable(), None))
 
     @property
     def nbytes(self) -> int:
@@ -134,11 +132,8 @@ class FlatIndex(Index[_FlatContents]):
 
     def __setstate__(self, state: Snapshot) -> None:
         saved = Saved(state)
-        dim, metric = (
-            positive_int("dim", saved.setting("dim", int)),
-            index_metric(saved.setting("metric", str)),
-        )
-        self._start(dim, metric, saved_codecs(saved, metric))
+        dim = saved.setting("dim", int)
+        FlatIndex.__init__(self, dim, saved.setting("metric", str), **saved_storage(saved))
         empty = self._contents.rows.codec.empty(dim)
         vectors = saved.array("vectors", empty.dtype, (None, empty.shape[1]))
         ids = id_array("ids", saved.array("ids", np.int64, (len(vectors),)))

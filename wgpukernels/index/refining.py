@@ -13,7 +13,7 @@ from ..metrics.spec import MetricSpec
 from ..neighbors.exact import NotFiniteError
 from ..neighbors.nearest import SIZE_ADVICE, nearest
 from ..neighbors.results import Neighbors
-from ..runtime.array import DeviceArray
+from ..runtime.array import DeviceArray, copy_on_device
 from ..runtime.buffers import Span
 from ..runtime.host import Array, empty_on_host
 from ..runtime.launcher import Batch
@@ -73,18 +73,14 @@ class Refinement:
         while len(chosen) and width < total and width <= self._scorer.most_candidates:
             chosen = self._round(chosen, width, progress)
             width = min(_WIDENING * width, _MOST_WIDENED) if width < _MOST_WIDENED else total
-            progress = (
-                None if progress else progress
-            )  # few are left, so they get a bar only if they take long
+            # Few are left, so they get a bar only if they take long.
+            progress = None if progress else progress
         if len(chosen):
             self._distances[chosen], self._ids[chosen] = self._scanned(chosen, progress)
         found = [each.reshape(*given.shape[:-1], k) for each in (self._distances, self._ids)]
-        if not isinstance(given, DeviceArray):
-            return Neighbors(*found)
-        device = self._batch.device
-        return Neighbors(
-            *(DeviceArray(Storage.of(device, each), 0, each.shape, each.dtype.type) for each in found)
-        )
+        if isinstance(given, DeviceArray):
+            return Neighbors(*(copy_on_device(self._batch.device, each) for each in found))
+        return Neighbors(*found)
 
     def _queries(self, chosen: Array) -> AnyArray:
         return self._request.given if len(chosen) == self._count else self._request.given[chosen]
@@ -115,9 +111,8 @@ class Refinement:
                     places = slice(band.start, band.stop)
                     consume = partial(self._take, some[places], estimates[places], at_risk)
                     gathering.append((self._scorer.start(queries, band, numbers[places]), consume))
-                    score(
-                        keep=1
-                    )  # the host gathers that one's rows while the device finds the next candidates
+                    # The host gathers that one's rows while the device finds the next candidates.
+                    score(keep=1)
                 advance(len(group))
             score(keep=0)
             downloads.finish()

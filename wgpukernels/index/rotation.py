@@ -11,7 +11,6 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from ..inputs.arrays import refuse_non_finite
 from ..inputs.chunk import ROTATED, Chunk
 from ..inputs.row_checks import MAX_MAGNITUDE, refuse_first
 from ..inputs.rows import Partition, Rows
@@ -116,7 +115,7 @@ class RotatedRows(Rows):
         return self._rotation.apply(batch, super().chunk_in(batch, span, rows))[0]
 
     def refuse_bad_values(self) -> None:
-        refuse_non_finite(self.name, self.array)
+        super().refuse_bad_values()
         if not self._rotation.by_direction:
             rule = f"below {MAX_MAGNITUDE:.0e} in magnitude, or its products could overflow float32"
             refuse_first(

@@ -15,6 +15,7 @@ from ..runtime.limits import ceil_div, split
 from ..runtime.shaders import kernel
 from ..runtime.transfer import download
 from ..tiles.packing import prepare
+from .files import Pieces
 from .host_rows import lost_for_good
 from .stored import StoredRows
 
@@ -42,20 +43,17 @@ def write_rows(
     )
 
 
-def encoded_rows(stored: StoredRows, rows: Array) -> Array:
+def encoded_rows(stored: StoredRows, rows: Array) -> Pieces:
     """Give the rows with these ascending numbers as a file holds them."""
     empty = stored.codec.empty(stored.dim)
-    vectors = np.empty((len(rows), empty.shape[1]), empty.dtype)
-    for places, encoded in encoded_pieces(stored, rows):
-        vectors[places] = encoded
-    return vectors
+    return Pieces((len(rows), empty.shape[1]), empty.dtype, _runs(stored, rows))
 
 
 def decoded_rows(stored: StoredRows, rows: Array) -> Array:
     """Give the rows with these ascending numbers as they were added, as nearly as the index can tell."""
     finest = stored.finest()
     vectors = empty_on_host((len(rows), stored.dim), finest.codec.dtype, "get fewer rows at a time")
-    for places, encoded in encoded_pieces(finest, rows):
+    for places, encoded in _runs(finest, rows):
         decoded = finest.codec.decode(encoded, stored.dim)
         vectors[places] = finest.rotation.undone(decoded) if finest.rotation else decoded
     return vectors
@@ -67,7 +65,7 @@ def reaches(stored: StoredRows, magnitude: float) -> bool:
     return any(float(np.abs(decoded_rows(stored, np.asarray(part))).max()) >= magnitude for part in parts)
 
 
-def encoded_pieces(stored: StoredRows, rows: Array) -> Iterator[tuple[slice, Array]]:
+def _runs(stored: StoredRows, rows: Array) -> Iterator[tuple[slice, Array]]:
     """Read encoded rows from the host's copy, or from the device if there is none."""
     check_process()  # a forked child has the host's copy, but not the threads that read it
     if stored.host:

@@ -7,12 +7,10 @@ import numpy as np
 
 from ..inputs.float32_conversion import Shift, row_blocks
 from ..inputs.rows import Rows
-from ..metrics.spec import MetricSpec
 from ..runtime.host import Array
 from .blocks import SavedArray
-from .codecs import Codecs
 from .files import Pieces, Saved, State
-from .row_access import encoded_pieces
+from .row_access import encoded_rows
 from .shift import origin_of
 from .stored import StoredRows
 from .vectors import appended
@@ -26,12 +24,12 @@ def rows_state(stored: StoredRows, rows: Array, shift: Shift | None) -> State:
     """Give the settings and arrays of the rows with these ascending numbers."""
     codec, finer = stored.codecs
     arrays: dict[str, Array | Pieces] = {
-        "vectors": _pieces(stored, rows),
+        "vectors": encoded_rows(stored, rows),
         "shift": origin_of(shift, stored.dim),
     }
     settings: dict[str, object] = {"storage": codec.name}
     if finer:
-        settings["refine"], arrays["finer"] = finer.name, _pieces(stored.finest(), rows)
+        settings["refine"], arrays["finer"] = finer.name, encoded_rows(stored.finest(), rows)
     if stored.rotation:
         arrays["axis"] = stored.rotation.axis
     if finer or codec.encoding.is_verbatim:
@@ -39,14 +37,10 @@ def rows_state(stored: StoredRows, rows: Array, shift: Shift | None) -> State:
     return State(settings, arrays)
 
 
-def _pieces(stored: StoredRows, rows: Array) -> Pieces:
-    empty = stored.codec.empty(stored.dim)
-    return Pieces((len(rows), empty.shape[1]), empty.dtype, encoded_pieces(stored, rows))
-
-
-def saved_codecs(saved: Saved, metric: MetricSpec) -> Codecs:
-    refine = saved.setting("refine", str) if saved.has("refine") else None
-    return Codecs.named(metric, saved.setting("storage", str), refine)
+def saved_storage(saved: Saved) -> dict[str, str]:
+    """Give the arguments `storage` and any `refine`."""
+    names = ("storage", "refine") if saved.has("refine") else ("storage",)
+    return {name: saved.setting(name, str) for name in names}
 
 
 def loaded(

@@ -50,10 +50,10 @@ class StoredRows:
         """Give the rows with any finer copy in their place, for reading on the host."""
         return replace(self, codec=self.finer.codec, host=self.finer, rotation=None) if self.finer else self
 
-    def only(self, mask: Array, ids: Array | None) -> "StoredRows":
-        """Keep the records that `mask` marks, under these ids or their numbers. The others cost nothing."""
+    def only(self, mask: Array, ids: Array) -> "StoredRows":
+        """Keep the records that `mask` marks, by their numbers if it has no ids. Others cost nothing."""
         picks = np.flatnonzero(mask)
-        named = Storage.of(self.storage.device, picks if ids is None else ids[picks])
+        named = Storage.of(self.storage.device, ids[picks] if self.ids else picks)
         return replace(self, count=len(picks), picks=picks, ids=named)
 
     @property

@@ -131,7 +131,7 @@ def _copying(
             np.arange(part.start, part.stop) if source.picks is None else source.picks[part.start : part.stop]
         )
         origin = source.finest() if copy.purpose is REFINING else source
-        return copy.filling(first, lambda some: encoded_rows(origin, rows[some]), len(part))
+        return copy.filling(first, lambda some: encoded_rows(origin, rows[some]).whole(), len(part))
     if copy and isinstance(source, Rows) and _host_has(source, copy):
 
         def read(some: slice) -> Array:

@@ -17,7 +17,7 @@ from .places import Place
 
 AnyArray = Array | DeviceArray
 
-_CHECKED_VALUES = 1 << 22
+CHECKED_VALUES = 1 << 22
 _NUMPY_REALS = (np.floating, np.integer, np.bool_)
 # These have `__float__`, or a subclass that does.
 _NOT_REALS = (complex, np.complexfloating, str, np.flexible, np.datetime64, np.timedelta64)
@@ -145,7 +145,7 @@ def refuse_non_finite(name: str, array: AnyArray) -> None:
     if array.dtype.kind != "f":
         return
     matrix = array if array.ndim == 2 else np.asarray(array)[None]
-    for part in split(range(len(matrix)), _CHECKED_VALUES // max(matrix.shape[1], 1)):
+    for part in split(range(len(matrix)), CHECKED_VALUES // max(matrix.shape[1], 1)):
         finite = np.isfinite(np.asarray(matrix[part.start : part.stop])).all(axis=1)
         if not finite.all():
             raise ValueError(f"row {part[finite.argmin()]} of {name} holds NaN or inf")

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..runtime.host import Array
 from ..runtime.limits import split
-from .arrays import AnyArray, flat_values
+from .arrays import CHECKED_VALUES, AnyArray, flat_values
 from .float32_conversion import is_wide, row_blocks
 from .rows import Rows
 
@@ -16,7 +16,6 @@ MAX_MAGNITUDE = 2.0**53
 # If nothing reaches this, squared differences underflow and every Euclidean distance looks like zero.
 MIN_PEAK = 2.0**-38
 
-_CHECKED_VALUES = 1 << 22
 # A unit query's products with such a row, and the row's inverse norm, stay clear of float32's ends.
 _DIRECTION_RANGE = 2.0**100
 _FLOAT32 = np.finfo(np.float32)
@@ -32,7 +31,7 @@ class ValueRange(NamedTuple):
 
 def refuse_first(name: str, array: AnyArray, is_bad: Callable[[Array], Array], rule: str) -> None:
     """Name the first value that breaks a rule."""
-    for part in split(range(array.size), _CHECKED_VALUES):
+    for part in split(range(array.size), CHECKED_VALUES):
         values = flat_values(array, slice(part.start, part.stop))
         if (bad := np.flatnonzero(is_bad(values))).size:
             place = ", ".join(map(str, np.unravel_index(part[bad[0]], array.shape)))

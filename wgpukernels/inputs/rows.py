@@ -14,13 +14,12 @@ from ..runtime.launcher import Batch
 from ..runtime.limits import Limits, ceil_div, split
 from ..runtime.storage import Storage
 from ..runtime.transfer import upload
-from .arrays import AnyArray, narrow, refuse_non_finite
+from .arrays import CHECKED_VALUES, AnyArray, narrow, refuse_non_finite
 from .chunk import FLOAT32, FLOAT64, Chunk, Encoding
 
 # Rewrites some rows of a host array before they are narrowed to float32. Several threads may call it at once.
 Transform = Callable[[Array], Array]
 
-_CHECKED_VALUES = 1 << 22
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -160,7 +159,7 @@ class WideRows(Rows):
             return values.astype(np.float64, copy=False)
 
     def refuse_out_of_range(self) -> None:
-        for part in split(range(self.count), _CHECKED_VALUES // max(self.dim, 1)):
+        for part in split(range(self.count), CHECKED_VALUES // max(self.dim, 1)):
             check_range(self.name, self._transformed(slice(part.start, part.stop)))
 
 

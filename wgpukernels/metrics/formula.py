@@ -82,9 +82,8 @@ class Formula(NamedTuple):
     finds_peak: bool = False  # a first sweep finds the pair's largest difference, `peak`
     whole_power: int = 0  # of `scaled_power`; with 0 it is the constant `p`
     weighted: bool = False  # its terms can name the feature's weight, `w`
-    conclude: str = (
-        "{}"  # a last step that never falls as {}, which is `finish`, rises; a prefilter defers it
-    )
+    # A last step that never falls as {}, which is `finish`, rises. A prefilter defers it.
+    conclude: str = "{}"
     search_finish: str = "{}"  # replaces `finish` in searches, which cannot rank NaN; {} stands for `finish`
     rescue: "Formula | None" = None  # redoes the pairs whose sums left float32's range
     needed_when: str = ""  # in a rescue, the test of the last attempt's `distance` and both rows' `stats`

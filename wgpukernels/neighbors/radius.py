@@ -9,11 +9,10 @@ from ..inputs.arrays import AnyArray, refuse_non_finite
 from ..inputs.chunk import Chunk
 from ..inputs.rows import Rows
 from ..metrics.spec import MetricSpec
-from ..runtime.array import DeviceArray
+from ..runtime.array import copy_on_device
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
 from ..runtime.limits import Limits
-from ..runtime.storage import Storage
 from ..runtime.transfer import download
 from ..selection.keys import key_of
 from ..selection.lists import Lists, Wanted, rank_turns, select_in_turns
@@ -63,9 +62,7 @@ def within(
                 advance((1 - len(rank_turns(limits, k))) * len(rows) * vectors.count)
     assert total <= room, "a count fell short of its hits"
     np.cumsum(offsets, out=offsets)
-    starts = (
-        DeviceArray(Storage.of(batch.device, offsets), 0, offsets.shape, np.int64) if resident else offsets
-    )
+    starts = copy_on_device(batch.device, offsets) if resident else offsets
     return starts, results.values[:total], results.ids[:total]
 
 

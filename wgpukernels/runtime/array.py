@@ -221,6 +221,11 @@ def overwriting(out: object) -> Iterator[None]:
         raise
 
 
+def copy_on_device(device: Device, array: Array) -> DeviceArray:
+    """Upload a float32 or int64 result that the host has put together."""
+    return DeviceArray(Storage.of(device, array), 0, array.shape, array.dtype)
+
+
 def empty_on_device(
     device: Device, shape: tuple[int, ...], dtype: DTypeLike, advice: str, *, uploaded: bool = False
 ) -> DeviceArray:
