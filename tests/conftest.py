@@ -11,8 +11,9 @@ import pytest
 
 from tests.support import has_timestamps
 from wgpukernels.hnsw import search
+from wgpukernels.index.finding import Finder
 from wgpukernels.runtime import device as device_module
-from wgpukernels.runtime import shaders
+from wgpukernels.runtime import pipelines, shaders
 from wgpukernels.runtime.adapters import find_adapters
 from wgpukernels.runtime.device import Device, current_device
 from wgpukernels.runtime.launcher import Batch
@@ -46,6 +47,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     # A file that does not exist, so that no test depends on whether this machine has been tuned.
     os.environ["WGPUKERNELS_TUNING"] = str(Path(__file__).with_name("no such tuning.json"))
+    pipelines.TRUSTS_KERNELS = False
     folder = config.getoption("--save-shaders")
     if folder is None:
         return
@@ -137,5 +139,21 @@ def launches(monkeypatch):
 @pytest.fixture
 def walk_only(monkeypatch):
     """Fails a test whose HNSW search falls back on exact search."""
-    for name in ("nearest", "ExactSearch"):
-        monkeypatch.setattr(search, name, lambda *_, **__: pytest.fail("exact search answered"))
+
+    def guarded(exact):
+        def call(finder, *arguments, **options):
+            if isinstance(finder, search.GraphFinder):
+                pytest.fail("exact search answered")
+            return exact(finder, *arguments, **options)
+
+        return call
+
+    for name in ("find", "start"):
+        monkeypatch.setattr(Finder, name, guarded(getattr(Finder, name)))
+    monkeypatch.setattr(search, "ExactSearch", lambda *_: pytest.fail("exact search answered"))
+
+
+@pytest.fixture
+def int8_copy(tune):
+    """Gives a flat index of any size its int8 copy, on any adapter."""
+    tune(int8_prefilter=True, int8_copy_values=0, int8_dim=0)

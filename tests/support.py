@@ -256,3 +256,24 @@ def unix_times():
     """5,000 times, and queries near 20 of them with one more at 0."""
     x = 1.7e9 + np.sort(np.random.default_rng(0).uniform(0, 5000, (5000, 1)), 0)
     return x, np.vstack([x[100:2100:100] + 0.01, [0]])
+
+
+def assert_same_hits(found, expected):
+    for got, wanted in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(got, wanted, strict=isinstance(got, np.ndarray))
+
+
+def assert_within(hits, queries, x, radius, metric="euclidean", ids=None):
+    """Check a radius search. A pair within rounding of the radius may go either way."""
+    offsets, distances, found = map(np.asarray, hits)
+    expected, ids = (
+        search_distances(queries, x, metric),
+        np.arange(len(x)) if ids is None else np.asarray(ids),
+    )
+    slack = 1e-5 * max(abs(radius), 1)
+    assert len(offsets) == len(queries) + 1 and offsets[-1] == len(distances) == len(found)
+    for row, start, stop in zip(expected, offsets, offsets[1:], strict=False):
+        by_id, some = dict(zip(ids.tolist(), row, strict=True)), found[start:stop].tolist()
+        assert set(ids[row < radius - slack]) <= set(some) <= set(ids[row <= radius + slack])
+        assert len(set(some)) == len(some) and (np.diff(distances[start:stop]) >= 0).all()
+        np.testing.assert_allclose(distances[start:stop], [by_id[each] for each in some], 1e-5, slack)

@@ -7,6 +7,7 @@ from .distance.scoring import cosine_similarity, dot_product, euclidean_distance
 from .distance.squareform import squareform
 from .factorization.nmf import nmf
 from .hnsw.index import HNSWIndex, hnsw_build, hnsw_search
+from .index.filters import Filter
 from .index.flat import FlatIndex
 from .inputs.arrays import to_device
 from .loading import load_index
@@ -34,6 +35,7 @@ from .version import __version__ as __version__
 __all__ = [
     "DeviceArray",
     "DeviceError",
+    "Filter",
     "FlatIndex",
     "HNSWIndex",
     "LayoutKey",

@@ -24,6 +24,7 @@ _CLASSES: dict[str, type[FlatIndex | HNSWIndex]] = {each._KIND: each for each in
 def load_index(path: Path | Any, metric: str | None = None, *, mmap: bool = False) -> FlatIndex | HNSWIndex:
     """Open a file that `index.save`, Faiss or hnswlib wrote, or copy an index of those libraries.
 
+    A file is a path, or a binary file object that is read to its end.
     An hnswlib file does not record its metric, so it needs `metric`. Any other source must agree with it.
     With `mmap`, a file of ours serves as the index's copies on the host, and must not be changed in place.
     """
@@ -36,7 +37,10 @@ def load_index(path: Path | Any, metric: str | None = None, *, mmap: bool = Fals
             return _imported(read_hnswlib(source), wanted)
         if is_path(source):
             return _restored(source, wanted, mmap=mmap)
-    raise TypeError(f"path must be a path, a faiss.Index or an hnswlib.Index, got {type(path).__name__}")
+    raise TypeError(
+        "path must be a path, a binary file object, a faiss.Index or an hnswlib.Index, "
+        f"got {type(path).__name__}"
+    )
 
 
 def _head(path: Path) -> bytes:

@@ -35,6 +35,7 @@ def untimed(monkeypatch):
     """Timings add submissions at moments that vary, and these tests count them."""
     monkeypatch.setattr(Pace, "wants_timing", lambda *_, **__: False)
     monkeypatch.setattr("wgpukernels.runtime.launcher.SUBMISSION_SECONDS", math.inf)
+    monkeypatch.setattr("wgpukernels.runtime.queue.Queue.serves_others", False)
     monkeypatch.setattr("wgpukernels.runtime.queue._MOST_QUEUED_SECONDS", math.inf)
     wk.synchronize()
 

@@ -53,7 +53,7 @@ def test_compact_frees_memory_and_mends_the_graph(walk_only):
     index.add(x[0] + 1)
     roomy, before = index.nbytes, pickle.loads(pickle.dumps(index))
     index.compact()
-    assert index.nbytes < 0.8 * roomy
+    assert index.nbytes < 0.9 * roomy  # the room to grow is an eighth
     assert_same_index(index, before)
     np.testing.assert_array_equal(index.search(x[:20], 5), before.search(x[:20], 5))
 

@@ -37,6 +37,7 @@ class Clock:
 
         monkeypatch.setattr(Queue, "_submit", logged)
         monkeypatch.setattr(Queue, "time", timed)
+        monkeypatch.setattr(Queue, "serves_others", False)  # whatever an earlier test's threads did
 
     def seconds(self, work):
         return sum(each.size * each.unit_terms for each in work) / self.rate
@@ -109,7 +110,7 @@ def cut_at_random(monkeypatch):
         rng = random.Random(0)
         monkeypatch.setattr(commands, "MAX_GRID_SIDE", 3)
         monkeypatch.setattr("wgpukernels.runtime.launcher.SUBMISSION_SECONDS", 0)
-        monkeypatch.setattr(Pace, "units_within", lambda _, left, __: rng.randint(left // 2 + 1, left))
+        monkeypatch.setattr(Pace, "units_within", lambda _, left, *__: rng.randint(left // 2 + 1, left))
         monkeypatch.setattr(Pace, "wants_timing", lambda *_, **__: rng.random() < 0.1)
         monkeypatch.setattr(Pace, "learn", lambda *_: None)
 

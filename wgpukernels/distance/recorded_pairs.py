@@ -63,8 +63,9 @@ def is_small(device: Device, operands: list[Rows], out: Array) -> bool:
 
 def run_small(device: Device, metric: MetricSpec, layout: Layout, operands: list[Rows], out: Array) -> None:
     shapes = [(rows.count, rows.dim, rows.encoding) for rows in operands]
-    _calls.run(
+    recorded, give_back = _calls.borrow(
         (device, device.epoch, device.tuning, metric.formula, *metric.constants.values(), layout, *shapes),
         lambda: _Recorded(device, metric, layout, operands),
-        lambda recorded: recorded.run(operands, out),
     )
+    recorded.run(operands, out)
+    give_back()

@@ -1,5 +1,6 @@
 """Sizing the kernels that keep a beam, and starting `wgsl/hnsw/walk.wgsl`."""
 
+import math
 from typing import NamedTuple
 
 from ..inputs.chunk import Chunk
@@ -7,11 +8,13 @@ from ..runtime.buffers import Buffer
 from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import LOOP_BUDGET, ceil_div
 from ..runtime.shaders import Kernel, kernel
+from ..selection.keys import NONE
 from ..tiles.packing import Packed, pack
 from .resident import ResidentGraph
 
 # With its other tables, this many 8-byte entries fill WebGPU's 16 KiB of workgroup memory.
 MAX_BEAM = 1024
+PREFETCH = 1
 _WORKGROUP_WORDS = 4096 - 32  # less a few counters
 _ENTRIES_PER_THREAD = 4
 _HEADER_ENTRIES = 4
@@ -30,22 +33,25 @@ class BeamShape(NamedTuple):
     unrolled: bool
 
 
-def _power_of_two(least: int) -> int:
+def power_of_two(least: int) -> int:
     return 1 << (least - 1).bit_length()
 
 
-def beam_shape(graph: ResidentGraph, beam: int) -> BeamShape:
+def beam_shape(graph: ResidentGraph, beam: int, *, wide: bool = False) -> BeamShape:
+    """A `wide` shape measures all of a step's nodes at once. The team is the same, and so are the results."""
     tuning = graph.device.tuning
-    fan = max(_power_of_two(max(graph.links.base_width, graph.links.upper_width)), 32)
-    capacity = max(_power_of_two(beam), 64)
+    fan = max(power_of_two(max(graph.links.base_width, graph.links.upper_width)), 32)
+    capacity = max(power_of_two(beam), tuning.wide_walk_threads if wide else 64)
     team = tuning.walk_team if graph.records.quads > 32 and fan <= 64 else 4
     threads = max(fan, capacity // _ENTRIES_PER_THREAD, tuning.walk_threads)
+    threads = max(threads, min(fan * team, tuning.wide_walk_threads)) if wide else threads
     spare_words = _WORKGROUP_WORDS - 2 * capacity - fan * (team + 3)
-    short = graph.records.loads <= 32 and capacity <= 256
+    short = graph.records.loads <= 32 and capacity <= 256 and not wide
     most_visited = tuning.walk_visited_short if short else tuning.walk_visited_long
-    visited = min(most_visited, _power_of_two(spare_words) // 2)
+    visited = min(most_visited, power_of_two(spare_words) // 2)
     # A wide load is twice as long, and a slow compiler also takes long to split it.
-    unroll = tuning.walk_unroll // (2 if graph.records.encoding.is_wide and not tuning.unrolled else 1)
+    unroll = tuning.wide_walk_unroll if wide else tuning.walk_unroll
+    unroll //= 2 if graph.records.encoding.is_wide and not tuning.unrolled else 1
     return BeamShape(threads, fan, team, unroll, capacity, visited, tuning.unrolled)
 
 
@@ -81,11 +87,12 @@ def steps_within_loop_budget(graph: ResidentGraph, shape: BeamShape) -> int:
 
 
 class Walk:
-    """Walks with one width of beam."""
+    """Walks with one width of beam. A search says how many run `at_once`."""
 
-    def __init__(self, graph: ResidentGraph, beam: int) -> None:
+    def __init__(self, graph: ResidentGraph, beam: int, at_once: float = math.inf) -> None:
         self._beam = beam
-        self._shape = beam_shape(graph, beam)
+        self._is_wide = at_once <= graph.device.tuning.wide_walks
+        self._shape = beam_shape(graph, beam, wide=self._is_wide)
         self.step_terms = self._shape.fan * max(query_words(graph), 64) * VALUE_TERMS
         self._block_steps = graph.device.limits.block_terms // self.step_terms
         self._most_steps = steps_within_loop_budget(graph, self._shape)
@@ -107,11 +114,12 @@ class Walk:
         *,
         resume: bool,
         is_first: bool,
+        requests: int = NONE,
     ) -> None:
-        """After the first launch, most walks have ended."""
+        """After the first launch, most walks have ended. For `requests`, see wgsl/hnsw/lib/requests.wgsl."""
         links = graph.links
         batch.launch(
-            beam_kernel("hnsw/walk", graph, self._shape),
+            beam_kernel("hnsw/walk", graph, self._shape, prefetches=self._is_wide and PREFETCH),
             {**graph.record_buffers, **links.buffers, "queries": queries, "states": states},
             groups=len(walks),
             group_terms=min(steps, self.usual_steps) * self.step_terms,
@@ -120,6 +128,7 @@ class Walk:
                 "first": walks.start,
                 "dim": graph.rows.dim,
                 "beam": self._beam,
+                "requests": requests,
                 "steps": steps,
                 "resume": resume,
                 "last_level": _DUPLICATES_LEVEL if graph.has_duplicates else 0,

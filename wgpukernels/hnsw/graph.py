@@ -1,15 +1,15 @@
 """An HNSW graph on the host, and the checks that make it safe to walk."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ..index.codecs import CODECS, Codecs
-from ..inputs.float32_conversion import row_blocks
 from ..inputs.ids import check_distinct
 from ..inputs.row_checks import check_squarable, check_walkable
 from ..metrics.spec import Family, MetricSpec
-from ..runtime.host import Array
+from ..runtime.host import Array, in_blocks
 
 NO_LINK = 0xFFFFFFFF
 # Flags on the base links of a graph built here, shared with wgsl/hnsw/lib/links.wgsl.
@@ -36,10 +36,10 @@ class Layers(NamedTuple):
 
     def pinned(self) -> Array:
         """Tell which nodes were linked here: their lists start with a pin."""
-        return _is_pinned(self.base_links[:, 0])
+        return is_pinned(self.base_links[:, 0])
 
     def has_duplicates(self) -> bool:
-        return bool(_is_duplicate(self.base_links[:, -1]).any())
+        return bool(is_duplicate(self.base_links[:, -1]).any())
 
     def without_flags(self) -> "Layers":
         return self._replace(base_links=tidy_links(_unflagged(self.base_links)))
@@ -56,14 +56,9 @@ class Layers(NamedTuple):
             raise ValueError(f"a node has level {self.levels.max()}, and too few link lists for that")
         owners, layers = upper_rows(self.levels)
         for table, sources in ((self.base_links, np.arange(nodes)), (self.upper_links, owners)):
-            first = 0
-            for block in row_blocks(table):
-                links = _unflagged(block) if flagged and table is self.base_links else block
-                if (outside := np.argwhere((links >= nodes) & (links != NO_LINK))).size:
-                    row, slot = outside[0]
-                    source, target = sources[first + row], links[row, slot]
-                    raise ValueError(f"node {source} links to node {target}, of only {nodes}")
-                first += len(block)
+            in_blocks(
+                partial(_check_targets, table, sources, nodes, flagged and table is self.base_links), table
+            )
         rows, slots = np.nonzero(self.upper_links != NO_LINK)
         targets = self.upper_links[rows, slots]
         if (too_low := self.levels[targets] < layers[rows]).any():
@@ -89,8 +84,13 @@ class Graph(NamedTuple):
         codec = self.codecs.stored
         if not self.vectors.size or codec.encoding.is_verbatim:
             return
-        blocks = (codec.decode(block, self.dim) for block in row_blocks(self.vectors))
-        peaks = np.concatenate([np.maximum(block.max(axis=1), -block.min(axis=1)) for block in blocks])
+        peaks = np.empty(len(self.vectors), codec.dtype)
+
+        def measure(rows: slice) -> None:
+            block = codec.decode(self.vectors[rows], self.dim)
+            peaks[rows] = np.maximum(block.max(axis=1), -block.min(axis=1))
+
+        in_blocks(measure, self.vectors)
         check_walkable(peaks, "row {}".format, by_direction=metric.by_direction)
         if imported and metric.family is Family.EUCLIDEAN:
             check_squarable(peaks, "row {}".format)
@@ -103,6 +103,13 @@ class Foreign(NamedTuple):
     metric: str | None
     ef_construction: int
     ef: int
+
+
+def _check_targets(table: Array, sources: Array, nodes: int, flagged: bool, rows: slice) -> None:
+    links = _unflagged(table[rows]) if flagged else table[rows]
+    if (outside := (links >= nodes) & (links != NO_LINK)).any():
+        row, slot = np.argwhere(outside)[0]
+        raise ValueError(f"node {sources[rows][row]} links to node {links[row, slot]}, of only {nodes}")
 
 
 def check_widths(base_width: int, upper_width: int) -> None:
@@ -128,27 +135,31 @@ def row_norms(vectors: Array) -> Array:
     return np.asarray(np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64)))
 
 
-def _is_pinned(links: Array) -> Array:
+def is_pinned(links: Array) -> Array:
     return np.asarray(links & (PINNED | DUPLICATE) == PINNED)
 
 
-def _is_duplicate(links: Array) -> Array:
+def is_duplicate(links: Array) -> Array:
     return np.asarray(links & (PINNED | DUPLICATE) == DUPLICATE)
 
 
 def _unflagged(links: Array) -> Array:
     """Clear the valid flags. A misplaced one stays, so that `check` sees a link out of range."""
-    flagged = _is_pinned(links)
-    flagged[:, -1:] |= _is_duplicate(links[:, -1:])
+    flagged = is_pinned(links)
+    flagged[:, -1:] |= is_duplicate(links[:, -1:])
     return np.where(flagged, links & NODE_BITS, links)
 
 
 def tidy_links(links: Array) -> Array:
     """Drop repeats, which a walk's merge cannot take, and close gaps, so that a list can be appended to."""
-    ordered = np.sort(_unflagged(links), axis=1)
-    repeats = (ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] != NO_LINK)
-    gaps = (links[:, :-1] == NO_LINK) & (links[:, 1:] != NO_LINK) & ~_is_duplicate(links[:, 1:])
-    ordered[:, 1:][repeats] = NO_LINK
+    ordered, is_empty = np.sort(links & NODE_BITS, axis=1), links == NO_LINK
+    repeats = (ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] != NODE_BITS)
+    gaps = is_empty[:, :-1] > is_empty[:, 1:]
+    gaps[:, -1:] &= ~is_duplicate(links[:, -1:])
+    if not (repeats.any() or gaps.any()):
+        return links
+    ordered[:, 1:][repeats] = NODE_BITS
+    ordered[ordered == NODE_BITS] = NO_LINK
     untidy, tidy = (repeats | gaps).any(axis=1), links.copy()
     tidy[untidy] = np.sort(ordered[untidy], axis=1)
     return tidy

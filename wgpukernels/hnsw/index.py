@@ -1,7 +1,7 @@
 """`HNSWIndex`, `hnsw_build` and `hnsw_search`."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -9,11 +9,10 @@ from ..index.base import Index
 from ..index.codecs import Codecs
 from ..index.contents import Contents
 from ..index.files import Path, Saved, Snapshot, State
-from ..index.filters import Eligible
-from ..index.searching import search_index
+from ..index.filters import Filters
+from ..index.finding import Finder
 from ..index.writing import write_whole
 from ..inputs.arrays import real_matrix
-from ..inputs.rows import Rows
 from ..inputs.scalars import positive_int, whole_number
 from ..metrics.resolution import index_dim, index_metric
 from ..metrics.spec import MetricSpec
@@ -21,12 +20,13 @@ from ..neighbors.results import Neighbors
 from ..runtime.array import device_for
 from ..runtime.device import current_device
 from .build.growth import Growth
+from .build.removal import without_removed
 from .graph import DEFAULT_EF, Foreign, check_widths
 from .interchange.faiss_format import make_faiss, read_faiss_graph
 from .interchange.hnswlib_format import read_hnswlib, write_hnswlib
 from .interchange.sources import chosen_metric, reading
 from .resident import ResidentGraph
-from .search import search
+from .search import GraphFinder
 from .snapshot import graph_state, saved_graph
 
 _INT_MAX = 2**31 - 1  # Faiss's settings are C ints
@@ -105,7 +105,7 @@ class HNSWIndex(Index[ResidentGraph]):
         """
         return make_faiss(self._export())
 
-    def save_hnswlib(self, path: Path) -> None:
+    def save_hnswlib(self, path: Path | BinaryIO) -> None:
         """Write a file for `hnswlib.Index(space, dim).load_index`. A failure leaves an older file whole."""
         write_whole(path, lambda file: write_hnswlib(self._export(), file))
 
@@ -113,11 +113,9 @@ class HNSWIndex(Index[ResidentGraph]):
         if self._metric.indexes_bits:
             raise ValueError(f"metric {self.metric!r} has no counterpart in a graph of floats; use `save`")
         with self._changing:  # a small `add` changes the links in place
-            graph = self._contents.exported() if self._contents.live.everything else None
-            old = self._contents if graph else self._on_device()
-        if graph is None:
-            growth = Growth(old.emptied(), self._compacted(old, None), self.ef_construction, self.seed)
-            graph = growth.run(None).exported()
+            table = self._contents.table
+            whole = self._contents if table.total == table.count else self._reclaimed(self._on_device(), None)
+            graph = whole.exported()
         return Foreign(graph, self.metric, min(self.ef_construction, _INT_MAX), min(self.ef, _INT_MAX))
 
     @property
@@ -157,14 +155,19 @@ class HNSWIndex(Index[ResidentGraph]):
     def _check_capacity(self, rows: int) -> None:
         self._contents.check_capacity(rows)
 
-    def _publish(self, new: Contents, start: ResidentGraph | None, progress: bool | None) -> None:
-        before = self._contents
-        growth = Growth(start or before.emptied(), new, self.ef_construction, self.seed)
+    def _finder(self, contents: ResidentGraph, earlier: Finder | None) -> Finder:
+        return GraphFinder(contents)
+
+    def _publish(self, new: Contents, start: ResidentGraph, progress: bool | None) -> None:
+        before, growth = self._contents, Growth(start, new, self.ef_construction, self.seed)
         try:
             self._contents = growth.run(progress)
         except BaseException:
-            self._contents = growth.abandoned() if start else before
+            self._contents = growth.abandoned() if start is before else before
             raise
+
+    def _reclaimed(self, old: ResidentGraph, progress: bool | None) -> ResidentGraph:
+        return without_removed(old, self._compacted(old, progress), self.ef_construction, self.seed, progress)
 
     def search(
         self,
@@ -172,25 +175,19 @@ class HNSWIndex(Index[ResidentGraph]):
         k: int,
         *,
         ef: int | None = None,
-        allow: ArrayLike | None = None,
+        allow: Filters = None,
+        exclude: Filters = None,
         oversample: float | None = None,
         progress: bool | None = None,
     ) -> Neighbors:
         """Find the `k` nearest rows to one query (dim,) or to many (n, dim).
 
-        The beam is `max(ef, k)` wide; past 1,024 the search is exact.
-        `allow` limits the hits to an array of ids. An index with `refine` scores `oversample * k` candidates
-        again, and its beam holds them all.
+        The beam is `max(ef, k)` wide; past 1,024 the search is exact. `allow` and `exclude` are each ids, a
+        `Filter`, or a list with one of those for each query. An index with `refine` scores `oversample * k`
+        candidates again, and its beam holds them all.
         """
-        graph = self._on_device()
-        beam = self.ef if ef is None else positive_int("ef", ef)
-
-        def find(
-            queries: Rows, k: int, eligible: Eligible, resident: bool, progress: bool | None
-        ) -> Neighbors:
-            return search(graph, eligible, queries, k, max(beam, k), resident=resident, progress=progress)
-
-        return search_index(self._metric, graph, find, q, k, allow, oversample, progress)
+        beam = self._ef if ef is None else positive_int("ef", ef)
+        return self._working_searcher().search(q, k, beam, allow, exclude, oversample, progress)
 
     def _state(self) -> State:
         with self._changing:  # a small `add` changes the links in place
@@ -235,7 +232,8 @@ def hnsw_search(
     k: int,
     *,
     ef: int | None = None,
-    allow: ArrayLike | None = None,
+    allow: Filters = None,
+    exclude: Filters = None,
     oversample: float | None = None,
     progress: bool | None = None,
 ) -> Neighbors:
@@ -245,4 +243,4 @@ def hnsw_search(
             f"index must be an HNSWIndex, got {type(index).__name__}; "
             "convert it with HNSWIndex.from_faiss or HNSWIndex.from_hnswlib"
         )
-    return index.search(q, k, ef=ef, allow=allow, oversample=oversample, progress=progress)
+    return index.search(q, k, ef=ef, allow=allow, exclude=exclude, oversample=oversample, progress=progress)

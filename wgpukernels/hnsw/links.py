@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..index.vectors import USED_PER_SPARE
 from ..runtime.bindings import named_pages
 from ..runtime.buffers import Span
 from ..runtime.device import Device
@@ -33,7 +34,7 @@ class LinkLayout(NamedTuple):
     upper_width: int
 
 
-def _stored(lists: Array, rows: slice) -> Array:
+def _tidied(lists: Array, rows: slice) -> Array:
     """Tidy a few at a time: each thread's allocator keeps the memory of its largest temporary arrays."""
     stored = lists[rows].copy()
     for part in split(range(len(stored)), _TIDIED_LINKS // lists.shape[1]):
@@ -67,13 +68,13 @@ class Links:
         return cls(*_tables(device, 0, base_width, 0), base_width, upper_width)
 
     @classmethod
-    def of(cls, device: Device, layers: Layers) -> "Links":
-        batch = Batch(device)
+    def of(cls, device: Device, layers: Layers, *, tidy: bool = True) -> "Links":
+        batch, stored = Batch(device), _tidied if tidy else lambda lists, rows: ~lists[rows]
         links = cls.empty(device, *layers.widths).extended(layers.levels, in_place=False)
-        links.base.fill(partial(_stored, layers.base_links), links.nodes, links.base_width)
+        links.base.fill(partial(stored, layers.base_links), links.nodes, links.base_width)
         lists = layers.upper_links
         target = links._upper_span(range(len(lists)))
-        upload(batch, partial(_stored, lists), range(len(lists)), links.upper_width, target)
+        upload(batch, partial(stored, lists), range(len(lists)), links.upper_width, target)
         batch.finish()
         return replace(links, entry=layers.entry, top_level=int(layers.levels.max(initial=0)))
 
@@ -88,6 +89,18 @@ class Links:
     @property
     def nbytes(self) -> int:
         return self.base.nbytes + self.upper.nbytes
+
+    @property
+    def is_editable(self) -> bool:
+        """Only an imported graph may not be."""
+        return 2 <= self.upper_width <= self.base_width >= 4
+
+    def check_editable(self) -> None:
+        if not self.is_editable:
+            raise ValueError(
+                f"linking rows needs M of at least 2, with 4 or more base links and no fewer than M; "
+                f"this index has M={self.upper_width} and {self.base_width}"
+            )
 
     def _upper_span(self, lists: range) -> Span:
         offset = self.node_room + lists.start * self.upper_width
@@ -126,7 +139,9 @@ class Links:
                 f"the upper layers of {nodes:,} nodes need {needed:,} words, and a binding of "
                 f"{device.info.name} holds those of about {nodes * page_words // needed:,}"
             )
-        words = min(needed + spare * self._upper_words(self.nodes, self.upper_lists) // 2, page_words)
+        words = min(
+            needed + spare * self._upper_words(self.nodes, self.upper_lists) // USED_PER_SPARE, page_words
+        )
         room = min(nodes * words // max(needed, 1), round_up(nodes, self.layout.pages.rows))
         base, upper = _tables(device, room, self.base_width, words)
         copy = replace(self, base=base, upper=upper, node_room=room)

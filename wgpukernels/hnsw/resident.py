@@ -15,6 +15,7 @@ from ..index.lookup import Lookup
 from ..index.row_access import decoded_rows
 from ..index.saved_rows import loaded
 from ..index.shift import origin_of, restored, shift_of
+from ..index.stored import StoredRows
 from ..metrics.formula import Formula
 from ..metrics.formulas import in_bytes
 from ..metrics.spec import MetricSpec
@@ -29,6 +30,14 @@ from .records import RecordLayout, fingerprint, no_records
 
 # Beside the pages of records and base links, a kernel binds the upper lists and two more.
 _OTHER_BINDINGS = 3
+
+
+def known_vectors(rows: StoredRows, metric: MetricSpec, layers: Layers) -> Lookup:
+    """A duplicate is reached only through its original. Only pinned nodes are sure to be reached, so only
+    they can be originals.
+    """
+    pinned = np.flatnonzero(layers.pinned())
+    return Lookup().extended(fingerprint(rows, metric, range(rows.count))[pinned], pinned)[0]
 
 
 @dataclass(frozen=True)
@@ -60,23 +69,26 @@ class ResidentGraph(Contents):
         shift = shift_of(saved.array("shift", np.number, (dim,))) if saved else None
         next_id = saved.setting("next_id", int) if saved else 0
         rows = loaded(empty.rows, graph.vectors, graph.ids, saved)
-        # A duplicate is reached only through its original. Only pinned nodes are sure to be reached, so only
-        # they can be originals.
-        pinned = np.flatnonzero(layers.pinned())
-        fingerprints, _ = Lookup().extended(fingerprint(rows, empty.metric, range(nodes))[pinned], pinned)
+        fingerprints = known_vectors(rows, empty.metric, layers)
         table, has_duplicates = IdTable.of(graph.ids, graph.live, next_id), layers.has_duplicates()
         return cls(
             rows, table, shift, empty.metric, Links.of(device, layers), fingerprints, has_duplicates
         ).backed_up()
 
-    def backed_up(self) -> Self:
+    def backed_up(self, downloaded: Layers | None = None) -> Self:
         """Copy all the links to the host, if it keeps the rows."""
-        kept = HostLinks.of(self.device.limits, self.links.download()) if self.rows.host else None
+        kept = (
+            HostLinks.of(self.device.limits, downloaded or self.links.download()) if self.rows.host else None
+        )
         return replace(self, host_links=kept)
 
     @property
     def intact(self) -> bool:
         return super().intact and not self.links_stale
+
+    @property
+    def can_reclaim(self) -> bool:
+        return self.intact and self.links.is_editable
 
     def with_lookups_moved(self, move: Callable[[Array], Array]) -> Self:
         return replace(super().with_lookups_moved(move), fingerprints=self.fingerprints.moved(move))
@@ -123,7 +135,7 @@ class ResidentGraph(Contents):
         if nodes > capacity:
             raise ValueError(
                 f"the graph would have {nodes:,} nodes, and the bindings of {self.device.info.name} "
-                f"hold {capacity:,} of this size, with removed ones until `compact`"
+                f"hold {capacity:,} of this size, with removed ones that `compact` would free"
             )
 
     def exported(self) -> Graph:

@@ -1,40 +1,34 @@
 """Searching a resident graph, many queries a dispatch."""
 
 import math
-from enum import IntEnum
+from collections.abc import Iterable
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from ..index.filters import Eligible
+from ..index.eligible import Eligible
+from ..index.finding import Finder
+from ..index.requests import Request, Terms
 from ..inputs.chunk import Chunk
-from ..inputs.row_checks import MAX_MAGNITUDE
+from ..inputs.row_checks import MAX_MAGNITUDE, refuse_huge
 from ..inputs.rows import Rows
 from ..neighbors.exact import ExactSearch
-from ..neighbors.nearest import SIZE_ADVICE, nearest, receive_in_place
+from ..neighbors.nearest import SIZE_ADVICE, receive_in_place
 from ..neighbors.results import Neighbors
 from ..runtime.buffers import Buffer
+from ..runtime.combining import Download
 from ..runtime.host import Array
-from ..runtime.launcher import VALUE_TERMS, Batch
-from ..runtime.limits import ceil_div
+from ..runtime.launcher import Batch
 from ..runtime.progress import progress_bar
-from ..runtime.shaders import kernel
 from ..selection.lists import Wanted
 from ..selection.results import ResultBuffer, Results
 from ..tiles.packing import Packed
 from .beam import MAX_BEAM, Walk, pack_queries, query_words, state_words
+from .beam_results import Beam, Status, launch_results, plan_beam
 from .resident import ResidentGraph
-
-
-class _Status(IntEnum):
-    """As in `wgsl/hnsw/lib/state.wgsl`."""
-
-    DONE = 0
-    WALKING = 1
-    SHORT = 2
-    REFUSED_NOT_FINITE = 4
-    REFUSED_HUGE = 5
+from .shared_walks import SharedWalks
 
 
 class _Started(NamedTuple):
@@ -44,36 +38,53 @@ class _Started(NamedTuple):
     found: ResultBuffer
 
 
-def search(
-    graph: ResidentGraph,
-    eligible: Eligible,
-    queries: Rows,
-    k: int,
-    ef: int,
-    *,
-    resident: bool,
-    progress: bool | None,
-) -> Neighbors:
-    """Nodes that are not eligible still take places in the beam, so it is widened in proportion.
+class GraphFinder(Finder):
+    """By walks, or by exact search where `plan_beam` prefers that."""
 
-    Exact search answers where that would take far more than the largest beam, and for a filter that leaves
-    so few rows that scanning them is faster.
-    """
-    widened = ceil_div(ef * graph.links.nodes, eligible.total) if eligible.total else math.inf
-    most_scanned = graph.device.tuning.scanned_rows_per_place * widened
-    few = eligible.total < graph.table.total and eligible.total <= most_scanned
-    if ef <= MAX_BEAM and widened <= 2 * MAX_BEAM and not few:
-        return _Walks(graph, eligible, queries, k, int(min(widened, MAX_BEAM)), resident).run(progress)
-    return nearest(
-        Batch(graph.device), graph.metric, queries, eligible.rows, k, resident=resident, progress=progress
-    )
+    def __init__(self, graph: ResidentGraph) -> None:
+        super().__init__(graph.metric, graph.rows, None)
+        self._graph = graph
+        self._shared = SharedWalks(graph)
+
+    def start(self, batch: Batch, requests: list[Request]) -> Iterable[Download]:
+        beams = {terms: plan_beam(self._graph, terms) for terms in {request.terms for request in requests}}
+        walked = [request for request in requests if beams[request.terms]]
+        yield from self._shared.start(batch, walked, beams)
+        if len(walked) < len(requests):
+            yield from super().start(batch, [request for request in requests if not beams[request.terms]])
+
+    def find(self, queries: Rows, terms: Terms, *, resident: bool, progress: bool | None) -> Neighbors:
+        if beam := plan_beam(self._graph, terms):
+            return _Walks(self._graph, terms.eligible, queries, terms.k, beam, resident).run(progress)
+        return super().find(queries, terms, resident=resident, progress=progress)
+
+    def refuse_bad_values(self, queries: Rows) -> None:
+        super().refuse_bad_values(queries)
+        if not self.metric.exact.by_direction:
+            refuse_huge(queries.name, queries.array)
+
+    def warm_up(self, samples: list[Rows]) -> None:
+        super().warm_up(samples)
+        graph, batch = self._graph, Batch(self._graph.device)
+        for sample, bits, at_once in product(samples, range(MAX_BEAM.bit_length()), (1, math.inf)):
+            queries, beam = pack_queries(batch, graph, sample.stage(batch, range(1))), 1 << bits
+            states = batch.scratch(state_words(beam)).buffer
+            Walk(graph, beam, at_once).launch(
+                batch, graph, queries.values, states, range(1), 0, resume=False, is_first=False
+            )
+            batch.submit()
+        for filtered in (False, True):
+            eligible, found = Eligible(graph.rows, graph.table), ResultBuffer.empty(batch, 1, 1)
+            eligible.everything = not filtered
+            launch_results(batch, graph, queries, states, found, 1, Beam(MAX_BEAM, 0), eligible)
+        batch.finish()
 
 
 class _Walks:
     """One call's walks. Exact search answers for those that end with too few hits."""
 
     def __init__(
-        self, graph: ResidentGraph, eligible: Eligible, queries: Rows, k: int, beam: int, resident: bool
+        self, graph: ResidentGraph, eligible: Eligible, queries: Rows, k: int, beam: Beam, resident: bool
     ) -> None:
         self._graph = graph
         self._eligible = eligible
@@ -81,14 +92,13 @@ class _Walks:
         self._k = k
         self._batch = Batch(graph.device)
         self._beam = beam
-        self._walk = Walk(graph, beam)
-        self._enough = min(max(k, beam * eligible.total // (2 * graph.links.nodes)), eligible.total)
+        self._walk = Walk(graph, beam.width, queries.count)
         shape = (*queries.array.shape[:-1], k)
         self._results = Results(self._batch, shape, resident=resident, advice=SIZE_ADVICE)
 
     def run(self, progress: bool | None) -> Neighbors:
         limits = self._graph.device.limits
-        words = max(query_words(self._graph), state_words(self._beam), 3 * self._k + 1)
+        words = max(query_words(self._graph), state_words(self._beam.width), 3 * self._k + 1)
         parts = self._queries.partition(limits).parts(
             min(limits.staging_words // words, self._walk.most_at_once)
         )
@@ -106,15 +116,13 @@ class _Walks:
     def _start(self, chunk: Chunk) -> _Started:
         batch = self._batch
         queries = pack_queries(batch, self._graph, chunk)
-        states = batch.scratch(chunk.rows * state_words(self._beam)).buffer
+        states = batch.scratch(chunk.rows * state_words(self._beam.width)).buffer
         walks = _Started(chunk, queries, states, ResultBuffer.empty(batch, chunk.rows * self._k, chunk.rows))
         self._step(walks, chunk.rows, resume=False)
         return walks
 
     def _step(self, walks: _Started, walking: int, *, resume: bool) -> None:
         graph, count, steps = self._graph, walks.chunk.rows, self._walk.steps_for(walking)
-        ids = {"ids": all_ids.pages[0]} if (all_ids := self._eligible.all_ids) else {}
-        eligible = {} if self._eligible.everything else {"eligible": self._eligible.bits}
         self._walk.launch(
             self._batch,
             graph,
@@ -125,43 +133,28 @@ class _Walks:
             resume=resume,
             is_first=not resume,
         )
-        self._batch.launch(
-            kernel("hnsw/beam_results", filtered=bool(eligible), has_ids=bool(ids)),
-            {
-                **eligible,
-                "query_stats": walks.queries.stats,
-                **ids,
-                "states": walks.states,
-                "results": walks.found.buffer,
-            },
-            groups=count,
-            group_terms=self._beam * VALUE_TERMS,
-            params={
-                "beam": self._beam,
-                "k": self._k,
-                "enough": self._enough,
-                "stats_words": graph.formula.form.stats_words,
-            },
+        launch_results(
+            self._batch, graph, walks.queries, walks.states, walks.found, count, self._beam, self._eligible
         )
 
     def _finish(self, walks: _Started, part: range) -> None:
         first = part.start * self._k
         while (statuses := self._results.receive(walks.found, first, len(part))).any():
             self._refuse_bad_queries(statuses, part)
-            if not (walking := int(np.count_nonzero(statuses == _Status.WALKING))):
-                self._complete(walks.chunk, np.flatnonzero(statuses == _Status.SHORT), walks.found, first)
+            if not (walking := int(np.count_nonzero(statuses == Status.WALKING))):
+                self._complete(walks.chunk, np.flatnonzero(statuses == Status.SHORT), walks.found, first)
                 return
             self._step(walks, walking, resume=True)
 
     def _complete(self, queries: Chunk, short: Array, found: ResultBuffer, first: int) -> None:
-        rows = self._eligible.rows
+        rows = self._eligible.rows()
         exact = ExactSearch(self._batch, self._graph.metric, rows)
         receive = partial(receive_in_place, self._batch, self._results, found, first, self._k, rows.ids)
         exact.nearest(queries, Wanted(self._k), receive, short)
 
     def _refuse_bad_queries(self, statuses: Array, part: range) -> None:
-        if (refused := statuses >= _Status.REFUSED_NOT_FINITE).any():
+        if (refused := statuses >= Status.REFUSED_NOT_FINITE).any():
             row, fault = int(refused.argmax()), "NaN or inf"
-            if statuses[row] == _Status.REFUSED_HUGE:
+            if statuses[row] == Status.REFUSED_HUGE:
                 fault = f"a value of {MAX_MAGNITUDE:.0e} or more, whose products could overflow float32"
             raise ValueError(f"row {part[row]} of {self._queries.name} holds {fault}")

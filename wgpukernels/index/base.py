@@ -5,7 +5,8 @@ import threading
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import ClassVar, Generic, TypeVar
+from numbers import Integral
+from typing import ClassVar, Generic, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,10 +14,12 @@ from numpy.typing import ArrayLike
 from ..inputs.arrays import AnyArray
 from ..inputs.bits import bit_rows
 from ..inputs.float32_conversion import Shift
-from ..inputs.ids import id_array
+from ..inputs.ids import MAX_ID, filter_ids, id_array
 from ..inputs.row_checks import MIN_PEAK, check_squarable, check_storable, check_walkable
 from ..inputs.rows import Rows, RowSource, rows_in
+from ..inputs.scalars import one_of, positive_int, unwrapped
 from ..metrics.spec import Family, MetricSpec
+from ..neighbors.radius import Hits
 from ..runtime.device import check_process
 from ..runtime.errors import DeviceError
 from ..runtime.flags import flag
@@ -26,13 +29,21 @@ from ..runtime.progress import progress_bar
 from .blocks import kept
 from .contents import Contents
 from .files import Saveable
+from .filters import Filter, Filters, Ids
+from .finding import Finder
 from .ids import IdTable
 from .row_access import decoded_rows, reaches
+from .searching import Searcher
 from .shift import first_shift, stray_columns, unshift
 from .stored import StoredRows
 from .vectors import appended, emptied
+from .within_radius import search_within
 
 _RELEASE_BYTES = 4 * MIB
+# Removed rows are reclaimed once there is one for this many live ones. With the room to grow, an index then
+# takes under 1.3 times the memory of its rows.
+_LIVE_PER_REMOVED = 8
+_LEAST_RECLAIMED = 64
 
 
 def _suit_any_axis(rows: StoredRows) -> bool:
@@ -50,7 +61,17 @@ class Index(Saveable, Generic[Held]):
     def __init__(self, metric: MetricSpec, contents: Held) -> None:
         self._metric = metric
         self._lock = threading.RLock()
-        self._contents = contents
+        self._identity = object()  # for its filters, which must not keep it alive
+        self._failed_to_reclaim = 0  # this many removed rows
+        self._searcher = Searcher(contents, self._finder(contents, None), self._identity)
+
+    @property
+    def _contents(self) -> Held:
+        return cast(Held, self._searcher.contents)
+
+    @_contents.setter
+    def _contents(self, contents: Held) -> None:
+        self._searcher = Searcher(contents, self._finder(contents, self._searcher.finder), self._identity)
 
     @property
     def _changing(self) -> "threading.RLock":
@@ -58,21 +79,31 @@ class Index(Saveable, Generic[Held]):
         return self._lock
 
     def _on_device(self) -> Held:
-        """Give the contents for a call that needs the GPU."""
-        if (contents := self._contents).intact:
-            return contents
+        return cast(Held, self._working_searcher().contents)
+
+    def _working_searcher(self) -> Searcher:
+        """For a call that needs the GPU."""
+        if (searcher := self._searcher).contents.intact:
+            return searcher
         with self._changing:
             if not self._contents.intact:
                 self._contents = self._contents.recovered()
                 self._release_working_memory(self.nbytes)
-            return self._contents
+            return self._searcher
+
+    def _finder(self, contents: Held, earlier: Finder | None) -> Finder:
+        raise NotImplementedError
 
     def _check_capacity(self, rows: int) -> None:
         """Raise `ValueError` unless the index can hold this many rows."""
         raise NotImplementedError
 
-    def _publish(self, new: Contents, start: Held | None, progress: bool | None) -> None:
-        """Make `new` the index. Its first rows are those of `start`, if any, though perhaps shifted anew."""
+    def _publish(self, new: Contents, start: Held, progress: bool | None) -> None:
+        """Make `new` the index. Its first rows are those of `start`, though perhaps shifted anew."""
+        raise NotImplementedError
+
+    def _reclaimed(self, old: Held, progress: bool | None) -> Held:
+        """Give a copy without the removed rows. It shares nothing that a change would write to."""
         raise NotImplementedError
 
     def _check_rows(self, source: Rows, part: range, peaks: Array) -> None:
@@ -124,6 +155,41 @@ class Index(Saveable, Generic[Held]):
     def __len__(self) -> int:
         return self._contents.table.total
 
+    def __contains__(self, item: object) -> bool:
+        number = unwrapped("id", item)
+        if not isinstance(number, Integral) or not 0 <= int(number) <= MAX_ID:
+            return False
+        return bool(self._contents.table.find(np.array([number], np.int64))[0] >= 0)
+
+    @property
+    def ids(self) -> Array:
+        """A copy of the ids, in the order of insertion."""
+        table = self._contents.table
+        return np.asarray(table.ids[table.live])
+
+    def filter(self, allow: Ids = None, exclude: Ids = None) -> Filter:
+        """Prepare ids for many searches, to pass as `allow`. It stays right as the index changes."""
+        return self._searcher.filters.prepared(allow, exclude)
+
+    def radius_search(
+        self,
+        q: ArrayLike,
+        radius: float,
+        *,
+        allow: Filters = None,
+        exclude: Filters = None,
+        progress: bool | None = None,
+    ) -> Hits:
+        """Find every row at most `radius` from each query, exactly, as (offsets, distances, ids).
+
+        The hits of query i, nearest first, are at `offsets[i]:offsets[i + 1]`. The rows are those of `get`.
+        """
+        return search_within(self._working_searcher(), q, radius, allow, exclude, progress)
+
+    def warm_up(self, k: int = 10) -> None:
+        """Compile every kernel that a search for `k` hits may need, so that none has to wait for that."""
+        self._working_searcher().warm_up(positive_int("k", k), 1)
+
     def add(
         self,
         x: ArrayLike,
@@ -144,11 +210,12 @@ class Index(Saveable, Generic[Held]):
         if not count:
             return np.empty(0, np.int64)
         with self._changing:
-            before = self.nbytes
+            before, numbering = self.nbytes, self._contents.table.numbering
             new_ids = self._add(vectors, count, given, flag("replace", replace), progress)
         # Small additions count together, once in every few MiB of them.
         size = count * self.dim * WORD
         due = self._contents.table.count * self.dim * WORD % _RELEASE_BYTES < size
+        before *= numbering is self._contents.table.numbering  # reclaiming makes all of it anew
         self._release_working_memory(max(self.nbytes - before, size, due * _RELEASE_BYTES))
         return new_ids
 
@@ -159,9 +226,12 @@ class Index(Saveable, Generic[Held]):
         self._check_capacity(old.table.count + count)
         new_ids = old.table.fresh_ids(count) if given is None else given
         table = old.table.extended(new_ids, replacing=replacing)
+        kept = old.table.without(old.table.find(new_ids)) if replacing else old.table
+        if lean := self._reclaimed_if_due(old, kept, progress):
+            old, kept, table = lean, lean.table, lean.table.extended(new_ids, replacing=replacing)
         encoding = old.rows.codec.encoding
         given_rows = np.asarray(vectors) if old.shift or encoding.is_wide else vectors
-        rows, shift = self._shifted_for(old, table.live[: old.table.count], given_rows)
+        rows, shift = self._shifted_for(old, kept, given_rows)
         source = (
             bit_rows("x", vectors, self.dim)
             if encoding.is_truth
@@ -170,6 +240,18 @@ class Index(Saveable, Generic[Held]):
         extended = self._appended(rows, source, new_ids, progress)
         self._publish(Contents(extended, table, shift), old, progress)
         return new_ids
+
+    def _reclaimed_if_due(self, old: Held, kept: IdTable, progress: bool | None) -> Held | None:
+        """`kept` is its table after a change, which goes ahead even if there is no room for a copy."""
+        removed = kept.count - kept.total
+        if removed < max(kept.total // _LIVE_PER_REMOVED, _LEAST_RECLAIMED, 2 * self._failed_to_reclaim):
+            return None
+        self._failed_to_reclaim = 0
+        try:
+            return self._reclaimed(replace(old, table=kept), progress) if old.can_reclaim else None
+        except (DeviceError, MemoryError, OSError):
+            self._failed_to_reclaim = removed
+            return None
 
     def _release_working_memory(self, added_bytes: int) -> None:
         """After a large change, give the host back the memory of scratch, outgrown pages and lookups."""
@@ -182,15 +264,15 @@ class Index(Saveable, Generic[Held]):
             with suppress(DeviceError):
                 device.release_idle()
 
-    def _shifted_for(self, old: Contents, live: Array, new: AnyArray) -> tuple[StoredRows, Shift | None]:
+    def _shifted_for(self, old: Contents, kept: IdTable, new: AnyArray) -> tuple[StoredRows, Shift | None]:
         """The first rows fix the shift. It is given up in columns where new values would lose by it."""
         codecs, codec = old.rows.codecs, old.rows.codecs.finest
-        if not old.table.total or (old.shift and not live.any()):
+        if not old.table.total or (old.shift and not kept.total):
             return old.rows, first_shift(new, codecs) if self._metric.invariance == "translation" else None
         if not old.shift or not (stray_rows := stray_columns(old.shift, np.asarray(new), codec)):
             return old.rows, old.shift
         stored = decoded_rows(old.rows, np.arange(old.table.count))
-        shift = unshift(stored, live, old.shift, stray_rows, codec)
+        shift = unshift(stored, kept.live, old.shift, stray_rows, codec)
         source = rows_in(codec.encoding)("the index", stored)
         return self._appended(emptied(old.rows), source, old.table.ids, False), shift
 
@@ -202,12 +284,18 @@ class Index(Saveable, Generic[Held]):
         with progress_bar(progress, "rows", source.count, brief=brief) as advance:
             return appended(rows, source, ids, check, advance)
 
-    def remove(self, ids: ArrayLike) -> None:
-        """Remove rows by id. `compact` gives their memory back."""
+    def remove(self, ids: ArrayLike, *, missing: str = "raise") -> None:
+        """Remove rows by id. An id that the index lacks is an error, unless `missing` is "ignore"."""
+        ignores = one_of("missing", missing, ("raise", "ignore")) == "ignore"
         with self._changing:
-            table = self._contents.table
-            wanted = id_array("ids", ids, (table.total, table.count, table.next_id)).reshape(-1)
-            self._contents = replace(self._contents, table=table.without(table.rows_of(wanted)))
+            old, read = self._contents, filter_ids if ignores else id_array
+            wanted = read("ids", ids, old.table.mask_lengths).reshape(-1)
+            kept = old.table.without(old.table.find(wanted) if ignores else old.table.rows_of(wanted))
+            lean = self._reclaimed_if_due(old, kept, None)
+            self._contents = lean or replace(old, table=kept)
+            del old
+        if lean:
+            self._release_working_memory(max(self.nbytes, _RELEASE_BYTES))
 
     def get(self, ids: ArrayLike) -> Array:
         """Give rows as they were added, as nearly as it can: (dim,) for one id, (n, dim) for many."""
@@ -220,11 +308,17 @@ class Index(Saveable, Generic[Held]):
         """Free the memory of removed rows, and the room kept for growth. Ids stay the same."""
         with self._changing:
             old = self._on_device()
-            self._publish(self._compacted(old, progress), old if old.live.everything else None, progress)
+            if old.table.total < old.table.count:
+                self._contents = self._reclaimed(old, progress)
+            else:
+                self._publish(self._compacted(old, progress), old, progress)
+            self._failed_to_reclaim = 0
             del old
         self._release_working_memory(self.nbytes)
 
     def _compacted(self, old: Contents, progress: bool | None) -> Contents:
-        ids = old.table.ids[old.table.live]
-        rows = self._appended(emptied(old.rows), old.live.rows, ids, progress)
-        return Contents(rows, IdTable(next_id=old.table.next_id).extended(ids, replacing=False), old.shift)
+        """Copy the live rows."""
+        table, live = old.table, np.flatnonzero(old.table.live)
+        rows = self._appended(emptied(old.rows), old.rows.only(live), table.ids[live], progress)
+        ids = IdTable(next_id=table.next_id).extended(table.ids[live], replacing=False)
+        return Contents(rows, ids, old.shift)

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
 from typing import Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ..inputs.arrays import AnyArray, real_rows
@@ -15,7 +15,6 @@ from ..metrics.spec import MetricSpec
 from ..metrics.wide import widened
 from ..runtime.array import device_for
 from ..runtime.host import Array
-from .filters import Eligible
 from .ids import IdTable
 from .stored import StoredRows
 from .vectors import uploaded_again
@@ -29,30 +28,22 @@ class Contents:
     table: IdTable
     shift: Shift | None
 
-    @cached_property
-    def _live_in_epoch(self) -> Callable[[int], Eligible]:
-        """Its tables go up at their first use, and so again after the device has dropped some work."""
-        rows, table = self.rows, self.table
-        return lru_cache(1)(lambda _: Eligible(rows, table, None))
-
-    @property
-    def live(self) -> Eligible:
-        return self._live_in_epoch(self.rows.storage.device.epoch)
-
-    def eligible(self, allow: ArrayLike | None) -> Eligible:
-        return self.live if allow is None else Eligible(self.rows, self.table, allow)
-
     def checked(self, name: str, value: ArrayLike) -> AnyArray:
         """Give one row or a matrix of them, as wide as the index's and on no other device."""
         read = checked_bit_rows if self.rows.codec.encoding.is_truth else real_rows
         array = read(name, value, self.rows.dim)
-        device_for(array, default=self.rows.storage.device)
+        if not isinstance(array, np.ndarray):
+            device_for(array, default=self.rows.storage.device)
         return array
 
     @property
     def intact(self) -> bool:
         """Tell whether the device has all of it."""
         return not self.rows.storage.device.lost
+
+    @property
+    def can_reclaim(self) -> bool:
+        return self.intact
 
     def with_lookups_moved(self, move: Callable[[Array], Array]) -> Self:
         return replace(self, table=self.table.with_lookup_moved(move))

@@ -17,6 +17,7 @@ from numpy.typing import DTypeLike
 from ..runtime.host import Array, empty_on_host
 from ..runtime.limits import MIB
 from .blocks import SavedArray, mapped
+from .checksums import crc32
 from .sharing import open_to_read
 from .writing import write_whole
 
@@ -46,8 +47,7 @@ _MEMBER_HEADER = struct.Struct("<26xHH")
 _ZIP64_FIELD_BYTES = 20
 _PADDING_FIELD = 0xD935  # as zip tools that align members write it
 _ALIGNMENT = 64
-_ALWAYS_MAPPED = ("finer.npy",)
-_MAPPABLE = (*_ALWAYS_MAPPED, "vectors.npy", "base_links.npy")
+_MAPPED = ("finer.npy", "vectors.npy", "base_links.npy")
 
 
 class Pieces(NamedTuple):
@@ -88,8 +88,11 @@ class Saveable:
             name: each.whole() if isinstance(each, Pieces) else each for name, each in self._arrays().items()
         }
 
-    def save(self, path: Path) -> None:
-        """Write the index to one `.npz` file, exactly at `path`. A failure leaves an older file whole."""
+    def save(self, path: Path | BinaryIO) -> None:
+        """Write the index as one `.npz`, to a binary file object or exactly at `path`.
+
+        A failure leaves an older file at `path` whole.
+        """
         write_whole(path, lambda file: _write_arrays(file, self._arrays()))
 
 
@@ -115,15 +118,15 @@ def _write_arrays(file: BinaryIO, arrays: Mapping[str, Array | Pieces]) -> None:
 def read_snapshot(path: Path, *, mmap: bool = False) -> Snapshot:
     """The memory that this takes is bounded by the file's size, whatever its headers claim.
 
-    With `mmap`, each large array is a `SavedArray`. A finer copy is mapped anyway, as it may not fit memory.
+    Large arrays are mapped, as they may not fit memory. With `mmap` they are `SavedArray`s, to be kept.
     """
     with open_to_read(path) as file:
         try:
             with zipfile.ZipFile(file) as archive:
                 members = [archive.getinfo(name) for name in archive.namelist()]
                 _check_expansion(members, os.fstat(file.fileno()).st_size)
-                if damaged := archive.testzip():
-                    raise ValueError(f"{damaged} fails its checksum")
+                for member in members:
+                    _check_contents(file, archive, member)
                 return {
                     each.filename.removesuffix(".npy"): _read_array(file, archive, each, mmap=mmap)
                     for each in members
@@ -141,6 +144,15 @@ def _check_expansion(members: list[zipfile.ZipInfo], file_size: int) -> None:
         raise ValueError(f"its {file_size:,} bytes would expand to {expanded:,}; store it uncompressed")
 
 
+def _check_contents(whole: BinaryIO, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> None:
+    with archive.open(member) as file:  # checks its header, and at its end the checksum
+        if member.compress_type != zipfile.ZIP_STORED:
+            while file.read(MIB):
+                pass
+        elif member.compress_size != member.file_size or crc32(_member_bytes(whole, member)) != member.CRC:
+            raise ValueError(f"{member.filename} fails its checksum")
+
+
 def _read_array(whole: BinaryIO, archive: zipfile.ZipFile, member: zipfile.ZipInfo, *, mmap: bool) -> Array:
     with archive.open(member) as file:
         try:
@@ -153,7 +165,7 @@ def _read_array(whole: BinaryIO, archive: zipfile.ZipFile, member: zipfile.ZipIn
         if not dtype.itemsize or math.prod(shape) * dtype.itemsize != member.file_size - file.tell():
             raise ValueError(f"{member.filename} is not the size that its header claims")
         is_plain = member.compress_type == zipfile.ZIP_STORED and not by_columns
-        if is_plain and member.filename in (_MAPPABLE if mmap else _ALWAYS_MAPPED):
+        if is_plain and member.filename in _MAPPED:
             array = _member_bytes(whole, member)[file.tell() :].view(dtype).reshape(shape)
             # NumPy would copy all of an unaligned array to take a few of its rows.
             return array.view(SavedArray) if mmap and array.flags.aligned else array

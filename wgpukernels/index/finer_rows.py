@@ -1,4 +1,4 @@
-"""Distances to some rows of an index's finer copy: the host side of `wgsl/index/refine.wgsl`."""
+"""Distances to some rows of an index's finer copy."""
 
 from collections.abc import Callable
 
@@ -17,6 +17,7 @@ from ..selection.keys import values_of
 from ..selection.lists import ENTRY_WORDS, Lists, Wanted, select_entries
 from ..selection.results import NOT_FINITE, ResultBuffer
 from ..tiles.streaming import Stream
+from .candidates import score_candidates
 from .host_rows import HostRows
 from .stored import StoredRows
 
@@ -40,11 +41,12 @@ def _start_upload(batch: Batch, finer: HostRows, numbers: Array) -> Callable[[],
 
 
 class FinerRows:
-    """A `RowSource` of the finer copy's rows with these numbers."""
+    """A `RowSource` of the finer copy's rows with these numbers and ids."""
 
-    def __init__(self, finer: HostRows, numbers: Array, ids: Storage) -> None:
-        self._finer, self._numbers = finer, numbers
-        self.count, self.dim, self.ids = len(numbers), finer.dim, ids
+    def __init__(self, stored: StoredRows, numbers: Array, ids: Array) -> None:
+        assert stored.finer
+        self._finer, self._numbers = stored.finer, numbers
+        self.count, self.dim, self.ids = len(numbers), stored.dim, Storage.of(stored.storage.device, ids)
 
     def partition(self, limits: Limits) -> Partition:
         return Partition(self.dim, [0, self.count], limits.chunk_words // 2 // (self.dim + 1), False)
@@ -71,19 +73,16 @@ class CandidateScorer:
         return min(self.most_candidates // width, self._stream.most_prepared)
 
     def start(self, queries: Rows, band: range, numbers: Array) -> Callable[[], Span]:
-        """Start gathering these candidates. The function launches the kernels, and gives their output."""
+        """Start gathering these candidates, where -1 is none. The function launches the kernels on them."""
         batch, k, (count, width) = self._batch, self._k, numbers.shape
         flat = numbers.reshape(-1)
-        uploaded = _start_upload(batch, self._finer, flat)
+        uploaded = _start_upload(batch, self._finer, np.maximum(flat, 0))
 
         def launch() -> Span:
             table, entries = batch.upload_target(len(flat)), Lists.empty(batch, count, width)
             upload(batch, lambda some: flat[some].astype(np.uint32), range(len(flat)), 1, table)
             prepared = self._stream.prepare_queries(batch, queries.stage(batch, band))
-            buffers, params = {"numbers": table.buffer, "entries": entries.buffer}, {"candidates": width}
-            self._stream.launch(
-                batch, "index/refine", prepared, uploaded(), buffers, params, candidates=width
-            )
+            score_candidates(batch, self._stream, prepared, uploaded(), table, entries, None)
             result_words = count * (3 * k + 1)
             output = batch.scratch(result_words + entries.span.words)
             hits = select_entries(batch, entries, Wanted(k))

@@ -1,42 +1,32 @@
 """`FlatIndex`."""
 
-from dataclasses import dataclass, field
-
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..inputs.ids import id_array
-from ..inputs.rows import Rows, WideRows
+from ..inputs.rows import WideRows
 from ..inputs.scalars import positive_int
 from ..metrics.resolution import for_operands, index_metric
 from ..neighbors.nearest import nearest
 from ..neighbors.results import Neighbors
 from ..runtime.device import current_device
-from ..runtime.flags import flag
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
-from ..runtime.recorded_calls import RecordedCalls
 from ..selection.lists import MAX_ITEMS
 from .base import Index
 from .codecs import Codecs
 from .contents import Contents, stored_metric
 from .files import Saved, Snapshot, State
-from .filters import Eligible
+from .filters import Filters
+from .finding import Finder
 from .ids import IdTable
-from .recorded_search import RecordedSearch
+from .int8_copy import Int8Copy
 from .saved_rows import loaded, rows_state, saved_storage
-from .searching import search_index
 from .shift import shift_of
 from .vectors import no_vectors
 
 
-@dataclass(frozen=True)
-class _FlatContents(Contents):
-    # The recorded search for the latest k. It binds these rows' buffers, so new contents start without one.
-    searches: RecordedCalls[RecordedSearch] = field(default_factory=lambda: RecordedCalls(1), init=False)
-
-
-class FlatIndex(Index[_FlatContents]):
+class FlatIndex(Index[Contents]):
     """Vectors that stay on the GPU, all of which a search reads: by cosine, euclidean or dot distance, or
     as bits by hamming or jaccard.
 
@@ -61,7 +51,7 @@ class FlatIndex(Index[_FlatContents]):
         codecs = Codecs.named(spec, storage, refine)
         stride = codecs.stored.encoding.row_words(dim)
         rows = no_vectors(device, dim, stride, codecs, by_direction=spec.by_direction)
-        super().__init__(stored_metric(spec, rows), _FlatContents(rows, IdTable(), None))
+        super().__init__(stored_metric(spec, rows), Contents(rows, IdTable(), None))
 
     @property
     def nbytes(self) -> int:
@@ -75,53 +65,45 @@ class FlatIndex(Index[_FlatContents]):
 
     def _check_capacity(self, rows: int) -> None:
         if rows > MAX_ITEMS:
-            raise ValueError(f"an index holds at most {MAX_ITEMS:,} rows, with removed ones until `compact`")
+            raise ValueError(
+                f"an index holds at most {MAX_ITEMS:,} rows, with removed ones that `compact` would free"
+            )
 
-    def _publish(self, new: Contents, start: _FlatContents | None, progress: bool | None) -> None:
-        self._contents = _FlatContents(new.rows, new.table, new.shift)
+    def _finder(self, contents: Contents, earlier: Finder | None) -> Finder:
+        return Finder(
+            self._metric, contents.rows, Int8Copy(earlier.int8_copy if earlier else None, contents.rows)
+        )
+
+    def _publish(self, new: Contents, start: Contents, progress: bool | None) -> None:
+        self._contents = new
+
+    def _reclaimed(self, old: Contents, progress: bool | None) -> Contents:
+        return self._compacted(old, progress)
 
     def search(
         self,
         q: ArrayLike,
         k: int,
         *,
-        allow: ArrayLike | None = None,
+        allow: Filters = None,
+        exclude: Filters = None,
         oversample: float | None = None,
         progress: bool | None = None,
     ) -> Neighbors:
-        """Find the `k` nearest rows to one query (dim,) or to many (n, dim), among the ids in `allow`.
+        """Find the `k` nearest rows to one query (dim,) or to many (n, dim).
 
+        `allow` and `exclude` are each ids, a `Filter`, or a list with one of those for each query.
         An index with `refine` scores `oversample * k` candidates again.
         """
-        contents, metric = self._on_device(), self._metric
-
-        def find(
-            queries: Rows, k: int, eligible: Eligible, resident: bool, progress: bool | None
-        ) -> Neighbors:
-            rows = eligible.rows
-            if (
-                allow is None
-                and not flag("progress", progress)
-                and RecordedSearch.suits(metric, queries, rows, k)
-            ):
-                return contents.searches.run(
-                    (k, rows.storage.device.epoch),
-                    lambda: RecordedSearch(metric, rows, queries, k),
-                    lambda search: search.run(queries, resident=resident),
-                )
-            return nearest(
-                Batch(rows.storage.device), metric, queries, rows, k, resident=resident, progress=progress
-            )
-
-        return search_index(metric, contents, find, q, k, allow, oversample, progress)
+        return self._working_searcher().search(q, k, 0, allow, exclude, oversample, progress)
 
     def _search_unrounded(self, q: Array, k: int) -> Neighbors:
         """As `search`, but wide queries keep their precision whatever the storage."""
         if self._metric.is_wide or not (metric := for_operands(self._metric, [q])).is_wide:
             return self.search(q, k)
-        contents = self._on_device()
-        batch, queries = Batch(contents.rows.storage.device), WideRows("q", q, contents.shift)
-        return nearest(batch, metric, queries, contents.live.rows, k, resident=False, progress=None)
+        searcher = self._working_searcher()
+        batch, queries = Batch(searcher.device), WideRows("q", q, searcher.contents.shift)
+        return nearest(batch, metric, queries, searcher.eligible().rows(), k, resident=False, progress=None)
 
     def _state(self) -> State:
         contents = self._contents
@@ -140,5 +122,5 @@ class FlatIndex(Index[_FlatContents]):
         origin = saved.array("shift", np.number, (dim,))
         table = IdTable(next_id=max(saved.setting("next_id", int), 0)).extended(ids, replacing=False)
         rows = loaded(self._contents.rows, vectors, ids, saved, self._check_rows)
-        self._contents = _FlatContents(rows, table, shift_of(origin))
+        self._contents = Contents(rows, table, shift_of(origin))
         self._release_working_memory(self.nbytes)

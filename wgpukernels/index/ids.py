@@ -7,6 +7,7 @@ import numpy as np
 
 from ..inputs.ids import MAX_ID
 from ..runtime.host import Array
+from . import bitsets
 from .lookup import Lookup
 
 
@@ -14,15 +15,16 @@ from .lookup import Lookup
 class IdTable:
     """A change gives a new table, so that a call which fails changes nothing.
 
-    Tables share the spare room at the end of their arrays: append only to the latest one.
+    Tables share the spare room at the end of their ids: append only to the latest one.
     """
 
     count: int = 0  # rows, removed ones too
     total: int = 0  # live rows
     next_id: int = 0
     _ids: Array = field(default_factory=lambda: np.empty(0, np.int64))
-    _live: Array = field(default_factory=lambda: np.empty(0, bool))
+    live_bits: Array = field(default_factory=lambda: np.empty(0, np.uint32))
     _lookup: Lookup = field(default_factory=Lookup)
+    numbering: object = field(default_factory=object)  # shared by tables that give a row the same number
 
     @classmethod
     def of(cls, ids: Array, live: Array, next_id: int) -> "IdTable":
@@ -30,7 +32,7 @@ class IdTable:
         rows = np.flatnonzero(live)
         lookup, _ = Lookup().extended(ids[rows], rows)
         next_id = max(next_id, int(ids.max(initial=-1)) + 1)
-        return cls(len(ids), len(rows), next_id, ids.copy(), live.copy(), lookup)
+        return cls(len(ids), len(rows), next_id, ids.copy(), bitsets.packed(live), lookup)
 
     @property
     def ids(self) -> Array:
@@ -38,12 +40,23 @@ class IdTable:
 
     @property
     def live(self) -> Array:
-        return self._live[: self.count]
+        """It takes time in proportion to all the rows."""
+        return bitsets.unpacked(self.live_bits, self.count)
+
+    @property
+    def mask_lengths(self) -> tuple[int, ...]:
+        """A user's mask may cover the live rows, the removed ones too, or every id so far."""
+        return self.total, self.count, self.next_id
 
     def find(self, ids: Array) -> Array:
         """Give the live row of each id, or -1."""
         rows = self._lookup.find(ids)
-        return np.where(self.live[rows], rows, -1) if self.count else rows
+        return np.where(bitsets.holds(self.live_bits, rows), rows, -1) if self.count else rows
+
+    def rows_with(self, ids: Array) -> Array:
+        """Give the live rows with some distinct, ascending ids, in any order."""
+        rows = self._lookup.rows_with(ids)
+        return np.asarray(rows[bitsets.holds(self.live_bits, rows)])
 
     def rows_of(self, ids: Array) -> Array:
         rows = self.find(ids)
@@ -57,11 +70,12 @@ class IdTable:
         return np.arange(count, dtype=np.int64) + min(self.next_id, MAX_ID)
 
     def without(self, rows: Array) -> "IdTable":
-        if not len(rows):
+        """Remove some rows. They may repeat, and -1 is none."""
+        if not len(rows := rows[rows >= 0]):
             return self
-        live = self._live.copy()
-        live[rows] = False
-        return replace(self, _live=live, total=int(np.count_nonzero(live[: self.count])))
+        gone = bitsets.of_rows(rows, self.count) & self.live_bits
+        total = self.total - int(bitsets.counts(gone[gone != 0]).sum())
+        return replace(self, live_bits=self.live_bits ^ gone, total=total)
 
     def extended(self, ids: Array, *, replacing: bool) -> "IdTable":
         """Add a row for each id. When replacing, the last row with an id is the live one."""
@@ -72,7 +86,7 @@ class IdTable:
         live = np.ones(len(ids), bool)
         live[earlier[earlier >= self.count] - self.count] = False
         known = earlier[(earlier >= 0) & (earlier < self.count)]
-        known = known[self.live[known]]
+        known = known[bitsets.holds(self.live_bits, known)]
         if not replacing and not live.all():
             raise ValueError(f"the id {ids[live.argmin()]} appears more than once in ids")
         if not replacing and len(known):
@@ -85,8 +99,9 @@ class IdTable:
             kept.total + int(np.count_nonzero(live)),
             max(self.next_id, int(ids.max()) + 1),
             _appended(kept._ids, self.count, ids),
-            _appended(kept._live, self.count, live),
+            bitsets.extended(kept.live_bits, self.count + np.flatnonzero(live), count),
             lookup,
+            self.numbering,
         )
 
     def with_lookup_moved(self, move: Callable[[Array], Array]) -> "IdTable":
@@ -98,7 +113,7 @@ class IdTable:
             self,
             count=self.count + rows,
             _ids=np.append(self.ids, np.full(rows, -1)),
-            _live=np.append(self.live, np.zeros(rows, bool)),
+            live_bits=bitsets.extended(self.live_bits, np.empty(0, np.int64), self.count + rows),
         )
 
 

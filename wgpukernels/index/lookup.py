@@ -9,6 +9,13 @@ import numpy as np
 from ..runtime.host import Array
 
 
+def is_among(keys: Array, ascending: Array) -> Array:
+    """As `np.isin`, whose time depends on the range of the values."""
+    if not len(ascending):
+        return np.zeros(len(keys), bool)
+    return np.asarray(ascending.take(ascending.searchsorted(keys), mode="clip") == keys)
+
+
 class _Run(NamedTuple):
     """Ascending keys, each with a row."""
 
@@ -43,6 +50,17 @@ class Lookup:
             places = np.minimum(np.searchsorted(run.keys, keys), len(run.keys) - 1)
             rows = np.where(run.keys[places] == keys, run.rows[places], rows)
         return rows
+
+    def rows_with(self, keys: Array) -> Array:
+        """Give the rows of some ascending keys, in any order, and perhaps earlier rows that had them."""
+        found = [np.empty(0, np.int64)]
+        for run in self._runs if len(keys) else ():
+            if len(run.keys) <= len(keys):
+                found.append(run.rows[is_among(run.keys, keys)])
+            else:
+                places = np.minimum(run.keys.searchsorted(keys), len(run.keys) - 1)
+                found.append(run.rows[places[run.keys[places] == keys]])
+        return np.concatenate(found)
 
     def moved(self, move: Callable[[Array], Array]) -> "Lookup":
         return Lookup(tuple(_Run(*map(move, run)) for run in self._runs))

@@ -19,9 +19,8 @@ from ..runtime.host import Array, empty_on_host
 from ..runtime.launcher import Batch
 from ..runtime.limits import split
 from ..runtime.progress import progress_bar
-from ..runtime.storage import Storage
 from ..runtime.transfer import Consumer, Downloads
-from .filters import Eligible
+from .eligible import Eligible
 from .finer_rows import DAMAGED, CandidateScorer, FinerRows
 from .stored import StoredRows
 
@@ -36,14 +35,16 @@ _MOST_WIDENED = 1024  # a graph's widest beam
 _GROUP_QUERIES = 1024
 
 
-class Request(NamedTuple):
+class Task(NamedTuple):
     given: AnyArray  # the queries
     k: int
     oversample: float | None
     progress: bool | None
     exact_rows: Callable[[AnyArray], Rows]  # of some queries, for the finer copy
-    # Gives this many for some queries, by row number and on the host. It also takes `progress`.
-    candidates: Callable[[AnyArray, int, bool | None], Neighbors]
+    # Takes the numbers of some queries, those queries, a count and `progress`. Gives that many candidates for
+    # each, by row number and on the host.
+    candidates: Callable[[Array, AnyArray, int, bool | None], Neighbors]
+    totals: Array  # of each query's eligible rows
 
 
 def _risks(hits: Array, last_estimates: Array, errors: Array) -> Array:
@@ -57,37 +58,46 @@ def _risks(hits: Array, last_estimates: Array, errors: Array) -> Array:
 class Refinement:
     """One search. With no `oversample`, a query at risk gets more candidates, and at last all rows."""
 
-    def __init__(self, metric: MetricSpec, rows: StoredRows, eligible: Eligible, request: Request) -> None:
-        self._metric, self._rows, self._eligible, self._request = metric, rows, eligible, request
+    def __init__(self, metric: MetricSpec, rows: StoredRows, task: Task) -> None:
+        self._metric, self._rows, self._task = metric, rows, task
         self._batch = Batch(rows.storage.device)
-        self._scorer = CandidateScorer(self._batch, metric, rows, request.k)
-        self._count = math.prod(request.given.shape[:-1])
+        self._scorer = CandidateScorer(self._batch, metric, rows, task.k)
+        self._count = len(task.totals)
         self._distances, self._ids = (
-            empty_on_host((self._count, request.k), dtype, SIZE_ADVICE) for dtype in (np.float32, np.int64)
+            empty_on_host((self._count, task.k), dtype, SIZE_ADVICE) for dtype in (np.float32, np.int64)
         )
 
-    def run(self) -> Neighbors:
-        given, k, oversample, progress, *_ = self._request
-        width = math.ceil(oversample * k) if oversample else self._rows.codec.oversample * max(k, _LEAST_K)
-        chosen, total = np.arange(self._count), self._eligible.total
-        while len(chosen) and width < total and width <= self._scorer.most_candidates:
-            chosen = self._round(chosen, width, progress)
-            width = min(_WIDENING * width, _MOST_WIDENED) if width < _MOST_WIDENED else total
-            # Few are left, so they get a bar only if they take long.
-            progress = None if progress else progress
+    def run(self, eligible: Eligible) -> Neighbors:
+        """Answer queries that all have these eligible rows."""
+        given, k, _, progress, *_ = self._task
+        _, chosen = self.rounds(eligible.total)
         if len(chosen):
-            self._distances[chosen], self._ids[chosen] = self._scanned(chosen, progress)
+            # After a round few are left, so they get a bar only if they take long.
+            progress = None if progress and len(chosen) < self._count else progress
+            self._distances[chosen], self._ids[chosen] = self._scanned(chosen, eligible, progress)
         found = [each.reshape(*given.shape[:-1], k) for each in (self._distances, self._ids)]
         if isinstance(given, DeviceArray):
             return Neighbors(*(copy_on_device(self._batch.device, each) for each in found))
         return Neighbors(*found)
 
+    def rounds(self, too_wide: float = math.inf) -> tuple[Neighbors, Array]:
+        """Give the hits, and the numbers of the queries that have none because they need every row."""
+        _, k, oversample, progress, *_ = self._task
+        width = math.ceil(oversample * k) if oversample else self._rows.codec.oversample * max(k, _LEAST_K)
+        chosen = np.arange(self._count)
+        while len(chosen) and width < too_wide and width <= self._scorer.most_candidates:
+            chosen = self._round(chosen, width, progress)
+            if width >= _MOST_WIDENED:
+                break
+            width, progress = min(_WIDENING * width, _MOST_WIDENED), None if progress else progress
+        return Neighbors(self._distances, self._ids), chosen
+
     def _queries(self, chosen: Array) -> AnyArray:
-        return self._request.given if len(chosen) == self._count else self._request.given[chosen]
+        return self._task.given if len(chosen) == self._count else self._task.given[chosen]
 
     def _round(self, chosen: Array, width: int, progress: bool | None) -> Array:
         """Answer the `chosen` queries from `width` candidates each, and give those that need more."""
-        request, limits, most = self._request, self._batch.device.limits, self._scorer.most_queries(width)
+        task, limits, most = self._task, self._batch.device.limits, self._scorer.most_queries(width)
         groups = split(range(len(chosen)), max(most, min(_GROUP_QUERIES, limits.chunk_words // (4 * width))))
         at_risk, downloads = np.zeros(self._count, bool), Downloads(self._batch)
         gathering: list[tuple[Callable[[], Span], Consumer]] = []
@@ -104,9 +114,9 @@ class Refinement:
                 some = chosen[group.start : group.stop]
                 given = self._queries(some)
                 estimates, numbers = (
-                    np.reshape(each, (-1, width)) for each in request.candidates(given, width, inner)
+                    np.reshape(each, (-1, width)) for each in task.candidates(some, given, width, inner)
                 )
-                queries = request.exact_rows(given)
+                queries = task.exact_rows(given)
                 for band in queries.partition(limits).parts(most):
                     places = slice(band.start, band.stop)
                     consume = partial(self._take, some[places], estimates[places], at_risk)
@@ -123,21 +133,22 @@ class Refinement:
         step = max(width // _SAMPLED_ERRORS, 1)
         hits, self._ids[chosen], sampled = self._scorer.read(words, len(chosen), step)
         self._distances[chosen] = hits
-        if not self._request.oversample:
-            errors = sampled - estimates[:, ::step]
+        if not self._task.oversample:
+            # A query with no more rows than this has had them all.
+            more = self._task.totals[chosen] > width
+            chosen, hits, estimates = chosen[more], hits[more], estimates[more]
+            errors = sampled[more] - estimates[:, ::step]
             # Equal errors come from copies of one row. So many would make each query near it read every row.
             may_widen = width < _MOST_WIDENED or np.ptp(errors, axis=1) > 0
             at_risk[chosen] = may_widen & (_risks(hits, estimates[:, -1:], errors) > _TOLERATED_RISK)
 
-    def _scanned(self, chosen: Array, progress: bool | None) -> Neighbors:
+    def _scanned(self, chosen: Array, eligible: Eligible, progress: bool | None) -> Neighbors:
         """Search every eligible row of the finer copy."""
-        assert self._rows.finer
-        request, (numbers, ids) = self._request, self._eligible.numbers_and_ids()
-        rows = FinerRows(self._rows.finer, numbers, Storage.of(self._batch.device, ids))
-        queries = request.exact_rows(self._queries(chosen))
+        task, rows = self._task, FinerRows(self._rows, *eligible.numbers_and_ids())
+        queries = task.exact_rows(self._queries(chosen))
         try:
             return nearest(
-                self._batch, self._metric, queries, rows, request.k, resident=False, progress=progress
+                self._batch, self._metric, queries, rows, task.k, resident=False, progress=progress
             )
         except NotFiniteError:
             raise ValueError(DAMAGED) from None

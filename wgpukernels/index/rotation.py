@@ -1,4 +1,4 @@
-"""What rows undergo before they are quantized: the host side of `wgsl/index/rotate.wgsl`.
+"""What rows undergo before they are quantized: the host side of `wgsl/index/rotate.wgsl` and `decode.wgsl`.
 
 Many embeddings lie in a narrow cone. So a row's length along the cone's axis is kept as a float, and only the
 rest is rotated and quantized. Unlike subtracting a centre, this never leaves more than the row itself,
@@ -12,12 +12,12 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from ..inputs.chunk import ROTATED, Chunk
-from ..inputs.row_checks import MAX_MAGNITUDE, refuse_first
-from ..inputs.rows import Partition, Rows
+from ..inputs.row_checks import refuse_huge
+from ..inputs.rows import Partition, Rows, RowSource
 from ..runtime.buffers import Buffer, Span
 from ..runtime.device import Device
 from ..runtime.host import Array
-from ..runtime.launcher import VALUE_TERMS, Batch
+from ..runtime.launcher import VALUE_TERMS, Batch, Buffers
 from ..runtime.limits import Limits, ceil_div
 from ..runtime.shaders import kernel
 from ..runtime.storage import upload_table
@@ -61,10 +61,19 @@ class Rotation:
     def apply(self, batch: Batch, chunk: Chunk) -> tuple[Chunk, Span]:
         """Give the rotated rows, and the largest magnitude that each one had."""
         rotated, peaks = batch.scratch(chunk.rows * self.row_words).buffer, batch.scratch(chunk.rows)
-        axis = self._axis_on(batch.device, batch.device.epoch)
+        self._launch(batch, "index/rotate", chunk, {"rotated": rotated, "peaks": peaks.buffer})
+        return Chunk(rotated, 0, self.row_words, chunk.rows, self.width, ROTATED), peaks
+
+    def decode(self, batch: Batch, codes: Chunk) -> Chunk:
+        """Give the rows that quantized ones stand for, as `undone` does on the host."""
+        decoded = batch.scratch(codes.rows * 2 * self.width).buffer
+        self._launch(batch, "index/decode", codes, {"decoded": decoded})
+        return Chunk(decoded, 0, 2 * self.width, codes.rows, len(self.axis))
+
+    def _launch(self, batch: Batch, path: str, chunk: Chunk, outputs: Buffers) -> None:
         batch.launch(
-            kernel("index/rotate", format=chunk.format),
-            {**chunk.buffers, "axis": axis, "rotated": rotated, "peaks": peaks.buffer},
+            kernel(path, format=chunk.format),
+            {**chunk.buffers, "axis": self._axis_on(batch.device, batch.device.epoch), **outputs},
             groups=chunk.rows,
             group_terms=self.width * self._stages * VALUE_TERMS,
             params={
@@ -74,7 +83,6 @@ class Rotation:
                 "by_direction": int(self.by_direction),
             },
         )
-        return Chunk(rotated, 0, self.row_words, chunk.rows, self.width, ROTATED), peaks
 
     def undone(self, rotated: Array) -> Array:
         """Give the rows that rotated ones stand for."""
@@ -117,7 +125,19 @@ class RotatedRows(Rows):
     def refuse_bad_values(self) -> None:
         super().refuse_bad_values()
         if not self._rotation.by_direction:
-            rule = f"below {MAX_MAGNITUDE:.0e} in magnitude, or its products could overflow float32"
-            refuse_first(
-                self.name, self.array, lambda some: np.abs(some.astype(np.float64)) >= MAX_MAGNITUDE, rule
-            )
+            refuse_huge(self.name, self.array)
+
+
+class DecodedRows:
+    """A `RowSource` of the rows that some quantized ones stand for."""
+
+    def __init__(self, codes: RowSource, rotation: Rotation) -> None:
+        self._codes, self._rotation = codes, rotation
+        self.count, self.dim, self.ids = codes.count, len(rotation.axis), codes.ids
+
+    def partition(self, limits: Limits) -> Partition:
+        longest = max(limits.chunk_words // self._rotation.row_words, 1)
+        return Partition(self.dim, self._codes.partition(limits).bounds, longest, False)
+
+    def stage(self, batch: Batch, rows: range) -> Chunk:
+        return self._rotation.decode(batch, self._codes.stage(batch, rows))

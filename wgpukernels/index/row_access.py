@@ -76,7 +76,7 @@ def _runs(stored: StoredRows, rows: Array) -> Iterator[tuple[slice, Array]]:
 
 
 def _downloaded(stored: StoredRows, rows: Array) -> Iterator[tuple[slice, Array]]:
-    batch, picked = Batch(stored.storage.device), replace(stored, count=len(rows), picks=rows)
+    batch, picked = Batch(stored.storage.device), stored.only(rows)
     limits, codec = batch.device.limits, stored.codec
     as_stored = codec.encoding.is_wide or codec.encoding.is_verbatim
     words = codec.encoding.words(stored.dim) if as_stored else stored.dim

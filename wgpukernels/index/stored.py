@@ -50,11 +50,20 @@ class StoredRows:
         """Give the rows with any finer copy in their place, for reading on the host."""
         return replace(self, codec=self.finer.codec, host=self.finer, rotation=None) if self.finer else self
 
-    def only(self, mask: Array, ids: Array) -> "StoredRows":
-        """Keep the records that `mask` marks, by their numbers if it has no ids. Others cost nothing."""
-        picks = np.flatnonzero(mask)
-        named = Storage.of(self.storage.device, ids[picks] if self.ids else picks)
-        return replace(self, count=len(picks), picks=picks, ids=named)
+    def only(self, numbers: Array) -> "StoredRows":
+        """Keep the records with these ascending numbers, for copying them."""
+        return replace(self, count=len(numbers), picks=numbers, ids=None)
+
+    def page_rows(self) -> list[range]:
+        """Give the records of each page that has any."""
+        return [
+            range(self.count)[start : start + self._page_rows]
+            for start in range(0, self.count, self._page_rows)
+        ]
+
+    def page_chunk(self, page: int, rows: int, picks: Span | None = None) -> Chunk:
+        buffer, encoding = self.storage.pages[page], self.codec.encoding
+        return Chunk(buffer, 0, self.stride, rows, self.width, encoding, zero_padded=True, picks=picks)
 
     @property
     def _page_rows(self) -> int:
@@ -75,17 +84,7 @@ class StoredRows:
             for page, bounds in enumerate(pairwise(self._page_bounds()))
             if rows.start < bounds[1]
         )
-        picks = self._page_picks(page, held)
-        whole = Chunk(
-            self.storage.pages[page],
-            0,
-            self.stride,
-            len(held),
-            self.width,
-            self.codec.encoding,
-            zero_padded=True,
-            picks=picks,
-        )
+        whole = self.page_chunk(page, len(held), self._page_picks(page, held))
         return whole.part(range(rows.start - held.start, rows.stop - held.start))
 
     def _page_picks(self, page: int, held: range) -> Span | None:

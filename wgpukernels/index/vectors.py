@@ -25,6 +25,8 @@ from .row_access import encoded_rows, write_rows
 from .stored import StoredRows
 
 _SHARED_PART_WORDS = 1 << 21
+# A table that must grow gets room for one more row in this many.
+USED_PER_SPARE = 8
 
 
 def no_vectors(device: Device, dim: int, stride: int, codecs: Codecs, *, by_direction: bool) -> StoredRows:
@@ -142,10 +144,10 @@ def _copying(
 
 
 def _with_room(batch: Batch, storage: Storage, used: int, words: int) -> Storage:
-    """Grow by half, so that many small additions copy little, but by no more than the last page holds."""
+    """Grow by a share, so that many small additions copy little, but by no more than the last page holds."""
     if words <= storage.words:
         return storage
-    roomy = min(storage.words * 3 // 2, round_up(words, storage.page_words))
+    roomy = min(storage.words + storage.words // USED_PER_SPARE, round_up(words, storage.page_words))
     if budget := batch.device.limits.memory_bytes:  # and by little when memory is short
         roomy = min(roomy, words + (budget - batch.device.buffers.used_bytes) // WORD // 8)
     return storage.grown(batch, max(words, roomy), used)

@@ -5,7 +5,6 @@ A save writes `.wgpukernels-HOST-TOKEN.tmp` beside its target, and renames that.
 which temporary files are abandoned.
 """
 
-import errno
 import io
 import os
 import platform
@@ -18,7 +17,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import BinaryIO
+from typing import Any, BinaryIO, cast
 
 from .permissions import copy_permissions
 from .sharing import when_free
@@ -34,8 +33,11 @@ _TEMPORARY = re.compile(rf"({re.escape(_PREFIX)}[0-9a-f]{{8}}-[0-9a-f]{{16}})\.(
 _OTHER_HOSTS_SECONDS = 3600
 
 
-def write_whole(path: str | os.PathLike[str], write: Writer) -> None:
-    """Replace the file that `path` leads to, keeping its permissions. A FIFO or a device is written to."""
+def write_whole(path: str | os.PathLike[str] | BinaryIO, write: Writer) -> None:
+    """Replace the file that `path` leads to, keeping its permissions. Anything else is written to."""
+    if not isinstance(path, str | bytes | os.PathLike):
+        _write_stream(binary_file(path, "write"), write)
+        return
     name = os.fsdecode(path)
     if not os.path.basename(name):
         raise ValueError(f"path must name a file, got {name!r}")
@@ -44,8 +46,8 @@ def write_whole(path: str | os.PathLike[str], write: Writer) -> None:
         if _is_replaceable(name, target):
             _replace(target, write)
         else:
-            with io.BufferedWriter(_Stream(name, "w")) as stream:
-                write(stream)
+            with open(name, "wb", buffering=0) as file:
+                _write_stream(file, write)
     except OSError as error:
         raise OSError(error.errno, f"cannot save the index: {error.strerror}", name) from None
 
@@ -59,17 +61,30 @@ def _is_replaceable(name: str, target: str) -> bool:
     return stat.S_ISREG(mode) and os.path.exists(target) and os.path.dirname(target) != "/dev/fd"
 
 
-class _Stream(io.FileIO):
-    """A file with no position. Some devices claim one that never moves, which zipfile would trust."""
+def binary_file(file: Any, method: str) -> BinaryIO:
+    if not hasattr(file, method) or isinstance(file, io.TextIOBase):
+        kind = "a file in text mode" if isinstance(file, io.TextIOBase) else type(file).__name__
+        raise TypeError(f"path must be a path, or a binary file object to {method}, got {kind}")
+    return cast(BinaryIO, file)
 
-    def seekable(self) -> bool:
-        return False
 
-    def tell(self) -> int:
-        raise io.UnsupportedOperation(errno.ESPIPE, os.strerror(errno.ESPIPE))
+class _Stream(io.RawIOBase):
+    """A file with no position. zipfile would trust one that is not 0, or that never moves."""
 
-    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
-        return self.tell()
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any, /) -> int:
+        written = self._file.write(bytes(data))  # the view is of memory that its caller will reuse
+        return len(data) if written is None else written
+
+
+def _write_stream(file: BinaryIO, write: Writer) -> None:
+    with io.BufferedWriter(_Stream(file)) as stream:
+        write(stream)
 
 
 def _replace(target: str, write: Writer) -> None:

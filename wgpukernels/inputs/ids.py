@@ -2,7 +2,8 @@
 
 import inspect
 import warnings
-from collections.abc import Collection, Set
+from collections.abc import Collection, Sequence, Set
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,7 +25,7 @@ def _collected(name: str, ids: ArrayLike) -> Array:
 
 
 def id_array(name: str, value: ArrayLike, mask_lengths: Collection[int] = ()) -> Array:
-    """Give one id, or any collection of them, as int64. `mask_lengths` are as for `allowed_ids`."""
+    """Give one id, or any collection of them, as int64. `mask_lengths` are as for `filter_ids`."""
     ids = _collected(name, value)
     if ids.dtype.kind not in "iu":
         raise TypeError(f"{name} must be integers from 0 to 2**63 - 1, got dtype {ids.dtype}")
@@ -45,20 +46,44 @@ def check_distinct(ids: Array, detail: str = "") -> None:
         raise ValueError(f"the id {repeated[0]} appears more than once{detail}")
 
 
-def allowed_ids(allow: ArrayLike, mask_lengths: Collection[int] = ()) -> Array:
+def filter_ids(name: str, value: ArrayLike, mask_lengths: Collection[int] = ()) -> Array:
     """Give a filter's ids as 1-D int64. Any integer is taken, since unknown ids are ignored.
 
     `mask_lengths` are the lengths that a mask of the index's rows could have.
     """
-    ids = _collected("allow", allow)
+    ids = _collected(name, value)
     if ids.dtype == bool:
-        raise _mask_error("allow", ids)
+        raise _mask_error(name, ids)
     if ids.dtype.kind not in "iu":
-        raise TypeError(f"allow must be an array of integer ids, got dtype {ids.dtype}")
+        raise TypeError(f"{name} must be an array of integer ids, got dtype {ids.dtype}")
     if ids.ndim > 1:
-        raise ValueError(f"allow must be 1-D, since it applies to every query, got shape {ids.shape}")
-    _check_not_mask("allow", ids, mask_lengths)
+        raise ValueError(f"{name} must be 1-D, got shape {ids.shape}")
+    _check_not_mask(name, ids, mask_lengths)
     return ids.astype(np.int64).reshape(-1)
+
+
+def per_query(name: str, value: Any, queries: int) -> list[Any] | None:
+    """Give a filter's entry for each query, or None if it is one for them all."""
+    dtype = getattr(value, "dtype", None)
+    if getattr(value, "ndim", 1) > 1:
+        entries = list(host_array(name, value))
+    elif isinstance(value, Sequence) or getattr(dtype, "hasobject", False):
+        if not np.iterable(value) or _is_one_id(next(iter(value), 0)):
+            return None
+        entries = list(value)
+    else:
+        return None
+    if len(entries) != queries:
+        raise ValueError(
+            f"{name} must be 1-D, to apply to every query, or have one entry for each of the {queries:,} "
+            f"queries; it has {len(entries):,}"
+        )
+    return entries
+
+
+def _is_one_id(item: object) -> bool:
+    """Strings and floats count too, so that `filter_ids` refuses them."""
+    return np.isscalar(item) or getattr(item, "ndim", None) == 0
 
 
 def _check_not_mask(name: str, ids: Array, mask_lengths: Collection[int]) -> None:

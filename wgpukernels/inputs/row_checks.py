@@ -38,6 +38,12 @@ def refuse_first(name: str, array: AnyArray, is_bad: Callable[[Array], Array], r
             raise ValueError(f"{name}{f'[{place}]' if place else ''} is {values[bad[0]]}, and must be {rule}")
 
 
+def refuse_huge(name: str, array: AnyArray) -> None:
+    """For queries that a walk or an estimate takes, since neither rescales them."""
+    rule = f"below {MAX_MAGNITUDE:.0e} in magnitude, or its products could overflow float32"
+    refuse_first(name, array, lambda some: np.abs(some.astype(np.float64)) >= MAX_MAGNITUDE, rule)
+
+
 def check_weighted_range(rows: Rows, factors: Array) -> None:
     """Refuse a finite value that its column's factor would take past float32's range."""
     raised = factors > 1

@@ -1,5 +1,6 @@
 """Rows as the kernels read them: a chunk at a time, from the host or where they lie on the device."""
 
+import copy
 import math
 from collections.abc import Callable
 from itertools import pairwise
@@ -87,6 +88,14 @@ class Rows:
             return self
         return type(self)(self.name, self.array, self.transform, columns=columns)
 
+    def only(self, numbers: Array) -> "Rows":
+        """Give a copy of the rows with these ascending numbers."""
+        if len(numbers) == self.count:
+            return self
+        some = copy.copy(self)
+        some.array, some.count = self.array[numbers], len(numbers)
+        return some
+
     def partition(self, limits: Limits) -> Partition:
         if not isinstance(self.array, DeviceArray) or not self.stride:
             # Wide rows get twice the room, so that they are cut, and searched, as float32 rows are.
@@ -124,6 +133,14 @@ class Rows:
     def upload(self, batch: Batch, rows: range, target: Span) -> None:
         upload(batch, self.read, rows, self.stride, target)
 
+    def put(self, batch: Batch, target: Span) -> None:
+        """Upload or copy all the rows to `target`, which no unsubmitted command may use."""
+        if isinstance(self.array, DeviceArray):
+            storage, words = location(self.array)
+            batch.copy(storage.window(batch, words), target)
+        else:
+            self.upload(batch, range(self.count), target)
+
     def read(self, rows: slice) -> Array:
         return narrow(self.name, self._transformed(rows))
 
@@ -135,7 +152,8 @@ class Rows:
         return np.atleast_2d(self.array[np.arange(0, self.count, step)] if step > 1 else self.array)
 
     def _transformed(self, rows: slice) -> Array:
-        values = np.atleast_2d(self.array)[rows, : self._columns]
+        values = np.asarray(self.array)
+        values = (values if values.ndim > 1 else values[None])[rows, : self._columns]
         if self.transform:
             shape, values = (len(values), self.dim), self.transform(values)
             if values.shape != shape:

@@ -16,7 +16,7 @@ import wgpukernels as wk
 
 from ..inputs.arrays import real_array, real_rows
 from ..inputs.bits import checked_bit_rows
-from ..inputs.ids import allowed_ids, check_distinct, id_array
+from ..inputs.ids import check_distinct, filter_ids, id_array, per_query
 from ..metrics.resolution import index_dim, index_metric, metric_name
 
 __all__ = ["ShardedIndex", "cdist", "knn"]
@@ -118,21 +118,37 @@ class ShardedIndex:
         k: int,
         *,
         ef: int | None = None,
-        allow: ArrayLike | None = None,
+        allow: Any = None,
+        exclude: Any = None,
         oversample: float | None = None,
     ) -> wk.Neighbors:
-        """Search every shard, and give the merged hits as NumPy arrays. `ef` is for hnsw shards."""
+        """Search every shard, and give the merged hits as NumPy arrays. `ef` is for hnsw shards.
+
+        `allow` and `exclude` are each ids, or a list of them for each query.
+        """
         checked = checked_bit_rows if self._has_bits else real_rows
         queries, client = np.asarray(checked("q", q, self.dim)), self._client
         if ef is not None and self._kind != "hnsw":
             raise ValueError("ef is for kind='hnsw'; flat shards are searched exactly")
         submit, rows, holders = partial(client.submit, pure=False), np.atleast_2d(queries), self._holders()
-        allow = None if allow is None else np.unique(allowed_ids(allow, [len(self)]))  # no shard sees a mask
-        options = submit(dict, allow=allow, oversample=oversample, **{} if ef is None else {"ef": ef})
+        filters = {
+            name: self._filter(name, each, len(rows))
+            for name, each in (("allow", allow), ("exclude", exclude))
+        }
+        shared = {name: each for name, each in filters.items() if not isinstance(each, list)}
+        options = submit(dict, **shared, oversample=oversample, **{} if ef is None else {"ef": ef})
         step, merged = max(_QUERY_BYTES // (rows.itemsize * rows.shape[1]), 1), []
         for first in range(0, max(len(rows), 1), step):
             asked = range(len(rows))[first : first + step]
             part = submit(np.asarray, rows[first : first + step])
+            own = submit(
+                dict,
+                **{
+                    name: each[first : first + step]
+                    for name, each in filters.items()
+                    if isinstance(each, list)
+                },
+            )
             # The query goes to the shard, and elsewhere only if that worker is lost.
             found = [
                 submit(
@@ -142,6 +158,7 @@ class ShardedIndex:
                     asked,
                     k,
                     options,
+                    own,
                     workers=workers,
                     allow_other_workers=bool(workers),
                 )
@@ -150,6 +167,18 @@ class ShardedIndex:
             merged.append(submit(_merge, found))
         distances, ids = (np.concatenate(parts) for parts in zip(*client.gather(merged), strict=True))
         return wk.Neighbors(distances, ids) if queries.ndim == 2 else wk.Neighbors(distances[0], ids[0])
+
+    def _filter(self, name: str, value: Any, queries: int) -> _Array | list[_Array | None] | None:
+        """Give distinct ids, so that no shard sees a mask, or a list of them for each query."""
+
+        def ids(name: str, value: Any) -> _Array | None:
+            if isinstance(value, wk.Filter):
+                raise TypeError(f"{name} is a Filter, which belongs to one index; pass the shards its ids")
+            return None if value is None else np.unique(filter_ids(name, value, [len(self)]))
+
+        if (entries := per_query(name, value, queries)) is None:
+            return ids(name, value)
+        return [ids(f"{name}[{query}]", entry) for query, entry in enumerate(entries)]
 
     def _holders(self) -> list[Sequence[str] | None]:
         """Wait for the shards, and raise the error of any that could not be built."""
@@ -250,9 +279,11 @@ def _shard(make: partial[_Index], rows: _Array, held: range, ids: ArrayLike) -> 
     return index
 
 
-def _search(index: _Index, queries: _Array, asked: range, k: int, options: dict[str, Any]) -> wk.Neighbors:
+def _search(
+    index: _Index, queries: _Array, asked: range, k: int, options: dict[str, Any], own: dict[str, Any]
+) -> wk.Neighbors:
     with _counting_from(q=asked):
-        return index.search(queries, k, progress=False, **options)
+        return index.search(queries, k, progress=False, **options, **own)
 
 
 def _merge(parts: list[wk.Neighbors]) -> wk.Neighbors:

@@ -8,17 +8,17 @@ from ..inputs.chunk import Chunk
 from ..inputs.rows import RowSource
 from ..metrics.formula import relative_error
 from ..metrics.spec import MetricSpec
-from ..runtime.buffers import Span
+from ..runtime.buffers import Buffer, Span
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
 from ..runtime.transfer import download
-from ..selection.keys import LEFT_OUT, key_of
+from ..selection.keys import LEFT_OUT, NONE, key_of
 from ..selection.lists import Lists, Wanted, concatenate, merge, select, select_entries
 from ..selection.results import NOT_FINITE, UNPROVEN
 from ..tiles import layout
 from ..tiles.packing import RIGHT, Packed
-from .plan import Block, Job, Pass, count_blocks, plan_count, plan_search, search_blocks
-from .prefilter import SPARE_GROUPS
+from .plan import Block, Job, Pass, count_blocks, plan_count, plan_search, prefiltered_block, search_blocks
+from .prefilter import SPARE_GROUPS, Mask
 
 # Takes the lists of the queries with these numbers (None is all), submits, and gives their statuses.
 Receiver = Callable[[Lists, Array | None], Array]
@@ -89,6 +89,24 @@ class ExactSearch:
         """Give each query's best entries from one pass. An unproven list has one whose index is LEFT_OUT."""
         return self._run(step, search_blocks(self._job, step, queries.rows, wanted.k), queries, wanted)
 
+    def run_packed(
+        self,
+        step: Pass,
+        parts: list[tuple[range, Packed]],
+        queries: Chunk,
+        wanted: Wanted,
+        mask: Buffer | None,
+    ) -> Lists:
+        """As `run`, for rows that are packed already. With `mask`, only those with a bit there count."""
+        batch, best = self._batch, None
+        prepared = self._stream.prepare_queries(batch, queries)
+        for part, packed in parts:
+            block = prefiltered_block(self._job, step, queries.rows, part)
+            bands = self._prefiltered(step, block, queries, prepared, wanted, packed, mask)
+            best = merge(batch, best, concatenate(batch, list(bands)), wanted.k)
+        assert best
+        return best
+
     def _run(self, step: Pass, blocks: list[Block], queries: Chunk, wanted: Wanted) -> Lists:
         if self._trial_rows and self._trial_rows[0] is not step:
             self._trial_rows = None
@@ -116,12 +134,19 @@ class ExactSearch:
             self._advance(len(band) * len(part))
 
     def _prefiltered(
-        self, step: Pass, block: Block, queries: Chunk, prepared: Chunk, wanted: Wanted
+        self,
+        step: Pass,
+        block: Block,
+        queries: Chunk,
+        prepared: Chunk,
+        wanted: Wanted,
+        packed: Packed | None = None,
+        mask: Buffer | None = None,
     ) -> Iterator[Lists]:
         part, bands, prefilter = block
         assert prefilter
         batch, chunk, groups = self._batch, self._stage(part), prefilter.groups_in(len(part))
-        packed, rows = self._pack(step, chunk), self._stream.prepare_rows(batch, chunk)
+        packed, rows = packed or self._pack(step, chunk), self._stream.prepare_rows(batch, chunk)
         minima = batch.scratch(len(bands[0]) * groups).buffer
         params = {
             "ranked": step.ranked,
@@ -131,19 +156,27 @@ class ExactSearch:
             "spare": SPARE_GROUPS,
             "first_index": part.start,
         }
+        # A group whose lower bound is past a radius has no hit.
+        ranking = Wanted(step.ranked, ceiling=wanted.ceiling if prefilter.bounded else NONE)
         for band in bands:
-            prefilter.find_minima(batch, queries.part(band), packed, len(part), minima)
-            ranked = select(batch, Span(minima, 0, len(band) * groups), len(band), Wanted(step.ranked))
+            masked = Mask(mask, part.start) if mask else None
+            prefilter.find_minima(batch, queries.part(band), packed, len(part), minima, masked)
+            ranked = select(batch, Span(minima, 0, len(band) * groups), len(band), ranking)
             entries = Lists.empty(batch, len(band), step.candidates)
-            buffers = {"ranked": ranked.buffer, "entries": entries.buffer}
+            buffers = {
+                "ranked": ranked.buffer,
+                "entries": entries.buffer,
+                **({"eligible": mask} if mask else {}),
+            }
             self._stream.launch(
                 batch,
                 "neighbors/rescore",
                 prepared.part(band),
                 rows,
                 buffers,
-                params,
+                {**params, "listed": ranked.length},
                 candidates=step.candidates,
+                masked=bool(mask),
             )
             yield select_entries(batch, entries, wanted)
             batch.submit()

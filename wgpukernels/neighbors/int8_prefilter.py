@@ -1,4 +1,4 @@
-"""Prefiltering by rows quantized to int8: the host side of `wgsl/neighbors/int8_prefilter.wgsl`."""
+"""Prefiltering by rows quantized to int8: the host side of `wgsl/neighbors/int8_*.wgsl`."""
 
 from ..metrics.formula import Form, Formula
 from ..metrics.spec import Family, MetricSpec
@@ -31,4 +31,11 @@ def int8_prefilter(tuning: Tuning, metric: MetricSpec, dim: int) -> Prefilter | 
     if metric.family not in _BOUNDS:
         return None
     formula, conclude = _BOUNDS[metric.family]
-    return Prefilter(TileLoop.of(tuning, formula, dim), conclude, True, {}, "neighbors/int8_prefilter")
+    return Prefilter(
+        TileLoop.of(tuning, formula, dim),
+        conclude,
+        True,
+        {},
+        "neighbors/int8_prefilter",
+        "neighbors/int8_stream",
+    )

@@ -104,16 +104,30 @@ def _int8_passes(job: Job, queries: int, k: int) -> list[Pass]:
     affordable = min(max(map(len, parts), default=0) // tuning.int8_rows_per_group, tuning.most_selected)
     if affordable < prefilter.ranked_for(k + k // 2):
         return []
-    # The longer the rows, the more alike their distances, and the more of them fall within the bound.
-    ranked = max(min(k * (2 + dim // 128) + 16, affordable), prefilter.ranked_for(k))
-    return [Pass(prefilter, ranked, needs_trial=True)]
+    return [Pass(prefilter, int8_ranked(prefilter, k, dim, affordable), needs_trial=True)]
+
+
+def int8_ranked(prefilter: Prefilter, k: int, dim: int, affordable: int) -> int:
+    """The longer the rows, the more alike their distances, and the more of them fall within the bound."""
+    return max(min(k * (2 + dim // 128) + 16, affordable), prefilter.ranked_for(k))
+
+
+def _most_selected_scores(job: Job, k: int, length: int) -> int:
+    return min(most_scores(job.limits, job.tuning, k, length), job.limits.chunk_words)
+
+
+def prefiltered_block(job: Job, step: Pass, queries: int, part: range) -> Block:
+    assert step.prefilter
+    groups = step.prefilter.groups_in(len(part))
+    most = min(
+        _most_selected_scores(job, step.ranked, groups) // groups,
+        job.limits.chunk_words // (4 * step.candidates),
+    )
+    return Block(part, _tiled_bands(job, step.prefilter, queries, len(part), most), step.prefilter)
 
 
 def search_blocks(job: Job, step: Pass, queries: int, k: int) -> list[Block]:
     limits, stream, prefilter = job.limits, job.stream(), step.prefilter
-
-    def most_selected_scores(k: int, length: int) -> int:
-        return min(most_scores(limits, job.tuning, k, length), limits.chunk_words)
 
     def block(part: range) -> Block:
         rows = len(part)
@@ -122,13 +136,8 @@ def search_blocks(job: Job, step: Pass, queries: int, k: int) -> list[Block]:
             prefilter
             and 2 * rows >= max(job.tuning.prefilter_rows_per_group, 2 * prefilter.group_rows) * step.ranked
         ):
-            groups = prefilter.groups_in(rows)
-            most = min(
-                most_selected_scores(step.ranked, groups) // groups,
-                limits.chunk_words // (4 * step.candidates),
-            )
-            return Block(part, _tiled_bands(job, prefilter, queries, rows, most), prefilter)
-        return Block(part, stream.bands(queries, rows, most_selected_scores(k, rows)), None)
+            return prefiltered_block(job, step, queries, part)
+        return Block(part, stream.bands(queries, rows, _most_selected_scores(job, k, rows)), None)
 
     if prefilter:
         return [block(part) for part in job.rows.parts(_most_rows(job, prefilter))]

@@ -10,17 +10,24 @@ from ..metrics.formula import ONE_FLOAT, TWO_FLOATS, Form, Formula
 from ..metrics.spec import Family, MetricSpec
 from ..metrics.wide import rounding_error
 from ..runtime.buffers import Buffer
-from ..runtime.launcher import Batch, Buffers
+from ..runtime.launcher import VALUE_TERMS, Batch, Buffers
 from ..runtime.limits import Limits, ceil_div, round_up
 from ..runtime.shaders import Params, kernel
 from ..runtime.tuning import TILE_STEP, Tuning
-from ..tiles.packing import LEFT, Packed
+from ..tiles.packing import LEFT, Packed, pack
 from ..tiles.tile_loop import BAND_TILES, TileLoop, panel_buffers
 
 # Ranked groups that may be suspect, or misplaced by rounding, before a query is unproven.
 SPARE_GROUPS = 3
 # Up to this width, two floats a value are off by under 2^-44 of a pair's largest coordinate in all.
 _TWO_FLOAT_DIM = 8
+
+
+class Mask(NamedTuple):
+    """A bit for each row that counts, and the number of a chunk's first row."""
+
+    bits: Buffer
+    first_row: int
 
 
 class Prefilter(NamedTuple):
@@ -31,6 +38,7 @@ class Prefilter(NamedTuple):
     bounded: bool  # it gives a lower bound, not the distance
     constants: Params
     path: str = "neighbors/prefilter"
+    few_queries_path: str = ""  # a kernel for fewer queries than suit the tile loop
 
     @property
     def group_rows(self) -> int:
@@ -54,9 +62,23 @@ class Prefilter(NamedTuple):
     def pack(self, batch: Batch, chunk: Chunk, side: int) -> Packed:
         return self.tiling.pack(batch, chunk, side, params={**self.constants, "slack": slack(chunk.dim)})
 
-    def find_minima(self, batch: Batch, queries: Chunk, packed: Packed, rows: int, minima: Buffer) -> None:
-        """Write each query's value for each group of the first `rows` packed rows."""
-        self._launch(batch, self.path, queries, packed, rows, {"minima": minima}, {})
+    def find_minima(
+        self,
+        batch: Batch,
+        queries: Chunk,
+        packed: Packed,
+        rows: int,
+        minima: Buffer,
+        mask: Mask | None = None,
+    ) -> None:
+        """Write each query's value for each group of the first `rows` packed rows. Only int8 takes a mask."""
+        buffers, params = {"minima": minima}, dict[str, int]()
+        if mask:
+            buffers["eligible"], params["first_index"] = mask
+        if self.few_queries_path and queries.rows <= batch.tuning.few_queries:
+            self._stream(batch, queries, packed, rows, buffers, params)
+        else:
+            self._launch(batch, self.path, queries, packed, rows, buffers, params)
 
     def count_hits(
         self, batch: Batch, queries: Chunk, packed: Packed, rows: int, counts: Buffer, params: Params
@@ -70,28 +92,48 @@ class Prefilter(NamedTuple):
         queries: Chunk,
         right: Packed,
         rows: int,
-        output: Buffers,
+        buffers: Buffers,
         params: Params,
     ) -> None:
-        tile, dim = self.tiling.tile, queries.dim
-        tile_rows, tile_columns = ceil_div(queries.rows, tile.height), ceil_div(rows, tile.width)
+        tile = self.tiling.tile
+        tile_rows = ceil_div(queries.rows, tile.height)
         batch.launch(
-            kernel(path, tiling=self.tiling, conclude=self.conclude),
-            {**panel_buffers(self.pack(batch, queries, LEFT), right), **output},
-            groups=tile_rows * tile_columns,
-            group_terms=self.tiling.group_terms(self.tiling.depth(dim)),
-            params={
-                **params,
-                **self.constants,
-                **self.tiling.params(self.tiling.depth(dim)),
-                "rows": queries.rows,
-                "columns": rows,
-                "tile_rows": tile_rows,
-                "tile_columns": tile_columns,
-                "dim": dim,
-                "slack": slack(dim),
-            },
+            kernel(path, tiling=self.tiling, conclude=self.conclude, masked="eligible" in buffers),
+            {**panel_buffers(self.pack(batch, queries, LEFT), right), **buffers},
+            groups=tile_rows * ceil_div(rows, tile.width),
+            group_terms=self.tiling.group_terms(self.tiling.depth(queries.dim)),
+            params={**params, **self._params(queries, rows, tile_rows)},
         )
+
+    def _stream(
+        self, batch: Batch, queries: Chunk, right: Packed, rows: int, buffers: Buffers, params: Params
+    ) -> None:
+        tiling, threads, depth = self.tiling, batch.tuning.stream_threads, self.tiling.depth(queries.dim)
+        together = 1 if queries.rows == 1 else batch.tuning.stream_queries
+        left = pack(
+            batch, queries, tiling.formula.form, panel=1, depth=depth, params={"slack": slack(queries.dim)}
+        )
+        shape = {"threads": threads, "queries": together, "masked": "eligible" in buffers}
+        tile_rows = ceil_div(queries.rows, together)
+        batch.launch(
+            kernel(self.few_queries_path, tiling=tiling, conclude=self.conclude, **shape),
+            {**panel_buffers(left, right), **buffers},
+            groups=tile_rows * ceil_div(self.groups_in(rows), threads),
+            group_terms=threads * self.group_rows * depth * VALUE_TERMS,
+            params={**params, **self._params(queries, rows, tile_rows)},
+        )
+
+    def _params(self, queries: Chunk, rows: int, tile_rows: int) -> Params:
+        return {
+            **self.constants,
+            **self.tiling.params(self.tiling.depth(queries.dim)),
+            "rows": queries.rows,
+            "columns": rows,
+            "tile_rows": tile_rows,
+            "tile_columns": ceil_div(rows, self.tiling.tile.width),
+            "dim": queries.dim,
+            "slack": slack(queries.dim),
+        }
 
 
 def slack(dim: int) -> float:

@@ -1,48 +1,156 @@
-"""Every row within a radius: count them, then search for that many."""
+"""Every row within a radius.
 
-from collections.abc import Iterator
+One search for `_FIRST_HITS` answers the queries that have fewer. The rest count theirs, and then search
+for that many.
+"""
+
+from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from ..inputs.arrays import AnyArray, refuse_non_finite
+from ..inputs.arrays import AnyArray
 from ..inputs.chunk import Chunk
-from ..inputs.rows import Rows
+from ..inputs.rows import Rows, RowSource
 from ..metrics.spec import MetricSpec
 from ..runtime.array import copy_on_device
-from ..runtime.host import Array
+from ..runtime.host import Array, empty_on_host
 from ..runtime.launcher import Batch
-from ..runtime.limits import Limits
+from ..runtime.limits import MIB, Limits
+from ..runtime.storage import Storage
 from ..runtime.transfer import download
 from ..selection.keys import key_of
 from ..selection.lists import Lists, Wanted, rank_turns, select_in_turns
 from ..selection.results import UNPROVEN, ResultBuffer, Results, most_lists
-from .exact import ExactSearch
+from .exact import ExactSearch, NotFiniteError
 from .nearest import query_parts, search_progress
 
 _SIZE_ADVICE = "use a smaller radius, or search slices of the queries"
 _SAMPLED_QUERIES = 64
+_FIRST_HITS = 128
+# A first search's hits are gathered on the host. Past about this many, the exact size must be known first.
+_MOST_GATHERED = 16 * MIB
+
+Hits = tuple[AnyArray, AnyArray, AnyArray]
+
+
+class Piece(NamedTuple):
+    """The hits of some queries, on the host and with no gaps."""
+
+    queries: Array
+    counts: Array
+    distances: Array
+    ids: Array
+
+    @classmethod
+    def of(cls, queries: Array, hits: Hits) -> "Piece":
+        offsets, distances, ids = map(np.asarray, hits)
+        return cls(queries, np.diff(offsets), distances, ids)
+
+    def only(self, kept: Array) -> "Piece":
+        """Keep the hits that a mask marks."""
+        before = np.concatenate([[0], np.cumsum(kept)])[np.concatenate([[0], np.cumsum(self.counts)])]
+        return Piece(self.queries, np.diff(before), self.distances[kept], self.ids[kept])
+
+
+def joined(batch: Batch, queries: int, pieces: Sequence[Piece], *, resident: bool) -> Hits:
+    """No query may have hits in two pieces."""
+    offsets = np.zeros(queries + 1, np.int64)
+    for piece in pieces:
+        offsets[piece.queries + 1] += piece.counts
+    np.cumsum(offsets, out=offsets)
+    distances, ids = (
+        empty_on_host((int(offsets[-1]),), each, _SIZE_ADVICE) for each in (np.float32, np.int64)
+    )
+    for piece in pieces:
+        moves = offsets[piece.queries] - (np.cumsum(piece.counts) - piece.counts)
+        places = np.repeat(moves, piece.counts) + np.arange(len(piece.ids))
+        distances[places], ids[places] = piece.distances, piece.ids
+    if not resident:
+        return offsets, distances, ids
+    place = partial(copy_on_device, batch.device)
+    return place(offsets), place(distances), place(ids)
 
 
 def within(
     batch: Batch,
     metric: MetricSpec,
     queries: Rows,
-    vectors: Rows,
+    vectors: RowSource,
     radius: float,
     *,
     resident: bool,
     progress: bool | None,
-) -> tuple[AnyArray, AnyArray, AnyArray]:
-    limits = batch.device.limits
+) -> Hits:
+    """Raises `NotFiniteError` if the vectors are at fault."""
     if not vectors.count:
-        refuse_non_finite(queries.name, queries.array)
+        queries.refuse_bad_values()
+    try:
+        if not (vectors.count and queries.count and _has_few_hits(batch, metric, queries, vectors, radius)):
+            return _counted(batch, metric, queries, vectors, radius, resident=resident, progress=progress)
+        pieces, crowded = _first_hits(batch, metric, queries, vectors, radius, progress)
+        if len(crowded):
+            # Few are left, so they get a bar only if they take long.
+            some, progress = queries.only(crowded), None if progress else progress
+            hits = _counted(batch, metric, some, vectors, radius, resident=resident, progress=progress)
+            if len(crowded) == queries.count:
+                return hits
+            pieces.append(Piece.of(crowded, hits))
+        return joined(batch, queries.count, pieces, resident=resident)
+    except NotFiniteError:
+        queries.refuse_bad_values()
+        raise
+
+
+def _has_few_hits(batch: Batch, metric: MetricSpec, queries: Rows, vectors: RowSource, radius: float) -> bool:
+    """Judge by a sample whether a first search would answer most queries."""
+    if queries.count <= _SAMPLED_QUERIES:
+        return True
+    sample = queries.only(np.arange(_SAMPLED_QUERIES) * queries.count // _SAMPLED_QUERIES)
+    pieces, crowded = _first_hits(batch, metric, sample, vectors, radius, False)
+    expected = sum(len(piece.ids) for piece in pieces) * queries.count // _SAMPLED_QUERIES
+    return 2 * len(crowded) < _SAMPLED_QUERIES and expected <= _MOST_GATHERED
+
+
+def _first_hits(
+    batch: Batch, metric: MetricSpec, queries: Rows, vectors: RowSource, radius: float, progress: bool | None
+) -> tuple[list[Piece], Array]:
+    """Give the hits of the queries that have few, and the numbers of the others."""
+    pieces, crowded = [], []
+    with search_progress(batch, progress, queries.count * vectors.count, vectors.dim) as advance:
+        search, wanted = (
+            ExactSearch(batch, metric, vectors, advance),
+            Wanted(_FIRST_HITS, ceiling=key_of(radius)),
+        )
+        for part in query_parts(batch, search, queries, wanted.k):
+            counts, buffer, _ = _collect(batch, search, queries.stage(batch, part), wanted, vectors.ids)
+            results = Results(batch, (buffer.hits,), resident=False, advice=_SIZE_ADVICE)
+            results.receive(buffer, 0)
+            piece = Piece(np.asarray(part), counts, np.asarray(results.values), np.asarray(results.ids))
+            pieces.append(piece.only(np.repeat(counts < wanted.k, counts)))
+            crowded.append(piece.queries[counts == wanted.k])
+    return pieces, np.concatenate(crowded)
+
+
+def _counted(
+    batch: Batch,
+    metric: MetricSpec,
+    queries: Rows,
+    vectors: RowSource,
+    radius: float,
+    *,
+    resident: bool,
+    progress: bool | None,
+) -> Hits:
+    limits = batch.device.limits
     offsets = np.zeros(queries.count + 1, np.int64)
     total = 0
 
     def take(rows: range, turn: Wanted, _: int) -> Lists:
         nonlocal total
-        found, lists = _collect(batch, search, queries.stage(batch, rows), turn, results, total)
+        found, buffer, lists = _collect(batch, search, queries.stage(batch, rows), turn, vectors.ids)
+        results.receive(buffer, total)
         offsets[rows.start + 1 : rows.stop + 1] += found
         total += int(found.sum())
         return lists
@@ -89,9 +197,9 @@ def _bands(limits: Limits, counts: Array) -> Iterator[slice]:
 
 
 def _collect(
-    batch: Batch, search: ExactSearch, queries: Chunk, wanted: Wanted, results: Results, first: int
-) -> tuple[Array, Lists]:
-    """Write the queries' hits with no gaps, from hit `first` on. Gives their numbers, and the last lists."""
+    batch: Batch, search: ExactSearch, queries: Chunk, wanted: Wanted, ids: Storage | None
+) -> tuple[Array, ResultBuffer, Lists]:
+    """Give each query's number of hits, the hits with no gaps, and the last lists."""
     found = np.zeros(queries.rows, np.int64)
     passes: list[tuple[Lists, Array, Array]] = []
 
@@ -107,6 +215,7 @@ def _collect(
     last = search.nearest(queries, wanted, measure)
     buffer, starts = ResultBuffer.empty(batch, int(found.sum()), queries.rows), np.cumsum(found) - found
     for lists, numbers, proven in passes:
-        buffer.fill(batch, lists, wanted.k, places=np.where(proven, starts[numbers], -1), padded=False)
-    results.receive(buffer, first)
-    return found, last
+        buffer.fill(
+            batch, lists, wanted.k, places=np.where(proven, starts[numbers], -1), padded=False, ids=ids
+        )
+    return found, buffer, last

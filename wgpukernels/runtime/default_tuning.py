@@ -10,14 +10,14 @@ ROUND_TRIP_FIELDS = ("expansion_terms", "rounding_terms", "int8_terms", "trial_t
 _INTEGRATED_SLOWDOWN = 16
 
 # For a compiler whose time grows quickly with a kernel's size.
-_ROLLED: dict[str, Any] = {"unrolled": False, "walk_unroll": 2, "stream_queries": 4}
+_ROLLED: dict[str, Any] = {"unrolled": False, "walk_unroll": 2, "wide_walks": 0, "stream_queries": 4}
 
 # By a word of the adapter's name. A thread of the tile loop holds its sums, two sets of operands and the next
 # step's loads: about 120 registers for 8 x 8 pairs, 70 for 8 x 4 and 40 for 4 x 4. AMD's 256 hold any
 # of these with no spills, so it keeps the H100's.
 _VENDORS: dict[str, dict[str, Any]] = {
     # At most 128 registers, and fewer threads run at once past 52. It has no int8 products.
-    "apple": {"light_threads": (8, 16), "walk_unroll": 4},
+    "apple": {"light_threads": (8, 16), "walk_unroll": 4, "wide_walk_unroll": 8},
     # 64 registers when 16 threads run together. Metal may then refuse a workgroup of 256.
     "intel": {
         "tile_height": 32,
@@ -25,6 +25,8 @@ _VENDORS: dict[str, dict[str, Any]] = {
         "heavy_threads": (8, 8),
         "stream_queries": 4,
         "walk_unroll": 4,
+        "wide_walk_threads": 128,
+        "wide_walk_unroll": 4,
     },
 }
 
@@ -37,7 +39,8 @@ def default_tuning(info: DeviceInfo, *, slow_compiler: bool) -> Tuning:
         fields["int8_prefilter"] = info.backend == "Vulkan"
     else:
         fields |= {
-            name: getattr(Tuning, name) // _INTEGRATED_SLOWDOWN for name in ("rounding_terms", "trial_terms")
+            name: getattr(Tuning, name) // _INTEGRATED_SLOWDOWN
+            for name in ("rounding_terms", "trial_terms", "wide_walks")
         }
     if slow_compiler:
         fields |= _ROLLED

@@ -22,6 +22,7 @@ Array = NDArray[Any]
 _THREADS = min(os.cpu_count() or 1, 8)
 _MADV_DONTNEED = 4
 _BYTES_PER_JOB = 2 * MIB
+_BLOCK_VALUES = 1 << 17
 _copy_workers = WorkerPool(2 * _THREADS, "wgpukernels-copy")
 # A separate pool, because its jobs wait for copy jobs and could take every thread that those need.
 _background_workers = WorkerPool(_THREADS, "wgpukernels-background")
@@ -76,6 +77,19 @@ def in_parallel(job: Callable[[slice], object], rows: int, size: int) -> None:
     finally:
         for each in started:  # after Ctrl-C too: they may be writing to the caller's `out`
             each.wait()
+
+
+def in_blocks(job: Callable[[slice], object], table: Array) -> None:
+    """Run `job` over a table's rows, in parallel and a few at a time.
+
+    Each thread's allocator keeps the memory of its largest temporary arrays, so those should be small.
+    """
+
+    def run(share: slice) -> None:
+        for part in split(range(share.start, share.stop), _BLOCK_VALUES // max(table.shape[1], 1)):
+            job(slice(part.start, part.stop))
+
+    in_parallel(run, len(table), table.nbytes)
 
 
 def copy_in_parallel(target: Array, source: Array) -> None:

@@ -8,7 +8,7 @@ from .commands import Copy, Dispatch, Work, bind, grid_for
 from .device import Device, check_process
 from .host import Array
 from .limits import WORD
-from .pacing import SUBMISSION_SECONDS, Pace
+from .pacing import COURTEOUS_SECONDS, SUBMISSION_SECONDS, Pace
 from .profiling import Stopwatch, stopwatch_for
 from .queue import MOST_QUEUED_PASSES, Receipt
 from .shaders import Kernel, Params, encode_params
@@ -112,34 +112,36 @@ class Batch:
         if self._commands or self._has_written:
             self._submit(None)
 
-    def request(self, source: Span | None, *, stepwise: bool = False) -> Receipt:
-        """Submit, with a download of `source` at the end."""
-        staging = self.device.queue.staging(source.words if source else 0)
-        if source:
-            self.copy(source, staging)
+    def request(self, *sources: Span, stepwise: bool = False) -> Receipt:
+        """Submit, with a download of the sources at the end, one after another."""
+        staging = self.device.queue.staging(sum(source.words for source in sources))
+        offset = staging.offset
+        for source in sources:
+            self.copy(source, Span(staging.buffer, offset, source.words))
+            offset += source.words
         receipt = self._submit(staging, stepwise=stepwise)
         assert receipt
         return receipt
 
     def finish(self, *, stepwise: bool = False) -> None:
         """Submit and wait. If `stepwise`, nothing runs after a submission that is dropped."""
-        self.device.queue.confirm(self.request(None, stepwise=stepwise))
+        self.device.queue.confirm(self.request(stepwise=stepwise))
 
     def _submit(self, staging: Span | None, *, stepwise: bool = False) -> Receipt | None:
         commands, self._commands, self._has_written = self._commands, [], False
         queue, stopwatch = self.device.queue, stopwatch_for(self.device)
         ready: list[Work] = []
-        ready_seconds = 0.0
+        ready_seconds, aim = 0.0, COURTEOUS_SECONDS if queue.serves_others else SUBMISSION_SECONDS
         for command in commands:
             pace, done = command.pace, 0
             while done < command.size:
                 part, seconds = command, pace.term_seconds * command.unit_terms * command.size
-                if done or seconds > SUBMISSION_SECONDS:
-                    size = pace.units_within(command.size - done, command.unit_terms)
+                if done or seconds > aim:
+                    size = pace.units_within(command.size - done, command.unit_terms, aim)
                     part = command.part(self.device.buffers, done, size)
                     seconds = pace.term_seconds * part.unit_terms * part.size
                 timed = part.is_typical and pace.wants_timing(seconds, is_first_part=not done)
-                full = ready_seconds + seconds > SUBMISSION_SECONDS or len(ready) == _MOST_COMMANDS
+                full = ready_seconds + seconds > aim or len(ready) == _MOST_COMMANDS
                 if ready and (timed or full):
                     queue.submit(ready, self.epoch, ready_seconds, None, _with_room(stopwatch, len(ready)))
                     ready, ready_seconds = [], 0.0

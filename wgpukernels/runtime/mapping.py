@@ -1,5 +1,6 @@
 """Mapping buffers into the host's memory, which is also how the host waits for the device."""
 
+import sys
 import time
 
 import numpy as np
@@ -11,8 +12,10 @@ from .host import Array
 from .limits import WORD
 from .native import MapRequest, mapped_address, mapped_bytes, poll, unmap
 
-_SPIN_SECONDS = 0.02
-_NAP_SHARE = 1 / 64  # of the wait so far
+# A wait polls between naps. wgpu's own wait ends about a millisecond late on NVIDIA and on Metal, where it
+# can also hang (gfx-rs/wgpu#9531). Only a wait about as short as the shortest nap takes none.
+_SPIN_SECONDS = 0.001 if sys.platform == "win32" else 0.0001
+_NAP_SHARE = 1 / 256  # of the wait so far
 _LONGEST_NAP_SECONDS = 0.005
 
 
@@ -31,7 +34,7 @@ class _MappedWords:
 
 class Mapper:
     def __init__(self, device: Losable, *, spins: bool) -> None:
-        """Waking would cost much of a short call. So it `spins`, unless the adapter needs the cores."""
+        """It never `spins` if the adapter needs the cores."""
         self._device = device
         self._spin_seconds = _SPIN_SECONDS if spins else 0
 

@@ -108,6 +108,17 @@ class Encoder:
         return _CommandBuffer(self._ffi.gc(finished, self._lib.wgpuCommandBufferRelease))
 
 
+def unchecked_module(device: wgpu.GPUDevice, source: str) -> wgpu.GPUShaderModule:
+    """Compile WGSL with no bounds checks, and no counters in its loops."""
+    api, code = _api(), source.encode()
+    text = api.ffi.new("char[]", code)
+    chain = {"sType": api.lib.WGPUSType_ShaderSourceWGSL}
+    wgsl = api.ffi.new("WGPUShaderSourceWGSL *", {"chain": chain, "code": [text, len(code)]})
+    descriptor = api.ffi.new("WGPUShaderModuleDescriptor *", [api.ffi.cast("WGPUChainedStruct *", wgsl)])
+    module = api.libf.wgpuDeviceCreateShaderModuleTrusted(device._internal, descriptor, 0)
+    return api.GPUShaderModule("", module, device)
+
+
 def poll(device: wgpu.GPUDevice) -> None:
     device._poll()
 

@@ -4,6 +4,8 @@ from .limits import ceil_div
 
 # macOS can end a command buffer after a few hundred milliseconds, if the display needs the GPU.
 SUBMISSION_SECONDS = 0.05
+# While searches are being served, other work is cut this fine, so that they wait little behind it.
+COURTEOUS_SECONDS = 0.004
 # Shorter work is not worth the round trips that timing it takes.
 _LEAST_TIMED_SECONDS = 0.001
 # So much work runs between two timings, since heat and batteries slow a device down.
@@ -24,9 +26,9 @@ class Pace:
         self._is_settled = False
         self._trusted_seconds = 0.0
 
-    def units_within(self, left: int, unit_terms: int) -> int:
-        """Give the size of the next of some even parts, each of which fits a submission."""
-        most = max(int(SUBMISSION_SECONDS / (self.term_seconds * unit_terms)), self._least_units)
+    def units_within(self, left: int, unit_terms: int, seconds: float) -> int:
+        """Give the size of the next of some even parts, each of which takes at most `seconds`."""
+        most = max(int(seconds / (self.term_seconds * unit_terms)), self._least_units)
         return ceil_div(left, ceil_div(left, most))
 
     def wants_timing(self, seconds: float, *, is_first_part: bool) -> bool:

@@ -11,10 +11,13 @@ from . import shaders
 from .bindings import LayoutKey
 from .errors import DeviceError, raise_if_lost
 from .limits import Limits
+from .native import unchecked_module
 from .pacing import Pace
 from .shaders import Kernel, ParamFields
 
 MAX_PIPELINES = 256
+# The tests turn this off, so that a wrong index gives a wrong answer and not a crash.
+TRUSTS_KERNELS = True
 
 
 class CacheInfo(NamedTuple):
@@ -36,6 +39,14 @@ class Pipeline(NamedTuple):
     paces: defaultdict[int, Pace]
 
 
+class _Slot:
+    """Threads that miss together wait here for one of them to compile, while others get their hits."""
+
+    def __init__(self, *_: object) -> None:
+        self.lock = threading.Lock()
+        self.pipeline: Pipeline | None = None
+
+
 class PipelineCache:
     """One device's layouts, by `LayoutKey`, and its most recently used pipelines. Safe across threads."""
 
@@ -44,12 +55,14 @@ class PipelineCache:
         self._limits = limits
         self._lock = threading.Lock()
         self._layouts = cache(self._create_layout)
-        self._pipelines = lru_cache(capacity)(self.compile)
+        self._pipelines = lru_cache(capacity)(_Slot)
 
     def get(self, kernel: Kernel, fields: ParamFields) -> Pipeline:
-        # Without the lock, threads that miss together would each compile.
         with self._lock:
-            return self._pipelines(kernel, fields)
+            slot = self._pipelines(kernel, fields)
+        with slot.lock:
+            slot.pipeline = slot.pipeline or self.compile(kernel, fields)
+            return slot.pipeline
 
     def info(self) -> CacheInfo:
         pipelines = self._pipelines.cache_info()
@@ -73,11 +86,16 @@ class PipelineCache:
         """Make a pipeline that the cache does not keep."""
         source, layout, buffers = shaders.render(kernel, fields)
         try:
-            group_layout = self._layouts(layout)
+            with self._lock:
+                group_layout = self._layouts(layout)
+            if kernel.is_trusted and TRUSTS_KERNELS:
+                module = unchecked_module(self._device, source)
+            else:
+                module = self._device.create_shader_module(code=source)
             handle = self._device.create_compute_pipeline(
                 label=kernel.name,
                 layout=self._device.create_pipeline_layout(bind_group_layouts=[group_layout]),
-                compute={"module": self._device.create_shader_module(code=source), "entry_point": "main"},
+                compute={"module": module, "entry_point": "main"},
             )
         except wgpu.GPUError as error:
             raise_if_lost(error)

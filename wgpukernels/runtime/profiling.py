@@ -96,6 +96,10 @@ class Stopwatch:
 _active: ContextVar[tuple[Profile, dict[Device, Stopwatch]] | None] = ContextVar("profile", default=None)
 
 
+def is_profiling() -> bool:
+    return _active.get() is not None
+
+
 def stopwatch_for(device: Device) -> Stopwatch | None:
     if not (active := _active.get()):
         return None

@@ -1,5 +1,6 @@
 """Submitting commands, and proving that they ran."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -17,7 +18,7 @@ from .ledger import LEDGER_WORDS, Ledger
 from .limits import WORD
 from .mapping import Mapper
 from .native import Encoder
-from .pacing import SUBMISSION_SECONDS
+from .pacing import COURTEOUS_SECONDS, SUBMISSION_SECONDS
 from .passes import Stamper, encode_passes
 from .pipelines import PipelineCache
 from .shaders import GRID_FIELDS, kernel
@@ -26,6 +27,7 @@ from .shaders import GRID_FIELDS, kernel
 _MOST_QUEUED_SECONDS = 4 * SUBMISSION_SECONDS
 # Metal allows 4,096 command buffers in flight, and wgpu takes up to four for a pass and what surrounds it.
 MOST_QUEUED_PASSES = 256
+_SERVING_SECONDS = 1.0
 _RECEIPT_ROOM = 2 * LEDGER_WORDS
 _SPARE_RECEIPTS = 4
 
@@ -64,6 +66,16 @@ class Queue:
         self._spare: Receipt | None = None  # of the latest submission
         self._spares_wanted = 0
         self._lent: Buffer | None = None  # mapped for the thread that holds the lock
+        self._last_served = 0, -math.inf  # the thread and the time
+
+    def note_serving(self, thread: int) -> None:
+        """Say that a thread's search is going out, and so more are likely to."""
+        self._last_served = thread, time.monotonic()
+
+    @property
+    def serves_others(self) -> bool:
+        thread, when = self._last_served
+        return thread != threading.get_ident() and time.monotonic() - when < _SERVING_SECONDS
 
     def _turn(self) -> AbstractContextManager[object]:
         return nullcontext() if shutdown.ending else self._lock
@@ -105,7 +117,8 @@ class Queue:
     ) -> Receipt | None:
         """Start about `seconds` of work. With `staging`, the last commands may be copies into it."""
         passes, queued_seconds = self._ticks - self._confirmed[0], self._seconds - self._confirmed[1]
-        if passes > MOST_QUEUED_PASSES or queued_seconds > _MOST_QUEUED_SECONDS:
+        in_the_way = not staging and queued_seconds > COURTEOUS_SECONDS and self.serves_others
+        if passes > MOST_QUEUED_PASSES or queued_seconds > _MOST_QUEUED_SECONDS or in_the_way:
             self.wait(epoch)
         return self._submit(commands, epoch, seconds, staging, stamper)
 

@@ -1,11 +1,10 @@
 """Keeping recordings for calls so short that planning them would take most of their time."""
 
 from collections.abc import Callable, Hashable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Generic, TypeVar
 
 Recorded = TypeVar("Recorded")
-Result = TypeVar("Result")
 
 
 class RecordedCalls(Generic[Recorded]):
@@ -14,13 +13,14 @@ class RecordedCalls(Generic[Recorded]):
     def __init__(self, capacity: int) -> None:
         self._idle: Callable[[Hashable], list[Recorded]] = lru_cache(capacity)(lambda _: [])
 
-    def run(self, key: Hashable, record: Callable[[], Recorded], use: Callable[[Recorded], Result]) -> Result:
-        """Record anew if there is none, or if another thread has it. A failed use drops it."""
+    def borrow(self, key: Hashable, record: Callable[[], Recorded]) -> tuple[Recorded, Callable[[], None]]:
+        """Record anew if there is none, or if another thread has it.
+
+        Call the function to give it back once its results are read. After a failure, just drop it.
+        """
         idle = self._idle(key)
         try:
             recorded = idle.pop()
         except IndexError:
             recorded = record()
-        result = use(recorded)
-        idle[:] = [recorded]
-        return result
+        return recorded, partial(idle.__setitem__, slice(None), [recorded])

@@ -30,6 +30,7 @@ class Kernel(NamedTuple):
 
     path: str
     inputs: tuple[tuple[str, Hashable], ...]
+    is_trusted: bool = False
 
     @property
     def name(self) -> str:
@@ -38,6 +39,11 @@ class Kernel(NamedTuple):
 
 def kernel(path: str, **inputs: Hashable) -> Kernel:
     return Kernel(path, tuple(inputs.items()))
+
+
+def trusted_kernel(path: str, **inputs: Hashable) -> Kernel:
+    """Give one that is compiled with no bounds checks. No input value may take an index out of range."""
+    return Kernel(path, tuple(inputs.items()), True)
 
 
 @cache

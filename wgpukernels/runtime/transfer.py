@@ -105,7 +105,7 @@ class Downloads:
         mappable = source.buffer.allocation.usage & wgpu.BufferUsage.MAP_READ
         in_place = source if mappable and source.words * WORD > SMALL_TRANSFER_BYTES else None
         hand_over = self._await_pending()  # before the submission, which it could otherwise wait for
-        receipt = self._batch.request(None if in_place else source)
+        receipt = self._batch.request() if in_place else self._batch.request(source)
         hand_over()
         self._pending = receipt, in_place, consume
 

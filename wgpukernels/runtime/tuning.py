@@ -26,6 +26,8 @@ _CHOICES: dict[str, tuple[int, ...] | range] = {
     "walk_threads": (32, 64),
     "walk_team": (4, 8),
     "walk_unroll": (2, 4, 8),
+    "wide_walk_threads": (128, 256),
+    "wide_walk_unroll": (4, 8, 12),
     "walk_visited_short": (64, 128, 256, 512, 1024),
     "walk_visited_long": (64, 128, 256, 512, 1024),
     "build_tasks": range(64, 65_537),
@@ -99,6 +101,7 @@ class Tuning:
     int8_queries: int = 256
     int8_dim: int = 24
     int8_rows_per_group: int = 1500  # rescoring a group takes about half as long as prefiltering this many
+    int8_copy_values: int = 1 << 26  # a flat index with this many keeps its rows in int8 too, for few queries
     # With fewer queries or terms, trying a pass over wide rows on a sample costs more than it can save.
     trial_queries: int = 256
     trial_terms: int = 1 << 35
@@ -115,6 +118,9 @@ class Tuning:
     walk_unroll: int = 8  # loads that a lane makes at once
     walk_visited_short: int = 512  # a small table lets more walks run at once, if rows and beam are short
     walk_visited_long: int = 1024
+    wide_walks: int = 256  # up to this many at once leave cores idle, so each gets a wide workgroup
+    wide_walk_threads: int = 256
+    wide_walk_unroll: int = 12
     scanned_rows_per_place: int = 600  # scanning this many rows costs as much as one more place in a beam
     build_tasks: int = 16_384  # past this, comparing a batch with itself costs more than its size saves
     link_threads: int = 64  # of the kernels where a thread edits one list

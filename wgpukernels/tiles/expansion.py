@@ -15,7 +15,7 @@ from ..runtime.buffers import Buffer
 from ..runtime.launcher import Batch
 from ..runtime.limits import ceil_div
 from ..runtime.pacing import Pace
-from ..runtime.shaders import Params, kernel
+from ..runtime.shaders import Params, kernel, trusted_kernel
 from .packing import LEFT, RIGHT, Packed
 from .tile_loop import TileLoop, panel_buffers
 
@@ -110,7 +110,7 @@ class Expansion:
         declined = self._batch.scratch(groups).buffer
         depth = self.tiling.depth(left.chunk.dim)
         pace = self._batch.launch(
-            kernel("tiles/expand", tiling=self.tiling, squared=self._squared),
+            trusted_kernel("tiles/expand", tiling=self.tiling, squared=self._squared),
             {
                 **panel_buffers(left.packed, right.packed),
                 "left_rows": left.chunk.buffer,

@@ -8,12 +8,13 @@ import numpy as np
 from ...index.contents import Contents
 from ...runtime.host import Array
 from ...runtime.launcher import Batch
+from ...runtime.limits import split
 from ...runtime.progress import progress_bar
 from ...runtime.transfer import download
 from ...selection.lists import Lists
 from ..host_links import most_changed_tasks, record_changes
 from ..records import fingerprint
-from ..resident import ResidentGraph
+from ..resident import ResidentGraph, known_vectors
 from .insertion import Insertion
 
 _FIRST_BATCH = 64
@@ -44,11 +45,7 @@ class Growth:
             links = old.extended(nodes, in_place=False)
             self._batch.finish()
             return replace(graph, links=links)
-        if not 2 <= old.upper_width <= old.base_width >= 4:
-            raise ValueError(
-                f"linking rows needs M of at least 2, with 4 or more base links and no fewer than M; "
-                f"this index has M={old.upper_width} and {old.base_width}"
-            )
+        old.check_editable()
 
         fingerprints, reshifted = graph.fingerprints, graph.shift is not self._start.shift
         if reshifted:
@@ -73,6 +70,29 @@ class Growth:
             return self._submit_small(levels, edges, earlier[duplicates])
         self._batch.finish()
         return self._graph.backed_up()
+
+    def repair(
+        self,
+        damaged: Array,
+        nodes: Array,
+        levels: Array,
+        duplicates: tuple[Array, Array],
+        progress: bool | None,
+    ) -> ResidentGraph:
+        """Refill the `damaged` lists, each a (node, layer), and link `nodes`, which have no links yet."""
+        with progress_bar(progress, "links", len(damaged), brief=False) as advance:
+            for part in split(range(len(damaged)), self._insertion.slice_tasks):
+                self._insertion.record_repairs(self._graph, damaged[part.start : part.stop])
+                self._batch.submit()
+                advance(len(part))
+        # This copy leaves out the lists of the removed nodes.
+        self._graph = replace(self._graph, links=self._graph.links.extended(nodes[:0], in_place=False))
+        order = self._random.permutation(len(nodes))
+        self._insert(nodes[order], levels[order], None if progress else progress, small=False)
+        self._insertion.record_duplicates(self._graph.links, *duplicates)
+        self._batch.finish()
+        graph, layers = self._graph, self._graph.links.download()
+        return replace(graph, fingerprints=known_vectors(graph.rows, graph.metric, layers)).backed_up(layers)
 
     def _submit_small(self, levels: Array, edges: Lists | None, originals: Array) -> ResidentGraph:
         batch, graph = self._batch, self._graph

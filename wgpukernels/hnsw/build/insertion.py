@@ -1,5 +1,7 @@
 """Linking one batch of nodes into a graph. A task is one node on one of its layers."""
 
+import os
+
 import numpy as np
 
 from ...inputs.chunk import FLOAT32, Chunk
@@ -172,6 +174,26 @@ class Insertion:
                     "rounds": steps_within_loop_budget(graph, self._link_shape) * 2 // 5,
                 },
             )
+
+    def record_repairs(self, graph: ResidentGraph, lists: Array) -> None:
+        """Replace the links that these lists, each a (node, layer), have to nodes past the graph's."""
+        batch, shape = self._batch, self._link_shape
+        table, steps = batch.scratch(lists.size), steps_within_loop_budget(graph, shape)
+        upload(batch, lambda some: lists[some].astype(np.uint32), range(len(lists)), 2, table)
+        batch.launch(
+            beam_kernel("hnsw/build/repair", graph, shape, coincident_key=self._coincident_key),
+            {**graph.record_buffers, **graph.links.buffers, "lists": table.buffer},
+            groups=len(lists),
+            group_terms=self._walk.step_terms * shape.fan,
+            params={
+                "dim": graph.rows.dim,
+                "nodes": graph.links.nodes,
+                "node_room": graph.links.node_room,
+                "offers": max(steps // 4, 1),
+                "rounds": steps * 2 // 5,
+                "mode": int(os.environ.get("MODE", 0)),
+            },
+        )
 
     def record_duplicates(self, links: Links, earlier: Array, nodes: Array) -> None:
         """Link each of `nodes` to an `earlier` one with the same vector."""

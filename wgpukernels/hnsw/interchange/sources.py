@@ -5,11 +5,12 @@ import shutil
 import stat
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from typing import Any
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, BinaryIO
 
 import numpy as np
 
+from ...index.writing import binary_file
 from ...inputs.ids import check_distinct
 from ...metrics.resolution import index_metric
 from ...metrics.spec import MetricSpec
@@ -36,8 +37,13 @@ def is_path(source: Any) -> bool:
 def reading(source: Any, verb: str) -> Iterator[Any]:
     """Give the source as an object or as the name of a regular file, and name it in errors."""
     name = os.fsdecode(source) if is_path(source) else "the index"
+    opened: AbstractContextManager[Any] = nullcontext(source)
+    if is_path(source):
+        opened = _regular_file(name)
+    elif hasattr(source, "read"):
+        name, opened = "the file object", _spooled(binary_file(source, "read"))
     try:
-        with _regular_file(name) if is_path(source) else nullcontext(source) as readable:
+        with opened as readable:
             yield readable
     except ValueError as error:
         kind = type(error) if isinstance(error, IndexTypeError | FolderError) else ValueError
@@ -45,15 +51,24 @@ def reading(source: Any, verb: str) -> Iterator[Any]:
 
 
 @contextmanager
+def _spooled(file: BinaryIO) -> Iterator[str]:
+    """Copy the rest of a stream to a file, since the readers seek, and bound their memory by its size."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        with open(os.path.join(folder, "index"), "wb") as copy:
+            shutil.copyfileobj(file, copy)
+            if not copy.tell():
+                raise ValueError("nothing is left to read; after writing to a file object, call its seek(0)")
+        yield copy.name
+
+
+@contextmanager
 def _regular_file(path: str) -> Iterator[str]:
     mode = os.stat(path).st_mode
     if stat.S_ISREG(mode):
         yield path
-    elif stat.S_ISFIFO(mode):  # the readers seek, and bound their memory by the file's size
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            with open(path, "rb") as pipe, open(os.path.join(folder, "index"), "wb") as copy:
-                shutil.copyfileobj(pipe, copy)
-            yield copy.name
+    elif stat.S_ISFIFO(mode):
+        with open(path, "rb") as pipe, _spooled(pipe) as copy:
+            yield copy
     elif not stat.S_ISDIR(mode):
         raise ValueError("it is a device or a socket, not a file")
     elif any(os.path.exists(os.path.join(path, name)) for name in _CHROMA_FILES):

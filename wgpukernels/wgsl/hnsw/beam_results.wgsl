@@ -6,6 +6,7 @@
 {% include "lib/row_stats.wgsl" %}
 {% include "lib/entries.wgsl" %}
 {% include "hnsw/lib/state.wgsl" %}
+{% include "hnsw/lib/requests.wgsl" %}
 var<storage, read> query_stats: array<u32>;
 {% if filtered %}
 var<storage, read> eligible: array<u32>;  // a bit for each node
@@ -43,14 +44,23 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         return;
     }
     let start = state_start(query);
-    let share = (params.beam + THREADS - 1u) / THREADS;
-    let end = min((thread + 1u) * share, params.beam);
+    var widths = vec2u(params.beam, params.enough);
+    var is_mine = true;  // another launch takes the walks with other eligible rows
+    if params.requests != NONE {
+        is_mine = states[request_start(query) + FILTER].x == params.tag;
+        widths = select(vec2u(), states[request_start(query) + WIDTHS], is_mine);
+    }
+    let share = (widths.x + THREADS - 1u) / THREADS;
+    let end = min((thread + 1u) * share, widths.x);
     var count = 0u;
     for (var place = thread * share; place < end; place++) {
         count += u32(is_hit(states[start + HEADER + place]));
     }
     counts[thread] = count;
     workgroupBarrier();
+    if !is_mine {
+        return;
+    }
 
     var rank = 0u;
     var hits = 0u;
@@ -72,7 +82,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     if thread == 0u {
         var status = states[start + PROGRESS].x;
         if status == WALKED {
-            status = select(SHORT, DONE, hits >= params.enough);
+            status = select(SHORT, DONE, hits >= widths.y);
             states[start + PROGRESS] = vec2u(status, 0u);
         }
         let flags = query_stats[query * params.stats_words];

@@ -14,6 +14,7 @@
 {% include "lib/float.wgsl" %}
 {% include "lib/entries.wgsl" %}
 {% include "hnsw/lib/state.wgsl" %}
+{% include "hnsw/lib/requests.wgsl" %}
 {{ vectors.declare(records) }}
 {{ lists.declare(links) }}
 {{ distances.declare(formula, records, shape, query_is_node=false) }}
@@ -25,6 +26,7 @@ const DUPLICATES_LEVEL = -1;
 
 var<workgroup> visited: array<atomic<u32>, {{ shape.visited }}>;
 var<workgroup> header: vec4u;
+var<workgroup> own_beam: u32;
 
 fn forget_visits() {
     for (var slot = thread; slot < {{ shape.visited }}u; slot += THREADS) {
@@ -71,9 +73,14 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
         if params.resume == 1u {
             header = vec4u(states[start + PROGRESS], states[start + AIM]);
         }
+        own_beam = params.beam;
+        if params.requests != NONE {
+            own_beam = states[request_start(walk) + WIDTHS].x;
+        }
     }
     let saved = workgroupUniformLoad(&header);
-    if saved.x != WALKING {
+    let width = workgroupUniformLoad(&own_beam);
+    if saved.x != WALKING || width == 0u {
         return;
     }
     var level = i32(saved.y);
@@ -105,7 +112,21 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
         if node != NONE && !visit(node) {
             node = NONE;
         }
-        offer(node, select(1u, params.beam, level <= wide_level), next);
+{% if prefetches %}
+{% if prefetches == 1 %}
+        let early = select(node, 0u, node == NONE);
+        let ahead = vec4u(link_at(early, 0u, 0u), link_at(early, 0u, BASE_WIDTH / 4u), link_at(early, 0u, BASE_WIDTH / 2u), link_at(early, 0u, BASE_WIDTH - 1u));
+{% else %}
+        let early = beam[(next + 1u + thread / 32u) % CAPACITY].y;
+        let ahead = vec4u(link_at(select(early >> 1u, 0u, early == NONE), 0u, thread % 32u));
+{% endif %}
+{% endif %}
+        offer(node, select(1u, width, level <= wide_level), next);
+{% if prefetches %}
+        if any((ahead & vec4u(params.zero)) != vec4u()) {
+            own_beam = 0u;
+        }
+{% endif %}
         level = min(level, i32(params.top_level));
     }
 

@@ -6,46 +6,11 @@
 {% import "lib/chunk.wgsl" as chunk %}
 {% include "lib/float.wgsl" %}
 {% include "lib/row_stats.wgsl" %}
+{% include "index/lib/rotation.wgsl" %}
 {{ chunk.declare(format) }}
 var<storage, read> axis: array<vec4f>;
 var<storage, read_write> rotated: array<vec4u>;
 var<storage, read_write> peaks: array<u32>;
-
-const THREADS = 32u;
-
-var<workgroup> shares: array<u32, THREADS>;
-
-var<private> thread: u32;
-
-fn share(word: u32) {
-    workgroupBarrier();
-    shares[thread] = word;
-    workgroupBarrier();
-}
-
-// These loops start where the compiler cannot see, as unrolling them would take it long.
-fn row_max(mine: vec4u) -> u32 {
-    share(max(max(mine.x, mine.y), max(mine.z, mine.w)));
-    var most = 0u;
-    for (var other = params.zero; other < THREADS; other++) {
-        most = max(most, shares[other]);
-    }
-    return most;
-}
-
-fn row_sum(mine: vec4f) -> f32 {
-    share(bitcast<u32>(dot(mine, vec4f(1.0))));
-    var sum = 0.0;
-    for (var other = params.zero; other < THREADS; other++) {
-        sum += from_bits(shares[other]);
-    }
-    return sum;
-}
-
-fn scramble(seed: u32) -> u32 {
-    let mixed = (seed ^ (seed >> 16u)) * 0x7feb352du;
-    return (mixed ^ (mixed >> 15u)) * 0x846ca68bu;
-}
 
 // Takes four values a quarter of the row apart, flips their signs at random, and mixes them into one quad.
 fn butterfly(start: u32, quad: u32, stage: u32) -> vec4f {
@@ -57,10 +22,7 @@ fn butterfly(start: u32, quad: u32, stage: u32) -> vec4f {
         rotated[start + at.z / 4u][at.z % 4u],
         rotated[start + at.w / 4u][at.w % 4u],
     );
-    let flips = (vec4u(scramble((stage + 1u) * quads + quad)) << vec4u(0u, 1u, 2u, 3u)) & vec4u(SIGN_BIT);
-    let v = bitcast<vec4f>(bits ^ flips);
-    let pairs = vec4f(v.x + v.y, v.x - v.y, v.z + v.w, v.z - v.w);
-    return 0.5 * vec4f(pairs.xy + pairs.zw, pairs.xy - pairs.zw);
+    return mixed_quad(bitcast<vec4f>(flipped(bits, quad, stage)));
 }
 
 @compute @workgroup_size(THREADS)

@@ -3,11 +3,14 @@
 //
 // A workgroup takes {{ shape.slots }} rows and {{ shape.queries }} queries, with up to 13 KiB of workgroup memory.
 {% import "tiles/lib/stream.wgsl" as stream %}
+{% import "neighbors/lib/groups.wgsl" as groups %}
+{{ groups.declare_mask(masked) }}
 var<storage, read> ranked: array<vec2u>;
 var<storage, read_write> entries: array<vec2u>;
 
+// EMPTY if there are too few groups, or too few within a radius.
 fn ranked_group(rank: u32) -> vec2u {
-    return ranked[first_query * params.ranked + min(rank, params.ranked - 1u)];
+    return select(EMPTY, ranked[first_query * params.listed + min(rank, params.listed - 1u)], rank < params.listed);
 }
 
 // The groups of one tile interleave, so a group's rows are `params.across` apart.
@@ -15,16 +18,17 @@ fn row_at(slot: u32) -> u32 {
     let candidate = first_slot + slot;
     let group = ranked_group(candidate / params.group_rows).y;
     let tile = group / params.across * params.across * params.group_rows;
-    return tile + group % params.across + candidate % params.group_rows * params.across;
+    return select(tile + group % params.across + candidate % params.group_rows * params.across, NONE, group == NONE);
 }
 
 // No row left out is nearer than the last group's bound. A prefilter that gives true distances needs no such
 // entry, unless suspect groups have used up the spare ranks.
 fn left_out() -> vec2u {
-    if params.bounded == 0u && ranked_group(params.spare).x != SUSPECT_KEY {
+    let last = ranked_group(params.ranked - 1u);
+    if last.y == NONE || (params.bounded == 0u && ranked_group(params.spare).x != SUSPECT_KEY) {
         return EMPTY;
     }
-    return vec2u(max(ranked_group(NONE).x, 1u) - 1u, LEFT_OUT);
+    return vec2u(max(last.x, 1u) - 1u, LEFT_OUT);
 }
 
 fn emit(query: u32, slot: u32, distance: f32, stats: u32) {
@@ -33,7 +37,8 @@ fn emit(query: u32, slot: u32, distance: f32, stats: u32) {
     let last = (params.ranked - 1u) * params.group_rows;
     let key = select(key_of(bitcast<u32>(distance)), SUSPECT_KEY, (stats & NOT_FINITE) != 0u);
     if candidate < last {
-        entries[query * (last + 1u) + candidate] = select(EMPTY, vec2u(key, params.first_index + row), row < params.rows);
+        let counts = row < params.rows{{ " && is_eligible(row)" if masked }};
+        entries[query * (last + 1u) + candidate] = select(EMPTY, vec2u(key, params.first_index + row), counts);
     } else if candidate == last {
         entries[query * (last + 1u) + candidate] = left_out();
     }

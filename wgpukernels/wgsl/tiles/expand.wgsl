@@ -92,8 +92,9 @@ fn fill_tile(group: u32, tile_row: u32, tile_column: u32, thread: u32) {
     storageBarrier();
     for (var first = 0u; first < count && count <= MOST_REDONE; first += THREADS / TEAM) {
         let place = cancelled[min(first + thread / TEAM, count - 1u)];
-        let row = tile_row * HEIGHT + place / WIDTH;
-        let column = tile_column * WIDTH + place % WIDTH;
+        // The kernel has no bounds checks, and this is its one index that comes from the data.
+        let row = min(tile_row * HEIGHT + place / WIDTH, params.rows - 1u);
+        let column = min(tile_column * WIDTH + place % WIDTH, params.columns - 1u);
         shares[thread] = lane_share(row, column, thread % TEAM);
         workgroupBarrier();
         let places = row_places(row);

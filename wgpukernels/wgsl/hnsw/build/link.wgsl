@@ -13,7 +13,7 @@
 {{ vectors.declare(records) }}
 {{ lists.declare(links, "read_write") }}
 {{ distances.declare(formula, records, shape, query_is_node=true) }}
-{{ beams.declare(shape) }}
+{{ beams.declare(shape, resumes=false) }}
 var<storage, read> sorted: array<vec2u>;
 var<storage, read> states: array<vec2u>;
 
@@ -111,7 +111,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
         return;
     }
 
-    open_beam(0u, 0u, NONE);
+    clear_beam(NONE);
     set_query(node);
     let pins = keep_pins(held, arriving);
     // The last FAN places are kept for the links already held, so that many new nodes cannot push out the long ones.

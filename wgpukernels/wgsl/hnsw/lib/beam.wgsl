@@ -1,5 +1,6 @@
-{# A sorted beam of the nearest nodes so far, in workgroup memory. `shape` is a `BeamShape` of hnsw/beam.py. #}
-{% macro declare(shape) %}
+{# A sorted beam of the nearest nodes so far, in workgroup memory. `shape` is a `BeamShape` of hnsw/beam.py.
+   A kernel that `resumes` beams binds `states`. #}
+{% macro declare(shape, resumes=true) %}
 {% set slots = shape.capacity // shape.threads if shape.capacity > shape.threads else 1 %}
 const CAPACITY = {{ shape.capacity }}u;
 
@@ -83,18 +84,24 @@ fn offer(node: u32, width: u32, expanding: u32) {
     }
 }
 
-// Sets all of the beam's workgroup memory, which wgpu does not zero. It starts as the `saved` first entries
-// of a walk's state.
-fn open_beam(walk: u32, saved: u32, next: u32) {
+// Sets all of the beam's workgroup memory, which wgpu does not zero.
+fn clear_beam(next: u32) {
     for (var place = thread; place < CAPACITY; place += THREADS) {
         beam[place] = EMPTY;
-        if place < saved {
-            beam[place] = states[state_start(walk) + HEADER + place];
-        }
     }
     if thread == 0u {
         atomicStore(&offered_count, 0u);
         atomicStore(&first_unexpanded, next);
     }
 }
+{% if resumes %}
+
+// The same, but the beam starts as the `saved` first entries of a walk's state.
+fn open_beam(walk: u32, saved: u32, next: u32) {
+    clear_beam(next);
+    for (var place = thread; place < saved; place += THREADS) {
+        beam[place] = states[state_start(walk) + HEADER + place];
+    }
+}
+{% endif %}
 {% endmacro %}

@@ -10,6 +10,18 @@ fn conclude(least: f32, row_stats: u32, column_stats: u32) -> f32 {
 }
 {% endmacro %}
 
+{# If `masked`, only the rows with a bit in `eligible` count. The chunk starts at row `params.first_index`. #}
+{% macro declare_mask(masked) %}
+{% if masked %}
+var<storage, read> eligible: array<u32>;
+
+fn is_eligible(row: u32) -> bool {
+    let number = params.first_index + row;
+    return ((eligible[number / 32u] >> (number % 32u)) & 1u) == 1u;
+}
+{% endif %}
+{% endmacro %}
+
 {# The start of the entry point. It defines `tile_row` and `tile_column`. #}
 {% macro enter() %}
     let group = group_number(id);

@@ -1,0 +1,258 @@
+"""Searches from many threads share submissions, and each gets what it would alone."""
+
+import itertools
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+import pytest
+
+import wgpukernels as wk
+from tests.support import (
+    KINDS,
+    assert_connected,
+    assert_same_hits,
+    cone,
+    exact,
+    filled,
+    fingerprints,
+    gaussian,
+)
+from wgpukernels.hnsw.build.insertion import Insertion
+from wgpukernels.index import vectors
+from wgpukernels.runtime import combining, mapping
+from wgpukernels.runtime.device import current_device
+from wgpukernels.runtime.launcher import Batch
+from wgpukernels.runtime.pipelines import PipelineCache
+from wgpukernels.runtime.shaders import GRID_FIELDS, kernel
+
+X, QUERIES = cone(3000, 20), cone(24, 20, 1)
+
+
+def arriving_together(calls):
+    """Give each call's future, where all of them came while the device was busy."""
+    combiner = combining._combiners.setdefault(current_device(), combining._Combiner())
+    combiner._runner = 0
+    with ThreadPoolExecutor(len(calls)) as pool, combiner._turn:
+        futures = [pool.submit(call) for call in calls]
+        # The serving thread has taken the first.
+        while combiner._queued.qsize() + sum(each.done() for each in futures) < len(calls) - 1:
+            time.sleep(0.001)
+        time.sleep(0.05)
+    return futures
+
+
+@pytest.fixture
+def round_trips(monkeypatch):
+    made, request = [], Batch.request
+    monkeypatch.setattr(Batch, "request", lambda *args, **named: made.append(1) or request(*args, **named))
+    return made
+
+
+def mixed_calls(index, queries, ks=(1, 10, 25)):
+    filters = [
+        {},
+        {"allow": index.filter(range(0, 3000, 4), range(99))},
+        {"allow": range(40)},
+        {"exclude": [3, 9]},
+    ]
+    filters.append({"allow": index.filter(exclude=range(500))})
+    efs = [{"ef": ef} for ef in (60, 64, 100, 150)] if isinstance(index, wk.HNSWIndex) else [{}]
+    return [
+        partial(
+            index.search,
+            queries[n] if n % 7 else queries[n : n + 2],
+            ks[n % len(ks)],
+            **filters[n % 5],
+            **efs[n % len(efs)],
+        )
+        for n in range(len(queries))
+    ]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_searches_of_any_k_ef_and_filter_share_one_submission(tune, round_trips, kind):
+    tune(scanned_rows_per_place=1)
+    calls = mixed_calls(filled(kind, X), QUERIES) + mixed_calls(filled("flat", X, "dot"), QUERIES[:5])
+    alone = [call() for call in calls]
+    round_trips.clear()
+    for future, expected in zip(arriving_together(calls), alone, strict=True):
+        assert_same_hits(future.result(), expected)
+    assert len(round_trips) == 1
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"metric": "cosine"},
+        {"storage": "float64"},
+        {"storage": "int4"},
+        {"metric": "hamming"},
+        {"storage": "int1", "refine": "float16"},
+        {"storage": "int8", "refine": "float32", "metric": "dot"},
+    ],
+    ids=str,
+)
+def test_every_storage_gives_the_bits_of_a_lone_call(tune, int8_copy, kind, options):
+    tune(scanned_rows_per_place=1, wide_walks=4)
+    x, queries = (
+        (fingerprints(3000, 70), fingerprints(24, 70, 1)) if "hamming" in options.values() else (X, QUERIES)
+    )
+    calls = mixed_calls(filled(kind, x, **options), queries)
+    for future, call in zip(arriving_together(calls), calls, strict=True):
+        assert_same_hits(future.result(), call())
+        assert_same_hits(future.result(), call(progress=True))  # which takes the way of a batch
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_restricted_devices_share_too(profile, kind):
+    calls = mixed_calls(filled(kind, X), QUERIES)
+    for future, call in zip(arriving_together(calls), calls, strict=True):
+        assert_same_hits(future.result(), call())
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("options", [{}, {"storage": "int8", "refine": "float16"}], ids=str)
+def test_bad_input_fails_only_its_caller(kind, options):
+    index = filled(kind, X[:500], **options)
+    queries = [*QUERIES[:5], np.stack([X[0], X[0] * np.nan]), X[0, :5], X[0].astype(np.float64) * 1e300]
+    futures = arriving_together([partial(index.search, query, 5) for query in queries])
+    for query, future in zip(QUERIES[:5], futures, strict=False):
+        assert_same_hits(future.result(), index.search(query, 5))
+    for future, message in zip(
+        futures[5:], ("row 1 of q holds NaN", "must have shape", "past float32"), strict=True
+    ):
+        assert isinstance(future.exception(), ValueError) and message in str(future.exception())
+
+
+def test_if_a_shared_submission_fails_each_caller_tries_alone(monkeypatch):
+    index, request = filled("hnsw", X[:500]), Batch.request
+
+    def failing(*arguments, **options):
+        if threading.current_thread().name == "wgpukernels-search":
+            raise wk.DeviceError("no room")
+        return request(*arguments, **options)
+
+    monkeypatch.setattr(Batch, "request", failing)
+    futures = arriving_together([partial(index.search, query, 5) for query in QUERIES])
+    assert_same_hits(
+        map(np.array, zip(*(each.result() for each in futures), strict=True)), index.search(QUERIES, 5)
+    )
+
+
+def test_a_wait_naps_between_its_polls(monkeypatch):
+    """With a device that takes 200 polls and a clock that gives each 10 microseconds."""
+    naps, polls, poll, clock = [], itertools.count(1), mapping.poll, itertools.count()
+    current_device().wait()
+    monkeypatch.setattr(mapping, "poll", lambda device: next(polls) > 200 and poll(device))
+    monkeypatch.setattr(
+        mapping, "time", type("time", (), {"sleep": naps.append, "perf_counter": lambda: next(clock) * 1e-5})
+    )
+    monkeypatch.setattr(current_device().mapper, "_spin_seconds", mapping._SPIN_SECONDS)
+    Batch(current_device()).finish()
+    assert len(naps) >= 200 - 1 - mapping._SPIN_SECONDS / 1e-5 >= 99
+
+
+def test_a_compile_holds_up_no_other_kernel(monkeypatch):
+    cache, compiling, done = (
+        PipelineCache(current_device().handle, current_device().limits),
+        *(threading.Event() for _ in "ab"),
+    )
+    ready = cache.get(kernel("runtime/tick"), GRID_FIELDS)
+    slow = PipelineCache.compile
+    monkeypatch.setattr(
+        PipelineCache, "compile", lambda *args: compiling.set() or (done.wait(60) and slow(*args))
+    )
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(cache.get, kernel("runtime/tick", again=True), GRID_FIELDS)
+        compiling.wait()
+        assert cache.get(kernel("runtime/tick"), GRID_FIELDS) is ready and not other.done()
+        done.set()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("change", ["add", "compact"])
+def test_searches_are_answered_in_the_middle_of_a_long_change(monkeypatch, kind, change):
+    index, during = filled(kind, X[:900]), []
+    index.remove(range(20))
+    before = index.search(QUERIES[0], 5)
+
+    def pausing(step):
+        def call(*arguments, **options):
+            result = step(*arguments, **options)
+            during.append(pool.submit(index.search, QUERIES[0], 5).result(60))
+            return result
+
+        return call
+
+    for owner, name in ((vectors, "write_rows"), (Insertion, "record"), (Insertion, "record_repairs")):
+        monkeypatch.setattr(owner, name, pausing(getattr(owner, name)))
+    with ThreadPoolExecutor(1) as pool:
+        index.add(X[900:]) if change == "add" else index.compact()
+    assert len(during) > (kind == "hnsw")
+    for found in during:
+        assert_same_hits(found, before)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "turns"),
+    [
+        ("flat", {}, 25),
+        ("hnsw", {}, 25),
+        pytest.param("hnsw", {}, 150, marks=pytest.mark.slow),
+        pytest.param("flat", {"storage": "int8", "refine": "float32"}, 60, marks=pytest.mark.slow),
+    ],
+    ids=str,
+)
+def test_sixteen_threads_search_while_one_adds_removes_and_saves(int8_copy, tmp_path, kind, options, turns):
+    """Each answer must be that of a version which the index had during the call."""
+    x, index = gaussian(400 + 20 * (turns + 1), 8), KINDS[kind](8, **options)
+    index.add(x[:400])
+    odd, begun, ended = index.filter(range(1, len(x), 2)), [0], [0]
+
+    def ids_in(step):  # odd steps add 20 rows, and even ones remove the oldest 20
+        return np.arange(step // 2 * 20, 400 + (step + 1) // 2 * 20)
+
+    def change():
+        for step in range(1, 2 * turns + 1):
+            begun[0] = step
+            index.add(x[ids_in(step)[-20:]]) if step % 2 else index.remove(ids_in(step - 1)[:20])
+            ended[0] = step
+            if step % 9 == 0:
+                index.save(tmp_path / "index")
+                np.testing.assert_array_equal(
+                    wk.load_index(tmp_path / "index").get(ids_in(step)), x[ids_in(step)]
+                )
+
+    def search(thread):
+        rng, answers = np.random.default_rng(thread), 0
+        while not changing.done() or not answers:
+            query, k, choice = rng.standard_normal(8, np.float32), int(rng.integers(1, 12)), rng.integers(3)
+            distances = exact(query[None], x, "euclidean")[0]
+            exclude = distances.argsort()[: 30 * (choice == 2)]
+            # A beam that holds the whole graph makes a walk exact.
+            wide = {"ef": 600} if kind == "hnsw" else {}
+            first = ended[0]
+            found = index.search(query, k, allow=odd if choice == 1 else None, exclude=exclude, **wide)
+            versions = [np.setdiff1d(ids_in(step), exclude) for step in range(first, begun[0] + 1)]
+            versions = [ids[ids % 2 == 1] if choice == 1 else ids for ids in versions]
+            np.testing.assert_allclose(found.distances, distances[found.ids], 1e-5)
+            assert any(
+                np.isin(found.ids, ids).all()
+                and np.allclose(found.distances, np.sort(distances[ids])[:k], 1e-5)
+                for ids in versions
+            )
+            answers += 1
+            time.sleep(0.01)  # a software adapter needs the cores
+        return answers
+
+    with ThreadPoolExecutor(17) as pool:
+        changing = pool.submit(change)
+        answers = sum(pool.map(search, range(16)))
+        changing.result()
+    assert answers > turns and index._contents.table.count < 500
+    if kind == "hnsw":
+        assert_connected(index)

@@ -1,0 +1,60 @@
+"""`index.radius_search`."""
+
+from itertools import chain
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..inputs.rows import RowSource
+from ..inputs.scalars import threshold
+from ..neighbors.exact import NotFiniteError
+from ..neighbors.radius import Hits, Piece, joined, within
+from ..runtime.launcher import Batch
+from ..runtime.progress import progress_bar
+from .filters import Filters, QueryGroup
+from .finer_rows import DAMAGED, FinerRows
+from .rotation import DecodedRows
+from .searching import Searcher
+
+
+def search_within(
+    searcher: Searcher, q: ArrayLike, radius: float, allow: Filters, exclude: Filters, progress: bool | None
+) -> Hits:
+    given, radius = searcher.contents.checked("q", q), threshold("radius", radius)
+    queries, resident = searcher.exact_queries(given), not isinstance(given, np.ndarray)
+    batch, metric = Batch(searcher.device), searcher.finder.metric.exact
+    groups, pieces = searcher.filters.groups(queries.count, allow, exclude), []
+
+    def hits_of(group: QueryGroup, *, resident: bool, progress: bool | None) -> Hits:
+        rows, some = _rows(searcher, group), queries.only(group.queries)
+        try:
+            return within(batch, metric, some, rows, radius, resident=resident, progress=progress)
+        except NotFiniteError:
+            raise ValueError(DAMAGED) from None
+        except ValueError:
+            queries.refuse_bad_values()  # by its number among all the queries
+            raise
+
+    if first := next(groups, None):
+        is_whole = len(first.queries) == queries.count
+        if is_whole and not first.dropped.shape[1]:
+            return hits_of(first, resident=resident, progress=progress)
+        outer, inner = (False, progress) if is_whole else (progress, False)
+        with progress_bar(outer, "queries", queries.count, brief=False) as advance:
+            for group in chain([first], groups):
+                piece = Piece.of(group.queries, hits_of(group, resident=False, progress=inner))
+                owners = np.repeat(np.arange(len(piece.counts)), piece.counts)
+                marked = np.zeros(len(owners), bool)
+                for column in group.dropped.T:
+                    marked |= piece.ids == column[owners]
+                pieces.append(piece.only(~marked))
+                advance(len(group.queries))
+    return joined(batch, queries.count, pieces, resident=resident)
+
+
+def _rows(searcher: Searcher, group: QueryGroup) -> RowSource:
+    """Give the rows as `get` does: from the finer copy, or else decoded."""
+    stored, eligible = searcher.contents.rows, searcher.eligible(group.allow, group.exclude)
+    if stored.finer:
+        return FinerRows(stored, *eligible.numbers_and_ids())
+    return DecodedRows(eligible.rows(), stored.rotation) if stored.rotation else eligible.rows()

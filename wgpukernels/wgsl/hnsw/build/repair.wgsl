@@ -1,0 +1,78 @@
+// Refills a list that links to removed nodes, which are those from `params.nodes` on. It keeps its other links,
+// and takes new ones from the removed nodes' own lists, by the diversity rule. It may have gaps, which are closed.
+//
+// A workgroup takes one list, with about {{ shape.capacity * 12 + shape.fan * (shape.team + 5) * 4 }} bytes of workgroup memory.
+{% import "hnsw/lib/records.wgsl" as vectors %}
+{% import "hnsw/lib/links.wgsl" as lists %}
+{% import "hnsw/lib/distance.wgsl" as distances %}
+{% import "hnsw/lib/beam.wgsl" as beams %}
+{% include "lib/float.wgsl" %}
+{% include "lib/entries.wgsl" %}
+{% include "hnsw/build/lib/prune.wgsl" %}
+{{ vectors.declare(records) }}
+{{ lists.declare(links, "read_write") }}
+{{ distances.declare(formula, records, shape, query_is_node=true) }}
+{{ beams.declare(shape, resumes=false) }}
+var<storage, read> lists: array<vec2u>;  // (node, layer)
+
+const COINCIDENT_KEY = {{ coincident_key }}u;
+
+// The list's own node, and then the removed ones that it links to.
+var<workgroup> donors: array<u32, FAN + 1u>;
+var<workgroup> counts: vec2u;
+
+// Puts the links that stay in `kept`, with the pins first. Gives their number, and that of the donors.
+fn sort_links(node: u32, held: u32) -> vec2u {
+    if thread < FAN {
+        open[thread] = held;
+    }
+    workgroupBarrier();
+    if thread == 0u {
+        var count = vec2u(0u, 1u);
+        donors[0] = node;
+        for (var turn = params.zero; turn < 2u * FAN; turn++) {
+            let link = open[turn % FAN];
+            if link != NONE && is_pinned(link) == (turn < FAN) {
+                if (link & NODE_BITS) < params.nodes {
+                    kept[count.x] = link;
+                    count.x++;
+                } else {
+                    donors[count.y] = link & NODE_BITS;
+                    count.y++;
+                }
+            }
+        }
+        counts = count;
+    }
+    return workgroupUniformLoad(&counts);
+}
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index: u32) {
+    if group_number(id) >= params.groups {
+        return;
+    }
+    thread = index;
+    let node = lists[group_number(id)].x;
+    let layer = lists[group_number(id)].y;
+    let width = list_width(layer);
+    clear_beam(NONE);
+    set_query(node);
+    let held = sort_links(node, link_at(node, layer, thread));
+    for (var turn = 0u; turn < min(held.y, params.offers); turn++) {
+        let candidate = link_at(donors[turn], layer, thread) & NODE_BITS;
+        offer(select(NONE, candidate, candidate < params.nodes && candidate != node), CAPACITY, NONE);
+        workgroupBarrier();
+    }
+    let before = held.x + held.y - 1u;
+    var most = width - width / 8u;
+    var least = width / 2u;
+    if params.mode == 1u { most = max(before, least); }
+    if params.mode == 2u { most = max(before, least); least = most; }
+    if params.mode == 3u { most = width; }
+    let count = prune(held.x, most, least);
+    storageBarrier();
+    if thread < width {
+        set_link(node, layer, thread, select(NONE, kept[thread], thread < count));
+    }
+}
