@@ -33,8 +33,7 @@ X, QUERIES = cone(3000, 20), cone(24, 20, 1)
 
 def arriving_together(calls):
     """Give each call's future, where all of them came while the device was busy."""
-    combiner = combining._combiners.setdefault(current_device(), combining._Combiner())
-    combiner._runner = 0
+    combiner = combining.combiner_of(current_device())
     with ThreadPoolExecutor(len(calls)) as pool, combiner._turn:
         futures = [pool.submit(call) for call in calls]
         # The serving thread has taken the first.
@@ -123,7 +122,7 @@ def test_bad_input_fails_only_its_caller(kind, options):
     for query, future in zip(QUERIES[:5], futures, strict=False):
         assert_same_hits(future.result(), index.search(query, 5))
     for future, message in zip(
-        futures[5:], ("row 1 of q holds NaN", "must have shape", "past float32"), strict=True
+        futures[5:], ("row 1 of q holds NaN", "must have shape", "float32"), strict=True
     ):
         assert isinstance(future.exception(), ValueError) and message in str(future.exception())
 
@@ -153,7 +152,7 @@ def test_a_wait_naps_between_its_polls(monkeypatch):
     )
     monkeypatch.setattr(current_device().mapper, "_spin_seconds", mapping._SPIN_SECONDS)
     Batch(current_device()).finish()
-    assert len(naps) >= 200 - 1 - mapping._SPIN_SECONDS / 1e-5 >= 99
+    assert len(naps) >= 200 - 1 - 2 * mapping._SPIN_SECONDS / 1e-5 >= 79
 
 
 def test_a_compile_holds_up_no_other_kernel(monkeypatch):

@@ -41,9 +41,10 @@ def _distances(x: AnyArray, **tuning: Any) -> Array:
     return np.asarray(out)
 
 
-def int8_prefiltered_ids(queries: Array, vectors: Array, k: int, metric: str) -> Array:
+def int8_prefiltered_ids(queries: Array, vectors: Array, k: int, metric: str, *, few: bool) -> Array:
     """Give the nearest rows. A query that is left unproven has an id past the last row."""
-    batch = Batch(current_device())
+    device = current_device()
+    batch = Batch(device, replace(device.tuning, few_queries=len(queries) * few))
     prefilter = int8_prefilter(batch.tuning, METRICS[metric], vectors.shape[1])
     assert prefilter
     search = ExactSearch(batch, METRICS[metric], Rows("vectors", vectors))

@@ -196,17 +196,48 @@ def _check_knn(metric: str) -> float:
 
 def _check_int8_prefilter(metric: str) -> float:
     queries, vectors = _points(40, 22)[:, :36], _points(3000, 23)[:, :36]
-    exact, ids = (
-        _all_pairs(_FORMULAS[metric], queries, vectors),
-        int8_prefiltered_ids(queries, vectors, 3, metric),
-    )
-    return _error(np.take_along_axis(exact, ids, axis=1), np.sort(exact)[:, :3])
+    exact = _all_pairs(_FORMULAS[metric], queries, vectors)
+    found = (int8_prefiltered_ids(queries, vectors, 3, metric, few=few) for few in (False, True))
+    return max(_error(np.take_along_axis(exact, ids, axis=1), np.sort(exact)[:, :3]) for ids in found)
 
 
 def _check_radius_search() -> float:
+    """The larger radius gives so many hits that they are counted first."""
     queries, vectors = _points(40, 12)[:, :9].round(), _points(3000, 13)[:, :9].round()
-    counts = (_all_pairs(_FORMULAS["sqeuclidean"], queries, vectors) <= 4).sum(axis=1)
-    return max(_error(np.diff(radius_search(queries[:n], vectors, 2)[0]), counts[:n]) for n in (1, 40))
+    squares = _all_pairs(_FORMULAS["sqeuclidean"], queries, vectors)
+    return max(
+        _error(
+            np.diff(radius_search(queries[:n], vectors, radius)[0]), (squares[:n] <= radius**2).sum(axis=1)
+        )
+        for n in (1, 40)
+        for radius in (1, 5)
+    )
+
+
+def _check_filters() -> float:
+    queries, vectors = _points(3, 30)[:, :36], _points(3000, 31)[:, :36]
+    index, allow = FlatIndex(36), [range(50), range(700, 3000), None]
+    index.add(vectors)
+    exact = _all_pairs(_FORMULAS["euclidean"], queries, vectors)
+    exact[0, 50:] = exact[1, :700] = np.inf
+    return _neighbor_error(index.search(queries, 10, allow=allow), exact)
+
+
+def _check_decoding() -> float:
+    queries, index = _points(3, 32), FlatIndex(203, storage=np.int8)
+    index.add(_points(100, 33))
+    exact = _all_pairs(_FORMULAS["euclidean"], queries, index.get(index.ids))
+    return _error(index.radius_search(queries, np.inf)[1], np.sort(exact).ravel())
+
+
+def _check_removal() -> float:
+    """Give the share of true neighbours that a repaired graph misses."""
+    vectors, queries = sample_vectors(500, 36, seed=0), sample_vectors(40, 36, seed=1)
+    index = hnsw_build(vectors, M=8, ef_construction=40)
+    index.remove(range(400, 500))
+    return 1 - recall(
+        index.search(queries, 10).ids, _all_pairs(_FORMULAS["euclidean"], queries, vectors[:400])
+    )
 
 
 def _check_flat_index(codec: Codec) -> float:
@@ -334,6 +365,7 @@ def _checks() -> Iterator[_Check]:
         yield _Check(f"hnsw build, search {metric}", partial(_check_search, metric))
     yield _Check("hnsw_search, few allowed", partial(_check_search, "euclidean", np.arange(0, 1000, 50)))
     yield _Check("hnsw add, copy on the host", _check_small_addition, 0)
+    yield _Check("hnsw remove, repair", _check_removal, 0.02)
     yield _Check("similarity_scores", _check_scores)
     yield _Check("cosine_similarity with dims", _check_cosine_similarity)
     yield _Check("normalize", _check_normalize)
@@ -349,6 +381,8 @@ def _checks() -> Iterator[_Check]:
             yield _Check(f"indexes, {name}", partial(_check_estimates, codec), 1)
         else:
             yield _Check(f"FlatIndex, {name}", partial(_check_flat_index, codec))
+    yield _Check("FlatIndex, filtered", _check_filters)
+    yield _Check("radius_search of decoded rows", _check_decoding)
     yield _Check("FlatIndex, refined", _check_refining)
     for metric in ("hamming", "jaccard"):
         yield _Check(f"knn and hnsw of bits, {metric}", partial(_check_bits, metric))

@@ -14,7 +14,6 @@ from .resident import ResidentGraph
 
 # With its other tables, this many 8-byte entries fill WebGPU's 16 KiB of workgroup memory.
 MAX_BEAM = 1024
-PREFETCH = 1
 _WORKGROUP_WORDS = 4096 - 32  # less a few counters
 _ENTRIES_PER_THREAD = 4
 _HEADER_ENTRIES = 4
@@ -91,8 +90,7 @@ class Walk:
 
     def __init__(self, graph: ResidentGraph, beam: int, at_once: float = math.inf) -> None:
         self._beam = beam
-        self._is_wide = at_once <= graph.device.tuning.wide_walks
-        self._shape = beam_shape(graph, beam, wide=self._is_wide)
+        self._shape = beam_shape(graph, beam, wide=at_once <= graph.device.tuning.wide_walks)
         self.step_terms = self._shape.fan * max(query_words(graph), 64) * VALUE_TERMS
         self._block_steps = graph.device.limits.block_terms // self.step_terms
         self._most_steps = steps_within_loop_budget(graph, self._shape)
@@ -119,7 +117,7 @@ class Walk:
         """After the first launch, most walks have ended. For `requests`, see wgsl/hnsw/lib/requests.wgsl."""
         links = graph.links
         batch.launch(
-            beam_kernel("hnsw/walk", graph, self._shape, prefetches=self._is_wide and PREFETCH),
+            beam_kernel("hnsw/walk", graph, self._shape),
             {**graph.record_buffers, **links.buffers, "queries": queries, "states": states},
             groups=len(walks),
             group_terms=min(steps, self.usual_steps) * self.step_terms,

@@ -58,8 +58,8 @@ class GraphFinder(Finder):
             return _Walks(self._graph, terms.eligible, queries, terms.k, beam, resident).run(progress)
         return super().find(queries, terms, resident=resident, progress=progress)
 
-    def refuse_bad_values(self, queries: Rows) -> None:
-        super().refuse_bad_values(queries)
+    def _refuse_bad_values(self, queries: Rows) -> None:
+        super()._refuse_bad_values(queries)
         if not self.metric.exact.by_direction:
             refuse_huge(queries.name, queries.array)
 

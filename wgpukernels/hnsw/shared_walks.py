@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ..index.eligible import Eligible
-from ..index.requests import Request, Terms, hand_out, in_runs, most_together, read_results
+from ..index.requests import Request, Terms, hand_out, in_runs, most_together, read_results, words_of
 from ..inputs.rows import Rows
 from ..runtime.buffers import Span
 from ..runtime.combining import Download
@@ -45,9 +45,7 @@ class _RecordedWalks:
     def start(self, batch: Batch, requests: list[Request], beams: Mapping[Terms, Beam | None]) -> None:
         packed = {terms: _REQUEST.pack(*beam, terms.eligible.tag) for terms, beam in beams.items() if beam}
         table = b"".join([packed[request.terms] * request.count for request in requests])
-        words = b"".join(
-            [table.ljust(self._slots * _REQUEST.size, b"\0"), *[request.words for request in requests]]
-        )
+        words = table.ljust(self._slots * _REQUEST.size, b"\0") + words_of(requests)
         batch.write(Span(self._states, self._requests, 0), np.frombuffer(words, np.uint32))
         self._walks.append_to(batch)
         for eligible in {request.terms.eligible for request in requests}:
@@ -83,7 +81,7 @@ class SharedWalks:
         beam = power_of_two(max([beam.width for beam in beams.values() if beam]))
         walks, give_back = self._recorded.borrow(
             (slots, beam, k, batch.tuning, batch.epoch),
-            partial(_RecordedWalks, graph, requests[0].queries, slots, beam, k),
+            partial(_RecordedWalks, graph, requests[0].route.like, slots, beam, k),
         )
         walks.start(batch, requests, beams)
 

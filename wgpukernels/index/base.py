@@ -83,7 +83,7 @@ class Index(Saveable, Generic[Held]):
 
     def _working_searcher(self) -> Searcher:
         """For a call that needs the GPU."""
-        if (searcher := self._searcher).contents.intact:
+        if (searcher := self._searcher).was_intact and not searcher.device.lost:
             return searcher
         with self._changing:
             if not self._contents.intact:

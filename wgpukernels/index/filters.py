@@ -56,7 +56,7 @@ class Filter:
             new = known.rows + np.flatnonzero(is_among(table.ids[known.rows :], self._ids))
             bits = bitsets.extended(known.bits, new, table.count)
         else:
-            bits = bitsets.of_rows(table.rows_with(self._ids), table.count)
+            bits = bitsets.of_rows(table.lookup.rows_with(self._ids), table.count)
         self._matches = _Matches(table.numbering, table.count, bits)
         return np.asarray(table.live_bits & (~bits if self._inverted else bits))
 
@@ -67,8 +67,8 @@ Filters: TypeAlias = Ids | Sequence[Ids]
 
 
 def _distinct(ids: Array) -> Array:
-    """`np.unique` takes a slower way for scattered values."""
-    ordered = np.sort(ids)
+    """Give those that an index can have, ascending. `np.unique` takes a slower way for scattered values."""
+    ordered = np.sort(ids[ids >= 0])
     repeats = ordered[1:] == ordered[:-1]
     return np.delete(ordered, np.flatnonzero(repeats)) if repeats.any() else ordered
 
@@ -79,7 +79,7 @@ class QueryGroup(NamedTuple):
     queries: Array
     allow: Filter | None
     exclude: Filter | None
-    dropped: Array  # a row of ids for each query, padded with -1, to take out of its hits
+    dropped: Array  # ids to take out of the hits, padded with -1: a row for each query, or one for all
 
 
 class FilterReader(NamedTuple):
@@ -99,13 +99,12 @@ class FilterReader(NamedTuple):
         allowed = self.one("allow", allow) or Filter(self.owner, _NO_IDS, True)
         return allowed._without(self.one("exclude", exclude) or Filter(self.owner, _NO_IDS, False))
 
-    def groups(self, count: int, allow: Filters, exclude: Filters) -> Iterator[QueryGroup]:
-        """Check every filter now. A group is forgotten once it is given, with all that its filters keep."""
+    def groups(self, count: int, allow: Filters, exclude: Filters) -> QueryGroup | Iterator[QueryGroup]:
+        """Give the one group, or else each in turn, forgetting it with all that its filters keep."""
         allowed, excluded = self._each("allow", allow, count), self._each("exclude", exclude, count)
         if len(allowed) == len(excluded) == 1:
             kept, dropped = _split(excluded[0])
-            every = np.broadcast_to(dropped, (count, len(dropped)))
-            return iter([QueryGroup(np.arange(count), allowed[0], kept, every)])
+            return QueryGroup(np.arange(count), allowed[0], kept, dropped[None])
         members: dict[tuple[Filter | None, Filter | None, int], list[tuple[int, Array]]] = {}
         for query in range(count):
             kept, dropped = _split(excluded[query % len(excluded)])
@@ -118,7 +117,7 @@ class FilterReader(NamedTuple):
             queries, dropped = map(np.array, zip(*entries, strict=True))
             return QueryGroup(queries, allow, exclude, dropped)
 
-        return (next_group() for _ in range(len(members)))
+        return next_group() if len(members) == 1 else (next_group() for _ in range(len(members)))
 
     def _each(self, name: str, value: Filters, count: int) -> list[Filter | None]:
         """Give one filter, or one for each query. Entries that are one object give one filter."""
@@ -135,7 +134,7 @@ def _split(exclude: Filter | None) -> tuple[Filter | None, Array]:
     """Give what must be kept out of a search, or else the ids to drop, padded to a power of two."""
     if not exclude or exclude._inverted or len(exclude._ids) > _MOST_DROPPED:
         return exclude, _NO_IDS
-    ids = exclude._ids[exclude._ids >= 0]
+    ids = exclude._ids
     dropped = np.full(1 << (len(ids) - 1).bit_length() if len(ids) else 0, -1)
     dropped[: len(ids)] = ids
     return None, dropped

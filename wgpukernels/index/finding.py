@@ -1,6 +1,7 @@
 """Finding an index's nearest rows as it stores them: a few queries together with others, or a batch alone."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 
 from ..inputs.rows import Rows
@@ -52,7 +53,16 @@ class Finder:
         batch = Batch(self.stored.storage.device)
         return nearest(batch, self.metric, queries, eligible.rows(), k, resident=resident, progress=progress)
 
-    def refuse_bad_values(self, queries: Rows) -> None:
+    @contextmanager
+    def naming_bad_queries(self, all_queries: Callable[[], Rows]) -> Iterator[None]:
+        """An error about some of a call's queries would give a row's number among those."""
+        try:
+            yield
+        except ValueError:
+            self._refuse_bad_values(all_queries())
+            raise
+
+    def _refuse_bad_values(self, queries: Rows) -> None:
         queries.refuse_bad_values()
 
     def warm_up(self, samples: list[Rows]) -> None:

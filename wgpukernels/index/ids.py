@@ -23,7 +23,7 @@ class IdTable:
     next_id: int = 0
     _ids: Array = field(default_factory=lambda: np.empty(0, np.int64))
     live_bits: Array = field(default_factory=lambda: np.empty(0, np.uint32))
-    _lookup: Lookup = field(default_factory=Lookup)
+    lookup: Lookup = field(default_factory=Lookup)
     numbering: object = field(default_factory=object)  # shared by tables that give a row the same number
 
     @classmethod
@@ -50,12 +50,12 @@ class IdTable:
 
     def find(self, ids: Array) -> Array:
         """Give the live row of each id, or -1."""
-        rows = self._lookup.find(ids)
+        rows = self.lookup.find(ids)
         return np.where(bitsets.holds(self.live_bits, rows), rows, -1) if self.count else rows
 
     def rows_with(self, ids: Array) -> Array:
         """Give the live rows with some distinct, ascending ids, in any order."""
-        rows = self._lookup.rows_with(ids)
+        rows = self.lookup.rows_with(ids)
         return np.asarray(rows[bitsets.holds(self.live_bits, rows)])
 
     def rows_of(self, ids: Array) -> Array:
@@ -82,7 +82,7 @@ class IdTable:
         if not len(ids):
             return self
         count = self.count + len(ids)
-        lookup, earlier = self._lookup.extended(ids, np.arange(self.count, count))
+        lookup, earlier = self.lookup.extended(ids, np.arange(self.count, count))
         live = np.ones(len(ids), bool)
         live[earlier[earlier >= self.count] - self.count] = False
         known = earlier[(earlier >= 0) & (earlier < self.count)]
@@ -105,7 +105,7 @@ class IdTable:
         )
 
     def with_lookup_moved(self, move: Callable[[Array], Array]) -> "IdTable":
-        return replace(self, _lookup=self._lookup.moved(move))
+        return replace(self, lookup=self.lookup.moved(move))
 
     def padded(self, rows: int) -> "IdTable":
         """Add rows that count as removed."""

@@ -6,14 +6,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.host import Array
+from ..runtime.host import Array, in_parallel
+
+# A binary search takes about as long as copying this much.
+_SEARCH_BYTES = 64
 
 
 def is_among(keys: Array, ascending: Array) -> Array:
     """As `np.isin`, whose time depends on the range of the values."""
     if not len(ascending):
         return np.zeros(len(keys), bool)
-    return np.asarray(ascending.take(ascending.searchsorted(keys), mode="clip") == keys)
+    return np.asarray(ascending[_places(keys, ascending)] == keys)
+
+
+def _places(keys: Array, ascending: Array) -> Array:
+    """Give where each key is, or else some other place."""
+    places = np.empty(len(keys), np.int64)
+
+    def search(some: slice) -> None:
+        places[some] = ascending[:-1].searchsorted(keys[some])
+
+    in_parallel(search, len(keys), _SEARCH_BYTES * len(keys))
+    return places
 
 
 class _Run(NamedTuple):
@@ -47,7 +61,7 @@ class Lookup:
         """Give each key's row, or -1."""
         rows = np.full(len(keys), -1)
         for run in self._runs:
-            places = np.minimum(np.searchsorted(run.keys, keys), len(run.keys) - 1)
+            places = run.keys[:-1].searchsorted(keys)
             rows = np.where(run.keys[places] == keys, run.rows[places], rows)
         return rows
 
@@ -58,7 +72,7 @@ class Lookup:
             if len(run.keys) <= len(keys):
                 found.append(run.rows[is_among(run.keys, keys)])
             else:
-                places = np.minimum(run.keys.searchsorted(keys), len(run.keys) - 1)
+                places = _places(keys, run.keys)
                 found.append(run.rows[places[run.keys[places] == keys]])
         return np.concatenate(found)
 

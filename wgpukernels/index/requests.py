@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ import numpy as np
 from ..inputs.rows import Rows
 from ..neighbors.nearest import SIZE_ADVICE
 from ..neighbors.results import Neighbors
-from ..runtime.combining import MOST_QUERIES, Call, Download, answer, answer_together
+from ..runtime.combining import MOST_QUERIES, Download, answer_together, combiner_of
+from ..runtime.device import Device
 from ..runtime.host import Array, empty_on_host
 from ..runtime.launcher import Batch
 from .eligible import MOST_LISTED, Eligible
@@ -25,18 +27,32 @@ class Terms(NamedTuple):
     oversample: float | None = None
 
 
-class Request(Call):
-    """Its answer is `Neighbors` with a row for each query."""
+class Route(NamedTuple):
+    """What requests share if their arguments differ only in the values of their queries."""
 
-    __slots__ = ("queries", "terms", "words")
+    start: "Callable[[Batch, list[Request]], Iterable[Download]]"
+    terms: Terms
+    like: Rows  # queries of the same shape and encoding
+    encode: Callable[[Array], bytes]  # gives queries as they are uploaded
 
-    def __init__(
-        self, start: "Callable[[Batch, list[Request]], Iterable[Download]]", queries: Rows, terms: Terms
-    ) -> None:
-        super().__init__(terms.eligible.stored.storage.device, start, queries.count)
-        self.queries = queries
-        self.terms = terms
-        self.words = queries.read(slice(None)).tobytes()  # as they are uploaded
+
+class Request:
+    """A `Call` whose answer is `Neighbors` in the shape of its queries."""
+
+    __slots__ = ("answer", "given", "route")
+
+    def __init__(self, route: Route, given: Array) -> None:
+        self.route = route
+        self.given = given
+        self.answer: Neighbors | None = None
+
+    start = property(attrgetter("route.start"))
+    count = property(attrgetter("route.like.count"))
+    terms = property(attrgetter("route.terms"))
+
+
+def words_of(requests: list[Request]) -> bytes:
+    return b"".join([request.route.encode(request.given) for request in requests])
 
 
 def most_together(stored: StoredRows) -> int:
@@ -62,10 +78,11 @@ def hand_out(requests: list[Request], found: Neighbors, failed: Array) -> None:
     distances, ids = map(np.asarray, found)
     any_failed, first = failed.any(), 0
     for request in requests:
-        rows, first = slice(first, first + request.count), first + request.count
-        if not (any_failed and failed[rows].any()):
-            k = request.terms.k
-            request.answer = Neighbors(distances[rows, :k].copy(), ids[rows, :k].copy())
+        route, row = request.route, first
+        first += route.like.count
+        if not (any_failed and failed[row:first].any()):
+            hits = row if request.given.ndim == 1 else slice(row, first), slice(route.terms.k)
+            request.answer = Neighbors(distances[hits].copy(), ids[hits].copy())
 
 
 def read_results(words: Array, lists: int, k: int) -> tuple[Neighbors, Array]:
@@ -83,14 +100,14 @@ class Part(NamedTuple):
     store: Callable[[Neighbors], None]
 
 
-def answer_parts(parts: Iterable[Part]) -> None:
+def answer_parts(device: Device, parts: Iterable[Part]) -> None:
     remaining = iter(parts)
     while some := list(islice(remaining, MOST_QUERIES)):
         requests = [part.request for part in some if part.request]
         if len(requests) == 1:
-            answer(requests[0])
+            combiner_of(device).answer(device, requests[0])
         elif requests:
-            answer_together(requests)
+            answer_together(device, requests)
         for request, alone, store in some:
             store((request and request.answer) or alone())
 
@@ -99,6 +116,6 @@ def empty_hits(queries: int, k: int) -> Neighbors:
     return Neighbors(*(empty_on_host((queries, k), dtype, SIZE_ADVICE) for dtype in (np.float32, np.int64)))
 
 
-def put_hits(target: Neighbors, queries: Array | slice, hits: Neighbors) -> None:
+def put_hits(target: Neighbors, queries: Array | int, hits: Neighbors) -> None:
     for whole, some in zip(target, hits, strict=True):
         np.asarray(whole)[queries] = some

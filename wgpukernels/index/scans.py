@@ -27,7 +27,7 @@ from ..tiles.streaming import Stream
 from .candidates import score_candidates
 from .eligible import MOST_LISTED, Eligible
 from .int8_copy import Int8Copy, Int8Pass
-from .requests import Request, hand_out, in_runs, most_together, read_results
+from .requests import Request, hand_out, in_runs, most_together, read_results, words_of
 from .stored import StoredRows
 
 _RECORDINGS = 4
@@ -99,14 +99,14 @@ class Scans:
 
     def _scan(self, batch: Batch, requests: list[Request], count: int, *, may_record: bool) -> Download:
         eligible, k = requests[0].terms.eligible, max(request.terms.k for request in requests)
-        int8, words = self._int8_pass(k, eligible), b"".join([request.words for request in requests])
+        int8, words = self._int8_pass(k, eligible), words_of(requests)
         # The number of queries varies, so a recording takes a power of two of them.
         padded = min(1 << (count - 1).bit_length(), most_together(self._stored))
         records = may_record and self._may_record(padded, eligible, int8)
         lists = padded if records else count
         words += words[: len(words) // count] * (lists - count)
         put = partial(batch.write, words=np.frombuffer(words, np.uint32))
-        started = self._start(batch, requests[0].queries, put, lists, k, eligible, int8, records)
+        started = self._start(batch, requests[0].route.like, put, lists, k, eligible, int8, records)
 
         def deliver(words: Array) -> None:
             found, statuses = read_results(words, lists, k)
@@ -171,7 +171,7 @@ class Scans:
         return again
 
     def _score_listed(self, batch: Batch, requests: list[Request], count: int) -> Download:
-        stored, metric, like = requests[0].terms.eligible.stored, self._metric, requests[0].queries
+        stored, metric, like = requests[0].terms.eligible.stored, self._metric, requests[0].route.like
         k, width = max(each.terms.k for each in requests), max(each.terms.eligible.total for each in requests)
         numbers, first = np.full((count, width), NONE, np.uint32), 0
         for request in requests:
@@ -180,7 +180,7 @@ class Scans:
             )
             first += request.count
         words, table = batch.scratch(count * like.stride), batch.scratch(numbers.size)
-        batch.write(words, np.frombuffer(b"".join([request.words for request in requests]), np.uint32))
+        batch.write(words, np.frombuffer(words_of(requests), np.uint32))
         batch.write(table, numbers)
         stream = Stream(batch.device.limits, batch.tuning, metric.search_formula, metric.params, stored.width)
         queries, entries = (

@@ -1,43 +1,47 @@
 """What a search does in either kind of index: reading its arguments, and routing each query."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache, partial
-from itertools import chain
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..inputs.arrays import AnyArray
-from ..inputs.bits import bit_rows
-from ..inputs.float32_conversion import float32_rows
-from ..inputs.rows import Rows, WideRows
+from ..inputs.chunk import FLOAT32
 from ..inputs.scalars import factor, positive_int
 from ..neighbors.results import Neighbors
 from ..runtime.array import copy_on_device
-from ..runtime.combining import MOST_QUERIES, Download, answer
+from ..runtime.combining import MOST_QUERIES, combiner_of
 from ..runtime.flags import flag
 from ..runtime.host import Array
-from ..runtime.launcher import Batch
 from ..runtime.progress import progress_bar
 from .contents import Contents
 from .eligible import Eligible
 from .filters import Filter, FilterReader, Filters, QueryGroup, without_ids
 from .finding import Finder
-from .refining import Refinement, Task
-from .requests import Part, Request, Terms, answer_parts, empty_hits, hand_out, put_hits
-from .rotation import RotatedRows
+from .queries import QueryReader
+from .refined_search import Refiner
+from .requests import Part, Request, Route, Terms, answer_parts, empty_hits, put_hits
 from .warming import compile_refining
+
+_MOST_ROUTES = 256  # for each filter
+_NO_FILTER = Filter(None, np.empty(0), True)
 
 
 class Searcher:
-    """Searches one version of an index, and keeps what its searches share."""
+    """Searches one version of an index, and keeps what its searches share.
+
+    Nothing that it keeps refers back to it, so an old version's memory is freed as its last search ends.
+    """
 
     def __init__(self, contents: Contents, finder: Finder, owner: object) -> None:
-        self.contents, self.finder, self.filters = contents, finder, FilterReader(owner, contents.table)
-        self._metric, self.device = finder.metric, contents.rows.storage.device
+        self.contents, self.finder, self.was_intact = contents, finder, contents.intact
+        self.device = contents.rows.storage.device
+        self.filters, self.reader = FilterReader(owner, contents.table), QueryReader(finder.metric, contents)
+        self._refiner = Refiner(finder, self.reader) if contents.rows.finer else None
+        self._combiner = combiner_of(self.device)
+        self._routes: WeakKeyDictionary[Filter, dict[Hashable, Route]] = WeakKeyDictionary()
         # Their tables go up at their first use, and so again after the device has dropped some work.
         self._in_epoch: Callable[[int], tuple[Eligible, WeakKeyDictionary[Filter, Eligible]]] = lru_cache(1)(
             lambda _: (Eligible(contents.rows, contents.table), WeakKeyDictionary())
@@ -52,20 +56,6 @@ class Searcher:
             return live
         return filtered.get(allow) or filtered.setdefault(allow, Eligible(rows, table, allow))
 
-    def exact_queries(self, given: AnyArray) -> Rows:
-        metric, shift = self._metric, self.contents.shift
-        if metric.indexes_bits:
-            return bit_rows("q", given, self.contents.rows.dim)
-        if metric.invariance == "translation":  # the index's own shift takes the place of a call's
-            given = np.asarray(given) if shift else given
-            wide = metric.is_wide and isinstance(given, np.ndarray)
-            return (WideRows if wide else Rows)("q", given, shift)
-        return float32_rows(metric.invariance, q=given)[0]
-
-    def for_storage(self, exact: Rows) -> Rows:
-        rotation = self.contents.rows.rotation
-        return RotatedRows(exact, rotation) if rotation else exact
-
     def search(
         self,
         q: ArrayLike,
@@ -76,130 +66,109 @@ class Searcher:
         oversample: float | None,
         progress: bool | None,
     ) -> Neighbors:
+        """A call like an earlier one takes its route with no checks, which would limit many threads' rate."""
+        key = None
+        is_plain = (
+            type(k) is int and exclude is oversample is None and (progress is None or progress is False)
+        )
+        if is_plain and type(q) is np.ndarray and (allow is None or type(allow) is Filter):
+            key, routes = (q.shape, q.dtype, k, ef, self.device.epoch), self._routes.get(allow or _NO_FILTER)
+            if routes and (route := routes.get(key)):
+                return self._answer(q, route)
+
         given, k = self.contents.checked("q", q), positive_int("k", k)
         oversample = None if oversample is None else factor("oversample", oversample)
-        if oversample and not self.contents.rows.finer:
+        if oversample and not self._refiner:
             raise ValueError("oversample needs an index made with refine=, which scores the candidates again")
-        if exclude is None and (allow is None or isinstance(allow, Filter)):
-            terms = Terms(k, self.eligible(self.filters.one("allow", allow)), ef, oversample)
-            return self._search(given, terms, progress)
         groups = self.filters.groups(len(given) if given.ndim == 2 else 1, allow, exclude)
-        return self._search_groups(given, groups, Terms(k, self.eligible(), ef, oversample), progress)
+        if not isinstance(groups, QueryGroup):
+            return self._search_groups(given, k, groups, partial(self._terms, k, ef, oversample), progress)
+        terms = self._terms(k, ef, oversample, groups)
+        rows = given if terms.k == k else np.atleast_2d(given)
+        if (
+            isinstance(rows, np.ndarray)
+            and not flag("progress", progress)
+            and (route := self._route(rows, terms))
+        ):
+            if key and rows is q:
+                self._remember(groups.allow or _NO_FILTER, key, route)
+            found = self._answer(rows, route)
+        else:
+            found = self._search_alone(rows, terms, progress)
+        return found if terms.k == k else self._like(given, without_ids(found, groups.dropped))
 
-    def _search(self, given: AnyArray, terms: Terms, progress: bool | None) -> Neighbors:
-        exact = self.exact_queries(given)
-        is_shared = isinstance(given, np.ndarray) and not flag("progress", progress)
-        if is_shared and (request := self._request(exact, terms)) and (found := answer(request)):
-            distances, ids = found
-            return Neighbors(distances[0], ids[0]) if given.ndim == 1 else Neighbors(distances, ids)
-        return self._search_alone(given, terms, progress)
+    def _terms(self, k: int, ef: int, oversample: float | None, group: QueryGroup) -> Terms:
+        return Terms(k + group.dropped.shape[1], self.eligible(group.allow, group.exclude), ef, oversample)
 
-    def _request(self, exact: Rows, terms: Terms) -> Request | None:
-        if not self.finder.is_small(exact.count, terms):
+    def _remember(self, allow: Filter, key: Hashable, route: Route) -> None:
+        routes = self._routes.setdefault(allow, {})
+        if len(routes) >= _MOST_ROUTES:
+            routes.clear()
+        routes[key] = route
+
+    def _answer(self, given: Array, route: Route) -> Neighbors:
+        found: Neighbors | None = self._combiner.answer(self.device, Request(route, given))
+        return found or self._search_alone(given, route.terms, False)
+
+    def _route(self, given: Array, terms: Terms) -> Route | None:
+        if not self.finder.is_small(len(given) if given.ndim == 2 else 1, terms):
             return None
-        start = self._start_refining if self.contents.rows.finer else self.finder.start
-        return Request(start, self.for_storage(exact), terms)
+        like = self.reader.stored(given.copy())  # a view could keep a large array alive
+        is_encoded = like.encoding == FLOAT32 and given.dtype == np.float32 and not like.transform
+        encode = np.ndarray.tobytes if is_encoded else self.reader.encoded
+        return Route((self._refiner or self.finder).start, terms, like, encode)
 
     def _search_alone(self, given: AnyArray, terms: Terms, progress: bool | None) -> Neighbors:
-        if not self.contents.rows.finer:
-            queries, resident = self.for_storage(self.exact_queries(given)), not isinstance(given, np.ndarray)
-            return self.finder.find(queries, terms, resident=resident, progress=progress)
-
-        def candidates(_: Array, some: AnyArray, width: int, progress: bool | None) -> Neighbors:
-            queries = self.for_storage(self.exact_queries(some))
-            return self.finder.find(queries, terms._replace(k=width), resident=False, progress=progress)
-
-        totals = np.broadcast_to(terms.eligible.total, len(given) if given.ndim == 2 else 1)
-        task = Task(given, terms.k, terms.oversample, progress, self.exact_queries, candidates, totals)
-        with self.naming_bad_queries(given):
-            return Refinement(self._metric.exact, self.contents.rows, task).run(terms.eligible)
-
-    @contextmanager
-    def naming_bad_queries(self, given: AnyArray) -> Iterator[None]:
-        """An error about some of the queries would give a row's number among those."""
-        try:
-            yield
-        except ValueError:
-            self.finder.refuse_bad_values(self.for_storage(self.exact_queries(given)))
-            raise
-
-    def warm_up(self, k: int, ef: int) -> None:
-        stored = self.contents.rows
-        queries = np.ones((2, stored.dim), np.float32)
-        resident = copy_on_device(self.device, queries)
-        exact = [self.exact_queries(each) for each in (queries, resident)]
-        self.finder.warm_up([self.for_storage(each) for each in exact])
-        if stored.finer:
-            resident[np.zeros(1, np.int64)]  # a further round takes some of the queries
-            compile_refining(self._metric.exact, stored, exact[0])
-        self.search(queries[0], k, ef, None, None, None, False)
+        if self._refiner:
+            return self._refiner.search(given, terms, progress)
+        resident = not isinstance(given, np.ndarray)
+        return self.finder.find(self.reader.stored(given), terms, resident=resident, progress=progress)
 
     def _search_groups(
-        self, given: AnyArray, groups: Iterable[QueryGroup], terms: Terms, progress: bool | None
+        self,
+        given: AnyArray,
+        k: int,
+        groups: Iterable[QueryGroup],
+        terms_of: Callable[[QueryGroup], Terms],
+        progress: bool | None,
     ) -> Neighbors:
-        count, k = len(given) if given.ndim == 2 else 1, terms.k
-        groups = iter(groups)
-        first = next(groups, None)
-        is_whole = first is not None and len(first.queries) == count
-        if first and is_whole and not first.dropped.shape[1]:
-            return self._search(
-                given, terms._replace(eligible=self.eligible(first.allow, first.exclude)), progress
-            )
-        rows, found = np.atleast_2d(given), empty_hits(count, k)
-        outer, inner = (False, progress) if is_whole else (progress, False)
+        rows = np.atleast_2d(given)
+        found, brief = empty_hits(len(rows), k), len(rows) <= MOST_QUERIES
 
         def part(group: QueryGroup) -> Part:
-            some, eligible = (
-                rows if is_whole else rows[group.queries],
-                self.eligible(group.allow, group.exclude),
-            )
-            wider = terms._replace(k=k + group.dropped.shape[1], eligible=eligible)
+            some, terms = rows[group.queries], terms_of(group)
 
             def store(hits: Neighbors) -> None:
                 put_hits(found, group.queries, without_ids(hits, group.dropped))
                 advance(len(some))
 
-            request = None if flag("progress", inner) else self._request(self.exact_queries(some), wider)
-            return Part(request, partial(self._search_alone, some, wider, inner), store)
+            route = self._route(some, terms)
+            return Part(
+                Request(route, some) if route else None,
+                partial(self._search_alone, some, terms, False),
+                store,
+            )
 
         with (
-            self.naming_bad_queries(rows),
-            progress_bar(outer, "queries", count, brief=count <= MOST_QUERIES) as advance,
+            self.finder.naming_bad_queries(partial(self.reader.stored, rows)),
+            progress_bar(progress, "queries", len(rows), brief=brief) as advance,
         ):
-            answer_parts(map(part, chain([first] if first else [], groups)))
-        shaped = [np.reshape(each, (*given.shape[:-1], k)) for each in found]
-        return Neighbors(
-            *(each if isinstance(given, np.ndarray) else copy_on_device(self.device, each) for each in shaped)
-        )
+            answer_parts(self.device, map(part, groups))
+        return self._like(given, found)
 
-    def _start_refining(self, _: Batch, requests: list[Request]) -> Iterator[Download]:
-        """Refining takes two submissions, with the host between them, so all of it waits for the delivery."""
-        alike = defaultdict(list)
-        for request in requests:
-            alike[request.terms.k, request.terms.oversample].append(request)
-        return (Download(None, partial(self._refine, some)) for some in alike.values())
+    def _like(self, given: AnyArray, found: Neighbors) -> Neighbors:
+        """Give a row of hits on the host for each query in the form that the queries came in."""
+        distances, ids = (np.asarray(each if given.ndim == 2 else each[0]) for each in found)
+        if isinstance(given, np.ndarray):
+            return Neighbors(distances, ids)
+        return Neighbors(copy_on_device(self.device, distances), copy_on_device(self.device, ids))
 
-    def _refine(self, requests: list[Request], _: Array) -> None:
-        stacked = np.frombuffer(b"".join([request.words for request in requests]), np.float32)
-        terms = [request.terms for request in requests for _ in range(request.count)]
-
-        def candidates(chosen: Array, some: AnyArray, width: int, _: bool | None) -> Neighbors:
-            found = empty_hits(len(chosen), width)
-
-            def part(place: int) -> Part:
-                query, wider = (
-                    self.for_storage(Rows("q", some[place : place + 1])),
-                    terms[chosen[place]]._replace(k=width),
-                )
-                request = Request(self.finder.start, query, wider) if self.finder.is_small(1, wider) else None
-                alone = partial(self.finder.find, query, wider, resident=False, progress=False)
-                return Part(request, alone, partial(put_hits, found, slice(place, place + 1)))
-
-            answer_parts(map(part, range(len(chosen))))
-            return found
-
-        totals, given = np.array([each.eligible.total for each in terms]), stacked.reshape(len(terms), -1)
-        task = Task(given, terms[0].k, terms[0].oversample, False, partial(Rows, "q"), candidates, totals)
-        with self.naming_bad_queries(requests[0].queries.array):
-            found, unanswered = Refinement(self._metric.exact, self.contents.rows, task).rounds()
-        hand_out(requests, found, np.bincount(unanswered, minlength=len(terms)))
+    def warm_up(self, k: int, ef: int) -> None:
+        stored = self.contents.rows
+        queries = np.ones((2, stored.dim), np.float32)
+        resident = copy_on_device(self.device, queries)
+        self.finder.warm_up([self.reader.stored(each) for each in (queries, resident)])
+        if stored.finer:
+            resident[np.zeros(1, np.int64)]  # a further round takes some of the queries
+            compile_refining(self.finder.metric.exact, stored, self.reader.exact(queries))
+        self.search(queries[0], k, ef, None, None, None, False)

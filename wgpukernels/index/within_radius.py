@@ -1,7 +1,5 @@
 """`index.radius_search`."""
 
-from itertools import chain
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -21,7 +19,7 @@ def search_within(
     searcher: Searcher, q: ArrayLike, radius: float, allow: Filters, exclude: Filters, progress: bool | None
 ) -> Hits:
     given, radius = searcher.contents.checked("q", q), threshold("radius", radius)
-    queries, resident = searcher.exact_queries(given), not isinstance(given, np.ndarray)
+    queries, resident = searcher.reader.exact(given), not isinstance(given, np.ndarray)
     batch, metric = Batch(searcher.device), searcher.finder.metric.exact
     groups, pieces = searcher.filters.groups(queries.count, allow, exclude), []
 
@@ -35,20 +33,19 @@ def search_within(
             queries.refuse_bad_values()  # by its number among all the queries
             raise
 
-    if first := next(groups, None):
-        is_whole = len(first.queries) == queries.count
-        if is_whole and not first.dropped.shape[1]:
-            return hits_of(first, resident=resident, progress=progress)
-        outer, inner = (False, progress) if is_whole else (progress, False)
-        with progress_bar(outer, "queries", queries.count, brief=False) as advance:
-            for group in chain([first], groups):
-                piece = Piece.of(group.queries, hits_of(group, resident=False, progress=inner))
-                owners = np.repeat(np.arange(len(piece.counts)), piece.counts)
-                marked = np.zeros(len(owners), bool)
-                for column in group.dropped.T:
-                    marked |= piece.ids == column[owners]
-                pieces.append(piece.only(~marked))
-                advance(len(group.queries))
+    is_whole = isinstance(groups, QueryGroup)
+    if isinstance(groups, QueryGroup) and not groups.dropped.shape[1]:
+        return hits_of(groups, resident=resident, progress=progress)
+    outer, inner = (False, progress) if is_whole else (progress, False)
+    with progress_bar(outer, "queries", queries.count, brief=False) as advance:
+        for group in [groups] if isinstance(groups, QueryGroup) else groups:
+            piece = Piece.of(group.queries, hits_of(group, resident=False, progress=inner))
+            owners = np.repeat(np.arange(len(piece.counts)) % len(group.dropped), piece.counts)
+            marked = np.zeros(len(owners), bool)
+            for column in group.dropped.T:
+                marked |= piece.ids == column[owners]
+            pieces.append(piece.only(~marked))
+            advance(len(group.queries))
     return joined(batch, queries.count, pieces, resident=resident)
 
 

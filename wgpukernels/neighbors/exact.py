@@ -53,11 +53,18 @@ class ExactSearch:
         self.most_queries = max(self._stream.most_prepared // 2, 1)
 
     def nearest(
-        self, queries: Chunk, wanted: Wanted, receive: Receiver, chosen: Array | None = None
+        self,
+        queries: Chunk,
+        wanted: Wanted,
+        receive: Receiver,
+        chosen: Array | None = None,
+        expected: int | None = None,
     ) -> Lists:
         """Send lists to `receive` until all queries, or those `chosen`, are proven. Gives the last ones."""
         chunk = queries if chosen is None else queries.pick(self._batch, chosen)
-        for step in plan_search(self._job, chunk.rows, wanted.k, continued=wanted.floor != (0, 0)):
+        for step in plan_search(
+            self._job, chunk.rows, wanted.k, continued=wanted.floor != (0, 0), expected=expected
+        ):
             if chunk.rows < step.fewest_queries or (
                 step.needs_trial and not self._passes_trial(step, chunk, wanted)
             ):

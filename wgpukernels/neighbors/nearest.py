@@ -30,12 +30,13 @@ def search_progress(
     return progress_bar(progress, "pairs", pairs, brief=is_brief(batch.device.limits, pairs, dim))
 
 
+def most_queries(batch: Batch, search: ExactSearch, queries: Rows) -> int:
+    return min(search.most_queries, batch.device.limits.chunk_words // 2 // round_up(queries.dim, 4))
+
+
 def query_parts(batch: Batch, search: ExactSearch, queries: Rows, k: int) -> list[range]:
     limits = batch.device.limits
-    most = min(
-        most_lists(limits, k), search.most_queries, limits.chunk_words // 2 // round_up(queries.dim, 4)
-    )
-    return queries.partition(limits).parts(most)
+    return queries.partition(limits).parts(min(most_lists(limits, k), most_queries(batch, search, queries)))
 
 
 def receive_in_place(

@@ -51,16 +51,19 @@ class Block(NamedTuple):
     prefilter: Prefilter | None
 
 
-def plan_search(job: Job, queries: int, k: int, *, continued: bool = False) -> list[Pass]:
+def plan_search(
+    job: Job, queries: int, k: int, *, continued: bool = False, expected: int | None = None
+) -> list[Pass]:
     """Give the passes to try in turn, each for the queries that those before it left unproven.
 
-    A search is `continued` if it wants the ranks after some entry, which a prefilter cannot find.
+    A search is `continued` if it wants the ranks after some entry, which a prefilter cannot find. One within
+    a radius may have far fewer hits `expected` than `k`.
     """
     tuning, dim = job.tuning, job.rows.dim
     fewest = tuning.fewest_tiled(dim)
     if continued or queries < fewest:
         return [SCORE_EVERY_ROW]
-    passes = _int8_passes(job, queries, k)
+    passes = _int8_passes(job, queries, min(k, expected or k))
     prefilters = _prefilters(job, queries)
     repays_trials = queries >= tuning.trial_queries and queries * job.rows.rows * dim >= tuning.trial_terms
     trials = job.metric.is_wide and repays_trials

@@ -12,23 +12,25 @@ import numpy as np
 
 from ..inputs.arrays import AnyArray
 from ..inputs.chunk import Chunk
-from ..inputs.rows import Rows, RowSource
+from ..inputs.rows import Partition, Rows, RowSource
 from ..metrics.spec import MetricSpec
 from ..runtime.array import copy_on_device
 from ..runtime.host import Array, empty_on_host
 from ..runtime.launcher import Batch
-from ..runtime.limits import MIB, Limits
+from ..runtime.limits import MIB, Limits, ceil_div
 from ..runtime.storage import Storage
 from ..runtime.transfer import download
 from ..selection.keys import key_of
 from ..selection.lists import Lists, Wanted, rank_turns, select_in_turns
 from ..selection.results import UNPROVEN, ResultBuffer, Results, most_lists
 from .exact import ExactSearch, NotFiniteError
-from .nearest import query_parts, search_progress
+from .nearest import most_queries, query_parts, search_progress
 
 _SIZE_ADVICE = "use a smaller radius, or search slices of the queries"
 _SAMPLED_QUERIES = 64
-_FIRST_HITS = 128
+_ROWS_PER_SAMPLED = 16
+_FIRST_HITS = 512
+_EXPECTED_HITS = _FIRST_HITS // 8  # at most, on average, since counts vary widely
 # A first search's hits are gathered on the host. Past about this many, the exact size must be known first.
 _MOST_GATHERED = 16 * MIB
 
@@ -89,48 +91,83 @@ def within(
     try:
         if not (vectors.count and queries.count and _has_few_hits(batch, metric, queries, vectors, radius)):
             return _counted(batch, metric, queries, vectors, radius, resident=resident, progress=progress)
-        pieces, crowded = _first_hits(batch, metric, queries, vectors, radius, progress)
-        if len(crowded):
-            # Few are left, so they get a bar only if they take long.
-            some, progress = queries.only(crowded), None if progress else progress
-            hits = _counted(batch, metric, some, vectors, radius, resident=resident, progress=progress)
-            if len(crowded) == queries.count:
-                return hits
-            pieces.append(Piece.of(crowded, hits))
-        return joined(batch, queries.count, pieces, resident=resident)
+        return _searched_first(batch, metric, queries, vectors, radius, resident=resident, progress=progress)
     except NotFiniteError:
         queries.refuse_bad_values()
         raise
 
 
+class _FirstRows:
+    """A `RowSource` of the first of some rows."""
+
+    ids = None
+
+    def __init__(self, rows: RowSource, count: int) -> None:
+        self._rows, self.count, self.dim = rows, count, rows.dim
+
+    def partition(self, limits: Limits) -> Partition:
+        whole = self._rows.partition(limits)
+        return whole._replace(bounds=[min(bound, self.count) for bound in whole.bounds])
+
+    def stage(self, batch: Batch, rows: range) -> Chunk:
+        return self._rows.stage(batch, rows)
+
+
 def _has_few_hits(batch: Batch, metric: MetricSpec, queries: Rows, vectors: RowSource, radius: float) -> bool:
-    """Judge by a sample whether a first search would answer most queries."""
+    """Judge by a sample whether a first search would answer most queries. A wrong guess costs only time."""
     if queries.count <= _SAMPLED_QUERIES:
         return True
     sample = queries.only(np.arange(_SAMPLED_QUERIES) * queries.count // _SAMPLED_QUERIES)
-    pieces, crowded = _first_hits(batch, metric, sample, vectors, radius, False)
-    expected = sum(len(piece.ids) for piece in pieces) * queries.count // _SAMPLED_QUERIES
-    return 2 * len(crowded) < _SAMPLED_QUERIES and expected <= _MOST_GATHERED
+    rows = _FirstRows(vectors, ceil_div(vectors.count, _ROWS_PER_SAMPLED))
+    search = ExactSearch(batch, metric, rows)
+    parts = query_parts(batch, search, sample, 1)
+    counts = [search.count(sample.stage(batch, part), radius, coarse=False) for part in parts]
+    mean = float(np.concatenate(counts).mean()) * vectors.count / rows.count
+    return mean <= _EXPECTED_HITS and mean * queries.count <= _MOST_GATHERED
 
 
-def _first_hits(
-    batch: Batch, metric: MetricSpec, queries: Rows, vectors: RowSource, radius: float, progress: bool | None
-) -> tuple[list[Piece], Array]:
-    """Give the hits of the queries that have few, and the numbers of the others."""
-    pieces, crowded = [], []
+def _searched_first(
+    batch: Batch,
+    metric: MetricSpec,
+    queries: Rows,
+    vectors: RowSource,
+    radius: float,
+    *,
+    resident: bool,
+    progress: bool | None,
+) -> Hits:
+    pieces, is_crowded = [], np.zeros(queries.count, bool)
     with search_progress(batch, progress, queries.count * vectors.count, vectors.dim) as advance:
-        search, wanted = (
-            ExactSearch(batch, metric, vectors, advance),
-            Wanted(_FIRST_HITS, ceiling=key_of(radius)),
-        )
-        for part in query_parts(batch, search, queries, wanted.k):
-            counts, buffer, _ = _collect(batch, search, queries.stage(batch, part), wanted, vectors.ids)
-            results = Results(batch, (buffer.hits,), resident=False, advice=_SIZE_ADVICE)
+        search = ExactSearch(batch, metric, vectors, advance)
+        # Lists are seldom full, so they need not fit one download.
+        most = min(batch.device.limits.chunk_words // (4 * _FIRST_HITS), most_queries(batch, search, queries))
+        for part in queries.partition(batch.device.limits).parts(most):
+            wanted = Wanted(_FIRST_HITS, ceiling=key_of(radius))
+            passes = _Passes(batch, search, queries.stage(batch, part), wanted, _EXPECTED_HITS)
+            is_crowded[part.start : part.stop] = full = passes.counts == _FIRST_HITS
+            passes.counts[full] = 0
+            is_all = len(part) == queries.count and not full.any()
+            buffer = passes.gathered(vectors.ids)
+            results = Results(batch, (buffer.hits,), resident=resident and is_all, advice=_SIZE_ADVICE)
             results.receive(buffer, 0)
-            piece = Piece(np.asarray(part), counts, np.asarray(results.values), np.asarray(results.ids))
-            pieces.append(piece.only(np.repeat(counts < wanted.k, counts)))
-            crowded.append(piece.queries[counts == wanted.k])
-    return pieces, np.concatenate(crowded)
+            offsets = np.concatenate([[0], np.cumsum(passes.counts)])
+            if is_all:
+                return (
+                    copy_on_device(batch.device, offsets) if resident else offsets,
+                    results.values,
+                    results.ids,
+                )
+            pieces.append(Piece.of(np.arange(part.start, part.stop), (offsets, results.values, results.ids)))
+    if len(crowded := np.flatnonzero(is_crowded)):
+        # Few are left, so they get a bar only if they take long.
+        some, progress = queries.only(crowded), None if progress else progress
+        hits = _counted(
+            batch, metric, some, vectors, radius, resident=resident and some is queries, progress=progress
+        )
+        if some is queries:
+            return hits
+        pieces.append(Piece.of(crowded, hits))
+    return joined(batch, queries.count, pieces, resident=resident)
 
 
 def _counted(
@@ -149,11 +186,11 @@ def _counted(
 
     def take(rows: range, turn: Wanted, _: int) -> Lists:
         nonlocal total
-        found, buffer, lists = _collect(batch, search, queries.stage(batch, rows), turn, vectors.ids)
-        results.receive(buffer, total)
-        offsets[rows.start + 1 : rows.stop + 1] += found
-        total += int(found.sum())
-        return lists
+        passes = _Passes(batch, search, queries.stage(batch, rows), turn)
+        results.receive(passes.gathered(vectors.ids), total)
+        offsets[rows.start + 1 : rows.stop + 1] += passes.counts
+        total += int(passes.counts.sum())
+        return passes.last
 
     with search_progress(batch, progress, 2 * queries.count * vectors.count, vectors.dim) as advance:
         search = ExactSearch(batch, metric, vectors, advance)
@@ -196,26 +233,34 @@ def _bands(limits: Limits, counts: Array) -> Iterator[slice]:
         start = stop
 
 
-def _collect(
-    batch: Batch, search: ExactSearch, queries: Chunk, wanted: Wanted, ids: Storage | None
-) -> tuple[Array, ResultBuffer, Lists]:
-    """Give each query's number of hits, the hits with no gaps, and the last lists."""
-    found = np.zeros(queries.rows, np.int64)
-    passes: list[tuple[Lists, Array, Array]] = []
+class _Passes:
+    """Searches for some queries, and `counts` their hits, which stay in the lists of the passes."""
 
-    def measure(lists: Lists, chosen: Array | None) -> Array:
-        buffer = ResultBuffer.empty(batch, 0, lists.lists)
-        buffer.fill(batch, lists, wanted.k)
-        statuses = download(batch, buffer.statuses(lists.lists))
-        numbers = np.arange(queries.rows) if chosen is None else chosen
-        found[numbers] = statuses % UNPROVEN
-        passes.append((lists, numbers, statuses < UNPROVEN))
+    def __init__(
+        self, batch: Batch, search: ExactSearch, queries: Chunk, wanted: Wanted, expected: int | None = None
+    ) -> None:
+        self._batch, self._k = batch, wanted.k
+        self._passes: list[tuple[Lists, Array, Array]] = []
+        self.counts = np.zeros(queries.rows, np.int64)
+        self.last = search.nearest(queries, wanted, self._measure, expected=expected)
+
+    def _measure(self, lists: Lists, chosen: Array | None) -> Array:
+        buffer = ResultBuffer.empty(self._batch, 0, lists.lists)
+        buffer.fill(self._batch, lists, self._k)
+        statuses = download(self._batch, buffer.statuses(lists.lists))
+        numbers = np.arange(len(self.counts)) if chosen is None else chosen
+        self.counts[numbers] = statuses % UNPROVEN
+        self._passes.append((lists, numbers, statuses < UNPROVEN))
         return statuses
 
-    last = search.nearest(queries, wanted, measure)
-    buffer, starts = ResultBuffer.empty(batch, int(found.sum()), queries.rows), np.cumsum(found) - found
-    for lists, numbers, proven in passes:
-        buffer.fill(
-            batch, lists, wanted.k, places=np.where(proven, starts[numbers], -1), padded=False, ids=ids
+    def gathered(self, ids: Storage | None) -> ResultBuffer:
+        """Give the hits with no gaps, but for those of queries whose count has been set to 0."""
+        counts = self.counts
+        buffer, starts = (
+            ResultBuffer.empty(self._batch, int(counts.sum()), len(counts)),
+            np.cumsum(counts) - counts,
         )
-    return found, buffer, last
+        for lists, numbers, proven in self._passes:
+            places = np.where(proven & (counts[numbers] > 0), starts[numbers], -1)
+            buffer.fill(self._batch, lists, self._k, places=places, padded=False, ids=ids)
+        return buffer

@@ -13,10 +13,12 @@ from .limits import WORD
 from .native import MapRequest, mapped_address, mapped_bytes, poll, unmap
 
 # A wait polls between naps. wgpu's own wait ends about a millisecond late on NVIDIA and on Metal, where it
-# can also hang (gfx-rs/wgpu#9531). Only a wait about as short as the shortest nap takes none.
-_SPIN_SECONDS = 0.001 if sys.platform == "win32" else 0.0001
+# can also hang (gfx-rs/wgpu#9531). Naps overshoot too, so a wait takes none while it is this near to the
+# length of the last one.
+_SPIN_SECONDS = 0.0006 if sys.platform == "win32" else 0.00008
 _NAP_SHARE = 1 / 256  # of the wait so far
 _LONGEST_NAP_SECONDS = 0.005
+_UNPROBED_SECONDS = 0.02  # a longer wait may be for a lost device
 
 
 class _MappedWords:
@@ -37,6 +39,8 @@ class Mapper:
         """It never `spins` if the adapter needs the cores."""
         self._device = device
         self._spin_seconds = _SPIN_SECONDS if spins else 0
+        self._last_wait = 0.0
+        self.shares_gil = False  # with busy threads, which each poll would hold up
 
     def map(self, buffer: Buffer, offset: int, words: int) -> Array:
         """Block until the device is done with a buffer, and give a view of some words."""
@@ -65,10 +69,13 @@ class Mapper:
             request = MapRequest(handle, mode, offset, size)
             poll(device)
             while not request.ended:
-                if (waited := time.perf_counter() - began) > self._spin_seconds:
+                waited = time.perf_counter() - began
+                if self.shares_gil or abs(waited - self._last_wait) >= self._spin_seconds:
                     time.sleep(min(waited * _NAP_SHARE, _LONGEST_NAP_SECONDS))
+                if waited > _UNPROBED_SECONDS:
                     self.refuse_if_lost()
                 poll(device)
+            self._last_wait = time.perf_counter() - began
         # A lost device's requests may end as if they had worked, and reading such a map aborts the process.
         self.refuse_if_lost()
         if not request.succeeded():

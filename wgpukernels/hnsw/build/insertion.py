@@ -1,7 +1,5 @@
 """Linking one batch of nodes into a graph. A task is one node on one of its layers."""
 
-import os
-
 import numpy as np
 
 from ...inputs.chunk import FLOAT32, Chunk
@@ -191,7 +189,6 @@ class Insertion:
                 "node_room": graph.links.node_room,
                 "offers": max(steps // 4, 1),
                 "rounds": steps * 2 // 5,
-                "mode": int(os.environ.get("MODE", 0)),
             },
         )
 

@@ -112,21 +112,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
         if node != NONE && !visit(node) {
             node = NONE;
         }
-{% if prefetches %}
-{% if prefetches == 1 %}
-        let early = select(node, 0u, node == NONE);
-        let ahead = vec4u(link_at(early, 0u, 0u), link_at(early, 0u, BASE_WIDTH / 4u), link_at(early, 0u, BASE_WIDTH / 2u), link_at(early, 0u, BASE_WIDTH - 1u));
-{% else %}
-        let early = beam[(next + 1u + thread / 32u) % CAPACITY].y;
-        let ahead = vec4u(link_at(select(early >> 1u, 0u, early == NONE), 0u, thread % 32u));
-{% endif %}
-{% endif %}
         offer(node, select(1u, width, level <= wide_level), next);
-{% if prefetches %}
-        if any((ahead & vec4u(params.zero)) != vec4u()) {
-            own_beam = 0u;
-        }
-{% endif %}
         level = min(level, i32(params.top_level));
     }
 

@@ -44,4 +44,15 @@ fn emit(query: u32, slot: u32, distance: f32, stats: u32) {
     }
 }
 
-{{ stream.entry_point(formula, format, shape) }}
+// Within a radius, most queries have far fewer groups than there is room for.
+fn skips(query: u32, first: u32, thread: u32) -> bool {
+    let rank = first / params.group_rows;
+    let is_past = rank >= params.listed || ranked[query * params.listed + rank].y == NONE;
+    let length = (params.ranked - 1u) * params.group_rows + 1u;
+    for (var candidate = first + thread; is_past && candidate < min(first + SLOTS, length); candidate += THREADS) {
+        entries[query * length + candidate] = EMPTY;
+    }
+    return is_past;
+}
+
+{{ stream.entry_point(formula, format, shape, may_skip=true) }}

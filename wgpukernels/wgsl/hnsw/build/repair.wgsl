@@ -64,13 +64,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
         offer(select(NONE, candidate, candidate < params.nodes && candidate != node), CAPACITY, NONE);
         workgroupBarrier();
     }
-    let before = held.x + held.y - 1u;
-    var most = width - width / 8u;
-    var least = width / 2u;
-    if params.mode == 1u { most = max(before, least); }
-    if params.mode == 2u { most = max(before, least); least = most; }
-    if params.mode == 3u { most = width; }
-    let count = prune(held.x, most, least);
+    let count = prune(held.x, width - width / 8u, width / 2u);
     storageBarrier();
     if thread < width {
         set_link(node, layer, thread, select(NONE, kept[thread], thread < count));

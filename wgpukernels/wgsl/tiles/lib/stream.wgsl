@@ -4,13 +4,14 @@
    `shape` is a `StreamShape` of tiles/streaming.py. A workgroup takes `shape.queries` queries and `shape.slots`
    rows. The kernel defines:
      row_at(slot)                        the row in one of the workgroup's slots
-     emit(query, slot, distance, stats)  what is done with one distance #}
+     emit(query, slot, distance, stats)  what is done with one distance
+   If it `may_skip`, it also defines `skips(query, first_slot, thread)`, which is true for a whole workgroup that has no work. #}
 {% import "lib/chunk.wgsl" as chunk %}
 {% import "metrics/lib/formula.wgsl" as formulas %}
 {% import "tiles/lib/stream/attempt.wgsl" as attempt %}
 {% import "tiles/lib/stream/team.wgsl" as team %}
 
-{% macro entry_point(formula, format, shape) %}
+{% macro entry_point(formula, format, shape, may_skip=false) %}
 {% set may_retry = formula.rescue or formula.rescales_in_place %}
 {% include "lib/float.wgsl" %}
 {% include "lib/row_stats.wgsl" %}
@@ -54,6 +55,11 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
     if group >= params.groups {
         return;
     }
+{% if may_skip %}
+    if skips(params.first_row + group % params.query_tiles * QUERIES, group / params.query_tiles * SLOTS, index) {
+        return;
+    }
+{% endif %}
     thread = index;
     // Workgroups that read the same rows run together, and find them in the cache.
     first_query = params.first_row + group % params.query_tiles * QUERIES;
