@@ -57,7 +57,7 @@ def resident_race(measure, work, contender, x, y, metric, peer, target="", out=N
     ("metric", "dim", "peer", "target"),
     [
         ("cosine", 128, torch_cosine, "1.0x"),
-        ("cosine", 768, torch_cosine, "0.9x"),
+        ("cosine", 768, torch_cosine, "0.95x"),
         ("euclidean", 768, partial(torch.cdist, compute_mode="donot_use_mm_for_euclid_dist"), "25x"),
         ("cityblock", 768, partial(torch.cdist, p=1), "25x"),
     ],
@@ -72,7 +72,7 @@ def test_cdist(measure, metric, dim, peer, target, contender):
 @pytest.mark.parametrize(
     ("name", "rows", "target"),
     [
-        ("normal", lambda: operands(ROWS, 768), "0.85x"),
+        ("normal", lambda: operands(ROWS, 768), "0.88x"),
         ("clustered", lambda: np.split(manifold(2 * ROWS, 768, 0), 2), ""),
         ("Fashion-MNIST", lambda: np.split(images("train")[: 2 * ROWS].astype(np.float32), 2), ""),
     ],

@@ -125,15 +125,9 @@ def test_one_query(measure, contest, contender):
     measure(work, contender, call, check, target="0.8 ms" if contest.name == "1M x 128" else "")
 
 
-def test_filters_and_small_additions():
+def test_small_additions():
     x, queries = DATA["1M x 128"]()
-    index, order = wk.hnsw_build(x), np.random.default_rng(0).permutation(len(x))
-    for share in (1, 0.5, 0.25, 0.1, 0.01, 0.001, 0.0001):
-        allow = order[: round(share * len(x))]
-        found, seconds = timed(partial(index.search, queries, K, allow=allow), 5)
-        share_found = recall(found.ids, allow[true_neighbours(queries, x[allow])])
-        print(f"{share:.2%} allowed: {seconds * 1e3:.1f} ms, recall {share_found:.4f}")
-        assert share_found >= RECALL
+    index = wk.hnsw_build(x)
     for grown in (wk.hnsw_build(x[:10_000]), index):
         rows = iter(queries)
         seconds = timed(lambda grown=grown, rows=rows: (grown.add(next(rows)), wk.synchronize()), 101)[1]

@@ -61,6 +61,7 @@ def test_selftest_reports_a_wrong_kernel(defaults, monkeypatch, capsys):
             for name in ("input", "precision", "distances", "scoring", "search", "hnsw", "devices", "sklearn")
         ),
         "docs/compression.md",
+        "docs/serving.md",
     ],
 )
 def test_examples_run(page, tmp_path, monkeypatch):

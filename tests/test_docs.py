@@ -18,7 +18,7 @@ def call_form(name, function):
 def test_the_reference_has_every_public_name_with_its_signature():
     reference = (ROOT / "docs/api.md").read_text(encoding="utf-8")
     for name in wk.__all__:
-        opaque = name in ("DeviceArray", "DeviceError")
+        opaque = name in ("DeviceArray", "DeviceError", "Filter")
         assert (f"`{name}`" if opaque else call_form(name, getattr(wk, name))) in reference
     for kind in (wk.FlatIndex, wk.HNSWIndex):
         for name, method in inspect.getmembers(kind, inspect.isroutine):

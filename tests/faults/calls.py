@@ -35,6 +35,7 @@ INDEX_CALLS = {
     "compact": lambda index: index.compact(),
     "search": lambda index: index.search(MORE[:3], 5),
     "search one": lambda index: index.search(MORE[0], 5),
+    "search each": lambda index: index.search(MORE[:2], 5, allow=[range(20), None], exclude=[[1], range(70)]),
     "search allowed": lambda index: index.search(MORE[:3], 5, allow=range(20)),
 }
 

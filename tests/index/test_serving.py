@@ -1,8 +1,11 @@
 """Searches from many threads share submissions, and each gets what it would alone."""
 
+import gc
 import itertools
+import os
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -19,6 +22,7 @@ from tests.support import (
     filled,
     fingerprints,
     gaussian,
+    run_python,
 )
 from wgpukernels.hnsw.build.insertion import Insertion
 from wgpukernels.index import vectors
@@ -255,3 +259,57 @@ def test_sixteen_threads_search_while_one_adds_removes_and_saves(int8_copy, tmp_
     assert answers > turns and index._contents.table.count < 500
     if kind == "hnsw":
         assert_connected(index)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no interval timer")
+def test_a_caller_that_is_interrupted_strands_no_other():
+    script = """
+import faulthandler, random, signal, threading, numpy as np, wgpukernels as wk
+faulthandler.dump_traceback_later(200, exit=True)
+x, random, stop = np.arange(200, dtype=np.float32)[:, None], random.Random(0), False
+index = wk.FlatIndex(1)
+index.add(x)
+def search(row):
+    assert index.search(x[row], 1).ids == row
+def serve(row):
+    while not stop:
+        search(row)
+    served.append(row)
+def interrupt(*_):
+    global fired
+    fired = True
+    raise KeyboardInterrupt
+search(0)
+served, threads = [], [threading.Thread(target=serve, args=(row,)) for row in range(12)]
+[thread.start() for thread in threads]
+signal.signal(signal.SIGALRM, interrupt)
+for turn in range(200):
+    fired = False
+    try:
+        signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 5e-3))
+        while not fired:
+            search(turn)
+    except KeyboardInterrupt:
+        pass
+    search(turn)
+stop = True
+[thread.join() for thread in threads]
+assert len(served) == 12
+"""
+    done = run_python("-c", script)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("options", [{}, {"storage": "int8", "refine": "float16"}], ids=str)
+def test_searches_and_filters_keep_no_old_version_alive(int8_copy, kind, options):
+    index = filled(kind, X[:900], **options)
+    calls = mixed_calls(index, QUERIES)
+    [future.result() for future in arriving_together(calls)]
+    old = weakref.ref(index._contents.rows.storage)
+    gc.disable()
+    try:
+        index.compact()
+        assert old() is None
+    finally:
+        gc.enable()

@@ -101,6 +101,18 @@ def test_flat_shards_equal_one_index_and_stay_where_they_are(client, monkeypatch
     assert {len(workers) for workers in holders} == {1}
 
 
+def test_shards_take_exclude_and_a_filter_for_each_query(client, monkeypatch):
+    monkeypatch.setattr(wkd, "_QUERY_BYTES", 500)
+    sharded, whole = wkd.ShardedIndex(BLOCKED), wk.FlatIndex(6)
+    whole.add(X)
+    nearest = whole.search(QUERIES, 2).ids
+    own = [None if query % 3 else range(query, 1000, 7) for query in range(len(QUERIES))]
+    for filters in ({"exclude": nearest.ravel()}, {"exclude": nearest}, {"allow": own, "exclude": range(99)}):
+        assert_same(sharded.search(QUERIES, 4, **filters), whole.search(QUERIES, 4, **filters))
+    with pytest.raises(TypeError, match="allow is a Filter, which belongs to one index"):
+        sharded.search(QUERIES, 4, allow=whole.filter([1]))
+
+
 def test_hnsw_shards(client):
     x = gaussian(1000, 6)
     sharded = wkd.ShardedIndex(da.from_array(x, (400, 6)), "cosine", kind="hnsw", **QUICK)

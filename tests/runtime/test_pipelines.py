@@ -2,11 +2,12 @@ import dataclasses
 import re
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import wgpukernels as wk
 from tests.support import gaussian
-from wgpukernels.runtime import shaders
+from wgpukernels.runtime import pipelines, shaders
 from wgpukernels.runtime.bindings import assign_slots
 from wgpukernels.runtime.device import current_device
 from wgpukernels.runtime.launcher import Batch
@@ -77,6 +78,24 @@ def test_threads_that_miss_together_compile_once():
     with ThreadPoolExecutor(8) as pool:
         pipelines = set(pool.map(lambda _: cache.get(similarity("1.0"), FIELDS).handle, range(8)))
     assert len(pipelines) == cache.info().misses == 1
+
+
+def test_kernels_without_bounds_checks_give_the_same_bits(open_device, monkeypatch, tune):
+    """Every other test runs with the checks."""
+    x, results, unchecked = gaussian(131, 259), [], []
+    x[:9] = x[-9:] + 1e-3
+    compile_unchecked = pipelines.unchecked_module
+    monkeypatch.setattr(
+        pipelines, "unchecked_module", lambda *args: unchecked.append(1) or compile_unchecked(*args)
+    )
+    for trusts in (False, True):
+        monkeypatch.setattr(pipelines, "TRUSTS_KERNELS", trusts)
+        open_device()
+        tune(expansion_terms=0, expansion_rows=0, expansion_dim=0, expansion_cancelled_share=1.0)
+        results.append([np.asarray(wk.cdist(wk.to_device(x[:70]), wk.to_device(x))), wk.pdist(x, "cosine")])
+        assert bool(unchecked) == trusts
+    for checked, trusted in zip(*results, strict=True):
+        np.testing.assert_array_equal(checked, trusted)
 
 
 def test_a_compile_error_shows_numbered_source(monkeypatch):

@@ -236,7 +236,7 @@ def _check_removal() -> float:
     index = hnsw_build(vectors, M=8, ef_construction=40)
     index.remove(range(400, 500))
     return 1 - recall(
-        index.search(queries, 10).ids, _all_pairs(_FORMULAS["euclidean"], queries, vectors[:400])
+        np.asarray(index.search(queries, 10).ids), _all_pairs(_FORMULAS["euclidean"], queries, vectors[:400])
     )
 
 
