@@ -181,9 +181,8 @@ def test_filters(data, graph, flat):
         print(f"{share:.0%} allowed: 10,000 queries in {seconds * 1e3:.1f} ms, recall {share_found:.3f}")
         assert share_found >= RECALL
     own = rng.integers(0, ROWS, (len(data.queries), 100))
-    print(
-        f"100 ids for each query: {timed(partial(flat.search, data.queries, K, allow=own), 3)[1] * 1e3:.0f} ms"
-    )
+    seconds = timed(partial(flat.search, data.queries, K, allow=own), 3)[1]
+    print(f"100 ids for each query: {seconds * 1e3:.0f} ms")
     for name, ids in (("counted", np.arange(ROWS)), ("hashed", rng.integers(0, 2**63 - 1, ROWS))):
         index = wk.FlatIndex(4)
         index.add(data.x[:, :4], ids)
@@ -227,6 +226,5 @@ def test_replacing_every_row_ten_times(data):
     truth = true_neighbours(data.queries, x)
     for name, each in (("churned", index), ("fresh", wk.hnsw_build(x, "cosine"))):
         found, seconds = timed(partial(each.search, data.queries, K, ef=32), 51)
-        print(
-            f"\n{name}: {each.nbytes / 1e6:.0f} MB, {seconds * 1e3:.2f} ms, recall {recall(found.ids, truth):.4f}"
-        )
+        share = recall(found.ids, truth)
+        print(f"\n{name}: {each.nbytes / 1e6:.0f} MB, {seconds * 1e3:.2f} ms, recall {share:.4f}")

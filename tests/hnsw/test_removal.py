@@ -126,7 +126,7 @@ def test_every_storage_reclaims(monkeypatch, kind, host_copy, options):
     assert_same_index(pickle.loads(pickle.dumps(index)), index)
 
 
-def test_an_imported_graph_is_repaired(walk_only):
+def test_an_imported_graph_is_linked_afresh_since_it_has_no_pins(walk_only):
     x, queries = manifold(2000, 24, 0), manifold(200, 24, 1)
     index = wk.HNSWIndex.from_faiss(faiss_index(x[:1800], M=8))
     index.add(x[1800:])
@@ -136,6 +136,7 @@ def test_an_imported_graph_is_repaired(walk_only):
     )
     index.remove(range(0, 2000, 5))
     assert index._contents.table.count == 1600
+    assert_pins_connect(index, 4)
     assert recall(index.search(queries, 10).ids, kept[nearest(queries, x[kept], 10)]) >= before - 0.01
 
 

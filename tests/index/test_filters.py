@@ -161,6 +161,19 @@ def test_after_a_change_a_filter_matches_only_the_new_rows(monkeypatch):
     assert_among(index.search(QUERIES, 3), QUERIES, range(2, 5000))
 
 
+def test_a_prepared_exclusion_is_matched_once(launches):
+    index = hashed("flat")
+    hidden = index.filter(IDS[:500])
+    for _ in range(3):
+        assert_among(index.search(QUERIES[:1], 3, exclude=hidden), QUERIES[:1], range(500, 5000))
+    assert launches["pick_rows"] == 1
+
+
+@pytest.mark.parametrize("allow", [[None, 2, 3], [1, None, 3], [1, [2], 3]])
+def test_a_single_id_may_be_a_querys_entry(allow):
+    assert filled("flat", X[:8]).search(X[1:4], 1, allow=allow).ids.tolist() == [[1], [2], [3]]
+
+
 def test_filters_combine():
     index, sets = filled("flat", X[:8]), [{0, 1, 2, 3}, {2, 3, 4}]
     plain = [(index.filter(ids), ids) for ids in sets]
@@ -179,14 +192,15 @@ def test_a_filter_keeps_its_own_copy_of_the_ids():
     assert set(index.search(X[0], 2, allow=prepared).ids) == {1, 2}
 
 
-@pytest.mark.parametrize("share", [0.5, 0.25])
-def test_a_filtered_walk_keeps_the_unfiltered_recall(tune, share):
+def test_a_filtered_walk_keeps_the_unfiltered_recall(tune):
     tune(scanned_rows_per_place=0)
     x, queries = cone(4000, 24), cone(300, 24, 1)
-    index, allow = filled("hnsw", x), np.flatnonzero(np.random.default_rng(0).random(4000) < share)
+    index = filled("hnsw", x)
     unfiltered = recall(index.search(queries, 10, ef=32).ids, nearest(queries, x, 10))
-    found = index.search(queries, 10, ef=32, allow=allow).ids
-    assert recall(found, allow[nearest(queries, x[allow], 10)]) >= unfiltered - 0.005
+    for share in (0.5, 0.25):
+        allow = np.flatnonzero(np.random.default_rng(0).random(4000) < share)
+        found = index.search(queries, 10, ef=32, allow=allow).ids
+        assert recall(found, allow[nearest(queries, x[allow], 10)]) >= unfiltered - 0.005
 
 
 def test_bad_filters_are_named():

@@ -23,13 +23,14 @@ def test_it_answers_with_the_bits_of_a_scan(profile, tune, launches, metric, sto
         for count, place in ((1, np.asarray), (5, np.asarray), (3, wk.to_device), (70, np.asarray))
         for allow in (None, index.filter(range(0, 5000, 2)))
     ]
-    tune(int8_prefilter=False)
+    tune(int8_copy_values=1 << 62)
     expected = [index.search(queries, 5, allow=allow) for queries, allow in cases]
     assert_nearest(expected[2], QUERIES[:5], X, metric)
-    tune(int8_prefilter=True, int8_copy_values=0)
-    launches.clear()
-    for (queries, allow), hits in zip(cases, expected, strict=True):
-        assert_same_hits(index.search(queries, 5, allow=allow), hits)
+    for native_products in (False, True):
+        tune(int8_prefilter=native_products, int8_copy_values=0)
+        launches.clear()
+        for (queries, allow), hits in zip(cases, expected, strict=True):
+            assert_same_hits(index.search(queries, 5, allow=allow), hits)
     assert launches["int8_stream"]
     if most_together(index._contents.rows) >= len(QUERIES):
         assert launches["int8_prefilter"] and not launches["stream_pairs"]

@@ -141,6 +141,7 @@ def test_file_objects(kind, options, tmp_path):
     with open(tmp_path / "plain", "wb") as file:
         index.save(file)
         assert not file.closed
+        assert_same_index(wk.load_index(tmp_path / "plain"), index)
     with gzip.open(tmp_path / "zipped") as file:
         loaded = [wk.load_index(each) for each in (pipe, file, tmp_path / "plain")]
     for each in (*loaded, wk.load_index(buffer, mmap=True)):
@@ -212,3 +213,10 @@ def test_no_search_compiles_after_warming_up(open_device, tune, kind, options):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda row: index.search(queries[row], 7, **filters[row % 4]), range(64)))
     assert wk.cache_info().misses == compiled
+
+
+def test_an_index_far_from_the_origin_warms_up():
+    x = 1e20 + 1e6 * cone(50, 26).astype(np.float64)
+    index = filled("hnsw", x)
+    index.warm_up()
+    assert index.search(x[7], 1).ids == 7

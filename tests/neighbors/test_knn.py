@@ -213,16 +213,15 @@ def test_radius_on_a_grid(profile, place, n, radius):
     np.testing.assert_allclose(distances, np.sort(expected)[inside], rtol=1e-5)
 
 
-@pytest.mark.parametrize("place", [np.asarray, wk.to_device])
-@pytest.mark.parametrize("int8", [False, True])
-def test_radius_where_a_few_queries_have_most_of_the_hits(profile, tune, launches, place, int8):
-    tune(int8_prefilter=int8, int8_terms=0, int8_queries=0, int8_dim=0, int8_rows_per_group=1)
+@pytest.mark.parametrize(("place", "int8"), [(np.asarray, False), (wk.to_device, True)])
+def test_radius_where_a_few_queries_have_most_of_the_hits(tune, launches, place, int8):
+    tune(
+        int8_prefilter=int8, int8_terms=0, int8_queries=0, int8_dim=0, int8_rows_per_group=1, uncounted_dim=0
+    )
     x = gaussian(9000, 6) * 3
     x[8000:] = x[0] + gaussian(1000, 6, 1) / 9
     assert_within(wk.radius_search(place(x[:150]), x, 2), x[:150], x, 2, "euclidean")
-    assert launches["stream_count"] and (
-        launches["int8_prefilter"] or not int8 or profile.limits.page_words < 2**20
-    )
+    assert launches["stream_count"] and bool(launches["int8_prefilter"]) == int8
 
 
 def test_radius_far_from_the_origin():

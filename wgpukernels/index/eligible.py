@@ -34,6 +34,7 @@ class Eligible:
         self._ids = table.ids
         self.tag = next(_serials) % (2**32 - 1) + 1  # tells it from others in a kernel
         self._is_live = not (allow or exclude)
+        self.recurs = all(each._is_prepared for each in (allow, exclude) if each)
         if allow and not (exclude or allow._inverted) and len(allow._ids) <= MOST_LISTED:
             self.numbers = table.rows_with(allow._ids)
             self.total = len(self.numbers)

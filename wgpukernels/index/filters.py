@@ -1,6 +1,6 @@
 """`Filter`, and reading a search's `allow` and `exclude`."""
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -35,6 +35,7 @@ class Filter:
         self._ids = _ids  # distinct and ascending
         self._inverted = _inverted  # it passes every id but those
         self._matches: _Matches | None = None
+        self._is_prepared = False  # so it is likely to be used again
 
     def __repr__(self) -> str:
         return f"Filter({'all but ' * self._inverted}{len(self._ids):,} ids)"
@@ -97,7 +98,9 @@ class FilterReader(NamedTuple):
 
     def prepared(self, allow: Ids, exclude: Ids) -> Filter:
         allowed = self.one("allow", allow) or Filter(self.owner, _NO_IDS, True)
-        return allowed._without(self.one("exclude", exclude) or Filter(self.owner, _NO_IDS, False))
+        prepared = allowed._without(self.one("exclude", exclude) or Filter(self.owner, _NO_IDS, False))
+        prepared._is_prepared = True
+        return prepared
 
     def groups(self, count: int, allow: Filters, exclude: Filters) -> QueryGroup | Iterator[QueryGroup]:
         """Give the one group, or else each in turn, forgetting it with all that its filters keep."""
@@ -135,9 +138,17 @@ def _split(exclude: Filter | None) -> tuple[Filter | None, Array]:
     if not exclude or exclude._inverted or len(exclude._ids) > _MOST_DROPPED:
         return exclude, _NO_IDS
     ids = exclude._ids
-    dropped = np.full(1 << (len(ids) - 1).bit_length() if len(ids) else 0, -1)
+    dropped = np.full(1 << (len(ids) - 1).bit_length() if len(ids) else 0, -1, np.int64)
     dropped[: len(ids)] = ids
     return None, dropped
+
+
+def are_dropped(ids: Array, columns: Iterable[Array]) -> Array:
+    """Tell which ids equal any of their query's dropped ones, given a column at a time. -1 never does."""
+    marked = np.zeros(ids.shape, bool)
+    for column in columns:
+        marked |= ids == column
+    return np.asarray(marked & (ids >= 0))
 
 
 def without_ids(hits: Neighbors, dropped: Array) -> Neighbors:
@@ -145,9 +156,6 @@ def without_ids(hits: Neighbors, dropped: Array) -> Neighbors:
     if not (spare := dropped.shape[1]):
         return hits
     distances, ids = map(np.asarray, hits)
-    marked = np.zeros(ids.shape, bool)
-    for column in dropped.T:
-        marked |= ids == column[:, None]
-    marked &= ids >= 0
+    marked = are_dropped(ids, dropped.T[:, :, None])
     places = np.arange(len(ids))[:, None], marked.argsort(axis=1, kind="stable")[:, :-spare]
     return Neighbors(distances[places], ids[places])

@@ -90,7 +90,7 @@ class Int8Copy:
             stored.codec.encoding.bits * eligible.total > 8 * stored.count
             and stored.codec.encoding.bits >= 32
         )
-        if not (tuning.int8_prefilter and large and saves) or self._lacks_room:
+        if not (large and saves) or self._lacks_room:
             return None
         self._calls += 1
         if self._unproven_share > tuning.trial_unproven_share and self._calls % _CALLS_PER_RETRY:

@@ -76,8 +76,9 @@ class Scans:
     def nearest(self, queries: Rows, k: int, eligible: Eligible, *, resident: bool) -> Neighbors | None:
         """Search for one call's queries, which may be on the device. Gives None if there are too many."""
         batch, count = Batch(self._stored.storage.device), queries.count
-        int8 = self._int8_pass(k, eligible)
-        if not int8 and count >= batch.tuning.fewest_tiled(self._stored.width):
+        is_few = count < batch.tuning.fewest_tiled(self._stored.width)
+        int8 = self._int8_pass(k, eligible) if is_few or batch.tuning.int8_prefilter else None
+        if not (is_few or int8):
             return None
         records = self._may_record(count, eligible, int8)
         started = self._start(batch, queries, partial(queries.put, batch), count, k, eligible, int8, records)
@@ -95,7 +96,7 @@ class Scans:
         stored = self._stored
         scores = count * (stored.count // 8 if int8 else eligible.total)
         small = count == 1 or scores * WORD <= _RECORDED_SHARE * stored.storage.nbytes
-        return small and is_brief(stored.storage.device.limits, scores, stored.stride)
+        return eligible.recurs and small and is_brief(stored.storage.device.limits, scores, stored.stride)
 
     def _scan(self, batch: Batch, requests: list[Request], count: int, *, may_record: bool) -> Download:
         eligible, k = requests[0].terms.eligible, max(request.terms.k for request in requests)

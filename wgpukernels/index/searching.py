@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache, partial
+from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -28,6 +29,9 @@ from .warming import compile_refining
 _MOST_ROUTES = 256  # for each filter
 _NO_FILTER = Filter(None, np.empty(0), True)
 
+_Kept = TypeVar("_Kept")
+_ByFilter = WeakKeyDictionary[Filter, _Kept]
+
 
 class Searcher:
     """Searches one version of an index, and keeps what its searches share.
@@ -41,20 +45,18 @@ class Searcher:
         self.filters, self.reader = FilterReader(owner, contents.table), QueryReader(finder.metric, contents)
         self._refiner = Refiner(finder, self.reader) if contents.rows.finer else None
         self._combiner = combiner_of(self.device)
-        self._routes: WeakKeyDictionary[Filter, dict[Hashable, Route]] = WeakKeyDictionary()
+        self._routes: _ByFilter[dict[Hashable, Route]] = WeakKeyDictionary()
         # Their tables go up at their first use, and so again after the device has dropped some work.
-        self._in_epoch: Callable[[int], tuple[Eligible, WeakKeyDictionary[Filter, Eligible]]] = lru_cache(1)(
-            lambda _: (Eligible(contents.rows, contents.table), WeakKeyDictionary())
+        self._eligibles: Callable[[int], _ByFilter[_ByFilter[Eligible]]] = lru_cache(1)(
+            lambda _: WeakKeyDictionary()
         )
 
     def eligible(self, allow: Filter | None = None, exclude: Filter | None = None) -> Eligible:
-        live, filtered = self._in_epoch(self.device.epoch)
-        rows, table = self.contents.rows, self.contents.table
-        if exclude:
-            return Eligible(rows, table, allow, exclude)
-        if not allow:
-            return live
-        return filtered.get(allow) or filtered.setdefault(allow, Eligible(rows, table, allow))
+        known = self._eligibles(self.device.epoch).setdefault(allow or _NO_FILTER, WeakKeyDictionary())
+        key, contents = exclude or _NO_FILTER, self.contents
+        return known.get(key) or known.setdefault(
+            key, Eligible(contents.rows, contents.table, allow, exclude)
+        )
 
     def search(
         self,
@@ -164,11 +166,14 @@ class Searcher:
         return Neighbors(copy_on_device(self.device, distances), copy_on_device(self.device, ids))
 
     def warm_up(self, k: int, ef: int) -> None:
-        stored = self.contents.rows
-        queries = np.ones((2, stored.dim), np.float32)
-        resident = copy_on_device(self.device, queries)
-        self.finder.warm_up([self.reader.stored(each) for each in (queries, resident)])
+        stored, shift = self.contents.rows, self.contents.shift
+        resident = copy_on_device(self.device, np.ones((2, stored.dim), np.float32))
+        # With a shift, all queries go by way of the host, and must be near the rows.
+        samples: list[AnyArray] = (
+            [np.stack([shift.origin] * 2)] if shift else [np.asarray(resident), resident]
+        )
+        self.finder.warm_up([self.reader.stored(each) for each in samples])
         if stored.finer:
             resident[np.zeros(1, np.int64)]  # a further round takes some of the queries
-            compile_refining(self.finder.metric.exact, stored, self.reader.exact(queries))
-        self.search(queries[0], k, ef, None, None, None, False)
+            compile_refining(self.finder.metric.exact, stored, self.reader.exact(samples[0]))
+        self.search(samples[0][0], k, ef, None, None, None, False)

@@ -42,11 +42,7 @@ def compile_exact_search(
     score_candidates(
         batch, stream, stream.prepare_queries(batch, chunks[0]), page, numbers, Lists.empty(batch, 2, 1), 0
     )
-    if (
-        has_int8_copy
-        and batch.tuning.int8_prefilter
-        and (prefilter := int8_prefilter(batch.tuning, metric, stored.dim))
-    ):
+    if has_int8_copy and (prefilter := int8_prefilter(batch.tuning, metric, stored.dim)):
         parts, step = (
             [(range(1), prefilter.pack(batch, page, RIGHT))],
             Pass(prefilter, prefilter.ranked_for(1)),

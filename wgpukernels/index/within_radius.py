@@ -9,7 +9,7 @@ from ..neighbors.exact import NotFiniteError
 from ..neighbors.radius import Hits, Piece, joined, within
 from ..runtime.launcher import Batch
 from ..runtime.progress import progress_bar
-from .filters import Filters, QueryGroup
+from .filters import Filters, QueryGroup, are_dropped
 from .finer_rows import DAMAGED, FinerRows
 from .rotation import DecodedRows
 from .searching import Searcher
@@ -33,18 +33,17 @@ def search_within(
             queries.refuse_bad_values()  # by its number among all the queries
             raise
 
-    is_whole = isinstance(groups, QueryGroup)
-    if isinstance(groups, QueryGroup) and not groups.dropped.shape[1]:
-        return hits_of(groups, resident=resident, progress=progress)
-    outer, inner = (False, progress) if is_whole else (progress, False)
+    outer: bool | None = progress
+    inner: bool | None = False
+    if isinstance(groups, QueryGroup):
+        if not groups.dropped.shape[1]:
+            return hits_of(groups, resident=resident, progress=progress)
+        groups, outer, inner = iter([groups]), False, progress
     with progress_bar(outer, "queries", queries.count, brief=False) as advance:
-        for group in [groups] if isinstance(groups, QueryGroup) else groups:
+        for group in groups:
             piece = Piece.of(group.queries, hits_of(group, resident=False, progress=inner))
             owners = np.repeat(np.arange(len(piece.counts)) % len(group.dropped), piece.counts)
-            marked = np.zeros(len(owners), bool)
-            for column in group.dropped.T:
-                marked |= piece.ids == column[owners]
-            pieces.append(piece.only(~marked))
+            pieces.append(piece.only(~are_dropped(piece.ids, (column[owners] for column in group.dropped.T))))
             advance(len(group.queries))
     return joined(batch, queries.count, pieces, resident=resident)
 

@@ -85,6 +85,7 @@ class _Stream(io.RawIOBase):
 def _write_stream(file: BinaryIO, write: Writer) -> None:
     with io.BufferedWriter(_Stream(file)) as stream:
         write(stream)
+    getattr(file, "flush", lambda: None)()
 
 
 def _replace(target: str, write: Writer) -> None:

@@ -3,6 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Collection, Sequence, Set
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -67,8 +68,9 @@ def per_query(name: str, value: Any, queries: int) -> list[Any] | None:
     dtype = getattr(value, "dtype", None)
     if getattr(value, "ndim", 1) > 1:
         entries = list(host_array(name, value))
-    elif isinstance(value, Sequence) or getattr(dtype, "hasobject", False):
-        if not np.iterable(value) or _is_one_id(next(iter(value), 0)):
+    elif isinstance(value, Sequence) or (getattr(dtype, "hasobject", False) and value.ndim):
+        # A list of another length is wrong unless it is flat, so its first entry tells enough.
+        if all(map(_is_one_id, islice(value, queries if len(value) == queries else 1))):
             return None
         entries = list(value)
     else:

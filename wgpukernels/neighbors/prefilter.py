@@ -75,7 +75,10 @@ class Prefilter(NamedTuple):
         buffers, params = {"minima": minima}, dict[str, int]()
         if mask:
             buffers["eligible"], params["first_index"] = mask
-        if self.few_queries_path and queries.rows <= batch.tuning.few_queries:
+        # Where int8 products are slow, only its reading less can gain.
+        if self.few_queries_path and (
+            queries.rows <= batch.tuning.few_queries or not batch.tuning.int8_prefilter
+        ):
             self._stream(batch, queries, packed, rows, buffers, params)
         else:
             self._launch(batch, self.path, queries, packed, rows, buffers, params)

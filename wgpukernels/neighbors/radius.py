@@ -89,7 +89,9 @@ def within(
     if not vectors.count:
         queries.refuse_bad_values()
     try:
-        if not (vectors.count and queries.count and _has_few_hits(batch, metric, queries, vectors, radius)):
+        if not (
+            vectors.count and queries.count and _repays_first_search(batch, metric, queries, vectors, radius)
+        ):
             return _counted(batch, metric, queries, vectors, radius, resident=resident, progress=progress)
         return _searched_first(batch, metric, queries, vectors, radius, resident=resident, progress=progress)
     except NotFiniteError:
@@ -113,10 +115,14 @@ class _FirstRows:
         return self._rows.stage(batch, rows)
 
 
-def _has_few_hits(batch: Batch, metric: MetricSpec, queries: Rows, vectors: RowSource, radius: float) -> bool:
-    """Judge by a sample whether a first search would answer most queries. A wrong guess costs only time."""
+def _repays_first_search(
+    batch: Batch, metric: MetricSpec, queries: Rows, vectors: RowSource, radius: float
+) -> bool:
+    """Judge by a sample whether a first search would pay. A wrong guess costs only time."""
     if queries.count <= _SAMPLED_QUERIES:
         return True
+    if vectors.dim < batch.tuning.uncounted_dim:
+        return False
     sample = queries.only(np.arange(_SAMPLED_QUERIES) * queries.count // _SAMPLED_QUERIES)
     rows = _FirstRows(vectors, ceil_div(vectors.count, _ROWS_PER_SAMPLED))
     search = ExactSearch(batch, metric, rows)

@@ -28,7 +28,7 @@ from .profiling import is_profiling
 # A submission takes no further call once it has this many.
 MOST_QUERIES = 256
 # This many callers take about as long to wake as a submission takes to run.
-_WOKEN_PER_SUBMISSION = 6
+_WOKEN_PER_SUBMISSION = 8
 # A caller that was interrupted wakes nobody, so the background thread waits no longer than this for the rest.
 _RESCUE_SECONDS = 0.01
 

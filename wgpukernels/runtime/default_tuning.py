@@ -42,6 +42,8 @@ def default_tuning(info: DeviceInfo, *, slow_compiler: bool) -> Tuning:
             name: getattr(Tuning, name) // _INTEGRATED_SLOWDOWN
             for name in ("rounding_terms", "trial_terms", "wide_walks")
         }
+    if info.kind == "CPU":  # it is bound by arithmetic, so reading fewer bytes gains nothing
+        fields["int8_copy_values"] = 1 << 62
     if slow_compiler:
         fields |= _ROLLED
     return Tuning(**fields)

@@ -53,7 +53,8 @@ def without_removed(
     copies = _Copies.of(layers.base_links, live)
     originals = copies.heirs >= 0
     stays = _repairable(layers.base_links, originals)
-    if 2 * np.count_nonzero(stays) <= np.count_nonzero(originals):
+    # Without pins, as in an imported graph, a repair could cut a cluster off.
+    if 2 * np.count_nonzero(stays) <= np.count_nonzero(originals) or not layers.pinned()[originals].all():
         return Growth(old.emptied(), new, ef_construction, seed).run(progress)
     repinned = reroute_pins(layers.base_links, stays)
 
