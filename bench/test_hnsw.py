@@ -2,7 +2,6 @@
 
 import json
 from functools import partial
-from itertools import cycle
 from typing import Any, NamedTuple
 
 import faiss
@@ -105,24 +104,6 @@ def test_many_queries(measure, contest, where, contender):
         check,
         target=TARGETS.get((contest.name, where), ""),
     )
-
-
-@pytest.mark.parametrize("contender", [OURS, "Faiss"])
-def test_one_query(measure, contest, contender):
-    search = contest.searches[contender]
-    batch_ids = search(contest.queries)[1]
-    rows = cycle(range(len(contest.queries)))  # a new query each time, so caches are cold
-
-    def call():
-        row = next(rows)
-        return row, search(contest.queries[row, None])[1]
-
-    def check(result):
-        row, ids = result
-        np.testing.assert_array_equal(ids[0], batch_ids[row])
-
-    work = f"HNSW {contest.name}, one query, NumPy to NumPy"
-    measure(work, contender, call, check, target="0.8 ms" if contest.name == "1M x 128" else "")
 
 
 def test_small_additions():

@@ -211,7 +211,9 @@ def test_many_hits_from_a_narrow_beam():
 
 def test_new_row_counts_compile_nothing():
     x = gaussian(900, 12)
-    grown(x[:500], 5).search(x, 3)
+    index = grown(x[:500], 5)
+    for queries in (x, x[:1]):  # few walks may take wider workgroups
+        index.search(queries, 3)
     before = wk.cache_info().misses
     grown(x, 7).search(x[:77], 3)
     assert wk.cache_info().misses == before

@@ -216,11 +216,14 @@ def test_sixteen_threads_search_while_one_adds_removes_and_saves(int8_copy, tmp_
     index.add(x[:400])
     odd, begun, ended = index.filter(range(1, len(x), 2)), [0], [0]
 
+    answered = threading.Semaphore(0)
+
     def ids_in(step):  # odd steps add 20 rows, and even ones remove the oldest 20
         return np.arange(step // 2 * 20, 400 + (step + 1) // 2 * 20)
 
     def change():
         for step in range(1, 2 * turns + 1):
+            assert answered.acquire(timeout=120)  # so that searches run throughout, on any adapter
             begun[0] = step
             index.add(x[ids_in(step)[-20:]]) if step % 2 else index.remove(ids_in(step - 1)[:20])
             ended[0] = step
@@ -249,6 +252,7 @@ def test_sixteen_threads_search_while_one_adds_removes_and_saves(int8_copy, tmp_
                 for ids in versions
             )
             answers += 1
+            answered.release()
             time.sleep(0.01)  # a software adapter needs the cores
         return answers
 
@@ -256,7 +260,7 @@ def test_sixteen_threads_search_while_one_adds_removes_and_saves(int8_copy, tmp_
         changing = pool.submit(change)
         answers = sum(pool.map(search, range(16)))
         changing.result()
-    assert answers > turns and index._contents.table.count < 500
+    assert answers >= 2 * turns and index._contents.table.count < 500
     if kind == "hnsw":
         assert_connected(index)
 
