@@ -51,11 +51,14 @@ def test_the_pins_stay_strongly_connected_through_any_changes(profile, metric, M
     assert_nearest(index.search(pool[:9], 5, ef=900), pool[:9], index.get(index.ids), metric, index.ids)
 
 
-@pytest.mark.parametrize(("rows", "batch"), [(500, 25), pytest.param(4000, 100, marks=pytest.mark.slow)])
-def test_replacing_every_row_ten_times_keeps_memory_and_recall(walk_only, rows, batch):
+@pytest.mark.parametrize(
+    ("rows", "batch", "times"), [(400, 25, 10), pytest.param(4000, 100, 3, marks=pytest.mark.slow)]
+)
+def test_replacing_every_row_keeps_memory_and_recall(walk_only, rows, batch, times):
+    """After one time, no node or link of the first build is left."""
     rng, x, queries = np.random.default_rng(0), manifold(rows, 32, 0), manifold(1000, 32, 1)
     index, most = wk.hnsw_build(x, **QUICK), 0
-    for turn in range(10):
+    for turn in range(times):
         x = manifold(rows, 32, 2 + turn)
         for ids in rng.permutation(rows).reshape(-1, batch):
             index.add(x[ids], ids, replace=True)
@@ -75,7 +78,9 @@ def test_compacting_after_two_removals_touches_only_their_neighbours(monkeypatch
     index.compact()
     after = index.__getstate__()["base_links"]
     changed = (after != before[:1998]).any(axis=1)
-    np.testing.assert_array_equal(changed, np.isin(before[:1998] % 2**30, [1998, 1999]).any(axis=1))
+    damaged = np.isin(before[:1998] % 2**30, [1998, 1999]).any(axis=1)
+    linked_back = np.isin(range(1998), after[damaged] % 2**30)
+    assert changed[damaged].all() and not changed[~damaged & ~linked_back].any()
     assert_pins_connect(index, 4)
 
 

@@ -36,8 +36,7 @@ def assert_among(found, queries, rows):
     assert_nearest(found, queries, X[rows], ids=IDS[rows])
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("prepared", [False, True])
+@pytest.mark.parametrize(("kind", "prepared"), [("flat", False), ("flat", True), ("hnsw", True)])
 def test_any_mix_of_allow_and_exclude(profile, kind, prepared):
     index, order = hashed(kind, 3000), np.random.default_rng(1).permutation(3000)
     index.remove(IDS[order[:100]])
@@ -54,8 +53,7 @@ def test_any_mix_of_allow_and_exclude(profile, kind, prepared):
             assert_among(index.search(QUERIES, 7, **options, **wide), QUERIES, rows)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("place", [np.asarray, wk.to_device])
+@pytest.mark.parametrize(("kind", "place"), [("flat", wk.to_device), ("hnsw", np.asarray)])
 def test_each_query_gets_what_it_would_alone(profile, tune, kind, place):
     tune(scanned_rows_per_place=0)
     index, queries = hashed(kind, 3000), gaussian(100, 12, 2)

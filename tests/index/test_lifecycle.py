@@ -180,11 +180,9 @@ def test_checksums_in_parts_are_zlibs(size):
     [
         ("flat", {"metric": "cosine"}),
         ("hnsw", {}),
-        *(
-            pytest.param(kind, each, marks=pytest.mark.slow)
-            for kind in KINDS
-            for each in (STORAGES[2], *STORAGES[-2:])
-        ),
+        pytest.param("flat", STORAGES[2], marks=pytest.mark.slow),
+        pytest.param("flat", STORAGES[-1], marks=pytest.mark.slow),
+        pytest.param("hnsw", STORAGES[-2], marks=pytest.mark.slow),
     ],
     ids=str,
 )

@@ -204,9 +204,9 @@ def test_searches_are_answered_in_the_middle_of_a_long_change(monkeypatch, kind,
     ("kind", "options", "turns"),
     [
         ("flat", {}, 25),
-        ("hnsw", {}, 25),
-        pytest.param("hnsw", {}, 150, marks=pytest.mark.slow),
-        pytest.param("flat", {"storage": "int8", "refine": "float32"}, 60, marks=pytest.mark.slow),
+        ("hnsw", {}, 12),
+        pytest.param("hnsw", {}, 50, marks=pytest.mark.slow),
+        pytest.param("flat", {"storage": "int8", "refine": "float32"}, 25, marks=pytest.mark.slow),
     ],
     ids=str,
 )

@@ -19,7 +19,7 @@ from ..inputs.row_checks import MIN_PEAK, check_squarable, check_storable, check
 from ..inputs.rows import Rows, RowSource, rows_in
 from ..inputs.scalars import one_of, positive_int, unwrapped
 from ..metrics.spec import Family, MetricSpec
-from ..neighbors.radius import Hits
+from ..neighbors.radius_hits import Hits
 from ..runtime.device import check_process
 from ..runtime.errors import DeviceError
 from ..runtime.flags import flag

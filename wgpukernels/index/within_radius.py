@@ -6,7 +6,8 @@ from numpy.typing import ArrayLike
 from ..inputs.rows import RowSource
 from ..inputs.scalars import threshold
 from ..neighbors.exact import NotFiniteError
-from ..neighbors.radius import Hits, Piece, joined, within
+from ..neighbors.radius import within
+from ..neighbors.radius_hits import Hits, Piece, joined
 from ..runtime.launcher import Batch
 from ..runtime.progress import progress_bar
 from .filters import Filters, QueryGroup, are_dropped

@@ -4,18 +4,16 @@ One search for `_FIRST_HITS` answers the queries that have fewer. The rest count
 for that many.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
-from ..inputs.arrays import AnyArray
 from ..inputs.chunk import Chunk
 from ..inputs.rows import Partition, Rows, RowSource
 from ..metrics.spec import MetricSpec
 from ..runtime.array import copy_on_device
-from ..runtime.host import Array, empty_on_host
+from ..runtime.host import Array
 from ..runtime.launcher import Batch
 from ..runtime.limits import MIB, Limits, ceil_div
 from ..runtime.storage import Storage
@@ -25,54 +23,14 @@ from ..selection.lists import Lists, Wanted, rank_turns, select_in_turns
 from ..selection.results import UNPROVEN, ResultBuffer, Results, most_lists
 from .exact import ExactSearch, NotFiniteError
 from .nearest import most_queries, query_parts, search_progress
+from .radius_hits import SIZE_ADVICE, Hits, Piece, joined
 
-_SIZE_ADVICE = "use a smaller radius, or search slices of the queries"
 _SAMPLED_QUERIES = 64
 _ROWS_PER_SAMPLED = 16
 _FIRST_HITS = 512
 _EXPECTED_HITS = _FIRST_HITS // 8  # at most, on average, since counts vary widely
 # A first search's hits are gathered on the host. Past about this many, the exact size must be known first.
 _MOST_GATHERED = 16 * MIB
-
-Hits = tuple[AnyArray, AnyArray, AnyArray]
-
-
-class Piece(NamedTuple):
-    """The hits of some queries, on the host and with no gaps."""
-
-    queries: Array
-    counts: Array
-    distances: Array
-    ids: Array
-
-    @classmethod
-    def of(cls, queries: Array, hits: Hits) -> "Piece":
-        offsets, distances, ids = map(np.asarray, hits)
-        return cls(queries, np.diff(offsets), distances, ids)
-
-    def only(self, kept: Array) -> "Piece":
-        """Keep the hits that a mask marks."""
-        before = np.concatenate([[0], np.cumsum(kept)])[np.concatenate([[0], np.cumsum(self.counts)])]
-        return Piece(self.queries, np.diff(before), self.distances[kept], self.ids[kept])
-
-
-def joined(batch: Batch, queries: int, pieces: Sequence[Piece], *, resident: bool) -> Hits:
-    """No query may have hits in two pieces."""
-    offsets = np.zeros(queries + 1, np.int64)
-    for piece in pieces:
-        offsets[piece.queries + 1] += piece.counts
-    np.cumsum(offsets, out=offsets)
-    distances, ids = (
-        empty_on_host((int(offsets[-1]),), each, _SIZE_ADVICE) for each in (np.float32, np.int64)
-    )
-    for piece in pieces:
-        moves = offsets[piece.queries] - (np.cumsum(piece.counts) - piece.counts)
-        places = np.repeat(moves, piece.counts) + np.arange(len(piece.ids))
-        distances[places], ids[places] = piece.distances, piece.ids
-    if not resident:
-        return offsets, distances, ids
-    place = partial(copy_on_device, batch.device)
-    return place(offsets), place(distances), place(ids)
 
 
 def within(
@@ -154,7 +112,7 @@ def _searched_first(
             passes.counts[full] = 0
             is_all = len(part) == queries.count and not full.any()
             buffer = passes.gathered(vectors.ids)
-            results = Results(batch, (buffer.hits,), resident=resident and is_all, advice=_SIZE_ADVICE)
+            results = Results(batch, (buffer.hits,), resident=resident and is_all, advice=SIZE_ADVICE)
             results.receive(buffer, 0)
             offsets = np.concatenate([[0], np.cumsum(passes.counts)])
             if is_all:
@@ -204,7 +162,7 @@ def _counted(
         coarse = _is_coarse(metric, queries, radius)
         bounds = [search.count(queries.stage(batch, part), radius, coarse=coarse) for part in parts]
         room = sum(int(counts.sum(dtype=np.int64)) for counts in bounds)
-        results = Results(batch, (room,), resident=resident, advice=_SIZE_ADVICE)
+        results = Results(batch, (room,), resident=resident, advice=SIZE_ADVICE)
         for part, counts in zip(parts, bounds, strict=True):
             for band in _bands(limits, counts):
                 rows, k = part[band], int(counts[band].max())

@@ -80,9 +80,14 @@ class Growth:
         progress: bool | None,
     ) -> ResidentGraph:
         """Refill the `damaged` lists, each a (node, layer), and link `nodes`, which have no links yet."""
-        with progress_bar(progress, "links", len(damaged), brief=False) as advance:
-            for part in split(range(len(damaged)), self._insertion.slice_tasks):
-                self._insertion.record_repairs(self._graph, damaged[part.start : part.stop])
+        parts, tables = split(range(len(damaged)), self._insertion.slice_tasks), []
+        with progress_bar(progress, "links", 2 * len(damaged), brief=False) as advance:
+            for part in parts:
+                tables.append(self._insertion.record_repairs(self._graph, damaged[part.start : part.stop]))
+                self._batch.submit()
+                advance(len(part))
+            for part, table in zip(parts, tables, strict=True):
+                self._insertion.return_repairs(self._graph, table)
                 self._batch.submit()
                 advance(len(part))
         # This copy leaves out the lists of the removed nodes.

@@ -5,7 +5,7 @@ import numpy as np
 from ...inputs.chunk import FLOAT32, Chunk
 from ...metrics.spec import Family
 from ...neighbors.prefilter import float32_prefilters
-from ...runtime.buffers import Buffer
+from ...runtime.buffers import Buffer, Span
 from ...runtime.host import Array
 from ...runtime.launcher import VALUE_TERMS, Batch
 from ...runtime.limits import ceil_div, round_up, split
@@ -143,28 +143,30 @@ class Insertion:
         )
 
     def _link(self, graph: ResidentGraph, states: Buffer, edges: Lists, tasks: int, slices: int) -> None:
-        batch, shared = self._batch, {"beam": self._beam, "node_room": graph.links.node_room}
-        ordered = select_entries(batch, edges, Wanted(edges.length)).buffer
-        buffers, threads = (
-            {**graph.links.buffers, "sorted": ordered, "states": states},
-            batch.tuning.link_threads,
-        )
+        batch, threads = self._batch, self._batch.tuning.link_threads
+        ordered = select_entries(batch, edges, Wanted(edges.length))
         batch.launch(
             kernel("hnsw/build/attach", links=graph.links.layout, threads=threads),
-            {**buffers, "edges": edges.buffer},
+            {**graph.links.buffers, "sorted": ordered.buffer, "states": states, "edges": edges.buffer},
             groups=ceil_div(tasks, threads),
-            params={**shared, "tasks": tasks},
+            params={"beam": self._beam, "node_room": graph.links.node_room, "tasks": tasks},
         )
+        self._link_back(graph, states, self._beam, ordered, slices)
+
+    def _link_back(self, graph: ResidentGraph, states: Buffer, beam: int, edges: Lists, slices: int) -> None:
+        """Add sorted edges, whose tasks have `states` with beams of this width."""
+        batch = self._batch
         for part in split(range(edges.length), ceil_div(edges.length, slices)):
             if part.start:
                 batch.submit()
             batch.launch(
                 beam_kernel("hnsw/build/link", graph, self._link_shape, coincident_key=self._coincident_key),
-                {**buffers, **graph.record_buffers},
+                {**graph.links.buffers, **graph.record_buffers, "sorted": edges.buffer, "states": states},
                 groups=len(part),
                 group_terms=self._walk.step_terms,
                 params={
-                    **shared,
+                    "beam": beam,
+                    "node_room": graph.links.node_room,
                     "first": part.start,
                     "dim": graph.rows.dim,
                     "edges": edges.length,
@@ -173,8 +175,11 @@ class Insertion:
                 },
             )
 
-    def record_repairs(self, graph: ResidentGraph, lists: Array) -> None:
-        """Replace the links that these lists, each a (node, layer), have to nodes past the graph's."""
+    def record_repairs(self, graph: ResidentGraph, lists: Array) -> Span:
+        """Replace the links that these lists, each a (node, layer), have to nodes past the graph's.
+
+        Gives the table for `return_repairs`.
+        """
         batch, shape = self._batch, self._link_shape
         table, steps = batch.scratch(lists.size), steps_within_loop_budget(graph, shape)
         upload(batch, lambda some: lists[some].astype(np.uint32), range(len(lists)), 2, table)
@@ -191,6 +196,22 @@ class Insertion:
                 "rounds": steps * 2 // 5,
             },
         )
+        return table
+
+    def return_repairs(self, graph: ResidentGraph, table: Span) -> None:
+        """Link back along the new links, as an insertion does. Every list must have been repaired."""
+        batch, tasks, threads = self._batch, table.words // 2, self._batch.tuning.link_threads
+        states, edges = (
+            batch.scratch(tasks * state_words(0)).buffer,
+            Lists.empty(batch, 1, tasks * graph.links.base_width),
+        )
+        batch.launch(
+            kernel("hnsw/build/return_edges", links=graph.links.layout, threads=threads),
+            {**graph.links.buffers, "lists": table.buffer, "states": states, "edges": edges.buffer},
+            groups=ceil_div(edges.length, threads),
+            params={"beam": 0, "node_room": graph.links.node_room, "tasks": tasks},
+        )
+        self._link_back(graph, states, 0, select_entries(batch, edges, Wanted(edges.length)), 1)
 
     def record_duplicates(self, links: Links, earlier: Array, nodes: Array) -> None:
         """Link each of `nodes` to an `earlier` one with the same vector."""

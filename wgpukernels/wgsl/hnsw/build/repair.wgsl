@@ -13,13 +13,15 @@
 {{ lists.declare(links, "read_write") }}
 {{ distances.declare(formula, records, shape, query_is_node=true) }}
 {{ beams.declare(shape, resumes=false) }}
-var<storage, read> lists: array<vec2u>;  // (node, layer)
+// (node, layer). The slot of the first new link is added above the layer's 8 bits, for return_edges.wgsl.
+var<storage, read_write> lists: array<vec2u>;
 
 const COINCIDENT_KEY = {{ coincident_key }}u;
 
 // The list's own node, and then the removed ones that it links to.
 var<workgroup> donors: array<u32, FAN + 1u>;
 var<workgroup> counts: vec2u;
+var<workgroup> saved_list: vec2u;
 
 // Puts the links that stay in `kept`, with the pins first. Gives their number, and that of the donors.
 fn sort_links(node: u32, held: u32) -> vec2u {
@@ -53,8 +55,12 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
         return;
     }
     thread = index;
-    let node = lists[group_number(id)].x;
-    let layer = lists[group_number(id)].y;
+    if thread == 0u {
+        saved_list = lists[group_number(id)];
+    }
+    let list = workgroupUniformLoad(&saved_list);
+    let node = list.x;
+    let layer = list.y;
     let width = list_width(layer);
     clear_beam(NONE);
     set_query(node);
@@ -64,8 +70,11 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
         offer(select(NONE, candidate, candidate < params.nodes && candidate != node), CAPACITY, NONE);
         workgroupBarrier();
     }
-    let count = prune(held.x, width - width / 8u, width / 2u);
+    let count = prune(held.x, width - width / 8u, width * 3u / 4u);
     storageBarrier();
+    if thread == 0u {
+        lists[group_number(id)].y = (held.x << 8u) | layer;
+    }
     if thread < width {
         set_link(node, layer, thread, select(NONE, kept[thread], thread < count));
     }
