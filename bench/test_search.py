@@ -91,7 +91,7 @@ def test_one_query(measure, contender):
     def check(found):
         np.testing.assert_array_equal(found[1], truth)
 
-    measure("FlatIndex cosine 1 x 500,000 x 768, k=10, to host", contender, call, check, target="0.63x")
+    measure("FlatIndex cosine 1 x 500,000 x 768, k=10, to host", contender, call, check, target="1x")
 
 
 @pytest.mark.parametrize("contender", CONTENDERS)
