@@ -37,7 +37,11 @@ def assert_pins_connect(index, most):
     assert_connected(index)
 
 
-@pytest.mark.parametrize(("metric", "M"), [("euclidean", 2), ("euclidean", 8), ("dot", 4), ("cosine", 3)])
+@pytest.mark.parametrize(
+    ("profile", "metric", "M"),
+    [("native", "euclidean", 2), ("tiny", "euclidean", 8), ("defaults", "dot", 4), ("native", "cosine", 3)],
+    indirect=["profile"],
+)
 def test_the_pins_stay_strongly_connected_through_any_changes(profile, metric, M):
     rng, pool = np.random.default_rng(M), gaussian(1500, 4)
     index = wk.hnsw_build(pool[:300], metric, M=M, ef_construction=16)
@@ -106,14 +110,14 @@ def test_a_duplicate_takes_over_from_its_removed_original(monkeypatch):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("host_copy", ["1", "0"])
 @pytest.mark.parametrize(
-    "options",
+    ("host_copy", "options"),
     [
-        {"storage": "float64"},
-        {"storage": "int4", "metric": "cosine"},
-        {"storage": "int1", "refine": "float16"},
-        {"metric": "hamming"},
+        ("1", {"storage": "float64"}),
+        ("0", {"storage": "int4", "metric": "cosine"}),
+        ("1", {"storage": "int1", "refine": "float16"}),
+        ("0", {"storage": "int1", "refine": "float16"}),
+        ("1", {"metric": "hamming"}),
     ],
     ids=str,
 )

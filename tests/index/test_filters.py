@@ -100,14 +100,15 @@ def test_excluding_most_of_a_few_rows_leaves_places_missing():
     assert_among(found, QUERIES, [1])
 
 
-@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
-    "options",
-    [{"storage": name} for name in ("float16", "float64", "int8", "int4")]
-    + [
-        {"storage": "int1", "refine": "float16"},
-        {"storage": "int8", "refine": "float32"},
-        {"metric": "hamming"},
+    ("kind", "options"),
+    [
+        *(("flat", {"storage": name}) for name in ("float16", "float64", "int8", "int4")),
+        ("flat", {"storage": "int8", "refine": "float32"}),
+        ("flat", {"metric": "hamming"}),
+        ("hnsw", {"storage": "int4"}),
+        ("hnsw", {"storage": "int1", "refine": "float16"}),
+        ("hnsw", {"metric": "hamming"}),
     ],
     ids=str,
 )

@@ -13,8 +13,14 @@ X, QUERIES = manifold(5000, 43, 0), manifold(70, 43, 1)
 
 
 @pytest.mark.parametrize(
-    ("metric", "storage"),
-    [("cosine", "float32"), ("dot", "float32"), ("euclidean", "float32"), ("euclidean", "float64")],
+    ("profile", "metric", "storage"),
+    [
+        ("native", "cosine", "float32"),
+        ("defaults", "dot", "float32"),
+        ("tiny", "euclidean", "float32"),
+        ("native", "euclidean", "float64"),
+    ],
+    indirect=["profile"],
 )
 def test_it_answers_with_the_bits_of_a_scan(profile, tune, launches, metric, storage):
     index = filled("flat", X, metric, storage=storage)

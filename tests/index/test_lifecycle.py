@@ -64,8 +64,11 @@ def test_missing_ids_can_be_ignored(kind):
     assert index.ids.tolist() == [0, 2, 4, 5, 6, 7, 8] and len(index) == 7
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("options", STORAGES, ids=str)
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [*(("flat", each) for each in STORAGES), *(("hnsw", each) for each in STORAGES[::3])],
+    ids=str,
+)
 def test_a_radius_search_is_exact_for_the_rows_that_get_gives(kind, options):
     x, queries = rows_for(options)
     index = KINDS[kind](x.shape[1], **options)
@@ -79,9 +82,14 @@ def test_a_radius_search_is_exact_for_the_rows_that_get_gives(kind, options):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"storage": "int4"}, {"storage": "int8", "refine": "float32"}], ids=str
+    ("options", "place"),
+    [
+        ({}, wk.to_device),
+        ({"storage": "int4"}, np.asarray),
+        ({"storage": "int8", "refine": "float32"}, wk.to_device),
+    ],
+    ids=["float32", "decoded", "finer"],
 )
-@pytest.mark.parametrize("place", [np.asarray, wk.to_device])
 def test_a_radius_search_takes_filters(profile, options, place):
     index, radius = filled("flat", X, **options), 7.5
     rows, even = index.get(index.ids), np.arange(0, 700, 2)

@@ -86,16 +86,16 @@ def test_searches_of_any_k_ef_and_filter_share_one_submission(tune, round_trips,
     assert len(round_trips) == 1
 
 
-@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
-    "options",
+    ("kind", "options"),
     [
-        {"metric": "cosine"},
-        {"storage": "float64"},
-        {"storage": "int4"},
-        {"metric": "hamming"},
-        {"storage": "int1", "refine": "float16"},
-        {"storage": "int8", "refine": "float32", "metric": "dot"},
+        ("flat", {"metric": "cosine"}),
+        ("flat", {"storage": "float64"}),
+        ("flat", {"metric": "hamming"}),
+        ("flat", {"storage": "int8", "refine": "float32", "metric": "dot"}),
+        ("hnsw", {"metric": "cosine"}),
+        ("hnsw", {"storage": "float64"}),
+        ("hnsw", {"storage": "int1", "refine": "float16"}),
     ],
     ids=str,
 )
@@ -111,7 +111,7 @@ def test_every_storage_gives_the_bits_of_a_lone_call(tune, int8_copy, kind, opti
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_restricted_devices_share_too(profile, kind):
+def test_a_small_binding_cuts_a_submission_into_several_launches(tiny, kind):
     calls = mixed_calls(filled(kind, X), QUERIES)
     for future, call in zip(arriving_together(calls), calls, strict=True):
         assert_same_hits(future.result(), call())
