@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..inputs.chunk import Chunk
 from ..runtime.buffers import Buffer
 from ..runtime.launcher import VALUE_TERMS, Batch
-from ..runtime.limits import LOOP_BUDGET, ceil_div
+from ..runtime.limits import LOOP_BUDGET, ceil_div, power_of_two
 from ..runtime.shaders import Kernel, kernel
 from ..selection.keys import NONE
 from ..tiles.packing import Packed, pack
@@ -30,10 +30,6 @@ class BeamShape(NamedTuple):
     capacity: int
     visited: int  # slots in the table of visited nodes
     unrolled: bool
-
-
-def power_of_two(least: int) -> int:
-    return 1 << (least - 1).bit_length()
 
 
 def beam_shape(graph: ResidentGraph, beam: int, *, wide: bool = False) -> BeamShape:

@@ -14,10 +14,10 @@ from ..runtime.buffers import Span
 from ..runtime.combining import Download
 from ..runtime.host import Array
 from ..runtime.launcher import Batch, Recording
-from ..runtime.limits import WORD
+from ..runtime.limits import WORD, power_of_two
 from ..runtime.recorded_calls import RecordedCalls
 from ..selection.results import ResultBuffer
-from .beam import Walk, pack_queries, power_of_two, state_words
+from .beam import Walk, pack_queries, state_words
 from .beam_results import Beam, launch_results
 from .resident import ResidentGraph
 
@@ -89,4 +89,4 @@ class SharedWalks:
             give_back()
             hand_out(requests, *read_results(words, slots, k))
 
-        return Download(Span(walks.found.buffer, 0, slots * (3 * k + 1)), deliver)
+        return Download(walks.found.span(slots), deliver)

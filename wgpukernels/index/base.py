@@ -188,7 +188,7 @@ class Index(Saveable, Generic[Held]):
 
     def warm_up(self, k: int = 10) -> None:
         """Compile every kernel that a search for `k` hits may need, so that none has to wait for that."""
-        self._working_searcher().warm_up(positive_int("k", k), 1)
+        self._working_searcher().warm_up(positive_int("k", k))
 
     def add(
         self,
@@ -226,12 +226,12 @@ class Index(Saveable, Generic[Held]):
         self._check_capacity(old.table.count + count)
         new_ids = old.table.fresh_ids(count) if given is None else given
         table = old.table.extended(new_ids, replacing=replacing)
-        kept = old.table.without(old.table.find(new_ids)) if replacing else old.table
-        if lean := self._reclaimed_if_due(old, kept, progress):
-            old, kept, table = lean, lean.table, lean.table.extended(new_ids, replacing=replacing)
+        remaining = old.table.without(old.table.find(new_ids)) if replacing else old.table
+        if lean := self._reclaimed_if_due(old, remaining, progress):
+            old, remaining, table = lean, lean.table, lean.table.extended(new_ids, replacing=replacing)
         encoding = old.rows.codec.encoding
         given_rows = np.asarray(vectors) if old.shift or encoding.is_wide else vectors
-        rows, shift = self._shifted_for(old, kept, given_rows)
+        rows, shift = self._shifted_for(old, remaining, given_rows)
         source = (
             bit_rows("x", vectors, self.dim)
             if encoding.is_truth
@@ -241,14 +241,14 @@ class Index(Saveable, Generic[Held]):
         self._publish(Contents(extended, table, shift), old, progress)
         return new_ids
 
-    def _reclaimed_if_due(self, old: Held, kept: IdTable, progress: bool | None) -> Held | None:
-        """`kept` is its table after a change, which goes ahead even if there is no room for a copy."""
-        removed = kept.count - kept.total
-        if removed < max(kept.total // _LIVE_PER_REMOVED, _LEAST_RECLAIMED, 2 * self._failed_to_reclaim):
+    def _reclaimed_if_due(self, old: Held, remaining: IdTable, progress: bool | None) -> Held | None:
+        """`remaining` is its table after a change, which goes ahead even if there is no room for a copy."""
+        removed = remaining.count - remaining.total
+        if removed < max(remaining.total // _LIVE_PER_REMOVED, _LEAST_RECLAIMED, 2 * self._failed_to_reclaim):
             return None
         self._failed_to_reclaim = 0
         try:
-            return self._reclaimed(replace(old, table=kept), progress) if old.can_reclaim else None
+            return self._reclaimed(replace(old, table=remaining), progress) if old.can_reclaim else None
         except (DeviceError, MemoryError, OSError):
             self._failed_to_reclaim = removed
             return None
@@ -264,15 +264,17 @@ class Index(Saveable, Generic[Held]):
             with suppress(DeviceError):
                 device.release_idle()
 
-    def _shifted_for(self, old: Contents, kept: IdTable, new: AnyArray) -> tuple[StoredRows, Shift | None]:
+    def _shifted_for(
+        self, old: Contents, remaining: IdTable, new: AnyArray
+    ) -> tuple[StoredRows, Shift | None]:
         """The first rows fix the shift. It is given up in columns where new values would lose by it."""
         codecs, codec = old.rows.codecs, old.rows.codecs.finest
-        if not old.table.total or (old.shift and not kept.total):
+        if not old.table.total or (old.shift and not remaining.total):
             return old.rows, first_shift(new, codecs) if self._metric.invariance == "translation" else None
         if not old.shift or not (stray_rows := stray_columns(old.shift, np.asarray(new), codec)):
             return old.rows, old.shift
         stored = decoded_rows(old.rows, np.arange(old.table.count))
-        shift = unshift(stored, kept.live, old.shift, stray_rows, codec)
+        shift = unshift(stored, remaining.live, old.shift, stray_rows, codec)
         source = rows_in(codec.encoding)("the index", stored)
         return self._appended(emptied(old.rows), source, old.table.ids, False), shift
 
@@ -290,9 +292,9 @@ class Index(Saveable, Generic[Held]):
         with self._changing:
             old, read = self._contents, filter_ids if ignores else id_array
             wanted = read("ids", ids, old.table.mask_lengths).reshape(-1)
-            kept = old.table.without(old.table.find(wanted) if ignores else old.table.rows_of(wanted))
-            lean = self._reclaimed_if_due(old, kept, None)
-            self._contents = lean or replace(old, table=kept)
+            remaining = old.table.without(old.table.find(wanted) if ignores else old.table.rows_of(wanted))
+            lean = self._reclaimed_if_due(old, remaining, None)
+            self._contents = lean or replace(old, table=remaining)
             del old
         if lean:
             self._release_working_memory(max(self.nbytes, _RELEASE_BYTES))
@@ -318,7 +320,7 @@ class Index(Saveable, Generic[Held]):
 
     def _compacted(self, old: Contents, progress: bool | None) -> Contents:
         """Copy the live rows."""
-        table, live = old.table, np.flatnonzero(old.table.live)
-        rows = self._appended(emptied(old.rows), old.rows.only(live), table.ids[live], progress)
-        ids = IdTable(next_id=table.next_id).extended(table.ids[live], replacing=False)
-        return Contents(rows, ids, old.shift)
+        live = np.flatnonzero(old.table.live)
+        ids = old.table.ids[live]
+        rows = self._appended(emptied(old.rows), old.rows.only(live), ids, progress)
+        return Contents(rows, IdTable(next_id=old.table.next_id).extended(ids, replacing=False), old.shift)

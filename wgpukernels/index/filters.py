@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from ..inputs.ids import filter_ids, per_query
 from ..neighbors.results import Neighbors
 from ..runtime.host import Array
+from ..runtime.limits import power_of_two
 from . import bitsets
 from .ids import IdTable
 from .lookup import is_among
@@ -138,7 +139,7 @@ def _split(exclude: Filter | None) -> tuple[Filter | None, Array]:
     if not exclude or exclude._inverted or len(exclude._ids) > _MOST_DROPPED:
         return exclude, _NO_IDS
     ids = exclude._ids
-    dropped = np.full(1 << (len(ids) - 1).bit_length() if len(ids) else 0, -1, np.int64)
+    dropped = np.full(power_of_two(len(ids)) if len(ids) else 0, -1, np.int64)
     dropped[: len(ids)] = ids
     return None, dropped
 

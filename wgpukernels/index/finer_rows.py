@@ -19,6 +19,7 @@ from ..selection.results import NOT_FINITE, ResultBuffer
 from ..tiles.streaming import Stream
 from .candidates import score_candidates
 from .host_rows import HostRows
+from .requests import read_results
 from .stored import StoredRows
 
 DAMAGED = "the index's finer copy holds NaN or inf, so its file was damaged"
@@ -94,9 +95,9 @@ class CandidateScorer:
 
     def read(self, words: Array, count: int, step: int) -> tuple[Array, Array, Array]:
         """Give an output's distances and ids, and the distance of one candidate in every `step`."""
-        hits = count * self._k
-        ids, distances, statuses, entries = np.split(words, np.cumsum([2 * hits, hits, count]))
+        found, rest = read_results(words, count, self._k)
+        statuses, entries = rest[:count], rest[count:]
         if statuses.max() >= NOT_FINITE:
             raise ValueError(DAMAGED)
         sampled = values_of(entries.reshape(count, -1, ENTRY_WORDS)[:, ::step, 0])
-        return distances.view(np.float32).reshape(count, -1), ids.view(np.int64).reshape(count, -1), sampled
+        return np.asarray(found.distances), np.asarray(found.ids), sampled

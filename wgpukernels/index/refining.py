@@ -11,17 +11,17 @@ from ..inputs.arrays import AnyArray
 from ..inputs.rows import Rows
 from ..metrics.spec import MetricSpec
 from ..neighbors.exact import NotFiniteError
-from ..neighbors.nearest import SIZE_ADVICE, nearest
+from ..neighbors.nearest import nearest
 from ..neighbors.results import Neighbors
-from ..runtime.array import DeviceArray, copy_on_device
 from ..runtime.buffers import Span
-from ..runtime.host import Array, empty_on_host
+from ..runtime.host import Array
 from ..runtime.launcher import Batch
 from ..runtime.limits import split
 from ..runtime.progress import progress_bar
 from ..runtime.transfer import Consumer, Downloads
 from .eligible import Eligible
 from .finer_rows import DAMAGED, CandidateScorer, FinerRows
+from .requests import empty_hits, shaped_like
 from .stored import StoredRows
 
 # By default a smaller k gets as many candidates as this, since an estimate's error does not shrink with k.
@@ -63,22 +63,17 @@ class Refinement:
         self._batch = Batch(rows.storage.device)
         self._scorer = CandidateScorer(self._batch, metric, rows, task.k)
         self._count = len(task.totals)
-        self._distances, self._ids = (
-            empty_on_host((self._count, task.k), dtype, SIZE_ADVICE) for dtype in (np.float32, np.int64)
-        )
+        self._distances, self._ids = map(np.asarray, empty_hits(self._count, task.k))
 
     def run(self, eligible: Eligible) -> Neighbors:
         """Answer queries that all have these eligible rows."""
-        given, k, _, progress, *_ = self._task
-        _, chosen = self.rounds(eligible.total)
+        given, progress = self._task.given, self._task.progress
+        found, chosen = self.rounds(eligible.total)
         if len(chosen):
             # After a round few are left, so they get a bar only if they take long.
             progress = None if progress and len(chosen) < self._count else progress
             self._distances[chosen], self._ids[chosen] = self._scanned(chosen, eligible, progress)
-        found = [each.reshape(*given.shape[:-1], k) for each in (self._distances, self._ids)]
-        if isinstance(given, DeviceArray):
-            return Neighbors(*(copy_on_device(self._batch.device, each) for each in found))
-        return Neighbors(*found)
+        return shaped_like(self._batch.device, given, found)
 
     def rounds(self, too_wide: float = math.inf) -> tuple[Neighbors, Array]:
         """Give the hits, and the numbers of the queries that have none because they need every row."""

@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..inputs.arrays import AnyArray
 from ..inputs.rows import Rows
 from ..neighbors.nearest import SIZE_ADVICE
 from ..neighbors.results import Neighbors
+from ..runtime.array import copy_on_device
 from ..runtime.combining import MOST_QUERIES, Download, answer_together, combiner_of
 from ..runtime.device import Device
 from ..runtime.host import Array, empty_on_host
@@ -119,3 +121,11 @@ def empty_hits(queries: int, k: int) -> Neighbors:
 def put_hits(target: Neighbors, queries: Array | int, hits: Neighbors) -> None:
     for whole, some in zip(target, hits, strict=True):
         np.asarray(whole)[queries] = some
+
+
+def shaped_like(device: Device, given: AnyArray, found: Neighbors) -> Neighbors:
+    """Give a row of hits on the host for each query in the form that the queries came in."""
+    distances, ids = (np.asarray(each if given.ndim == 2 else each[0]) for each in found)
+    if isinstance(given, np.ndarray):
+        return Neighbors(distances, ids)
+    return Neighbors(copy_on_device(device, distances), copy_on_device(device, ids))

@@ -18,7 +18,7 @@ from ..runtime.buffers import Span
 from ..runtime.combining import Download
 from ..runtime.host import Array
 from ..runtime.launcher import Batch, Recording
-from ..runtime.limits import WORD
+from ..runtime.limits import WORD, power_of_two
 from ..runtime.recorded_calls import RecordedCalls
 from ..selection.keys import NONE
 from ..selection.lists import Lists, Wanted, select_entries
@@ -102,7 +102,7 @@ class Scans:
         eligible, k = requests[0].terms.eligible, max(request.terms.k for request in requests)
         int8, words = self._int8_pass(k, eligible), words_of(requests)
         # The number of queries varies, so a recording takes a power of two of them.
-        padded = min(1 << (count - 1).bit_length(), most_together(self._stored))
+        padded = min(power_of_two(count), most_together(self._stored))
         records = may_record and self._may_record(padded, eligible, int8)
         lists = padded if records else count
         words += words[: len(words) // count] * (lists - count)
@@ -119,7 +119,7 @@ class Scans:
             )
             hand_out(requests, Neighbors(again.values, again.ids) if again else found, statuses >= NOT_FINITE)
 
-        return Download(Span(started.scan.found.buffer, 0, lists * (3 * k + 1)), deliver)
+        return Download(started.scan.found.span(lists), deliver)
 
     def _start(
         self,
@@ -199,4 +199,4 @@ class Scans:
             hits, statuses = read_results(words, count, k)
             hand_out(requests, hits, statuses >= NOT_FINITE)
 
-        return Download(Span(found.buffer, 0, count * (3 * k + 1)), deliver)
+        return Download(found.span(count), deliver)

@@ -23,7 +23,7 @@ from .filters import Filter, FilterReader, Filters, QueryGroup, without_ids
 from .finding import Finder
 from .queries import QueryReader
 from .refined_search import Refiner
-from .requests import Part, Request, Route, Terms, answer_parts, empty_hits, put_hits
+from .requests import Part, Request, Route, Terms, answer_parts, empty_hits, put_hits, shaped_like
 from .warming import compile_refining
 
 _MOST_ROUTES = 256  # for each filter
@@ -52,7 +52,10 @@ class Searcher:
         )
 
     def eligible(self, allow: Filter | None = None, exclude: Filter | None = None) -> Eligible:
-        known = self._eligibles(self.device.epoch).setdefault(allow or _NO_FILTER, WeakKeyDictionary())
+        by_allowed = self._eligibles(self.device.epoch)
+        known = by_allowed.get(allow or _NO_FILTER) or by_allowed.setdefault(
+            allow or _NO_FILTER, WeakKeyDictionary()
+        )
         key, contents = exclude or _NO_FILTER, self.contents
         return known.get(key) or known.setdefault(
             key, Eligible(contents.rows, contents.table, allow, exclude)
@@ -97,7 +100,7 @@ class Searcher:
             found = self._answer(rows, route)
         else:
             found = self._search_alone(rows, terms, progress)
-        return found if terms.k == k else self._like(given, without_ids(found, groups.dropped))
+        return found if terms.k == k else shaped_like(self.device, given, without_ids(found, groups.dropped))
 
     def _terms(self, k: int, ef: int, oversample: float | None, group: QueryGroup) -> Terms:
         return Terms(k + group.dropped.shape[1], self.eligible(group.allow, group.exclude), ef, oversample)
@@ -156,16 +159,9 @@ class Searcher:
             progress_bar(progress, "queries", len(rows), brief=brief) as advance,
         ):
             answer_parts(self.device, map(part, groups))
-        return self._like(given, found)
+        return shaped_like(self.device, given, found)
 
-    def _like(self, given: AnyArray, found: Neighbors) -> Neighbors:
-        """Give a row of hits on the host for each query in the form that the queries came in."""
-        distances, ids = (np.asarray(each if given.ndim == 2 else each[0]) for each in found)
-        if isinstance(given, np.ndarray):
-            return Neighbors(distances, ids)
-        return Neighbors(copy_on_device(self.device, distances), copy_on_device(self.device, ids))
-
-    def warm_up(self, k: int, ef: int) -> None:
+    def warm_up(self, k: int) -> None:
         stored, shift = self.contents.rows, self.contents.shift
         resident = copy_on_device(self.device, np.ones((2, stored.dim), np.float32))
         # With a shift, all queries go by way of the host, and must be near the rows.
@@ -176,4 +172,4 @@ class Searcher:
         if stored.finer:
             resident[np.zeros(1, np.int64)]  # a further round takes some of the queries
             compile_refining(self.finder.metric.exact, stored, self.reader.exact(samples[0]))
-        self.search(samples[0][0], k, ef, None, None, None, False)
+        self.search(samples[0][0], k, k, None, None, None, False)

@@ -47,11 +47,10 @@ def within(
     if not vectors.count:
         queries.refuse_bad_values()
     try:
-        if not (
-            vectors.count and queries.count and _repays_first_search(batch, metric, queries, vectors, radius)
-        ):
-            return _counted(batch, metric, queries, vectors, radius, resident=resident, progress=progress)
-        return _searched_first(batch, metric, queries, vectors, radius, resident=resident, progress=progress)
+        has_pairs = vectors.count and queries.count
+        repays = has_pairs and _repays_first_search(batch, metric, queries, vectors, radius)
+        search = _searched_first if repays else _counted
+        return search(batch, metric, queries, vectors, radius, resident=resident, progress=progress)
     except NotFiniteError:
         queries.refuse_bad_values()
         raise

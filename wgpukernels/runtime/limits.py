@@ -119,6 +119,10 @@ def round_up(amount: int, unit: int) -> int:
     return ceil_div(amount, unit) * unit
 
 
+def power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
+
+
 def split(whole: range, most: int, unit: int = 1) -> list[range]:
     """Cut `whole` into even pieces of whole units: at most `most` long, but one unit at least."""
     if len(whole) <= max(most - most % unit, unit):

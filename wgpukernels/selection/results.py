@@ -43,6 +43,9 @@ class ResultBuffer(NamedTuple):
     def empty(cls, batch: Batch, hits: int, lists: int) -> "ResultBuffer":
         return cls(batch.scratch(3 * hits + lists).buffer, hits)
 
+    def span(self, lists: int) -> Span:
+        return Span(self.buffer, 0, 3 * self.hits + lists)
+
     def statuses(self, lists: int) -> Span:
         return Span(self.buffer, 3 * self.hits, lists)
 
@@ -105,7 +108,7 @@ class Results:
             batch.submit()
         elif hits or lists:
             targets = [np.ravel(array)[first : first + hits] for array in (self.ids, self.values)]
-            download_into(batch, Span(source.buffer, 0, 3 * hits + lists), *targets, statuses)
+            download_into(batch, source.span(lists), *targets, statuses)
         return statuses
 
     def receive_wide(self, name: str, lists: Lists, dtype: np.dtype[Any], flip: int, first: int) -> None:
