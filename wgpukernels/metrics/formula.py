@@ -53,6 +53,7 @@ WIDE_LABEL = Form("wide_label.wgsl", "u32", parts=2, join="labels")
 ONE_FLOAT = PLAIN._replace(part="split.wgsl")
 TWO_FLOATS = ONE_FLOAT._replace(parts=2, join="two_floats")
 THREE_FLOATS = ONE_FLOAT._replace(parts=3, join="three_floats")
+ON_SPHERE = THREE_FLOATS._replace(join="on_sphere")
 # For estimates from quantized rows: as floats, and as bytes.
 CODE_VALUES = Form("code_values.wgsl", stats_type="vec4u", stats_words=4, in_place_part="code_rows.wgsl")
 CODE_BYTES = Form("codes.wgsl", "u32", per_word=4, stats_type="vec4u", stats_words=4)

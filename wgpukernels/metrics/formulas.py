@@ -7,6 +7,7 @@ from .formula import (
     COSINE_BLOCKS,
     DISTRIBUTION,
     LABEL,
+    ON_SPHERE,
     PLAIN,
     RELATIVE_BLOCKS,
     TRUTH,
@@ -51,6 +52,17 @@ def euclidean(*, squared: bool = False, weighted: bool = False) -> Formula:
 def cityblock(*, weighted: bool = False) -> Formula:
     term = "fma(w, abs(a - b), sum)" if weighted else "sum + abs(a - b)"
     return Formula(PLAIN, term, cost=2 + weighted, blocks=RELATIVE_BLOCKS)
+
+
+# Of unit vectors: the squares of their difference, `b`, and of their sum.
+HAVERSINE = Formula(
+    ON_SPHERE,
+    "fma(b, b, sum)",
+    "square_tangent(sum, sum1)",
+    cost=4,
+    more_sums=("sum + squared(fma(2.0, a, b))",),
+    conclude="central_angle({}, row_stats | column_stats)",
+)
 
 
 # Products

@@ -98,7 +98,7 @@ def estimated(metric: MetricSpec, *, bounded: bool) -> MetricSpec:
         raise ValueError(f"metric {metric.name!r} cannot be estimated from quantized rows")
     if bounded:
         formula = formula._replace(conclude=metric.index.bounded.format(formula.conclude))
-    return replace(metric, formula=formula, family=Family.GENERAL, estimates=metric)
+    return replace(metric, formula=formula, family=Family.GENERAL, box_bound="", estimates=metric)
 
 
 def _configured(spec: MetricSpec, options: Mapping[str, Any], operands: list[AnyArray]) -> MetricSpec:
@@ -125,7 +125,7 @@ def operand_rows(
     if bits is not None:
         operands = [packed_rows(name, array, bits) for name, array in arrays.items()]
     elif metric.transform:
-        operands = _transformed(metric.transform, WideRows if metric.is_wide else Rows, device, arrays)
+        operands = _transformed(metric, metric.transform, device, arrays)
     elif metric.is_wide:
         operands = wide_rows(arrays)
     elif metric.formula.form == WIDE_LABEL:
@@ -153,10 +153,14 @@ def operand_rows(
 
 
 def _transformed(
-    transform: Transform, kind: type[Rows], device: Device, arrays: dict[str, AnyArray]
+    metric: MetricSpec, transform: Transform, device: Device, arrays: dict[str, AnyArray]
 ) -> list[Rows]:
     """A transform runs on the host, so resident rows are downloaded. One row is tried, to learn the width."""
     hosts = {name: np.asarray(array) for name, array in arrays.items()}
+    if metric.check:
+        for name, array in hosts.items():
+            metric.check(name, array)
+    kind = WideRows if metric.formula.form.parts > 1 else Rows
     name, largest = max(hosts.items(), key=lambda item: item[1].size)
 
     def in_float64(rows: Array) -> Array:

@@ -8,6 +8,7 @@ from . import formulas
 from .formula import CENTRED, PLAIN, UNIT, Formula
 from .options import EUCLIDEAN_WEIGHTING, with_exponent, with_variances, with_whitening
 from .spec import Family, IndexSupport, MetricSpec, Norm, Weighting
+from .sphere import check_places, unit_vectors
 from .weighting import by_power, in_the_mean, in_the_norm, masking, relative
 
 # `max` drops NaN, as SciPy's chebyshev does.
@@ -19,6 +20,7 @@ _EUCLIDEAN = MetricSpec(
     aliases=("l2", "euclid", "eu", "e"),
     family=Family.EUCLIDEAN,
     invariance="translation",
+    box_bound="distance",
     norm=Norm(2),
     weighting=EUCLIDEAN_WEIGHTING,
     index=IndexSupport(
@@ -32,6 +34,7 @@ _CITYBLOCK = MetricSpec(
     formulas.cityblock(),
     aliases=("manhattan", "l1", "cblock", "cb", "c"),
     invariance="translation",
+    box_bound="distance",
     norm=Norm(1),
     weighting=Weighting(formulas.cityblock(weighted=True), by_power(1)),
 )
@@ -40,6 +43,7 @@ _CHEBYSHEV = MetricSpec(
     _LARGEST_DIFFERENCE,
     aliases=("chebychev", "cheby", "cheb", "ch"),
     invariance="translation",
+    box_bound="distance",
     norm=Norm(math.inf),
     weighting=Weighting(_LARGEST_DIFFERENCE, masking),
 )
@@ -80,6 +84,7 @@ _ROWS = (
         aliases=("sqeuclid", "sqe"),
         family=Family.SQUARED_EUCLIDEAN,
         invariance="translation",
+        box_bound="distance",
         norm=Norm(2, squared=True),
         weighting=Weighting(formulas.euclidean(squared=True, weighted=True), by_power(2)),
     ),
@@ -91,6 +96,7 @@ _ROWS = (
         formulas.minkowski(2),
         aliases=("pnorm", "mi", "m"),
         invariance="translation",
+        box_bound="distance",
         weighting=Weighting(formulas.minkowski(2, weighted=True), by_power(2)),
         options=("p",),
         configure=partial(with_exponent, {1: _CITYBLOCK, 2: _EUCLIDEAN, math.inf: _CHEBYSHEV}),
@@ -100,6 +106,7 @@ _ROWS = (
         formulas.euclidean(),
         aliases=("se", "s"),
         invariance="translation",
+        box_bound="distance",
         norm=Norm(2),
         options=("V",),
         configure=with_variances,
@@ -110,8 +117,17 @@ _ROWS = (
         aliases=("mahal", "mah"),
         family=Family.EUCLIDEAN,
         norm=Norm(2),
+        box_bound="distance",
         options=("VI",),
         configure=with_whitening,
+    ),
+    MetricSpec(
+        "haversine",
+        formulas.HAVERSINE,
+        box_bound="central_angle(least_square_tangent(sum), 0u)",
+        check=check_places,
+        transform=unit_vectors,
+        constants={"inverse_order": 0.5},  # for the stats of rows that are split into floats
     ),
     MetricSpec(
         "dot",

@@ -17,6 +17,7 @@ from ..selection.lists import Lists, Wanted, concatenate, merge, select, select_
 from ..selection.results import NOT_FINITE, UNPROVEN
 from ..tiles import layout
 from ..tiles.packing import RIGHT, Packed
+from .forest import Forest, Goal
 from .plan import Block, Job, Pass, count_blocks, plan_count, plan_search, prefiltered_block, search_blocks
 from .prefilter import SPARE_GROUPS, Mask
 
@@ -31,7 +32,10 @@ class NotFiniteError(ValueError):
 
 
 class ExactSearch:
-    """One call's passes over `vectors`. `advance` is told of the pairs done."""
+    """One call's passes over `vectors`. `advance` is told of the pairs done.
+
+    With a `forest` of the same rows, `nearest` may walk its trees, and then takes no ceiling.
+    """
 
     def __init__(
         self,
@@ -39,11 +43,14 @@ class ExactSearch:
         metric: MetricSpec,
         vectors: RowSource,
         advance: Callable[[int], object] = lambda _: None,
+        forest: Forest | None = None,
     ) -> None:
         limits = batch.device.limits
         self._batch = batch
         self._vectors = vectors
         self._advance = advance
+        self._forest = forest
+        self._goal: Goal | None = None
         self._job = Job(metric, vectors.partition(limits), limits, batch.tuning)
         self._stream = self._job.stream()
         # Rows that fit one chunk are uploaded once, and packed once for a prefilter's trial and its pass.
@@ -63,7 +70,12 @@ class ExactSearch:
         """Send lists to `receive` until all queries, or those `chosen`, are proven. Gives the last ones."""
         chunk = queries if chosen is None else queries.pick(self._batch, chosen)
         for step in plan_search(
-            self._job, chunk.rows, wanted.k, continued=wanted.floor != (0, 0), expected=expected
+            self._job,
+            chunk.rows,
+            wanted.k,
+            continued=wanted.floor != (0, 0),
+            expected=expected,
+            sharing_trees=self._forest.queries if self._forest else 0,
         ):
             if chunk.rows < step.fewest_queries or (
                 step.needs_trial and not self._passes_trial(step, chunk, wanted)
@@ -82,6 +94,11 @@ class ExactSearch:
 
     def _passes_trial(self, step: Pass, queries: Chunk, wanted: Wanted) -> bool:
         job, sample = self._job, queries.sample(self._job.tuning.tile_height)
+        if step.pruned:
+            assert self._forest
+            self._goal = self._goal or self._forest.tried(self._batch, sample, Goal(wanted.k))
+            self._forest = self._forest if self._goal else None
+            return bool(self._goal)
         blocks = search_blocks(job, step, sample.rows, wanted.k)
         if not job.rows.resident:
             self._held = held = self._held or self._vectors.stage(
@@ -94,6 +111,10 @@ class ExactSearch:
 
     def run(self, step: Pass, queries: Chunk, wanted: Wanted) -> Lists:
         """Give each query's best entries from one pass. An unproven list has one whose index is LEFT_OUT."""
+        if step.pruned:
+            assert self._forest and self._goal
+            self._advance(queries.rows * self._vectors.count)
+            return self._forest.nearest(self._batch, queries, self._goal)
         return self._run(step, search_blocks(self._job, step, queries.rows, wanted.k), queries, wanted)
 
     def run_packed(

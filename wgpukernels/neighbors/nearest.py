@@ -15,6 +15,7 @@ from ..runtime.storage import Storage
 from ..selection.lists import Lists, Wanted, rank_turns, select_in_turns
 from ..selection.results import ResultBuffer, Results, most_lists
 from .exact import ExactSearch, NotFiniteError
+from .forest import Forest
 from .results import Neighbors
 
 SIZE_ADVICE = "search slices of the queries"
@@ -63,8 +64,9 @@ def nearest(
     *,
     resident: bool,
     progress: bool | None,
+    forest: Forest | None = None,
 ) -> Neighbors:
-    """Raises `NotFiniteError` if the vectors are at fault."""
+    """Raises `NotFiniteError` if the vectors are at fault. `forest` is theirs, if they keep one."""
     limits = batch.device.limits
     results = Results(batch, (*queries.array.shape[:-1], k), resident=resident, advice=SIZE_ADVICE)
     if not vectors.count:
@@ -78,7 +80,9 @@ def nearest(
 
     pairs = queries.count * vectors.count * len(rank_turns(limits, k))
     with search_progress(batch, progress, pairs, vectors.dim) as advance:
-        search = ExactSearch(batch, metric, vectors, advance)
+        forest = forest or Forest(batch.device, metric, vectors)
+        forest.queries += queries.count
+        search = ExactSearch(batch, metric, vectors, advance, forest)
         try:
             for band in query_parts(batch, search, queries, k):
                 select_in_turns(batch, Wanted(k), partial(take, band, queries.stage(batch, band)))

@@ -31,6 +31,7 @@ class Pass(NamedTuple):
     prefilter: Prefilter | None = None
     ranked: int = 0  # the groups that are ranked for each query; all but the last are rescored
     fewest_queries: int = 0  # it is skipped if fewer are left
+    pruned: bool = False  # it walks k-d trees, and gives up a query that takes too long
     needs_trial: bool = False  # it is skipped if it leaves too many of a sample of the queries unproven
 
     @property
@@ -41,6 +42,11 @@ class Pass(NamedTuple):
 
 
 SCORE_EVERY_ROW = Pass()
+WALK_TREES = Pass(pruned=True, needs_trial=True)
+
+# One thread sorts a query's hits, within `LOOP_BUDGET`.
+MOST_TREE_HITS = 2048
+_LEAST_TREE_STEPS = 1024
 
 
 class Block(NamedTuple):
@@ -51,19 +57,42 @@ class Block(NamedTuple):
     prefilter: Prefilter | None
 
 
+def prunes(job: Job, queries: int, k: int) -> bool:
+    """Tell whether k-d trees may repay their building, over `queries` in all."""
+    tuning, rows = job.tuning, job.rows
+    suits = (
+        bool(job.metric.box_bound) and rows.dim <= tuning.tree_dim and rows.rows >= max(tuning.tree_rows, 1)
+    )
+    repays = queries >= tuning.tree_queries and queries * rows.rows >= tuning.tree_pairs
+    return suits and repays and k <= MOST_TREE_HITS and 2 * k * k.bit_length() <= most_tree_steps(job)
+
+
+def most_tree_steps(job: Job) -> int:
+    """Past these, a query would be better served by the tile loop."""
+    affordable = max(job.rows.rows // job.tuning.tree_rows_per_step, _LEAST_TREE_STEPS)
+    return min(affordable, job.limits.divergent_turns)
+
+
 def plan_search(
-    job: Job, queries: int, k: int, *, continued: bool = False, expected: int | None = None
+    job: Job,
+    queries: int,
+    k: int,
+    *,
+    continued: bool = False,
+    expected: int | None = None,
+    sharing_trees: int = 0,
 ) -> list[Pass]:
     """Give the passes to try in turn, each for the queries that those before it left unproven.
 
     A search is `continued` if it wants the ranks after some entry, which a prefilter cannot find. One within
-    a radius may have far fewer hits `expected` than `k`.
+    a radius may have far fewer hits `expected` than `k`. Trees would serve `sharing_trees` queries in all.
     """
     tuning, dim = job.tuning, job.rows.dim
     fewest = tuning.fewest_tiled(dim)
+    passes = [WALK_TREES] if sharing_trees and not continued and prunes(job, sharing_trees, k) else []
     if continued or queries < fewest:
-        return [SCORE_EVERY_ROW]
-    passes = _int8_passes(job, queries, min(k, expected or k))
+        return [*passes, SCORE_EVERY_ROW]
+    passes += _int8_passes(job, queries, min(k, expected or k))
     prefilters = _prefilters(job, queries)
     repays_trials = queries >= tuning.trial_queries and queries * job.rows.rows * dim >= tuning.trial_terms
     trials = job.metric.is_wide and repays_trials

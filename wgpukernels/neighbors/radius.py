@@ -16,13 +16,17 @@ from ..runtime.array import copy_on_device
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
 from ..runtime.limits import MIB, Limits, ceil_div
+from ..runtime.progress import progress_bar
 from ..runtime.storage import Storage
 from ..runtime.transfer import download
 from ..selection.keys import key_of
 from ..selection.lists import Lists, Wanted, rank_turns, select_in_turns
 from ..selection.results import UNPROVEN, ResultBuffer, Results, most_lists
 from .exact import ExactSearch, NotFiniteError
+from .forest import Forest, Goal
 from .nearest import most_queries, query_parts, search_progress
+from .plan import prunes
+from .pruned_radius import pruned_hits
 from .radius_hits import SIZE_ADVICE, Hits, Piece, joined
 
 _SAMPLED_QUERIES = 64
@@ -42,18 +46,83 @@ def within(
     *,
     resident: bool,
     progress: bool | None,
+    forest: Forest | None = None,
 ) -> Hits:
-    """Raises `NotFiniteError` if the vectors are at fault."""
+    """Raises `NotFiniteError` if the vectors are at fault. `forest` is theirs, if they keep one."""
     if not vectors.count:
         queries.refuse_bad_values()
     try:
-        has_pairs = vectors.count and queries.count
-        repays = has_pairs and _repays_first_search(batch, metric, queries, vectors, radius)
-        search = _searched_first if repays else _counted
+        forest = forest or Forest(batch.device, metric, vectors)
+        forest.queries += queries.count
+        search = _counted
+        if vectors.count and queries.count:
+            if goal := _pruned_goal(batch, forest, queries, radius):
+                return _pruned(batch, forest, goal, queries, vectors, resident=resident, progress=progress)
+            search = (
+                _searched_first if _repays_first_search(batch, metric, queries, vectors, radius) else search
+            )
         return search(batch, metric, queries, vectors, radius, resident=resident, progress=progress)
     except NotFiniteError:
         queries.refuse_bad_values()
         raise
+
+
+def _sample(queries: Rows) -> Rows:
+    count = min(queries.count, _SAMPLED_QUERIES)
+    return queries.only(np.arange(count) * queries.count // count)
+
+
+def _pruned_goal(batch: Batch, forest: Forest, queries: Rows, radius: float) -> Goal | None:
+    if not prunes(forest.job, forest.queries, 1):
+        return None
+    sample = _sample(queries)
+    return forest.tried(batch, sample.stage(batch, range(sample.count)), Goal(radius=radius))
+
+
+def _pruned(
+    batch: Batch,
+    forest: Forest,
+    goal: Goal,
+    queries: Rows,
+    vectors: RowSource,
+    *,
+    resident: bool,
+    progress: bool | None,
+) -> Hits:
+    metric = forest.job.metric
+    parts = query_parts(batch, ExactSearch(batch, metric, vectors), queries, 1)
+    with progress_bar(progress, "walks", 2 * queries.count, brief=False) as advance:
+        hits, given_up = pruned_hits(
+            batch, forest, goal, queries, parts, vectors.ids, advance, resident=resident
+        )
+    if not len(given_up):
+        return hits
+    pieces = [Piece.of(np.arange(queries.count), hits)]
+    return _with_crowded(batch, metric, queries, vectors, goal.radius, pieces, given_up, resident, progress)
+
+
+def _with_crowded(
+    batch: Batch,
+    metric: MetricSpec,
+    queries: Rows,
+    vectors: RowSource,
+    radius: float,
+    pieces: list[Piece],
+    crowded: Array,
+    resident: bool,
+    progress: bool | None,
+) -> Hits:
+    """Join `pieces` with the hits of the queries that they leave out."""
+    if len(crowded):
+        # Few are left, so they get a bar only if they take long.
+        some, progress = queries.only(crowded), None if progress else progress
+        hits = _counted(
+            batch, metric, some, vectors, radius, resident=resident and some is queries, progress=progress
+        )
+        if some is queries:
+            return hits
+        pieces = [*pieces, Piece.of(crowded, hits)]
+    return joined(batch, queries.count, pieces, resident=resident)
 
 
 class _FirstRows:
@@ -80,7 +149,7 @@ def _repays_first_search(
         return True
     if vectors.dim < batch.tuning.uncounted_dim:
         return False
-    sample = queries.only(np.arange(_SAMPLED_QUERIES) * queries.count // _SAMPLED_QUERIES)
+    sample = _sample(queries)
     rows = _FirstRows(vectors, ceil_div(vectors.count, _ROWS_PER_SAMPLED))
     search = ExactSearch(batch, metric, rows)
     parts = query_parts(batch, search, sample, 1)
@@ -121,16 +190,8 @@ def _searched_first(
                     results.ids,
                 )
             pieces.append(Piece.of(np.arange(part.start, part.stop), (offsets, results.values, results.ids)))
-    if len(crowded := np.flatnonzero(is_crowded)):
-        # Few are left, so they get a bar only if they take long.
-        some, progress = queries.only(crowded), None if progress else progress
-        hits = _counted(
-            batch, metric, some, vectors, radius, resident=resident and some is queries, progress=progress
-        )
-        if some is queries:
-            return hits
-        pieces.append(Piece.of(crowded, hits))
-    return joined(batch, queries.count, pieces, resident=resident)
+    crowded = np.flatnonzero(is_crowded)
+    return _with_crowded(batch, metric, queries, vectors, radius, pieces, crowded, resident, progress)
 
 
 def _counted(

@@ -12,6 +12,8 @@ WORD = 4
 
 # Mesa 22's lavapipe silently ends every loop once an invocation has run 65,535 iterations in all.
 LOOP_BUDGET = 60_000
+# So many threads share that budget.
+_CPU_LANES = 8
 # The longest row. It keeps two sweeps of the tile loop inside that budget.
 MAX_DIM = 131_072
 
@@ -28,13 +30,14 @@ class _Scale(NamedTuple):
     block_terms: int
     first_terms: int
     least_groups: int
+    divergent_turns: int = LOOP_BUDGET
 
 
 # The first submission is sized for the weakest adapter of its kind. Larger blocks would gain 2% on an H100.
 _SCALES = {
     "DiscreteGPU": _Scale(1 << 37, 1 << 31, 256),
     "IntegratedGPU": _Scale(1 << 34, 1 << 29, 32),
-    "CPU": _Scale(1 << 30, 1 << 24, os.cpu_count() or 1),
+    "CPU": _Scale(1 << 30, 1 << 24, os.cpu_count() or 1, LOOP_BUDGET // _CPU_LANES),
 }
 
 
@@ -70,6 +73,7 @@ class Limits:
     block_terms: int  # in one block of a plan
     first_terms: int  # in a submission of a kernel that has not been timed
     least_groups: int  # in a submission, to keep the cores busy
+    divergent_turns: int  # of a thread's loops, where its neighbours may each go their own way
     shares_host_memory: bool
     memory_bytes: int | None  # with None, the driver refuses what does not fit
     idle_bytes: int  # of freed memory that is kept for reuse

@@ -9,7 +9,7 @@ import wgpu
 
 from .background import Job
 from .buffers import SMALL_TRANSFER_BYTES, UPLOAD, Span
-from .host import Array, in_background, in_parallel
+from .host import Array, copy_in_parallel, in_background, in_parallel
 from .launcher import Batch
 from .limits import WORD, split
 from .queue import Receipt
@@ -165,13 +165,18 @@ def download_into(batch: Batch, source: Span, *targets: Array) -> None:
 
     def deal(words: Array) -> None:
         for part in parts:
-            part[:], words = words[: len(part)], words[len(part) :]
+            copy_in_parallel(part, words[: len(part)])
+            words = words[len(part) :]
 
     downloads = Downloads(batch)
     downloads.push(source, deal)
     for part in parts:
-        part[::_HOST_PAGE_WORDS] = 0  # take a fresh array's page faults while the device is still busy
+        _take_page_faults(part)  # while the device is still busy
     downloads.finish()
+
+
+def _take_page_faults(words: Array) -> None:
+    in_parallel(lambda some: words[some][::_HOST_PAGE_WORDS].fill(0), len(words), words.nbytes)
 
 
 def download(batch: Batch, source: Span) -> Array:

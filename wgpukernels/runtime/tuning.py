@@ -23,6 +23,11 @@ _CHOICES: dict[str, tuple[int, ...] | range] = {
     "int8_rows_per_group": range(1, 1 << 32),
     # Results of this many hits fit the smallest binding.
     "recorded_k": range(1025),
+    # In longer rows the streaming loop sums in another order.
+    "tree_dim": range(17),
+    "tree_rows_per_step": range(1, 1 << 32),
+    "tree_leaf_rows": (8, 16, 32, 64),
+    "tree_threads": _WORKGROUP_SIZES,
     "walk_threads": (32, 64),
     "walk_team": (4, 8),
     "walk_unroll": (2, 4, 8),
@@ -108,6 +113,16 @@ class Tuning:
     trial_terms: int = 1 << 35
     # A pass is dropped if its trial leaves more unproven, since those queries pay for two passes.
     trial_unproven_share: float = 1 / 3
+
+    # k-d trees. A step is a node or a row that one query visits.
+    tree_dim: int = 16  # longer rows are never pruned
+    tree_rows: int = 4096
+    tree_queries: int = 4096  # building takes about as long as scanning the rows for this many
+    tree_pairs: int = 1 << 31  # and its launches as long as this many pairs
+    tree_rows_per_step: int = 32  # the tile loop takes this many rows in the time of a step
+    tree_leaf_rows: int = 16
+    tree_ordered_queries: int = 4096  # fewer are not worth sorting by where they lie
+    tree_threads: int = 64
 
     # Recorded calls, which keep their working memory.
     recorded_words: int = 1 << 17  # in each operand of `cdist`, and in its result

@@ -24,6 +24,7 @@ _LOADS = 16  # by each thread in one step
 _MOST_STEPS = 32
 _SORT_PASSES = 32  # over the held entries, roughly
 _LONGEST_SEGMENT = 65_536
+_HELD_MERGES = 16
 
 
 class Lists(NamedTuple):
@@ -156,6 +157,8 @@ def _select(
         length = _kept_length(output.length, 2 * kept, k)
         output = _merge_runs(batch, output, output, kept, kept, min(2 * kept, k), length)
         kept = min(2 * kept, k)
+        if output.span.words > batch.device.limits.chunk_words // _HELD_MERGES:
+            batch.submit()  # which frees the runs that were merged
     return output
 
 

@@ -18,6 +18,9 @@ var<private> w: f32;
 {% if formula.form.join %}
 {% include "metrics/lib/joins.wgsl" %}
 {% endif %}
+{% if formula.form.join == "on_sphere" %}
+{% include "metrics/lib/sphere.wgsl" %}
+{% endif %}
 {% if formula.whole_power %}
 {{ whole_power.declare(formula.whole_power) }}
 {% elif formula.finds_peak %}

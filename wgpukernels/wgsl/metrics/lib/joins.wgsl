@@ -28,6 +28,15 @@ fn three_floats_left(a0: f32, a1: f32, a2: f32) -> f32 {
     return 0.0;
 }
 
+// A formula on the sphere gets the left value, rounded, and the exact b - a.
+fn on_sphere_right(a0: f32, a1: f32, a2: f32, b0: vec4f, b1: vec4f, b2: vec4f) -> vec4f {
+    return three_floats_right(a0, a1, a2, b0, b1, b2);
+}
+
+fn on_sphere_left(a0: f32, a1: f32, a2: f32) -> f32 {
+    return a0;
+}
+
 // One-word labels that are equal, and zero, where the two-word ones are.
 fn labels_right(a0: u32, a1: u32, b0: vec4u, b1: vec4u) -> vec4u {
     let differences = (b0 ^ vec4u(a0)) | (b1 ^ vec4u(a1));

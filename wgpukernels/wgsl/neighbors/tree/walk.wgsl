@@ -1,0 +1,172 @@
+// Searches a k-d tree depth first, and skips each node whose box cannot hold a hit. A thread takes one query, with no
+// workgroup memory. By its `goal`, it
+//   "nearest"  keeps the query's `params.k` first entries as a heap, which the next tree's walk carries on with
+//   "count"    adds the rows within the radius to its tally
+//   "list"     writes those rows as entries, from the place that its tally gives
+// A tally's second word counts steps. Past `params.most_steps`, or on meeting NaN or inf, the query is given up.
+{% import "metrics/lib/formula.wgsl" as formulas %}
+{% import "neighbors/tree/lib/points.wgsl" as points %}
+{% include "lib/float.wgsl" %}
+{% include "lib/row_stats.wgsl" %}
+{% include "lib/entries.wgsl" %}
+{{ formulas.library(formula.rescue or formula) }}
+{{ formulas.define_needs_rescue(formula.rescue) }}
+{{ points.declare_point(layout) }}
+{{ points.declare_tree(layout, "read") }}
+{{ points.declare_queries(layout) }}
+var<storage, read> query_stats: array<u32>;
+{% if ordered %}
+var<storage, read> order: array<vec2u>;
+{% endif %}
+{% if goal != "count" %}
+var<storage, read_write> entries: array<vec2u>;
+{% include "neighbors/tree/lib/heap.wgsl" %}
+{% endif %}
+var<storage, read_write> tallies: array<vec2u>;
+
+const GIVEN_UP = NONE;
+
+struct Score {
+    distance: f32,
+    sum: f32,
+}
+
+var<private> query: Point;
+var<private> query_flags: u32;
+// Only an entry that precedes this is a hit.
+var<private> limit: vec2u;
+var<private> tally: u32;
+var<private> steps: u32;
+
+{% for attempt in formula.attempts %}
+{% set prefix = loop.cycle("first_", "second_") %}
+{{ formulas.define(attempt, prefix) }}
+// Adds the terms in the streaming loop's order, so that a distance has the same bits.
+fn {{ prefix }}score(point: Point) -> Score {
+    var peaks = vec4u();
+{% for q in range(layout.quads) %}
+{% if layout.is_wide %}
+    let b{{ q }} = difference(query.quads[{{ q }}], point.quads[{{ q }}]);
+    let a{{ q }} = vec4f({% for i in "xyzw" %}{{ attempt.form.join }}_left(query.quads[{{ q }}].high.{{ i }}, 0.0, 0.0), {% endfor %});
+{% else %}
+    let a{{ q }} = query.quads[{{ q }}].high;
+    let b{{ q }} = point.quads[{{ q }}].high;
+{% endif %}
+    peaks = max(peaks, bitcast<vec4u>(a{{ q }} - b{{ q }}) & vec4u(~SIGN_BIT));
+{% endfor %}
+    let peak = from_bits(largest_of(peaks));
+    var sums = vec4f();
+{% for feature in range(4 * layout.quads) %}
+{% if attempt.weighted %}
+    w = weights[{{ feature }}].y;
+{% endif %}
+{% for n in attempt.sums %}
+    sums[{{ n }}] = {{ prefix }}add_term{{ n }}(sums[{{ n }}], a{{ feature // 4 }}[{{ feature % 4 }}], b{{ feature // 4 }}[{{ feature % 4 }}], peak);
+{% endfor %}
+{% endfor %}
+    return Score({{ prefix }}finish({% for n in attempt.sums %}sums[{{ n }}], {% endfor %}peak, 0u, 0u), sums[0]);
+}
+
+{% endfor %}
+fn score(point: Point) -> Score {
+    let first = first_score(point);
+{% if formula.rescue %}
+    if needs_rescue(first.distance, HAS_TINY, HAS_HUGE) && needs_rescue(first.distance, query_flags, flags_of(point)) {
+        return second_score(point);
+    }
+{% endif %}
+    return first;
+}
+
+// No row of the node has an entry before this. Equal rows get no allowance for rounding, so that they are pruned
+// by their numbers.
+fn bound_of(node: u32) -> vec2u {
+    let at = box_at(node);
+    let nearest = score(lesser(greater(query, load_point(at)), load_point(at + 1u)));
+    let distance = nearest.distance;
+    let sum = nearest.sum;
+    let lowered = max(magnitude({{ box_bound }}), params.slack_ulps) - params.slack_ulps;
+    let bits = select(lowered, bitcast<u32>(distance), (numbers[at + 1u] & IS_POINT) != 0u);
+    return select(vec2u(key_of(bits), params.first_index + numbers[at]), EMPTY, numbers[at] == NONE);
+}
+
+fn visit_leaf(leaf: u32, number: u32) {
+    for (var slot = leaf * params.leaf_rows; slot < min((leaf + 1u) * params.leaf_rows, params.rows); slot++) {
+        let entry = vec2u(key_of(bitcast<u32>(score(load_point(slot)).distance)), params.first_index + numbers[slot]);
+        if precedes(entry, limit) {
+{% if goal == "nearest" %}
+            steps += sink(number * params.k, params.k, 0u, entry);
+            limit = entries[number * params.k];
+{% else %}
+{% if goal == "list" %}
+            entries[tally] = entry;
+{% endif %}
+            tally++;
+{% endif %}
+        }
+    }
+    steps += params.leaf_rows + 2u;
+}
+
+// Gives whether it finished.
+fn walk(number: u32) -> bool {
+    // The farther children that wait for their turn: each one's bound and node.
+    var waiting = array<vec3u, 28>();
+    var depth = 0u;
+    var node = 1u;  // or 0, to take one that waits
+    while steps <= params.most_steps {
+        // Threads go on until each has a leaf, and then score those together.
+        while node < params.leaves && (node | depth) != 0u && steps <= params.most_steps {
+            if node == 0u {
+                depth--;
+                node = select(0u, waiting[depth].z, precedes(waiting[depth].xy, limit));
+            } else {
+                let left = vec3u(bound_of(2u * node), 2u * node);
+                let right = vec3u(bound_of(2u * node + 1u), 2u * node + 1u);
+                let right_first = precedes(right.xy, left.xy);
+                let nearer = select(left, right, right_first);
+                waiting[depth] = select(right, left, right_first);
+                depth += u32(precedes(select(right, left, right_first).xy, limit));
+                node = select(0u, nearer.z, precedes(nearer.xy, limit));
+            }
+            steps++;
+        }
+        if node < params.leaves {
+            return (node | depth) == 0u;
+        }
+        visit_leaf(node - params.leaves, number);
+        node = 0u;
+    }
+    return false;
+}
+
+@compute @workgroup_size({{ threads }})
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let place = group_number(id) * {{ threads }}u + thread;
+    if place >= params.queries {
+        return;
+    }
+    let number = {{ "order[place].y" if ordered else "place" }};
+    tally = tallies[number].x;
+    if tally == GIVEN_UP {
+        return;
+    }
+    query = query_point(number);
+    query_flags = query_stats[number] & FLAGS;
+    steps = 0u;
+{% if goal == "nearest" %}
+    for (var rank = 0u; params.first_index == 0u && rank < params.k; rank++) {
+        entries[number * params.k + rank] = EMPTY;
+    }
+    limit = entries[number * params.k];
+{% else %}
+    limit = vec2u(params.radius_key, NONE);
+{% endif %}
+    if ((query_flags | numbers[box_at(1u) + 1u]) & NOT_FINITE) != 0u || !walk(number) {
+        tally = GIVEN_UP;
+{% if goal == "nearest" %}
+        entries[number * params.k] = vec2u(0u, LEFT_OUT);
+{% endif %}
+    }
+    tallies[number] = vec2u(tally, max(tallies[number].y, steps));
+}
