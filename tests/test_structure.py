@@ -13,7 +13,7 @@ from wgpukernels.runtime import shaders
 
 LAYERS = [
     *("version", "runtime", "inputs", "metrics", "tiles", "selection", "distance", "reduction"),
-    *("factorization", "neighbors", "index", "hnsw", "loading", "diagnostics", "integrations"),
+    *("factorization", "clustering", "neighbors", "index", "hnsw", "loading", "diagnostics", "integrations"),
 ]
 MODULES = {
     path.relative_to(ROOT).with_suffix("").parts: ast.parse(path.read_text(encoding="utf-8"))

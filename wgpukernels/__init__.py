@@ -1,6 +1,7 @@
-"""SciPy's distances, vector search and NMF on any GPU. Only the names in `__all__` are public."""
+"""SciPy's distances, vector search, k-means and NMF on any GPU. Only the names in `__all__` are public."""
 
 from . import released_paths
+from .clustering.kmeans import kmeans
 from .distance.normalization import normalize
 from .distance.pairwise import cdist, pdist
 from .distance.scoring import cosine_similarity, dot_product, euclidean_distance
@@ -51,6 +52,7 @@ __all__ = [
     "hnsw_build",
     "hnsw_search",
     "kl_divergence",
+    "kmeans",
     "knn",
     "load_index",
     "max",

@@ -1,11 +1,14 @@
 """The rows that a search may return."""
 
 import itertools
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from ..metrics.spec import MetricSpec
+from ..neighbors.forest import Forest
 from ..runtime.buffers import Buffer
 from ..runtime.host import Array
 from ..runtime.storage import upload_table
@@ -42,6 +45,7 @@ class Eligible:
             bits = allow._passed(table) if allow else table.live_bits
             self.bits = bits & ~exclude._passed(table) if exclude else bits
             self.total = table.total if self._is_live else int(bitsets.counts(self.bits).sum())
+        self._forests: dict[Hashable, Forest] = {}
         self.everything = self.total == table.count
 
     @cached_property
@@ -66,6 +70,14 @@ class Eligible:
         if self.everything:
             return self.stored
         return self._live_rows if self._is_live else PickedRows(self.stored, self.bits)
+
+    def forest(self, metric: MetricSpec) -> Forest | None:
+        """Give the k-d trees of `rows` that searches share. Only the live rows keep any."""
+        if not self._is_live:
+            return None
+        device = self.stored.storage.device
+        key = metric.formula, device.tuning
+        return self._forests.get(key) or self._forests.setdefault(key, Forest(device, metric, self.rows()))
 
     def numbers_and_ids(self) -> tuple[Array, Array]:
         """In the order of insertion."""

@@ -51,7 +51,10 @@ class Finder:
         if is_quiet and (found := self._scans.nearest(queries, k, eligible, resident=resident)):
             return found
         batch = Batch(self.stored.storage.device)
-        return nearest(batch, self.metric, queries, eligible.rows(), k, resident=resident, progress=progress)
+        rows, forest = eligible.rows(), eligible.forest(self.metric)
+        return nearest(
+            batch, self.metric, queries, rows, k, resident=resident, progress=progress, forest=forest
+        )
 
     @contextmanager
     def naming_bad_queries(self, all_queries: Callable[[], Rows]) -> Iterator[None]:

@@ -103,7 +103,8 @@ class FlatIndex(Index[Contents]):
             return self.search(q, k)
         searcher = self._working_searcher()
         batch, queries = Batch(searcher.device), WideRows("q", q, searcher.contents.shift)
-        return nearest(batch, metric, queries, searcher.eligible().rows(), k, resident=False, progress=None)
+        rows, forest = searcher.eligible().rows(), searcher.eligible().forest(metric)
+        return nearest(batch, metric, queries, rows, k, resident=False, progress=None, forest=forest)
 
     def _state(self) -> State:
         contents = self._contents

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from ..inputs.rows import RowSource
 from ..inputs.scalars import threshold
 from ..neighbors.exact import NotFiniteError
+from ..neighbors.forest import Forest
 from ..neighbors.radius import within
 from ..neighbors.radius_hits import Hits, Piece, joined
 from ..runtime.launcher import Batch
@@ -25,9 +26,11 @@ def search_within(
     groups, pieces = searcher.filters.groups(queries.count, allow, exclude), []
 
     def hits_of(group: QueryGroup, *, resident: bool, progress: bool | None) -> Hits:
-        rows, some = _rows(searcher, group), queries.only(group.queries)
+        (rows, forest), some = _rows(searcher, group), queries.only(group.queries)
         try:
-            return within(batch, metric, some, rows, radius, resident=resident, progress=progress)
+            return within(
+                batch, metric, some, rows, radius, resident=resident, progress=progress, forest=forest
+            )
         except NotFiniteError:
             raise ValueError(DAMAGED) from None
         except ValueError:
@@ -49,9 +52,11 @@ def search_within(
     return joined(batch, queries.count, pieces, resident=resident)
 
 
-def _rows(searcher: Searcher, group: QueryGroup) -> RowSource:
-    """Give the rows as `get` does: from the finer copy, or else decoded."""
+def _rows(searcher: Searcher, group: QueryGroup) -> tuple[RowSource, Forest | None]:
+    """Give the rows as `get` does: from the finer copy, or else decoded. Others may keep trees."""
     stored, eligible = searcher.contents.rows, searcher.eligible(group.allow, group.exclude)
     if stored.finer:
-        return FinerRows(stored, *eligible.numbers_and_ids())
-    return DecodedRows(eligible.rows(), stored.rotation) if stored.rotation else eligible.rows()
+        return FinerRows(stored, *eligible.numbers_and_ids()), None
+    if stored.rotation:
+        return DecodedRows(eligible.rows(), stored.rotation), None
+    return eligible.rows(), eligible.forest(searcher.finder.metric)

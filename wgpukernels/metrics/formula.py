@@ -123,3 +123,13 @@ class Formula(NamedTuple):
 def relative_error(dim: int) -> float:
     """Give the error bound of the Minkowski family, which is also cosine's absolute one."""
     return max(1e-5, dim * 2.0**-25)
+
+
+def slack(dim: int) -> float:
+    """Bound the error of a.b as a share of |a||b|, and of |a|² + |b|² - 2a.b as a share of |a|² + |b|².
+
+    A sum of d products is off by at most d * 2^-24 of the sum of their magnitudes. The norms and the
+    rescoring sum in eight or more parts, which adds under half as much. The rest covers single roundings,
+    with those of wide rows to float32.
+    """
+    return (1.5 * dim + 96) * 2.0**-24

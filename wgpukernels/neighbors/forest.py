@@ -11,7 +11,7 @@ from ..inputs.chunk import Chunk
 from ..inputs.rows import RowSource
 from ..metrics.formula import relative_error
 from ..metrics.spec import MetricSpec
-from ..runtime.buffers import Buffer, Span
+from ..runtime.buffers import Span
 from ..runtime.device import Device
 from ..runtime.host import Array
 from ..runtime.keeping import keepable_words
@@ -110,7 +110,7 @@ class Forest:
         self, batch: Batch, name: str, queries: Chunk, goal: Goal, tallies: Span, found: Buffers
     ) -> None:
         metric, threads, layout = self.job.metric, batch.tuning.tree_threads, self._layout
-        prepared, order = self.job.stream().prepare_queries(batch, queries), dict[str, Buffer]()
+        prepared, order = self.job.stream().prepare_queries(batch, queries), None
         assert prepared.stats
         buffers = {"queries": prepared.buffer, "query_stats": prepared.stats, "tallies": tallies.buffer}
         buffers |= {**found, **({"weights": prepared.weights} if prepared.weights else {})}
@@ -127,13 +127,18 @@ class Forest:
         inputs = {"formula": metric.search_formula, "box_bound": metric.box_bound, "layout": layout}
         for part, tree in self._each_tree(batch.device):
             if not order and queries.rows >= batch.tuning.tree_ordered_queries:
-                order = {"order": self._ordered(batch, prepared, tree).buffer}
+                order = self._ordered(batch, prepared, tree).buffer
             batch.launch(
-                kernel("neighbors/tree/walk", **inputs, goal=name, ordered=bool(order), threads=threads),
-                {**buffers, **order, **tree.buffers},
+                kernel("neighbors/tree/walk", **inputs, goal=name, threads=threads),
+                {**buffers, **tree.buffers, "order": order or prepared.stats},
                 groups=ceil_div(queries.rows, threads),
                 group_terms=threads * goal.steps * layout.words * VALUE_TERMS // 4,
-                params={**params, **tree.shape.params, "first_index": part.start},
+                params={
+                    **params,
+                    **tree.shape.params,
+                    "first_index": part.start,
+                    "ordered": int(bool(order)),
+                },
             )
             batch.submit()
 

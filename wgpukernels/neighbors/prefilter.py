@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..inputs.chunk import Chunk
 from ..metrics import formulas
-from ..metrics.formula import ONE_FLOAT, TWO_FLOATS, Form, Formula
+from ..metrics.formula import ONE_FLOAT, TWO_FLOATS, Form, Formula, slack
 from ..metrics.spec import Family, MetricSpec
 from ..metrics.wide import rounding_error
 from ..runtime.buffers import Buffer
@@ -137,16 +137,6 @@ class Prefilter(NamedTuple):
             "dim": queries.dim,
             "slack": slack(queries.dim),
         }
-
-
-def slack(dim: int) -> float:
-    """Bound the error of a.b as a share of |a||b|, and of |a|² + |b|² - 2a.b as a share of |a|² + |b|².
-
-    A sum of d products is off by at most d * 2^-24 of the sum of their magnitudes. The norms and the
-    rescoring sum in eight or more parts, which adds under half as much. The rest covers single roundings,
-    with those of wide rows to float32.
-    """
-    return (1.5 * dim + 96) * 2.0**-24
 
 
 _NORMED_PRODUCT = formulas.inner_product()._replace(form=Form("normed.wgsl"))

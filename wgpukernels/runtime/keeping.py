@@ -9,7 +9,7 @@ _WORKING_CHUNKS = 4
 
 
 def keepable_words(device: Device, wanted: int) -> int:
-    """Give up to `wanted`. Half of a budget stays free; with none, allocations find what the driver allows."""
+    """Give up to `wanted`. Half of a budget stays free; with none, allocating shows what there is."""
     limits = device.limits
     if limits.memory_bytes:
         return max(min(wanted, (limits.memory_bytes // 2 - device.buffers.used_bytes) // WORD), 0)

@@ -107,6 +107,8 @@ class Tuning:
     int8_dim: int = 24
     int8_rows_per_group: int = 1500  # rescoring a group takes about half as long as prefiltering this many
     int8_copy_values: int = 1 << 26  # a flat index with this many keeps its rows in int8 too, for few queries
+    int8_centres: int = 64  # k-means with fewer gains nothing by int8
+    int8_centres_per_score: int = 40  # scoring a centre takes the time that int8 saves on this many
     uncounted_dim: int = 16  # in shorter rows, counting a radius's hits costs less than room for many
     # With fewer queries or terms, trying a pass over wide rows on a sample costs more than it can save.
     trial_queries: int = 256

@@ -15,9 +15,7 @@
 {{ points.declare_tree(layout, "read") }}
 {{ points.declare_queries(layout) }}
 var<storage, read> query_stats: array<u32>;
-{% if ordered %}
-var<storage, read> order: array<vec2u>;
-{% endif %}
+var<storage, read> order: array<vec2u>;  // from locate.wgsl, if `params.ordered`
 {% if goal != "count" %}
 var<storage, read_write> entries: array<vec2u>;
 {% include "neighbors/tree/lib/heap.wgsl" %}
@@ -146,7 +144,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     if place >= params.queries {
         return;
     }
-    let number = {{ "order[place].y" if ordered else "place" }};
+    let number = select(place, order[place * params.ordered].y, params.ordered == 1u);
     tally = tallies[number].x;
     if tally == GIVEN_UP {
         return;

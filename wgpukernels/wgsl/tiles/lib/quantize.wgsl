@@ -1,4 +1,5 @@
-// Rounding a row to int8, four values to a word, for neighbors/int8_prefilter.wgsl.
+// Rounding a row to int8, four values to a word, for a prefilter. The form defines `unquantized(first)`, the bits
+// of one step.
 {% include "lib/quantized.wgsl" %}
 
 // Lengths in units of one int8 step.
@@ -15,7 +16,7 @@ fn quantize(peak: u32) -> Rounding {
     var code_squares = vec4f();
     var error_squares = vec4f();
     for (var word = lane; writes_at(word); word += LANES) {
-        let steps = rescale(load(4u * (word - lane) + lane), peak) * (127.0 / top);
+        let steps = rescale(unquantized(4u * (word - lane) + lane), peak) * (127.0 / top);
         let codes = clamp(round(steps), vec4f(-127.0), vec4f(127.0));
         squares = fma(steps, steps, squares);
         code_squares = fma(codes, codes, code_squares);

@@ -1,6 +1,10 @@
 // The row as int8, with the step that gives it norm 1.
 {% include "tiles/lib/quantize.wgsl" %}
 
+fn unquantized(first: u32) -> vec4u {
+    return load(first);
+}
+
 fn pack_row() -> Quantized {
     let peak = max(row_peak(), 1u);
     let rounding = quantize(peak);

@@ -1,24 +1,19 @@
-"""scikit-learn's neighbour estimators, searching on the GPU. Needs the `sklearn` extra."""
+"""The estimators of neighbours."""
 
 from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn import neighbors
-from sklearn.utils.validation import check_is_fitted, check_scalar, validate_data
+from sklearn.utils.validation import check_is_fitted, check_scalar
 
-from .. import FlatIndex, HNSWIndex, knn, radius_search
-from ..inputs.arrays import real_array
-from ..inputs.foreign import host_array
-from ..inputs.wide import may_round
-from ..metrics.resolution import metric_name
-from ..metrics.table import METRICS
-
-__all__ = ["KNeighborsTransformer", "NearestNeighbors", "RadiusNeighborsTransformer"]
-
-_Array = NDArray[Any]
+from ... import FlatIndex, HNSWIndex, knn, radius_search
+from ...inputs.wide import may_round
+from ...metrics.resolution import metric_name
+from ...metrics.table import METRICS
+from ._input import Array, validated
 
 _ALGORITHMS = ("auto", "brute", "ball_tree", "kd_tree", "hnsw")
 _OWN_ALIASES = {"p": "minkowski", "infinity": "chebyshev", "sokalmichener": "rogerstanimoto"}
@@ -68,30 +63,26 @@ class _Fitted:
             raise ValueError(f"metric={metric!r} needs metric_params={{{needed!r}: ...}}")
         return metric, {name: value for name, value in options.items() if value is not None}
 
-    def _indexed(self, rows: _Array, metric: str, options: dict[str, Any]) -> FlatIndex | HNSWIndex | None:
+    def _indexed(self, rows: Array, metric: str, options: dict[str, Any]) -> FlatIndex | HNSWIndex | None:
         return None
 
-    def _rows(self, X: ArrayLike, *, reset: bool) -> _Array:
-        # scikit-learn must see a DataFrame for its column names, and words its own errors for the rest.
-        if not hasattr(X, "columns") and not hasattr(X, "toarray"):
-            X = host_array("X", X)
-            X = real_array("X", X) if X.dtype.isbuiltin == 2 else X  # such as bfloat16
-        rows: _Array = validate_data(self, X, reset=reset)
+    def _rows(self, X: ArrayLike, *, reset: bool) -> Array:
+        rows = validated(self, X, reset=reset)
         # scikit-learn's dice is boolean; SciPy's is not.
         return rows != 0 if str(self.metric).lower() == "dice" else rows
 
-    def _queries(self, X: ArrayLike | None) -> tuple[_Array, bool]:
+    def _queries(self, X: ArrayLike | None) -> tuple[Array, bool]:
         """Also tell whether they are the fitted rows."""
         check_is_fitted(self)
         rows = self._fit_X
         queries = rows if X is None else self._rows(X, reset=False)
         return queries, queries is rows or np.array_equal(queries, rows)
 
-    def _distances(self, found: object, queries: _Array) -> _Array:
+    def _distances(self, found: object, queries: Array) -> Array:
         narrow = queries.dtype == self._fit_X.dtype == np.float32
         return np.asarray(found, np.float32 if narrow else np.float64)
 
-    def _zero_rounding(self, distances: _Array, ids: _Array, owners: _Array) -> None:
+    def _zero_rounding(self, distances: Array, ids: Array, owners: Array) -> None:
         """A walk gives a row's distance to itself as rounding error, so set it and any no larger to zero."""
         own, rounding = (ids == owners) & (distances < 0.5), np.zeros(self.n_samples_fit_)
         rounding[ids[own]] = distances[own]
@@ -107,7 +98,7 @@ class _Nearest(_Fitted):
     n_neighbors: int
     hnsw_params: dict[str, Any] | None
 
-    def _indexed(self, rows: _Array, metric: str, options: dict[str, Any]) -> FlatIndex | HNSWIndex | None:
+    def _indexed(self, rows: Array, metric: str, options: dict[str, Any]) -> FlatIndex | HNSWIndex | None:
         approximate = self.algorithm == "hnsw"
         if options or metric not in _INDEXED_METRICS:
             if approximate:
@@ -122,7 +113,7 @@ class _Nearest(_Fitted):
 
     def kneighbors(
         self, X: ArrayLike | None = None, n_neighbors: int | None = None, return_distance: bool = True
-    ) -> tuple[_Array, _Array] | _Array:
+    ) -> tuple[Array, Array] | Array:
         """Find each row's nearest fitted rows. Without `X`, find each fitted row's nearest others."""
         queries, fitted = self._queries(X)
         k = check_scalar(
@@ -166,7 +157,7 @@ class _Within(_Fitted):
         radius: float | None = None,
         return_distance: bool = True,
         sort_results: bool = False,
-    ) -> tuple[_Array, _Array] | _Array:
+    ) -> tuple[Array, Array] | Array:
         """Find the fitted rows within `radius` of each row. This is always exact, and always sorted."""
         queries, fitted = self._queries(X)
         radius = check_scalar(self.radius if radius is None else radius, "radius", Real, min_val=0)
@@ -187,7 +178,7 @@ class _Within(_Fitted):
         )
 
 
-def _ragged(values: _Array, offsets: _Array) -> _Array:
+def _ragged(values: Array, offsets: Array) -> Array:
     return np.fromiter((values[start:stop] for start, stop in pairwise(offsets)), object, len(offsets) - 1)
 
 

@@ -1,0 +1,155 @@
+"""Lloyd's iterations, with scikit-learn's rules for stopping and for empty clusters."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..inputs.chunk import Chunk
+from ..runtime.buffers import Span
+from ..runtime.host import Array
+from ..runtime.launcher import VALUE_TERMS, Batch, Recording
+from ..runtime.shaders import kernel
+from ..runtime.storage import upload_table
+from ..runtime.transfer import download
+from ..selection.keys import NONE, key_of
+from ..selection.lists import Wanted, merge, select
+from .assignment import Assigned, Assigner, Shortlisting
+from .dataset import WORKING_WORDS, Dataset, span_of
+from .means import Means, Report
+
+_ALWAYS_SCORED = 2  # centres for each row, whatever the shortlist
+
+
+class Run(NamedTuple):
+    centres: Chunk
+    n_iter: int
+    distinct: int | None = None  # the rows' distinct places, if they proved too few to fill the clusters
+
+
+class Lloyd:
+    """`plans` are as `plan_shortlists` gives them."""
+
+    def __init__(self, data: Dataset, k: int, plans: list[Shortlisting]) -> None:
+        self._data, self._batch, self._k = data, data.batch, k
+        self._assigner, self._later_plans = Assigner(data, plans[0]), plans[1:]
+        self._means = Means(data, k)
+
+    def run(self, start: Chunk, max_iter: int, least_shift: float, advance: Callable[[int], object]) -> Run:
+        """`start` is moved in place. It stops once the squares of a step's moves sum to `least_shift`."""
+        batch, recording, hashes, distinct, n_iter = self._batch, None, None, None, 0
+        while n_iter < max_iter:
+            n_iter += 1
+            if recording := recording or self._recorded(start):
+                recording.append_to(batch)
+            else:
+                self._pass(batch, start)
+            report = self._means.report(batch)
+            if not report.weights.any():
+                raise ValueError(
+                    "every row of x that has weight is zero, so none has a direction to cluster by"
+                )
+            is_settled = report.shifts.sum() <= least_shift
+            if len(empty := np.flatnonzero(report.weights == 0)):
+                if self._refill(start, empty):
+                    is_settled = False
+                else:
+                    distinct = self._k - len(empty)
+            batch.copy(span_of(self._means.moved), span_of(start))
+            advance(1)
+            if is_settled or (hashes is not None and np.array_equal(hashes, report.hashes)):
+                break
+            hashes = report.hashes
+            if self._later_plans and self._scores_too_many(report):
+                recording = None
+                del self._assigner  # its packed rows make room for the next one's
+                self._assigner = Assigner(self._data, self._later_plans.pop(0))
+        return Run(start, n_iter, distinct)
+
+    def measure(self, centres: Chunk, labels: Array | None = None, squares: Array | None = None) -> float:
+        """Give the weighted sum of square distances. Also fill any arrays that are given, which have an
+        item for each row. Squares are in the dataset's scale.
+        """
+
+        def store(assigned: Assigned) -> None:
+            rows = assigned.block.rows
+            if labels is not None:
+                entries = download(self._batch, Span(assigned.entries, 0, 2 * len(rows)))
+                labels[rows.start : rows.stop] = entries[::2]
+            if squares is not None:
+                words = download(self._batch, Span(assigned.squares, 0, len(rows)))
+                squares[rows.start : rows.stop] = words.view(np.float32)
+
+        self._pass(self._batch, centres, store)
+        return float(self._means.report(self._batch).squares.sum())
+
+    def _pass(
+        self,
+        batch: Batch,
+        centres: Chunk,
+        visit: Callable[[Assigned], None] = lambda _: None,
+        references: Chunk | None = None,
+    ) -> None:
+        """Rows are summed as differences from the centres, or from `references` if `visit` moves some."""
+        self._means.begin(batch)
+        for assigned in self._assigner.assign(batch, centres):
+            visit(assigned)
+            self._means.add(batch, assigned, references or centres)
+        self._means.finish(batch, references or centres, spherical=self._data.cosine)
+
+    def _recorded(self, centres: Chunk) -> Recording | None:
+        """A recording holds the working memory of all its blocks at once."""
+        device = self._batch.device
+        if not self._assigner.is_kept or self._data.rows.count * WORKING_WORDS > device.limits.chunk_words:
+            return None
+        self._pass(recording := Recording(device, self._batch.tuning), centres)
+        return recording
+
+    def _scores_too_many(self, report: Report) -> bool:
+        spare = report.scored.sum() / self._data.rows.count - _ALWAYS_SCORED
+        return bool(spare * self._batch.tuning.int8_centres_per_score > self._k)
+
+    def _refill(self, centres: Chunk, empty: Array) -> bool:
+        """Redo a step with the farthest rows in the empty clusters, unless every row is on a centre."""
+        batch, data, farthest = self._batch, self._data, None
+        for block, _, squares, _ in self._assigner.assign(batch, centres):
+            scores, wanted = Span(squares, 0, len(block.rows)), Wanted(len(empty), flip=NONE)
+            farthest = merge(batch, farthest, select(batch, scores, 1, wanted, block.rows.start), len(empty))
+        assert farthest
+        keys, rows = download(batch, farthest.span).reshape(-1, 2).T
+        if not len(rows := rows[keys ^ NONE > key_of(0.0)]):
+            return False
+        moves = upload_table(batch.device, np.column_stack([empty[: len(rows)], rows]).astype(np.uint32))
+        references = data.empty_centres(self._k)
+        batch.copy(span_of(centres), span_of(references))
+
+        def relocate(assigned: Assigned) -> None:
+            block = assigned.block
+            batch.launch(
+                kernel(
+                    "clustering/relocate", reading=block.reading, threads=batch.tuning.elementwise_threads
+                ),
+                {
+                    **block.chunk.buffers,
+                    "moves": moves,
+                    "centres": references.buffer,
+                    "entries": assigned.entries,
+                },
+                groups=len(rows),
+                group_terms=data.stride * VALUE_TERMS,
+                params={**block.chunk.params, **data.params, "first_row": block.rows.start},
+            )
+
+        self._pass(batch, centres, relocate, references)
+        return True
+
+
+def mean_variance(data: Dataset) -> float:
+    """Give the mean of the columns' unweighted variances, in the dataset's scale."""
+    batch, origin, means = data.batch, data.centres_of(data.origin[None]), Means(data, 1)
+    means.begin(batch)
+    for assigned in Assigner(data, Shortlisting(None, [range(1)])).assign(batch, origin, weighted=False):
+        means.add(batch, assigned, origin)
+    means.finish(batch, origin, spherical=False)
+    report = means.report(batch)
+    return max(float(report.squares[0] / max(report.weights[0], 1) - report.shifts[0]), 0) / data.dim

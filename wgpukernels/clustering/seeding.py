@@ -1,0 +1,148 @@
+"""Starting centres. k-means++ is scikit-learn's greedy kind: each seed is the best of a few candidates."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ..inputs.chunk import Chunk
+from ..metrics.table import METRICS
+from ..metrics.wide import widened
+from ..runtime.host import Array
+from ..runtime.keeping import keepable_words
+from ..runtime.launcher import VALUE_TERMS, Batch, Recording
+from ..runtime.limits import ceil_div
+from ..runtime.shaders import kernel
+from ..tiles import layout
+from ..tiles.streaming import Stream
+from .dataset import Dataset, unit_rows
+
+# Shared with wgsl/clustering/lib/seeding.wgsl.
+_MOST_TRIALS = 16
+_SEGMENT_ROWS = 512
+# More would take wgsl/clustering/choose_seed.wgsl past `LOOP_BUDGET`.
+_MOST_SEGMENTS = 1 << 19
+_SEEDS_PER_SUBMISSION = 8
+_LEAST_SAMPLED_PER_SEED = 16
+
+Advance = Callable[[int], object]
+# Gives each row's square distance from the nearest of these centres.
+Squares = Callable[[Chunk], Array]
+
+
+def random_rows(data: Dataset, k: int, rng: np.random.Generator) -> Chunk:
+    """Draw different rows, by their weights as far as enough have any."""
+    count = data.rows.count
+    if data.weights is None:
+        numbers = rng.choice(count, k, replace=False)
+    else:
+        with np.errstate(divide="ignore", over="ignore"):
+            numbers = np.argpartition(rng.exponential(size=count) / data.weights, k - 1)[:k]
+    values = data.rows.only(np.sort(numbers)).sample(k)
+    return data.centres_of(unit_rows(values) if data.cosine else values)
+
+
+def plus_plus(data: Dataset, k: int, rng: np.random.Generator, squares: Squares, advance: Advance) -> Chunk:
+    """Each seed takes a pass over the rows, so rows that cannot stay on the device are sampled."""
+    device, count, trials = data.batch.device, data.rows.count, _trials(k)
+    most = (min(device.limits.chunk_words // trials, _MOST_SEGMENTS) - len(data.parts)) * _SEGMENT_ROWS
+    if data.is_kept and count <= most and keepable_words(device, count * trials) == count * trials:
+        return _seeds(data, k, rng, advance)
+    data.release()
+    row_words = data.stride * (1 + data.cosine) + 2 + trials
+    size = max(min(keepable_words(device, count * row_words) // row_words, most), k * _LEAST_SAMPLED_PER_SEED)
+    weights = np.ones(count) if data.weights is None else data.weights
+    odds = weights / weights.sum()
+    # Seeds from a first sample show which rows it missed. Half of the second is drawn from those.
+    missed = weights * squares(_seeds(_sample(data, weights, odds, size, rng), k, rng, lambda _: None))
+    odds = (odds + missed / missed.sum()) / 2 if missed.any() else odds
+    centres = _seeds(_sample(data, weights, odds, size, rng), k, rng, advance)
+    data.keep()
+    return centres
+
+
+def _trials(k: int) -> int:
+    return min(2 + int(math.log(k)), _MOST_TRIALS)
+
+
+def _sample(data: Dataset, weights: Array, odds: Array, size: int, rng: np.random.Generator) -> Dataset:
+    numbers, draws = np.unique(rng.choice(len(odds), size, p=odds), return_counts=True)
+    standing_for = draws * weights[numbers] / odds[numbers]
+    return data.subset(numbers, standing_for / standing_for.max())
+
+
+def _seeds(data: Dataset, k: int, rng: np.random.Generator, advance: Advance) -> Chunk:
+    batch, seeder = data.batch, _Seeder(data, k, int(rng.integers(2**32)))
+    seeder.round(batch, is_first=True)
+    seeder.round(recording := Recording(batch.device, batch.tuning), is_first=False)
+    for number in range(k):
+        recording.append_to(batch)
+        if number % _SEEDS_PER_SUBMISSION == 0:
+            batch.submit()
+        advance(1)
+    batch.submit()
+    return seeder.centres
+
+
+class _Seeder:
+    """The host side of `wgsl/clustering/potentials.wgsl`, `choose_seed.wgsl` and `draw_candidates.wgsl`."""
+
+    def __init__(self, data: Dataset, k: int, seed: int) -> None:
+        self._data, self._trials, batch = data, _trials(k), data.batch
+        self.centres, self._candidates = data.empty_centres(k), data.empty_centres(self._trials)
+        metric = widened(METRICS["euclidean"], data.dim) if data.encoding.is_wide else METRICS["euclidean"]
+        self._stream = Stream(batch.device.limits, batch.tuning, metric.formula, metric.params, data.dim)
+        self._blocks, segments = [], 0
+        for block in data.blocks():
+            self._blocks.append((block, batch.scratch(self._trials * len(block.rows)).buffer, segments))
+            segments += ceil_div(len(block.rows), _SEGMENT_ROWS)
+        self._distances = batch.scratch(self._trials * max(map(len, data.parts))).buffer
+        self._sums = batch.scratch(self._trials * segments).buffer
+        batch.clear(state := batch.scratch(2 + _MOST_TRIALS))
+        self._state = state.buffer
+        self._params = {**data.params, "seed": seed, "trials": self._trials, "segments": segments}
+        self._segments = segments
+
+    def round(self, batch: Batch, *, is_first: bool) -> None:
+        """Make a seed of one candidate, unless there are none yet, and draw the next ones."""
+        data, trials = self._data, self._trials
+        prepared = None if is_first else self._stream.prepare_queries(batch, self._candidates)
+        for block, potentials, first_segment in self._blocks:
+            rows = len(block.rows)
+            if prepared:
+                whole = layout.Block(range(trials), range(rows))
+                placement = layout.Placement.of(layout.Dense(trials, rows), whole, range(trials * rows), 0)
+                chunk = block.chunk._replace(stats=None)
+                self._stream.write(batch, prepared, chunk, self._distances, placement, flag_not_finite=False)
+            batch.launch(
+                kernel("clustering/potentials", cosine=data.cosine),
+                {
+                    **block.weight_buffers,
+                    "distances": self._distances,
+                    "potentials": potentials,
+                    "sums": self._sums,
+                    "seeding": self._state,
+                },
+                groups=ceil_div(rows, _SEGMENT_ROWS),
+                group_terms=_SEGMENT_ROWS * trials * VALUE_TERMS,
+                params={
+                    **self._params,
+                    "rows": rows,
+                    "first_segment": first_segment,
+                    "is_first": int(is_first),
+                },
+            )
+        shared = {"candidates": self._candidates.buffer, "seeding": self._state}
+        batch.launch(
+            kernel("clustering/choose_seed"),
+            {**shared, "sums": self._sums, "centres": self.centres.buffer},
+            groups=trials,
+            params={**self._params, "stride": data.stride},
+        )
+        for block, potentials, first_segment in self._blocks:
+            batch.launch(
+                kernel("clustering/draw_candidates", reading=block.reading),
+                {**block.chunk.buffers, **shared, "potentials": potentials},
+                groups=trials,
+                params={**block.chunk.params, **self._params, "first_segment": first_segment},
+            )

@@ -1,0 +1,20 @@
+"""Reading an estimator's input."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils.validation import validate_data
+
+from ...inputs.arrays import real_array
+from ...inputs.foreign import host_array
+
+Array = NDArray[Any]
+
+
+def validated(estimator: object, X: ArrayLike, **options: Any) -> Array:
+    # scikit-learn must see a DataFrame for its column names, and words its own errors for the rest.
+    if not hasattr(X, "columns") and not hasattr(X, "toarray"):
+        X = host_array("X", X)
+        X = real_array("X", X) if X.dtype.isbuiltin == 2 else X  # such as bfloat16
+    rows: Array = validate_data(estimator, X, **options)
+    return rows
