@@ -4,12 +4,12 @@ import hashlib
 import os
 from collections import Counter
 from dataclasses import replace
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from pathlib import Path
 
 import pytest
 
-from tests.support import has_timestamps
+from tests.support import EAGER_TREES, has_timestamps
 from wgpukernels.hnsw import search
 from wgpukernels.index.finding import Finder
 from wgpukernels.runtime import device as device_module
@@ -151,6 +151,12 @@ def walk_only(monkeypatch):
     for name in ("find", "start"):
         monkeypatch.setattr(Finder, name, guarded(getattr(Finder, name)))
     monkeypatch.setattr(search, "ExactSearch", lambda *_: pytest.fail("exact search answered"))
+
+
+@pytest.fixture
+def trees(tune):
+    """Give a function that makes the current device prune any search of short rows."""
+    return partial(tune, **EAGER_TREES)
 
 
 @pytest.fixture

@@ -25,6 +25,10 @@ KERNELS = [path for path in TEMPLATES if "lib" not in path.split("/")]
 SPACES = {"euclidean": "l2", "cosine": "cosine", "dot": "ip"}
 QUICK = {"M": 8, "ef_construction": 32}
 KINDS = {"flat": wk.FlatIndex, "hnsw": partial(wk.HNSWIndex, **QUICK)}
+EAGER_TREES = {
+    **dict.fromkeys(("tree_rows", "tree_queries", "tree_pairs", "kept_tree_pairs"), 0),
+    **dict.fromkeys(("tree_rows_per_step", "tree_pairs_per_step"), 1),
+}
 COUNTING = ("hamming", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 
 

@@ -27,6 +27,7 @@ CALLS = {
     "radius_search": lambda x: wk.radius_search(x[:3], x, 1.5)[2],
     "sum": lambda x: wk.sum(x),
     "nmf": lambda x: wk.nmf(x, 2, max_iter=2).w,
+    "kmeans": lambda x: wk.kmeans(x, 2, max_iter=1).labels,
 }
 INDEX_CALLS = {
     "add a few": lambda index: index.add(MORE[:3], [1, 500, 501], replace=True),

@@ -5,8 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import neighbors
-from sklearn.cluster import DBSCAN
+from sklearn.cluster import DBSCAN, KMeans
 from sklearn.datasets import load_digits, make_blobs
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.manifold import TSNE, Isomap, trustworthiness
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -183,3 +184,33 @@ def test_aliases_and_forms_of_input_are_those_of_knn():
             )
     with pytest.raises(ValueError, match=r"X\[0, 0\] is masked"):
         ours.NearestNeighbors().fit(np.ma.masked_equal(X, X[0, 0]))
+
+
+# scikit-learn's own KMeans fails this too: its seeds depend on the order of the rows.
+@parametrize_with_checks(
+    [ours.KMeans(n_clusters=2)],
+    expected_failed_checks=lambda _: {"check_sample_weight_equivalence_on_dense_data": "random seeds"},
+)
+def test_estimator_checks_of_kmeans(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_kmeans_equals_scikit_learns(dtype):
+    x, queries, weights = X.astype(dtype), QUERIES.astype(dtype), np.arange(len(X)) % 3
+    got, peer = (kind(9, init=x[:9]).fit(x, sample_weight=weights) for kind in (ours.KMeans, KMeans))
+    assert got.n_iter_ == peer.n_iter_ and got.inertia_ == pytest.approx(peer.inertia_)
+    np.testing.assert_array_equal(got.labels_, peer.labels_, strict=True)
+    np.testing.assert_allclose(got.cluster_centers_, peer.cluster_centers_, atol=1e-6, strict=True)
+    np.testing.assert_array_equal(got.predict(queries[:2]), peer.predict(queries[:2]), strict=True)
+    np.testing.assert_allclose(got.transform(queries), peer.transform(queries), rtol=1e-5, strict=True)
+    assert got.score(queries) == pytest.approx(peer.score(queries))
+    assert list(got.get_feature_names_out()) == list(peer.get_feature_names_out())
+
+
+def test_kmeans_takes_a_callable_start_and_warns_as_scikit_learn_does():
+    starts = iter([X[:3] + 100, X[:3]])
+    fitted = ours.KMeans(3, init=lambda *_, random_state: next(starts), n_init=2, max_iter=1).fit(X)
+    assert fitted.inertia_ == pytest.approx(KMeans(3, init=X[:3], max_iter=1).fit(X).inertia_)
+    with pytest.warns(ConvergenceWarning, match=r"distinct clusters \(2\)"):
+        ours.KMeans(3).fit(np.tile(X[:2], (5, 1)))

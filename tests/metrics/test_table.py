@@ -33,6 +33,8 @@ def test_no_two_metrics_share_a_name():
 def test_every_path_agrees(name):
     """This shows a wrong family, or a term that counts the padding, which differs between paths."""
     x, y = np.maximum(X, 0) + np.eye(1, 9), np.maximum(Y, 0) + np.eye(1, 9)
+    if name == "haversine":
+        x, y = X[:, :2] / 4, Y[:, :2] / 4
     options = {"seuclidean": {"V": np.ones(9)}, "mahalanobis": {"VI": np.eye(9)}}.get(name, {})
     matrix = np.sort(np.nan_to_num(wk.cdist(x, y, name, **options)))
     np.testing.assert_allclose(

@@ -9,10 +9,12 @@ import pytest
 
 import wgpukernels as wk
 from tests.support import (
+    EAGER_TREES,
     QUICK,
     assert_connected,
     assert_distances,
     assert_nearest,
+    assert_within,
     exact,
     far_clusters,
     gaussian,
@@ -28,6 +30,8 @@ EAGER = {
         ("expansion_terms", "expansion_rows", "expansion_dim", "few_queries", "few_queries_long"), 0
     ),
     **dict.fromkeys(("int8_terms", "int8_queries", "int8_dim", "prefilter_rows_per_group"), 0),
+    **EAGER_TREES,
+    "int8_centres": 0,
     "rounding_terms": 0,
     "trial_queries": 0,
     "trial_terms": 0,
@@ -87,6 +91,19 @@ def check_search():
         np.testing.assert_array_equal(wk.topk(scores, k)[0], scores[:, ::-1][:, :k])
 
 
+def check_short_rows():
+    x = gaussian(1501, 3)
+    assert_nearest(wk.knn(x[:70], x, 6), x[:70], x)
+    assert_within(wk.radius_search(x[:70], x, 0.4), x[:70], x, 0.4)
+
+
+def check_kmeans():
+    x, centres = gaussian(700, 37), gaussian(150, 37, 1)
+    np.testing.assert_array_equal(
+        wk.kmeans(x, 150, init=centres, max_iter=0).labels, nearest(x, centres, 1)[:, 0]
+    )
+
+
 def check_graph():
     lift = gaussian(6, 140, 2)
     x, queries = gaussian(700, 6) @ lift, gaussian(40, 6, 1) @ lift
@@ -112,7 +129,9 @@ def test_a_long_product_has_the_same_bits_in_any_tile(tune):
     np.testing.assert_array_equal(wk.nmf(v, 2, max_iter=1, init=init).h, expected)
 
 
-@pytest.mark.parametrize("check", [check_distances, check_search, check_graph, check_nmf])
+@pytest.mark.parametrize(
+    "check", [check_distances, check_search, check_short_rows, check_kmeans, check_graph, check_nmf]
+)
 @pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=pytest.mark.slow) for n in (0, 2, 3, 4, 5))])
 def test_every_valid_tuning_gives_right_answers(seed, check, monkeypatch):
     monkeypatch.setattr(current_device(), "tuning", random_tuning(seed))

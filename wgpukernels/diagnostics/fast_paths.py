@@ -5,11 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from ..clustering.assignment import plan_shortlists
+from ..clustering.dataset import Dataset
+from ..clustering.lloyd import Lloyd
 from ..inputs.arrays import AnyArray, to_device
 from ..inputs.rows import Rows
 from ..metrics.resolution import operand_rows, resolve_metric
 from ..metrics.table import METRICS
 from ..neighbors.exact import ExactSearch
+from ..neighbors.forest import Forest
 from ..neighbors.int8_prefilter import int8_prefilter
 from ..neighbors.plan import Pass
 from ..runtime.device import current_device
@@ -51,3 +55,24 @@ def int8_prefiltered_ids(queries: Array, vectors: Array, k: int, metric: str, *,
     chunk = Rows("queries", queries).stage(batch, range(len(queries)))
     lists = search.run(Pass(prefilter, prefilter.ranked_for(k)), chunk, Wanted(k))
     return download(batch, lists.span)[1::2].reshape(-1, k)
+
+
+def pruned_ids(queries: Array, vectors: Array, k: int) -> tuple[Array, Array]:
+    """Give the nearest rows by k-d trees, and the number within distance 1."""
+    device, metric = current_device(), resolve_metric("euclidean", {}, [queries, vectors])
+    left, right = operand_rows(metric, device, queries=queries, vectors=vectors)
+    batch, forest = Batch(device), Forest(device, device.tuning, metric, right)
+    chunk = left.stage(batch, range(left.count))
+    lists = forest.nearest(batch, chunk, forest.untried(left.count, k))
+    counts = forest.count(batch, chunk, forest.untried(left.count, radius=1))
+    return download(batch, lists.span)[1::2].reshape(-1, k), counts
+
+
+def int8_shortlisted_labels(x: Array, centres: Array) -> Array:
+    device, labels = current_device(), np.empty(len(x), np.int64)
+    batch = Batch(device, replace(device.tuning, int8_prefilter=True, int8_dim=0, int8_centres=0))
+    plans = plan_shortlists(device.limits, batch.tuning, *centres.shape)
+    data = Dataset(batch, Rows("x", x), None, plans[0].row_words(x.shape[1]), cosine=False)
+    data.fit_scale(centres)
+    Lloyd(data, len(centres), plans).measure(data.centres_of(centres), labels)
+    return labels

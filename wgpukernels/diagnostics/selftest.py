@@ -15,6 +15,7 @@ from .. import (
     filter_by_similarity,
     hnsw_build,
     hnsw_search,
+    kmeans,
     knn,
     nmf,
     normalize,
@@ -28,7 +29,13 @@ from .. import (
 from ..index.codecs import CODECS, Codec
 from ..reduction import functions as reductions
 from ..runtime.host import Array
-from .fast_paths import expanded_distances, int8_prefiltered_ids, rounded_first_distances
+from .fast_paths import (
+    expanded_distances,
+    int8_prefiltered_ids,
+    int8_shortlisted_labels,
+    pruned_ids,
+    rounded_first_distances,
+)
 from .info import info
 from .samples import recall, sample_vectors
 
@@ -214,6 +221,20 @@ def _check_radius_search() -> float:
     )
 
 
+def _check_trees(x: Array) -> float:
+    exact = _all_pairs(_FORMULAS["euclidean"], x[:40], x)
+    ids, counts = pruned_ids(x[:40], x, 5)
+    nearest = np.take_along_axis(exact, ids, axis=1)
+    return _error(nearest, np.sort(exact)[:, :5]) + _error(counts, (exact <= 1).sum(axis=1))
+
+
+def _check_haversine() -> float:
+    """Neighbours on a meridian are as far apart as their latitudes."""
+    latitudes = np.append(0.9 + 10.0 ** -np.arange(1, 10), [-np.pi / 2, 0.9, np.pi / 2])
+    places = np.column_stack([latitudes, np.full(len(latitudes), 2.0)])
+    return _error(cdist(places, places, "haversine"), np.abs(latitudes[:, None] - latitudes), 1e-9)
+
+
 def _check_filters() -> float:
     queries, vectors = _points(3, 30)[:, :36], _points(3000, 31)[:, :36]
     index, allow = FlatIndex(36), [range(50), range(700, 3000), None]
@@ -302,6 +323,27 @@ def _check_nmf(loss: str) -> float:
     return max(_error(fit.w, w, 1e-3), _error(fit.h, h, 1e-3))
 
 
+def _check_kmeans_step(x: Array) -> float:
+    """The last starting centre repeats the first, so its cluster is empty and takes the farthest row."""
+    start = np.vstack([x[:19], x[:1]])
+    squares = _all_pairs(_FORMULAS["sqeuclidean"], x, start)
+    labels = squares.argmin(axis=1)
+    labels[squares.min(axis=1).argmax()] = 19
+    moves = [(x[labels == label] - centre).mean(axis=0) for label, centre in enumerate(start)]
+    return _error(np.asarray(kmeans(x, 20, init=start, max_iter=1).centers) - start, np.array(moves))
+
+
+def _check_seeding(metric: str) -> float:
+    """With as many seeds as distinct rows, each row must be one."""
+    return kmeans(np.tile(_points(12, 34), (50, 1)), 12, metric=metric, max_iter=0).inertia
+
+
+def _check_int8_shortlist() -> float:
+    x, centres = _points(300, 35), _points(70, 36)
+    exact = _all_pairs(_FORMULAS["euclidean"], x, centres)
+    return _error(exact[np.arange(len(x)), int8_shortlisted_labels(x, centres)], exact.min(axis=1))
+
+
 def _check_axis_reductions() -> float:
     x = _points(200, 25) + 1
     pairs = (reductions.sum, np.sum), (reductions.max, np.max)
@@ -376,6 +418,8 @@ def _checks() -> Iterator[_Check]:
         yield _Check(f"knn {metric}", partial(_check_knn, metric))
         yield _Check(f"knn {metric}, by int8", partial(_check_int8_prefilter, metric))
     yield _Check("radius_search", _check_radius_search, 0)
+    yield _Check("k-d trees", lambda: _check_trees(sample_vectors(1500, 3, seed=0)))
+    yield _Check("cdist haversine", _check_haversine)
     for name, codec in CODECS.items():
         if codec.quantizes:
             yield _Check(f"indexes, {name}", partial(_check_estimates, codec), 1)
@@ -388,6 +432,7 @@ def _checks() -> Iterator[_Check]:
         yield _Check(f"knn and hnsw of bits, {metric}", partial(_check_bits, metric))
     yield _Check("cdist of float64", _check_wide_cdist)
     yield _Check("knn and hnsw of float64", _check_wide_search)
+    yield _Check("k-d trees of float64", lambda: _check_trees(_far_apart(500, 4)))
     yield _Check("hamming of int64", _check_wide_hamming)
     yield _Check("topk, filter and max of int64", _check_wide_order, 0)
     yield _Check("DeviceArray rows by id", _check_gather, 0)
@@ -395,6 +440,11 @@ def _checks() -> Iterator[_Check]:
     yield _Check("reductions along an axis", _check_axis_reductions)
     for loss in ("frobenius", "kl"):
         yield _Check(f"nmf {loss}", partial(_check_nmf, loss))
+    yield _Check("kmeans, one step", lambda: _check_kmeans_step(_points(700, 37)))
+    yield _Check("kmeans of float64", lambda: _check_kmeans_step(_far_apart(700, 11)))
+    yield _Check("kmeans, by int8", _check_int8_shortlist)
+    for metric in ("euclidean", "cosine"):
+        yield _Check(f"k-means++ {metric}", partial(_check_seeding, metric), 0)
 
 
 def selftest() -> int:

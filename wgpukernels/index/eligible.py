@@ -9,6 +9,7 @@ import numpy as np
 
 from ..metrics.spec import MetricSpec
 from ..neighbors.forest import Forest
+from ..neighbors.plan import suits_trees
 from ..runtime.buffers import Buffer
 from ..runtime.host import Array
 from ..runtime.storage import upload_table
@@ -73,11 +74,13 @@ class Eligible:
 
     def forest(self, metric: MetricSpec) -> Forest | None:
         """Give the k-d trees of `rows` that searches share. Only the live rows keep any."""
-        if not self._is_live:
-            return None
         device = self.stored.storage.device
+        if not (self._is_live and suits_trees(metric, device.tuning, self.total, self.stored.width)):
+            return None
         key = metric.formula, device.tuning
-        return self._forests.get(key) or self._forests.setdefault(key, Forest(device, metric, self.rows()))
+        return self._forests.get(key) or self._forests.setdefault(
+            key, Forest(device, device.tuning, metric, self.rows())
+        )
 
     def numbers_and_ids(self) -> tuple[Array, Array]:
         """In the order of insertion."""

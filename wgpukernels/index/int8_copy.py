@@ -1,7 +1,6 @@
 """A flat index's rows as the int8 prefilter reads them, kept so that a few queries read a quarter as much."""
 
 import threading
-from typing import NamedTuple
 
 from ..inputs.chunk import Chunk
 from ..metrics.spec import MetricSpec
@@ -16,6 +15,7 @@ from ..runtime.limits import WORD, round_up, split
 from ..selection.lists import Lists, Wanted
 from ..tiles.packing import RIGHT, Packed
 from .eligible import Eligible
+from .shortcuts import Shortcut
 from .stored import StoredRows
 
 # Where the bound is too loose for the data, the copy is still tried for one call in this many.
@@ -52,18 +52,6 @@ class _Panels:
                 self.rows = part.stop
 
 
-class Int8Pass(NamedTuple):
-    step: Pass
-    parts: list[tuple[range, Packed]]
-
-    def run(self, batch: Batch, metric: MetricSpec, queries: Chunk, k: int, eligible: Eligible) -> Lists:
-        """The entries name rows by their numbers among all the stored ones."""
-        mask = None if eligible.everything else eligible.bits_on_device
-        return ExactSearch(batch, metric, eligible.stored).run_packed(
-            self.step, self.parts, queries, Wanted(k), mask
-        )
-
-
 class Int8Copy:
     """It is made by the first search that gains by it. Results have the same bits without it."""
 
@@ -82,7 +70,7 @@ class Int8Copy:
         weight = queries / (queries + _REMEMBERED_QUERIES)
         self._unproven_share += weight * (unproven / queries - self._unproven_share)
 
-    def plan(self, metric: MetricSpec, k: int, eligible: Eligible) -> Int8Pass | None:
+    def plan(self, metric: MetricSpec, k: int, eligible: Eligible) -> Shortcut | None:
         """Give the pass for a search, with the copy brought up to date, unless a scan is faster."""
         stored, tuning = self._stored, self._stored.storage.device.tuning
         large = stored.count * stored.dim >= tuning.int8_copy_values and stored.dim >= tuning.int8_dim
@@ -99,8 +87,16 @@ class Int8Copy:
         if not prefilter or prefilter.ranked_for(2 * k) > tuning.most_selected:
             return None
         step = Pass(prefilter, int8_ranked(prefilter, k, stored.dim, tuning.most_selected))
-        parts = self._parts(prefilter)
-        return Int8Pass(step, parts) if parts else None
+        if not (parts := self._parts(prefilter)):
+            return None
+
+        def run(batch: Batch, queries: Chunk) -> Lists:
+            mask = None if eligible.everything else eligible.bits_on_device
+            return ExactSearch(batch, metric, eligible.stored).run_packed(
+                step, parts, queries, Wanted(k), mask
+            )
+
+        return Shortcut("int8", run, eligible.stored.ids, stored.count // 8, self.note)
 
     def _parts(self, prefilter: Prefilter) -> list[tuple[range, Packed]]:
         stored, parts = self._stored, []

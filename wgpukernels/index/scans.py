@@ -26,8 +26,9 @@ from ..selection.results import NOT_FINITE, UNPROVEN, ResultBuffer, Results
 from ..tiles.streaming import Stream
 from .candidates import score_candidates
 from .eligible import MOST_LISTED, Eligible
-from .int8_copy import Int8Copy, Int8Pass
+from .int8_copy import Int8Copy
 from .requests import Request, hand_out, in_runs, most_together, read_results, words_of
+from .shortcuts import Shortcut, through_trees
 from .stored import StoredRows
 
 _RECORDINGS = 4
@@ -48,7 +49,7 @@ class _Started(NamedTuple):
     scan: _Scan
     k: int
     eligible: Eligible
-    used_copy: bool
+    shortcut: Shortcut | None
     give_back: Callable[[], None]
 
 
@@ -77,11 +78,17 @@ class Scans:
         """Search for one call's queries, which may be on the device. Gives None if there are too many."""
         batch, count = Batch(self._stored.storage.device), queries.count
         is_few = count < batch.tuning.fewest_tiled(self._stored.width)
-        int8 = self._int8_pass(k, eligible) if is_few or batch.tuning.int8_prefilter else None
-        if not (is_few or int8):
+        shortcut = (
+            self._shortcut(count, k, eligible, is_few=is_few)
+            if is_few or batch.tuning.int8_prefilter
+            else None
+        )
+        if not (is_few or shortcut):
             return None
-        records = self._may_record(count, eligible, int8)
-        started = self._start(batch, queries, partial(queries.put, batch), count, k, eligible, int8, records)
+        records = self._may_record(count, eligible, shortcut)
+        started = self._start(
+            batch, queries, partial(queries.put, batch), count, k, eligible, shortcut, records
+        )
         results = Results(batch, (*queries.array.shape[:-1], k), resident=resident, advice=SIZE_ADVICE)
         statuses = results.receive(started.scan.found, 0, count)
         if statuses.max() >= NOT_FINITE:
@@ -89,25 +96,27 @@ class Scans:
         self._finish(batch, started, statuses, lambda: results)
         return Neighbors(results.values, results.ids)
 
-    def _int8_pass(self, k: int, eligible: Eligible) -> Int8Pass | None:
+    def _shortcut(self, count: int, k: int, eligible: Eligible, *, is_few: bool = True) -> Shortcut | None:
+        if is_few and (trees := through_trees(self._metric, count, k, eligible)):
+            return trees
         return self._copy.plan(self._metric, k, eligible) if self._copy else None
 
-    def _may_record(self, count: int, eligible: Eligible, int8: Int8Pass | None) -> bool:
+    def _may_record(self, count: int, eligible: Eligible, shortcut: Shortcut | None) -> bool:
         stored = self._stored
-        scores = count * (stored.count // 8 if int8 else eligible.total)
+        scores = count * (shortcut.scores if shortcut else eligible.total)
         small = count == 1 or scores * WORD <= _RECORDED_SHARE * stored.storage.nbytes
         return eligible.recurs and small and is_brief(stored.storage.device.limits, scores, stored.stride)
 
     def _scan(self, batch: Batch, requests: list[Request], count: int, *, may_record: bool) -> Download:
         eligible, k = requests[0].terms.eligible, max(request.terms.k for request in requests)
-        int8, words = self._int8_pass(k, eligible), words_of(requests)
+        shortcut, words = self._shortcut(count, k, eligible), words_of(requests)
         # The number of queries varies, so a recording takes a power of two of them.
         padded = min(power_of_two(count), most_together(self._stored))
-        records = may_record and self._may_record(padded, eligible, int8)
+        records = may_record and self._may_record(padded, eligible, shortcut)
         lists = padded if records else count
         words += words[: len(words) // count] * (lists - count)
         put = partial(batch.write, words=np.frombuffer(words, np.uint32))
-        started = self._start(batch, requests[0].route.like, put, lists, k, eligible, int8, records)
+        started = self._start(batch, requests[0].route.like, put, lists, k, eligible, shortcut, records)
 
         def deliver(words: Array) -> None:
             found, statuses = read_results(words, lists, k)
@@ -129,41 +138,42 @@ class Scans:
         count: int,
         k: int,
         eligible: Eligible,
-        int8: Int8Pass | None,
+        shortcut: Shortcut | None,
         records: bool,
     ) -> _Started:
         """`put` writes `count` queries, which are encoded `like` these."""
 
         def launch(batch: Batch, words: Span) -> _Scan:
-            queries, rows = like.chunk_in(batch, words, count), eligible.stored if int8 else eligible.rows()
-            if int8:
-                lists = int8.run(batch, self._metric, queries, k, eligible)
+            queries = like.chunk_in(batch, words, count)
+            if shortcut:
+                lists, ids = shortcut.run(batch, queries), shortcut.ids
             else:
+                ids = (rows := eligible.rows()).ids
                 lists = ExactSearch(batch, self._metric, rows).run(SCORE_EVERY_ROW, queries, Wanted(k))
             found = ResultBuffer.empty(batch, count * k, count)
-            found.fill(batch, lists, k, ids=rows.ids)
+            found.fill(batch, lists, k, ids=ids)
             return _Scan(batch, words, queries, found)
 
         size, device = count * like.stride, batch.device
         if not records:
             put(words := batch.scratch(size))
-            return _Started(launch(batch, words), k, eligible, bool(int8), lambda: None)
-        key = eligible, count, k, like.encoding, bool(int8), device.tuning, device.epoch
+            return _Started(launch(batch, words), k, eligible, shortcut, lambda: None)
+        key = eligible, count, k, like.encoding, shortcut and shortcut.name, device.tuning, device.epoch
         scan, give_back = self._recorded.borrow(key, lambda: launch(Recording(device), batch.scratch(size)))
         put(scan.words)
         assert isinstance(scan.batch, Recording)
         scan.batch.append_to(batch)
-        return _Started(scan, k, eligible, bool(int8), give_back)
+        return _Started(scan, k, eligible, shortcut, give_back)
 
     def _finish(
         self, batch: Batch, started: _Started, statuses: Array, results: Callable[[], Results]
     ) -> Results | None:
-        """Search again for the queries that the int8 copy left unproven. If any, all go to `results`."""
-        scan, k, eligible, used_copy, give_back = started
+        """Search again for the queries that a shortcut left unproven. If any, all go to `results`."""
+        scan, k, eligible, shortcut, give_back = started
         again = None
-        if used_copy and self._copy:
+        if shortcut:
             unproven = np.flatnonzero((statuses >= UNPROVEN) & (statuses < NOT_FINITE))
-            self._copy.note(len(statuses), len(unproven))
+            shortcut.note(len(statuses), len(unproven))
             if len(unproven):
                 rows, again = eligible.rows(), results()
                 receive = partial(receive_in_place, batch, again, scan.found, 0, k, rows.ids)

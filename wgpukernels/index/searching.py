@@ -17,6 +17,7 @@ from ..runtime.combining import MOST_QUERIES, combiner_of
 from ..runtime.flags import flag
 from ..runtime.host import Array
 from ..runtime.progress import progress_bar
+from ..selection.lists import MAX_ITEMS
 from .contents import Contents
 from .eligible import Eligible
 from .filters import Filter, FilterReader, Filters, QueryGroup, without_ids
@@ -172,4 +173,6 @@ class Searcher:
         if stored.finer:
             resident[np.zeros(1, np.int64)]  # a further round takes some of the queries
             compile_refining(self.finder.metric.exact, stored, self.reader.exact(samples[0]))
+        if forest := self.eligible().forest(self.finder.metric):
+            forest.demand += MAX_ITEMS  # so that the next search builds the trees, if it would walk them
         self.search(samples[0][0], k, k, None, None, None, False)

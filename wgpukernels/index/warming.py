@@ -9,8 +9,9 @@ from ..inputs.chunk import Chunk
 from ..inputs.rows import Rows, RowSource
 from ..metrics.spec import MetricSpec
 from ..neighbors.exact import ExactSearch
+from ..neighbors.forest import Forest
 from ..neighbors.int8_prefilter import int8_prefilter
-from ..neighbors.plan import SCORE_EVERY_ROW, Pass
+from ..neighbors.plan import SCORE_EVERY_ROW, Pass, suits_trees
 from ..neighbors.prefilter import float32_prefilters
 from ..runtime.combining import MOST_QUERIES
 from ..runtime.launcher import Batch
@@ -35,7 +36,8 @@ def compile_exact_search(
     records, ids = (Storage.of(device, np.zeros(words, np.uint32)) for words in (stored.stride, 2))
     blank = replace(stored, storage=records, count=1, ids=None if stored.finer else ids)
     chunks = [sample.stage(batch, range(sample.count)) for sample in samples]
-    for rows in (blank, PickedRows(blank, bitsets.packed(np.ones(1, bool)))):
+    sources: list[RowSource] = [blank, PickedRows(blank, bitsets.packed(np.ones(1, bool)))]
+    for rows in sources:
         _compile_passes(batch, metric, rows, chunks)
     stream = Stream(device.limits, batch.tuning, metric.search_formula, metric.params, stored.width)
     numbers, page = batch.scratch(2), blank.page_chunk(0, 1)
@@ -52,6 +54,11 @@ def compile_exact_search(
         ):
             ExactSearch(batch, metric, blank).run_packed(step, parts, queries, Wanted(1), mask)
             batch.submit()
+    if suits_trees(metric, batch.tuning, batch.tuning.tree_rows + 1, stored.width):
+        for rows in sources:
+            forest = Forest(device, batch.tuning, metric, rows)
+            for queries in _variants(batch, chunks):
+                forest.nearest(batch, queries, forest.untried(1, 1))
     _compile_selection(batch, ids)
     batch.finish()
 

@@ -75,7 +75,7 @@ class ExactSearch:
             wanted.k,
             continued=wanted.floor != (0, 0),
             expected=expected,
-            sharing_trees=self._forest.queries if self._forest else 0,
+            tree_demand=self._forest.demand if self._forest else 0,
         ):
             if chunk.rows < step.fewest_queries or (
                 step.needs_trial and not self._passes_trial(step, chunk, wanted)
@@ -96,7 +96,7 @@ class ExactSearch:
         job, sample = self._job, queries.sample(self._job.tuning.tile_height)
         if step.pruned:
             assert self._forest
-            self._goal = self._goal or self._forest.tried(self._batch, sample, Goal(wanted.k))
+            self._goal = self._goal or self._forest.tried(self._batch, sample, queries.rows, wanted.k)
             self._forest = self._forest if self._goal else None
             return bool(self._goal)
         blocks = search_blocks(job, step, sample.rows, wanted.k)

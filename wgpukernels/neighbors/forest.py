@@ -17,25 +17,28 @@ from ..runtime.host import Array
 from ..runtime.keeping import keepable_words
 from ..runtime.launcher import VALUE_TERMS, Batch, Buffers
 from ..runtime.limits import ceil_div
-from ..runtime.shaders import Params, kernel
+from ..runtime.shaders import kernel
 from ..runtime.storage import upload_table
 from ..runtime.transfer import download
+from ..runtime.tuning import Tuning
 from ..selection.keys import NONE, key_of
-from ..selection.lists import Lists, Wanted, select_entries
+from ..selection.lists import Lists
 from .kd_tree import KDTree, PointLayout, TreeShape, build_tree
-from .plan import MOST_TREE_HITS, Job, most_tree_steps
+from .plan import MOST_TREE_HITS, Job, most_tree_steps, prunes
 
 GIVEN_UP = NONE  # in place of a count
 
 _SORT_STEPS = 16  # for each hit, roughly
+_REMEMBERED_QUERIES = 32
 
 
 class Goal(NamedTuple):
-    """What a walk looks for, and about how many steps a query takes."""
+    """A walk looks for the `k` nearest rows, or with no `k` for those within `radius`."""
 
+    most_steps: int
+    usual_steps: int
     k: int = 0
     radius: float = math.inf
-    steps: int = 0
 
 
 class Forest:
@@ -44,42 +47,74 @@ class Forest:
     Any number of searches may share it, from any thread.
     """
 
-    def __init__(self, device: Device, metric: MetricSpec, rows: RowSource) -> None:
-        self.job = job = Job(metric, rows.partition(device.limits), device.limits, device.tuning)
-        self.queries = 0  # that the rows have been searched for, with or without the trees
-        self._rows, self._layout = rows, PointLayout.of(metric.search_formula, job.rows.dim)
+    def __init__(self, device: Device, tuning: Tuning, metric: MetricSpec, rows: RowSource) -> None:
+        self.job = job = Job(metric, rows.partition(device.limits), device.limits, tuning)
+        # The queries that trees could have served. They are built once scans have cost as much.
+        self.demand = 0
+        self._device, self._rows = device, rows
+        self._layout = PointLayout.of(metric.search_formula, job.rows.dim)
         self._trees: dict[range, KDTree] = {}
-        self._room: int | None = None
+        self._kept: list[range] | None = None
+        self._given_up_share = 0.0
         self._lock = threading.Lock()
 
+    @property
     def _parts(self) -> list[range]:
         return self.job.rows.parts(self._layout.most_rows(self.job.limits))
 
-    def _words(self, part: range) -> int:
-        return TreeShape.of(len(part), self.job.tuning.tree_leaf_rows).records * (self._layout.words + 1)
+    def _kept_parts(self) -> list[range]:
+        if (kept := self._kept) is None:
+            shapes = [TreeShape.of(len(part), self.job.tuning.tree_leaf_rows) for part in self._parts]
+            ends = np.cumsum([shape.records * (self._layout.words + 1) for shape in shapes])
+            kept = self._kept = self._parts[
+                : np.count_nonzero(ends <= keepable_words(self._device, int(ends[-1])))
+            ]
+        return kept
 
-    def _each_tree(self, device: Device) -> Iterator[tuple[range, KDTree]]:
-        for part in self._parts():
+    def keeps_all(self) -> bool:
+        return self._kept_parts() == self._parts
+
+    def _each_tree(self) -> Iterator[tuple[range, KDTree]]:
+        kept = self._kept_parts()
+        for part in self._parts:
             with self._lock:
-                if self._room is None:
-                    self._room = keepable_words(device, sum(map(self._words, self._parts())))
                 if not (tree := self._trees.get(part)):
-                    batch = Batch(device, self.job.tuning)  # it is submitted before another thread has it
+                    # A batch of its own is submitted before another thread has the tree.
+                    batch = Batch(self._device, self.job.tuning)
                     tree = build_tree(batch, self._rows.stage(batch, part), self._layout)
-                    if self._words(part) <= self._room:
-                        self._trees[part], self._room = tree, self._room - self._words(part)
+                    if part in kept:
+                        self._trees[part] = tree
             yield part, tree
 
-    def tried(self, batch: Batch, queries: Chunk, goal: Goal) -> Goal | None:
-        """Walk for a sample of queries. Gives the goal with their steps, unless too many were given up."""
-        tallies = _cleared_tallies(batch, queries.rows)
-        found = {"entries": Lists.empty(batch, queries.rows, goal.k).buffer} if goal.k else {}
-        worst = goal._replace(steps=most_tree_steps(self.job))
-        self._walk(batch, "nearest" if goal.k else "count", queries, worst, tallies, found)
-        counts, steps = download(batch, tallies).reshape(-1, 2).T
-        if np.mean(counts > MOST_TREE_HITS) > self.job.tuning.trial_unproven_share:
+    def note(self, queries: int, given_up: int) -> None:
+        """Trees that fail too many queries are dropped, until there is demand for another try."""
+        weight = queries / (queries + _REMEMBERED_QUERIES)
+        self._given_up_share += weight * (given_up / queries - self._given_up_share)
+        if self._given_up_share > self.job.tuning.trial_unproven_share:
+            self.demand, self._trees, self._kept, self._given_up_share = 0, {}, None, 0.0
+
+    def untried(self, queries: int, k: int = 0, radius: float = math.inf) -> Goal:
+        """Give the goal for walks of this many queries at a time."""
+        steps = most_tree_steps(self.job, queries)
+        return Goal(steps, steps, k, radius)
+
+    def tried(
+        self, batch: Batch, sample: Chunk, queries: int, k: int = 0, radius: float = math.inf
+    ) -> Goal | None:
+        """The same, with the steps that a sample of the queries took. Gives None if trees would not pay."""
+        if not (
+            self.keeps_all() or prunes(self.job, queries, queries, k)
+        ):  # each walk would build them again
             return None
-        return goal._replace(steps=int(steps.mean()))
+        goal = self.untried(queries, k, radius)
+        tallies = _cleared_tallies(batch, sample.rows)
+        found = {"entries": Lists.empty(batch, sample.rows, goal.k).buffer} if goal.k else {}
+        self._walk(batch, "nearest" if goal.k else "count", sample, goal, tallies, found)
+        counts, steps = download(batch, tallies).reshape(-1, 2).T
+        self.note(sample.rows, given_up := int(np.count_nonzero(counts > MOST_TREE_HITS)))
+        if given_up > self.job.tuning.trial_unproven_share * sample.rows:
+            return None
+        return goal._replace(usual_steps=int(steps.mean()))
 
     def nearest(self, batch: Batch, queries: Chunk, goal: Goal) -> Lists:
         """The list of a query that was given up has an entry whose index is LEFT_OUT."""
@@ -110,48 +145,31 @@ class Forest:
         self, batch: Batch, name: str, queries: Chunk, goal: Goal, tallies: Span, found: Buffers
     ) -> None:
         metric, threads, layout = self.job.metric, batch.tuning.tree_threads, self._layout
-        prepared, order = self.job.stream().prepare_queries(batch, queries), None
-        assert prepared.stats
-        buffers = {"queries": prepared.buffer, "query_stats": prepared.stats, "tallies": tallies.buffer}
-        buffers |= {**found, **({"weights": prepared.weights} if prepared.weights else {})}
+        prepared = self.job.stream().prepare_queries(batch, queries)
+        optional = {"query_stats": prepared.stats, "weights": prepared.weights}
+        buffers = {name: buffer for name, buffer in optional.items() if buffer}
         # A box's bound and a row's distance can each be off by the error bound.
         slack = 2 * relative_error(queries.dim) * metric.error_scale
-        params: Params = {
-            **metric.params,
-            "queries": queries.rows,
-            "k": goal.k,
-            "radius_key": key_of(goal.radius),
-            "most_steps": most_tree_steps(self.job),
-            "slack_ulps": min(math.ceil(slack * 2**24), NONE),
-        }
         inputs = {"formula": metric.search_formula, "box_bound": metric.box_bound, "layout": layout}
-        for part, tree in self._each_tree(batch.device):
-            if not order and queries.rows >= batch.tuning.tree_ordered_queries:
-                order = self._ordered(batch, prepared, tree).buffer
+        for part, tree in self._each_tree():
             batch.launch(
                 kernel("neighbors/tree/walk", **inputs, goal=name, threads=threads),
-                {**buffers, **tree.buffers, "order": order or prepared.stats},
+                {**buffers, **found, **tree.buffers, "queries": prepared.buffer, "tallies": tallies.buffer},
                 groups=ceil_div(queries.rows, threads),
-                group_terms=threads * goal.steps * layout.words * VALUE_TERMS // 4,
+                group_terms=threads * goal.usual_steps * layout.words * VALUE_TERMS // 4,
                 params={
-                    **params,
+                    **metric.params,
                     **tree.shape.params,
                     "first_index": part.start,
-                    "ordered": int(bool(order)),
+                    "queries": queries.rows,
+                    "k": goal.k,
+                    "radius_key": key_of(goal.radius),
+                    "most_steps": goal.most_steps,
+                    "slack_ulps": min(math.ceil(slack * 2**24), NONE),
                 },
             )
-            batch.submit()
-
-    def _ordered(self, batch: Batch, prepared: Chunk, tree: KDTree) -> Lists:
-        order, threads = Lists.empty(batch, 1, prepared.rows), batch.tuning.tree_threads
-        batch.launch(
-            kernel("neighbors/tree/locate", layout=self._layout, threads=threads),
-            {"queries": prepared.buffer, "order": order.buffer, **tree.buffers},
-            groups=ceil_div(prepared.rows, threads),
-            group_terms=threads * tree.shape.leaves.bit_length() * self._layout.words * VALUE_TERMS,
-            params={**tree.shape.params, "queries": prepared.rows},
-        )
-        return select_entries(batch, order, Wanted(prepared.rows))
+            if part not in self._trees:
+                batch.submit()  # which frees the tree
 
 
 def _cleared_tallies(batch: Batch, queries: int) -> Span:

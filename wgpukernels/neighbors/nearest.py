@@ -80,8 +80,8 @@ def nearest(
 
     pairs = queries.count * vectors.count * len(rank_turns(limits, k))
     with search_progress(batch, progress, pairs, vectors.dim) as advance:
-        forest = forest or Forest(batch.device, metric, vectors)
-        forest.queries += queries.count
+        forest = forest or Forest(batch.device, batch.tuning, metric, vectors)
+        forest.demand += queries.count
         search = ExactSearch(batch, metric, vectors, advance, forest)
         try:
             for band in query_parts(batch, search, queries, k):

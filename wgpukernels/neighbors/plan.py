@@ -57,20 +57,30 @@ class Block(NamedTuple):
     prefilter: Prefilter | None
 
 
-def prunes(job: Job, queries: int, k: int) -> bool:
-    """Tell whether k-d trees may repay their building, over `queries` in all."""
-    tuning, rows = job.tuning, job.rows
-    suits = (
-        bool(job.metric.box_bound) and rows.dim <= tuning.tree_dim and rows.rows >= max(tuning.tree_rows, 1)
+def suits_trees(metric: MetricSpec, tuning: Tuning, rows: int, dim: int) -> bool:
+    return bool(metric.box_bound) and dim <= tuning.tree_dim and rows >= max(tuning.tree_rows, 1)
+
+
+def prunes(job: Job, queries: int, demand: int, k: int) -> bool:
+    """Tell whether to try k-d trees for `queries` at a time, which would serve `demand` queries in all."""
+    tuning, rows, dim = job.tuning, job.rows.rows, job.rows.dim
+    # The longer the rows, the likelier a trial is to fail, so the smaller a share of the work it must be.
+    caution = min(2 ** (0.75 * max(dim - 4, 0)), 64)
+    repays = demand >= max(tuning.tree_queries, 1) and demand * rows >= tuning.tree_pairs * caution
+    fits = k <= MOST_TREE_HITS and 2 * k * k.bit_length() <= most_tree_steps(job, queries)
+    return (
+        suits_trees(job.metric, tuning, rows, dim)
+        and repays
+        and fits
+        and queries * rows >= tuning.kept_tree_pairs
     )
-    repays = queries >= tuning.tree_queries and queries * rows.rows >= tuning.tree_pairs
-    return suits and repays and k <= MOST_TREE_HITS and 2 * k * k.bit_length() <= most_tree_steps(job)
 
 
-def most_tree_steps(job: Job) -> int:
-    """Past these, a query would be better served by the tile loop."""
-    affordable = max(job.rows.rows // job.tuning.tree_rows_per_step, _LEAST_TREE_STEPS)
-    return min(affordable, job.limits.divergent_turns)
+def most_tree_steps(job: Job, queries: int) -> int:
+    """Past these, a scan would serve a query sooner."""
+    tuning, rows = job.tuning, job.rows.rows
+    affordable = min(rows // tuning.tree_rows_per_step, queries * rows // tuning.tree_pairs_per_step)
+    return min(max(affordable, _LEAST_TREE_STEPS), job.limits.divergent_turns)
 
 
 def plan_search(
@@ -80,16 +90,16 @@ def plan_search(
     *,
     continued: bool = False,
     expected: int | None = None,
-    sharing_trees: int = 0,
+    tree_demand: int = 0,
 ) -> list[Pass]:
     """Give the passes to try in turn, each for the queries that those before it left unproven.
 
     A search is `continued` if it wants the ranks after some entry, which a prefilter cannot find. One within
-    a radius may have far fewer hits `expected` than `k`. Trees would serve `sharing_trees` queries in all.
+    a radius may have far fewer hits `expected` than `k`. Trees would serve `tree_demand` queries in all.
     """
     tuning, dim = job.tuning, job.rows.dim
     fewest = tuning.fewest_tiled(dim)
-    passes = [WALK_TREES] if sharing_trees and not continued and prunes(job, sharing_trees, k) else []
+    passes = [WALK_TREES] if not continued and prunes(job, queries, tree_demand, k) else []
     if continued or queries < fewest:
         return [*passes, SCORE_EVERY_ROW]
     passes += _int8_passes(job, queries, min(k, expected or k))

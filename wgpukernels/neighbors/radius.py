@@ -52,8 +52,8 @@ def within(
     if not vectors.count:
         queries.refuse_bad_values()
     try:
-        forest = forest or Forest(batch.device, metric, vectors)
-        forest.queries += queries.count
+        forest = forest or Forest(batch.device, batch.tuning, metric, vectors)
+        forest.demand += queries.count
         search = _counted
         if vectors.count and queries.count:
             if goal := _pruned_goal(batch, forest, queries, radius):
@@ -73,10 +73,10 @@ def _sample(queries: Rows) -> Rows:
 
 
 def _pruned_goal(batch: Batch, forest: Forest, queries: Rows, radius: float) -> Goal | None:
-    if not prunes(forest.job, forest.queries, 1):
+    if not prunes(forest.job, queries.count, forest.demand, 1):
         return None
     sample = _sample(queries)
-    return forest.tried(batch, sample.stage(batch, range(sample.count)), Goal(radius=radius))
+    return forest.tried(batch, sample.stage(batch, range(sample.count)), queries.count, radius=radius)
 
 
 def _pruned(

@@ -6,7 +6,8 @@ from .adapters import DeviceInfo
 from .tuning import Tuning
 
 # Crossovers that weigh arithmetic against a round trip.
-ROUND_TRIP_FIELDS = ("expansion_terms", "rounding_terms", "int8_terms", "trial_terms", "tree_pairs")
+_TREE_FIELDS = ("tree_pairs", "kept_tree_pairs", "tree_pairs_per_step")
+ROUND_TRIP_FIELDS = ("expansion_terms", "rounding_terms", "int8_terms", "trial_terms", *_TREE_FIELDS)
 _INTEGRATED_SLOWDOWN = 16
 
 # For a compiler whose time grows quickly with a kernel's size.
@@ -40,7 +41,7 @@ def default_tuning(info: DeviceInfo, *, slow_compiler: bool) -> Tuning:
     else:
         fields |= {
             name: getattr(Tuning, name) // _INTEGRATED_SLOWDOWN
-            for name in ("rounding_terms", "trial_terms", "tree_pairs", "wide_walks")
+            for name in ("rounding_terms", "trial_terms", "wide_walks", *_TREE_FIELDS)
         }
     if info.kind == "CPU":  # it is bound by arithmetic, so reading fewer bytes gains nothing
         fields["int8_copy_values"] = 1 << 62

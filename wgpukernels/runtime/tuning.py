@@ -26,6 +26,7 @@ _CHOICES: dict[str, tuple[int, ...] | range] = {
     # In longer rows the streaming loop sums in another order.
     "tree_dim": range(17),
     "tree_rows_per_step": range(1, 1 << 32),
+    "tree_pairs_per_step": range(1, 1 << 62),
     "tree_leaf_rows": (8, 16, 32, 64),
     "tree_threads": _WORKGROUP_SIZES,
     "walk_threads": (32, 64),
@@ -119,11 +120,12 @@ class Tuning:
     # k-d trees. A step is a node or a row that one query visits.
     tree_dim: int = 16  # longer rows are never pruned
     tree_rows: int = 4096
-    tree_queries: int = 4096  # building takes about as long as scanning the rows for this many
-    tree_pairs: int = 1 << 31  # and its launches as long as this many pairs
-    tree_rows_per_step: int = 32  # the tile loop takes this many rows in the time of a step
+    tree_queries: int = 8192  # building takes about as long as scanning the rows for this many
+    tree_pairs: int = 1 << 32  # and its launches as long as this many pairs
+    kept_tree_pairs: int = 1 << 23  # with fewer, a scan is as quick as a walk of trees that are built
+    tree_rows_per_step: int = 32  # among many walks, a step costs as much as scanning this many rows
+    tree_pairs_per_step: int = 1 << 19  # and in a lone one, as much as this many pairs
     tree_leaf_rows: int = 16
-    tree_ordered_queries: int = 4096  # fewer are not worth sorting by where they lie
     tree_threads: int = 64
 
     # Recorded calls, which keep their working memory.

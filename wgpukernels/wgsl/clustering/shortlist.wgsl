@@ -8,14 +8,16 @@
 {% include "lib/float.wgsl" %}
 {% include "lib/row_stats.wgsl" %}
 {% include "lib/sizes.wgsl" %}
+{% set columns = tiling.tile.thread_columns %}
 {{ panels.declare(tiling.formula.form) }}
 {{ tile_loop.declare(tiling) }}
 var<storage, read_write> shortlists: array<u32>;
 
-// The most that |x|² + |c|² - 2x.c can be off, by Cauchy and Schwarz. `worst` has the group's largest sizes.
-fn square_error(row: Sizes, worst: Sizes) -> f32 {
-    let product_error = row.error * worst.norm + (row.norm + row.error) * worst.error;
-    return 2.0 * product_error + params.slack * (row.square + worst.norm * worst.norm) + params.noise + UNDERFLOW;
+// By Cauchy and Schwarz, |x|² + |c|² - 2x.c is off by at most x + y |c|. `worst` has the largest norm of the group's
+// centres, and their largest error as a share of the norm.
+fn square_error(row: Sizes, worst: vec2f) -> vec2f {
+    let slope = 2.0 * (row.error + (row.norm + row.error) * worst.y) + params.slack * worst.x;
+    return vec2f(params.slack * row.square + params.noise + UNDERFLOW, slope);
 }
 
 @compute @workgroup_size(THREADS)
@@ -28,21 +30,23 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let tile_column = tile_of(group).y;
 {{ tile_loop.run(tiling) }}
 {{ results.own_columns(tiling.tile) }}
-    var worst = Sizes();
-{% for c in tiling.tile.thread_columns %}
-    worst.norm = max(worst.norm, column_stats{{ c }}.norm);
-    worst.error = max(worst.error, column_stats{{ c }}.error);
+    var worst = vec2f();
+{% for c in columns %}
+    worst = max(worst, vec2f(column_stats{{ c }}.norm, column_stats{{ c }}.error / max(column_stats{{ c }}.norm, UNDERFLOW)));
 {% endfor %}
 {% call results.each_row(tiling) %}
-        var least = distance0;
-{% for c in tiling.tile.thread_columns[1:] %}
-        least = min(least, distance{{ c }});
-{% endfor %}
         let error = square_error(row_stats, worst);
-        let reach = least + 2.0 * error;
-        var word = magnitude(max(least + row_stats.square - error, 0.0)) & ~255u;
-{% for c in tiling.tile.thread_columns %}
-        word |= select(0u, {{ 2 ** c }}u, distance{{ c }} <= reach);
+        var least = FAR;
+        var reach = FAR;
+{% for c in columns %}
+        let low{{ c }} = fma(-error.y, column_stats{{ c }}.norm, distance{{ c }});
+        least = min(least, low{{ c }});
+        reach = min(reach, fma(error.y, column_stats{{ c }}.norm, distance{{ c }}));
+{% endfor %}
+        reach += 2.0 * error.x;
+        var word = magnitude(max(least + row_stats.square - error.x, 0.0)) & ~255u;
+{% for c in columns %}
+        word |= select(0u, {{ 2 ** c }}u, low{{ c }} <= reach);
 {% endfor %}
         if row < params.rows {
             shortlists[(tile_column * params.rows + row) * ACROSS + across] = word;

@@ -13,9 +13,8 @@
 {{ formulas.define_needs_rescue(formula.rescue) }}
 {{ points.declare_point(layout) }}
 {{ points.declare_tree(layout, "read") }}
-{{ points.declare_queries(layout) }}
+var<storage, read> queries: array<vec4f>;  // as tiles/pack.wgsl prepares them
 var<storage, read> query_stats: array<u32>;
-var<storage, read> order: array<vec2u>;  // from locate.wgsl, if `params.ordered`
 {% if goal != "count" %}
 var<storage, read_write> entries: array<vec2u>;
 {% include "neighbors/tree/lib/heap.wgsl" %}
@@ -35,6 +34,20 @@ var<private> query_flags: u32;
 var<private> limit: vec2u;
 var<private> tally: u32;
 var<private> steps: u32;
+
+fn query_point(number: u32) -> Point {
+    var point = Point();
+{% for q in range(layout.quads) %}
+{% if layout.is_wide %}
+    let at{{ q }} = 4u * (number * {{ layout.quads }}u + {{ q }}u);
+    let parts{{ q }} = transpose(mat4x4f(queries[at{{ q }}], queries[at{{ q }} + 1u], queries[at{{ q }} + 2u], queries[at{{ q }} + 3u]));
+    point.quads[{{ q }}] = Split(parts{{ q }}[0], parts{{ q }}[1], parts{{ q }}[2]);
+{% else %}
+    point.quads[{{ q }}].high = queries[number * {{ layout.quads }}u + {{ q }}u];
+{% endif %}
+{% endfor %}
+    return point;
+}
 
 {% for attempt in formula.attempts %}
 {% set prefix = loop.cycle("first_", "second_") %}
@@ -140,11 +153,10 @@ fn walk(number: u32) -> bool {
 
 @compute @workgroup_size({{ threads }})
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let place = group_number(id) * {{ threads }}u + thread;
-    if place >= params.queries {
+    let number = group_number(id) * {{ threads }}u + thread;
+    if number >= params.queries {
         return;
     }
-    let number = select(place, order[place * params.ordered].y, params.ordered == 1u);
     tally = tallies[number].x;
     if tally == GIVEN_UP {
         return;
@@ -160,10 +172,11 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 {% else %}
     limit = vec2u(params.radius_key, NONE);
 {% endif %}
-    if ((query_flags | numbers[box_at(1u) + 1u]) & NOT_FINITE) != 0u || !walk(number) {
+    let is_finite = ((query_flags | numbers[box_at(1u) + 1u]) & NOT_FINITE) == 0u;
+    if !is_finite || !walk(number) {
         tally = GIVEN_UP;
 {% if goal == "nearest" %}
-        entries[number * params.k] = vec2u(0u, LEFT_OUT);
+        entries[number * params.k] = vec2u(SUSPECT_KEY, select(0u, LEFT_OUT, is_finite));
 {% endif %}
     }
     tallies[number] = vec2u(tally, max(tallies[number].y, steps));

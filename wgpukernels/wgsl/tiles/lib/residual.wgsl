@@ -10,5 +10,5 @@ fn residual(first: u32) -> vec4f {
 }
 
 fn sizes_of(step: f32, norm: f32, error: f32) -> Sizes {
-    return Sizes(step, select(norm * norm, FAR, row_length == 0u), norm, error);
+    return Sizes(step, select(norm * norm, FAR, row_length == 0u), max(norm, 16.0 * error), error);
 }

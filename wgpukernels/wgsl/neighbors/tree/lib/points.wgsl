@@ -104,22 +104,3 @@ fn source_point(row: u32) -> Point {
     return Point(array({% for q in range(layout.quads) %}weighted_quad(source_start(row), {{ q }}u), {% endfor %}));
 }
 {% endmacro %}
-
-{# For reading queries that tiles/pack.wgsl has prepared: `query_point(number)`. #}
-{% macro declare_queries(layout) %}
-var<storage, read> queries: array<vec4f>;
-
-fn query_point(number: u32) -> Point {
-    var point = Point();
-{% for q in range(layout.quads) %}
-{% if layout.is_wide %}
-    let at{{ q }} = 4u * (number * {{ layout.quads }}u + {{ q }}u);
-    let parts{{ q }} = transpose(mat4x4f(queries[at{{ q }}], queries[at{{ q }} + 1u], queries[at{{ q }} + 2u], queries[at{{ q }} + 3u]));
-    point.quads[{{ q }}] = Split(parts{{ q }}[0], parts{{ q }}[1], parts{{ q }}[2]);
-{% else %}
-    point.quads[{{ q }}].high = queries[number * {{ layout.quads }}u + {{ q }}u];
-{% endif %}
-{% endfor %}
-    return point;
-}
-{% endmacro %}
