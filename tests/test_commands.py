@@ -62,6 +62,7 @@ def test_selftest_reports_a_wrong_kernel(defaults, monkeypatch, capsys):
         ),
         "docs/compression.md",
         "docs/serving.md",
+        "docs/clustering.md",
     ],
 )
 def test_examples_run(page, tmp_path, monkeypatch):

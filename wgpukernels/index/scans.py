@@ -78,11 +78,7 @@ class Scans:
         """Search for one call's queries, which may be on the device. Gives None if there are too many."""
         batch, count = Batch(self._stored.storage.device), queries.count
         is_few = count < batch.tuning.fewest_tiled(self._stored.width)
-        shortcut = (
-            self._shortcut(count, k, eligible, is_few=is_few)
-            if is_few or batch.tuning.int8_prefilter
-            else None
-        )
+        shortcut = self._shortcut(count, k, eligible, takes_int8=is_few or batch.tuning.int8_prefilter)
         if not (is_few or shortcut):
             return None
         records = self._may_record(count, eligible, shortcut)
@@ -96,10 +92,12 @@ class Scans:
         self._finish(batch, started, statuses, lambda: results)
         return Neighbors(results.values, results.ids)
 
-    def _shortcut(self, count: int, k: int, eligible: Eligible, *, is_few: bool = True) -> Shortcut | None:
-        if is_few and (trees := through_trees(self._metric, count, k, eligible)):
+    def _shortcut(
+        self, count: int, k: int, eligible: Eligible, *, takes_int8: bool = True
+    ) -> Shortcut | None:
+        if trees := through_trees(self._metric, count, k, eligible):
             return trees
-        return self._copy.plan(self._metric, k, eligible) if self._copy else None
+        return self._copy.plan(self._metric, k, eligible) if self._copy and takes_int8 else None
 
     def _may_record(self, count: int, eligible: Eligible, shortcut: Shortcut | None) -> bool:
         stored = self._stored

@@ -60,7 +60,7 @@ HAVERSINE = Formula(
     "fma(b, b, sum)",
     "square_tangent(sum, sum1)",
     cost=4,
-    more_sums=("sum + squared(fma(2.0, a, b))",),
+    more_sums=("fma(fma(2.0, a, b), fma(2.0, a, b), sum)",),
     conclude="central_angle({}, row_stats | column_stats)",
 )
 

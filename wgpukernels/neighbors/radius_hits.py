@@ -8,7 +8,7 @@ import numpy as np
 
 from ..inputs.arrays import AnyArray
 from ..runtime.array import copy_on_device
-from ..runtime.host import Array, empty_on_host
+from ..runtime.host import Array, empty_on_host, in_parallel
 from ..runtime.launcher import Batch
 
 SIZE_ADVICE = "use a smaller radius, or search slices of the queries"
@@ -46,10 +46,24 @@ def joined(batch: Batch, queries: int, pieces: Sequence[Piece], *, resident: boo
         empty_on_host((int(offsets[-1]),), each, SIZE_ADVICE) for each in (np.float32, np.int64)
     )
     for piece in pieces:
-        moves = offsets[piece.queries] - (np.cumsum(piece.counts) - piece.counts)
-        places = np.repeat(moves, piece.counts) + np.arange(len(piece.ids))
-        distances[places], ids[places] = piece.distances, piece.ids
+        _copy_runs(piece, offsets, distances, ids)
     if not resident:
         return offsets, distances, ids
     place = partial(copy_on_device, batch.device)
     return place(offsets), place(distances), place(ids)
+
+
+def _copy_runs(piece: Piece, offsets: Array, distances: Array, ids: Array) -> None:
+    """Hits that stay next to each other move together."""
+    starts = np.cumsum(piece.counts) - piece.counts
+    moves = offsets[piece.queries] - starts
+    firsts = np.flatnonzero(np.diff(moves, prepend=-1))
+    bounds = np.append(starts[firsts], len(piece.ids))
+    runs = np.column_stack([bounds[:-1], bounds[1:], moves[firsts]])
+
+    def copy(some: slice) -> None:
+        for start, stop, move in runs[some].tolist():
+            distances[start + move : stop + move] = piece.distances[start:stop]
+            ids[start + move : stop + move] = piece.ids[start:stop]
+
+    in_parallel(copy, len(runs), piece.ids.nbytes)

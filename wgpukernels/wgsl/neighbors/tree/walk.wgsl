@@ -66,7 +66,8 @@ fn {{ prefix }}score(point: Point) -> Score {
     peaks = max(peaks, bitcast<vec4u>(a{{ q }} - b{{ q }}) & vec4u(~SIGN_BIT));
 {% endfor %}
     let peak = from_bits(largest_of(peaks));
-    var sums = vec4f();
+    // With a zero that it knows, a compiler fuses the first two terms the other way round.
+    var sums = vec4f(from_bits(params.zero));
 {% for feature in range(4 * layout.quads) %}
 {% if attempt.weighted %}
     w = weights[{{ feature }}].y;
