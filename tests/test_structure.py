@@ -12,8 +12,18 @@ from wgpukernels.index.codecs import CODECS
 from wgpukernels.runtime import shaders
 
 LAYERS = [
-    *("version", "runtime", "inputs", "metrics", "tiles", "selection", "distance", "reduction"),
-    *("factorization", "clustering", "neighbors", "index", "hnsw", "loading", "diagnostics", "integrations"),
+    *("version", "runtime", "inputs", "metrics", "tiles", "selection", "sparse", "distance", "reduction"),
+    *(
+        "factorization",
+        "clustering",
+        "neighbors",
+        "index",
+        "hnsw",
+        "loading",
+        "user_kernel",
+        "diagnostics",
+        "integrations",
+    ),
 ]
 MODULES = {
     path.relative_to(ROOT).with_suffix("").parts: ast.parse(path.read_text(encoding="utf-8"))

@@ -10,8 +10,9 @@ from .factorization.nmf import nmf
 from .hnsw.index import HNSWIndex, hnsw_build, hnsw_search
 from .index.filters import Filter
 from .index.flat import FlatIndex
-from .inputs.arrays import to_device
+from .inputs.arrays import empty, to_device
 from .loading import load_index
+from .metrics.custom import Metric
 from .neighbors.knn import knn, radius_search
 from .neighbors.results import Neighbors
 from .neighbors.similarity import similarity_scores
@@ -31,6 +32,7 @@ from .runtime.errors import DeviceError
 from .runtime.profiling import profile
 from .selection.filtering import filter_by_similarity
 from .selection.topk import topk
+from .user_kernel import Kernel
 from .version import __version__ as __version__
 
 __all__ = [
@@ -39,13 +41,16 @@ __all__ = [
     "Filter",
     "FlatIndex",
     "HNSWIndex",
+    "Kernel",
     "LayoutKey",
+    "Metric",
     "Neighbors",
     "cache_info",
     "cdist",
     "cosine_similarity",
     "devices",
     "dot_product",
+    "empty",
     "euclidean_distance",
     "filter_by_similarity",
     "frobenius_norm",

@@ -7,7 +7,9 @@ from numpy.typing import ArrayLike
 
 from ..inputs.arrays import AnyArray, check_out, check_width, empty_result, real_matrix
 from ..inputs.bits import packed_bits
-from ..metrics.resolution import operand_rows, resolve_metric
+from ..inputs.sparse import is_sparse
+from ..metrics.custom import Metric
+from ..metrics.resolution import operand_rows, resolve_metric, sparse_metric
 from ..runtime.array import DeviceArray, device_for, overwriting
 from ..runtime.flags import flag
 from ..runtime.launcher import Batch
@@ -16,14 +18,13 @@ from ..tiles.destination import destination_for
 from ..tiles.layout import Condensed, Dense, Layout
 from .range_check import range_checked_afterwards
 from .recorded_pairs import is_small, run_small
-
-_SIZE_ADVICE = "pass a np.memmap as out=, work on slices of the rows, or use knn if the nearest will do"
+from .sparse_distances import SIZE_ADVICE, sparse_distances
 
 
 def cdist(
     XA: ArrayLike,
     XB: ArrayLike,
-    metric: str = "euclidean",
+    metric: str | Metric = "euclidean",
     *,
     out: AnyArray | None = None,
     packed: bool | int = False,
@@ -32,11 +33,14 @@ def cdist(
 ) -> AnyArray:
     """Compute the float32 distance from each row of `XA` (n, d) to each row of `XB` (m, d), as (n, m).
 
-    `metric` is any of SciPy's, with its `p=`, `w=`, `V=` or `VI=`, or dot (minus the inner product). The
-    result is `out` if given, a `DeviceArray` if an input is one, and a NumPy array otherwise.
+    `metric` is any of SciPy's, with its `p=`, `w=`, `V=` or `VI=`, dot (minus the inner product), haversine
+    or a `Metric`. The result is `out` if given, a `DeviceArray` if an input is one, and otherwise NumPy's.
 
-    With `packed`, which is True or the number of bits, the rows are bytes from `np.packbits`.
+    Either operand may be a SciPy sparse matrix. With `packed`, which is True or the number of bits, the rows
+    are bytes from `np.packbits`.
     """
+    if is_sparse(XA) or is_sparse(XB):
+        return sparse_distances({"XA": XA, "XB": XB}, sparse_metric(metric, kwargs, packed), out, progress)
     left, right = real_matrix("XA", XA), real_matrix("XB", XB)
     if left.shape[1] != right.shape[1]:
         raise ValueError(
@@ -49,7 +53,7 @@ def cdist(
 
 def pdist(
     X: ArrayLike,
-    metric: str = "euclidean",
+    metric: str | Metric = "euclidean",
     *,
     out: AnyArray | None = None,
     packed: bool | int = False,
@@ -60,6 +64,8 @@ def pdist(
 
     The other arguments and the kind of result are as for `cdist`.
     """
+    if is_sparse(X):
+        return sparse_distances({"X": X}, sparse_metric(metric, kwargs, packed), out, progress)
     points = real_matrix("X", X)
     return _distances({"X": points}, Condensed(len(points)), metric, kwargs, out, packed, progress)
 
@@ -80,7 +86,7 @@ def _distances(
         check_out(out, layout.shape, np.dtype(np.float32), **inputs)
     else:
         resident = any(isinstance(array, DeviceArray) for array in inputs.values())
-        out = empty_result(device if resident else None, layout.shape, np.float32, _SIZE_ADVICE)
+        out = empty_result(device if resident else None, layout.shape, np.float32, SIZE_ADVICE)
     metric = resolve_metric(metric_argument, options, list(inputs.values()), bits)
     if out.size == 0:
         return out

@@ -1,10 +1,14 @@
 """Scoring queries against every row."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..inputs.arrays import AnyArray, check_width, empty_result, real_matrix, real_rows, row_widths
 from ..inputs.scalars import real_number
+from ..inputs.sparse import is_sparse
+from ..metrics import sparse_formulas
 from ..metrics.formulas import inner_product
 from ..metrics.resolution import for_operands, operand_rows
 from ..metrics.spec import MetricSpec
@@ -18,13 +22,18 @@ from ..tiles.layout import Dense
 from ..tiles.streaming import Stream
 from .masking import Masked
 from .range_check import range_checked_afterwards
+from .sparse_distances import sparse_distances
 
 _SIZE_ADVICE = "score slices of the queries, or use knn if the best will do"
 
-_COSINE = METRICS["cosine"].formula._replace(
-    finish="cosine_score(sum, row_stats | column_stats, params.metric_invalid)"
+_SCORE = "cosine_score(sum, {}, params.metric_invalid)"
+_COSINE = MetricSpec(
+    "cosine similarity",
+    METRICS["cosine"].formula._replace(finish=_SCORE.format("row_stats | column_stats")),
+    invariance="row scale",
+    sparse=sparse_formulas.COSINE._replace(finish=_SCORE.format("flags"), merge=None),
 )
-_PRODUCT = MetricSpec("inner product", inner_product())
+_PRODUCT = MetricSpec("inner product", inner_product(), sparse=sparse_formulas.inner_product())
 
 
 def cosine_similarity(
@@ -41,27 +50,28 @@ def cosine_similarity(
     `dims` gives each row's own width in a padded store; a row not as wide as the queries scores `invalid`.
     """
     invalid = real_number("invalid", invalid)
-    cosine = MetricSpec("cosine similarity", _COSINE, invariance="row scale", constants={"invalid": invalid})
-    metric = _PRODUCT if flag("normalized", normalized) else cosine
+    metric = _PRODUCT if flag("normalized", normalized) else replace(_COSINE, constants={"invalid": invalid})
     if dims is None:
-        return _scores(metric, *_operands(queries, vectors))
+        return _all_scores(metric, queries, vectors)
     left, right = real_rows("queries", queries), real_matrix("vectors", vectors)
     return _scores(metric, left, right, invalid, row_widths(dims, right))
 
 
 def dot_product(queries: ArrayLike, vectors: ArrayLike) -> AnyArray:
     """Give the inner products of one query (d,) or many (n, d) with `vectors` (m, d), as (m,) or (n, m)."""
-    return _scores(_PRODUCT, *_operands(queries, vectors))
+    return _all_scores(_PRODUCT, queries, vectors)
 
 
 def euclidean_distance(queries: ArrayLike, vectors: ArrayLike) -> AnyArray:
     """Give the distances from one query (d,) or many (n, d) to `vectors` (m, d), as (m,) or (n, m)."""
-    return _scores(METRICS["euclidean"], *_operands(queries, vectors))
+    return _all_scores(METRICS["euclidean"], queries, vectors)
 
 
-def _operands(queries: ArrayLike, vectors: ArrayLike) -> tuple[AnyArray, AnyArray]:
+def _all_scores(metric: MetricSpec, queries: ArrayLike, vectors: ArrayLike) -> AnyArray:
+    if is_sparse(queries) or is_sparse(vectors):
+        return sparse_distances({"queries": queries, "vectors": vectors}, metric, advice=_SIZE_ADVICE)
     right = real_matrix("vectors", vectors)
-    return real_rows("queries", queries, right.shape[1]), right
+    return _scores(metric, real_rows("queries", queries, right.shape[1]), right)
 
 
 def _scores(

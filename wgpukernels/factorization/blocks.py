@@ -5,17 +5,22 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import product
 
+import numpy as np
+
 from ..inputs.arrays import AnyArray
+from ..inputs.chunk import Chunk
 from ..inputs.rows import Rows
 from ..reduction.fold import BLOCK, Feed
 from ..runtime.buffers import Buffer
+from ..runtime.host import Array
 from ..runtime.launcher import Batch
 from ..runtime.limits import ceil_div, round_up, split
 from ..runtime.shaders import kernel
 from ..runtime.storage import check_size
+from ..runtime.transfer import download
 from ..tiles.destination import destination_for
 from ..tiles.layout import Block, Dense, Placement
-from .products import PADDING, Matrix
+from .products import PADDING, Matrix, Multiplier
 
 _TILE_SIDE = 32
 
@@ -64,34 +69,49 @@ class Blocks:
         for part in source.partition(limits).parts(
             source.count if source.resident else limits.staging_words // source.dim
         ):
-            chunk = source.stage(batch, part)
-            for i, rows in self._crossed(part):
-                for j, columns in enumerate(self.column_bands):
-                    row_major, transposed = self.row_major[i, j], self.transposed[j, i]
-                    across = ceil_div(len(columns), _TILE_SIDE)
-                    batch.launch(
-                        kernel("factorization/blocks_in"),
-                        {
-                            "source": chunk.buffer,
-                            "row_major": row_major.buffer,
-                            "transposed": transposed.buffer,
-                        },
-                        groups=ceil_div(len(rows), _TILE_SIDE) * across,
-                        params={
-                            "source_offset": chunk.offset
-                            + (rows.start - part.start) * chunk.stride
-                            + columns.start,
-                            "source_stride": chunk.stride,
-                            "rows": len(rows),
-                            "columns": len(columns),
-                            "across": across,
-                            "first_row": rows.start - self.row_bands[i].start,
-                            "row_major_stride": row_major.columns,
-                            "transposed_stride": transposed.columns,
-                            "power": power,
-                        },
-                    )
+            self.place(batch, source.stage(batch, part), part, power)
             batch.submit()
+
+    def place(self, batch: Batch, chunk: Chunk, part: range, power: int) -> None:
+        """The same, for some of its rows that are on the device."""
+        for i, rows in self._crossed(part):
+            for j, columns in enumerate(self.column_bands):
+                row_major, transposed = self.row_major[i, j], self.transposed[j, i]
+                across = ceil_div(len(columns), _TILE_SIDE)
+                batch.launch(
+                    kernel("factorization/blocks_in"),
+                    {
+                        "source": chunk.buffer,
+                        "row_major": row_major.buffer,
+                        "transposed": transposed.buffer,
+                    },
+                    groups=ceil_div(len(rows), _TILE_SIDE) * across,
+                    params={
+                        "source_offset": chunk.offset
+                        + (rows.start - part.start) * chunk.stride
+                        + columns.start,
+                        "source_stride": chunk.stride,
+                        "rows": len(rows),
+                        "columns": len(columns),
+                        "across": across,
+                        "first_row": rows.start - self.row_bands[i].start,
+                        "row_major_stride": row_major.columns,
+                        "transposed_stride": transposed.columns,
+                        "power": power,
+                    },
+                )
+
+    def gram(self, products: Multiplier, *, of_ones: bool = False) -> Matrix:
+        """Give a factor's transpose times itself, or `of_ones`, its column sums as each row of a matrix."""
+        room = products.working("gram", self.row_major[0, 0].columns ** 2)
+        for (band, _), block in self.row_major.items():
+            left = Matrix(products.ones, block.rows, PADDING, repeated=True) if of_ones else block
+            gram = products.multiply(left, block, room, adding=band > 0)
+        return gram
+
+    def gram_on_host(self, products: Multiplier, *, of_ones: bool = False) -> Array:
+        gram = self.gram(products, of_ones=of_ones)
+        return download(products.batch, gram.span).view(np.float32).reshape(gram.rows, -1).astype(np.float64)
 
     def _crossed(self, rows: range) -> Iterator[tuple[int, range]]:
         for i, band in enumerate(self.row_bands):

@@ -7,20 +7,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..inputs.arrays import AnyArray, empty_result, real_matrix
-from ..inputs.scalars import non_negative, one_of, positive_int, whole_number
+from ..inputs.scalars import non_negative, one_of, positive_int, unwrapped, whole_number
+from ..inputs.sparse import dense_or_sparse
 from ..runtime.array import DeviceArray, device_for
 from ..runtime.launcher import Batch
 from ..runtime.progress import progress_bar
-from .start import max_rank, start
-from .stopping import ChangeRule, LossRule
-from .updates import Updates
-
-_CHECK_EVERY = 10
+from .start import SVD_STARTS, Init, max_rank, start
+from .stopping import ChangeRule, GradientRule, LossRule, Rule
+from .updates import Penalty, Problem, Updates
 
 
 @dataclass(frozen=True, eq=False)
 class Factorization:
-    """`w @ h` is near v. `error` is their `reconstruction_error` or `kl_divergence`.
+    """`w @ h` is near v. `error` is their `reconstruction_error` or `kl_divergence`, with no penalty.
 
     Where all of v is below 2**-10, the divergence's epsilon shrinks with v.
     """
@@ -39,61 +38,94 @@ def nmf(
     max_iter: int = 200,
     tol: float = 1e-4,
     stop: str = "loss",
-    init: tuple[ArrayLike, ArrayLike] | None = None,
+    init: str | tuple[ArrayLike, ArrayLike | None] | None = None,
     seed: int = 0,
+    solver: str = "mu",
+    l1: float | tuple[float, float] = 0.0,
+    l2: float | tuple[float, float] = 0.0,
+    h: ArrayLike | None = None,
     progress: bool | None = None,
 ) -> Factorization:
-    """Factorise a non-negative `v` (n, m) as `w` (n, rank) times `h` (rank, m), by multiplicative updates.
+    """Factorise a non-negative `v` (n, m), dense or sparse, as `w` (n, rank) times `h` (rank, m).
 
-    `loss` is "frobenius" or "kl". Every 10 iterations, `stop="loss"` applies scikit-learn's stopping rule
-    and `stop="change"` tests whether `h` moved by less than `tol`; `tol=0` never stops early.
-    The start is `init=(w, h)`, or else drawn from `seed`.
+    `loss` is "frobenius" or "kl", and `solver` is "mu" (multiplicative updates) or "cd" (coordinate descent).
+    `stop="loss"` is scikit-learn's rule for that solver, and `stop="change"` tests whether `h` moved by less
+    than `tol` in 10 iterations; `tol=0` never stops early. The start is `init=(w, h)`, "nndsvd" or "nndsvda",
+    or else drawn from `seed`. The penalties `l1` and `l2` are each one number, or a pair for `w` and `h`.
+    With `h`, only `w` is fitted.
     """
-    matrix, rank = real_matrix("v", v), positive_int("rank", rank)
+    matrix, rank = dense_or_sparse("v", v), positive_int("rank", rank)
     kl = one_of("loss", loss, ("frobenius", "kl", "kullback-leibler")) != "frobenius"
     stop, tol = one_of("stop", stop, ("loss", "change")), non_negative("tol", tol)
-    max_iter, seed = positive_int("max_iter", max_iter), whole_number("seed", seed, 0)
-    shapes = (len(matrix), rank), (rank, matrix.shape[1])
-    factors = None if init is None else _given_factors(init, shapes)
-    batch = Batch(device_for(matrix, *factors or ()))
-    limits = batch.device.limits
-    if not matrix.size or matrix.shape[1] > limits.page_words:
-        raise ValueError(
-            f"v must have rows, and 1 to {limits.page_words:,} columns, got shape {matrix.shape}"
-        )
-    if rank > max_rank(limits):
-        raise ValueError(f"rank is {rank:,}, and the limit is {max_rank(limits):,}")
-    resident = any(isinstance(array, DeviceArray) for array in (matrix, *(factors or ())))
+    max_iter, seed = whole_number("max_iter", max_iter, 0), whole_number("seed", seed, 0)
+    if (descends := one_of("solver", solver, ("mu", "cd")) == "cd") and kl:
+        raise ValueError("solver='cd' minimises only the frobenius loss; use solver='mu' for kl")
+    on_w, on_h = map(Penalty, _pair("l1", l1), _pair("l2", l2))
+    shapes = (matrix.shape[0], rank), (rank, matrix.shape[1])
+    first = _read_init(init, h, shapes)
+    batch = Batch(device_for(matrix, *first))
+    _check_size(batch, matrix.shape, rank, first)
+    resident = any(isinstance(array, DeviceArray) for array in (matrix, *first))
     w_out, h_out = (
         empty_result(batch.device if resident else None, shape, np.float32, "use a lower rank")
         for shape in shapes
     )
 
-    _, w, h, power, _ = first = start(batch, matrix, rank, factors, seed)
-    updates = Updates(batch, first, kl=kl)
-    rule = None
-    if tol:
-        rule = LossRule(updates, tol) if stop == "loss" else ChangeRule(batch, h, tol * 2.0**power)
+    begun = start(batch, matrix, rank, first, seed, descends=descends)
+    updates, n_iter = Updates(batch, begun, Problem(kl, descends, first.fixes_h, (on_w, on_h))), 0
+    rule: Rule | None = None
+    if tol and stop == "change":
+        watched, power = (begun.w, begun.w_power) if first.fixes_h else (begun.h, begun.h_power)
+        rule = ChangeRule(batch, watched, tol * 2.0**power)
+    elif tol:
+        rule = (GradientRule if descends else LossRule)(updates, tol)
     with progress_bar(progress, "iterations", max_iter, brief=False) as advance:
         for n_iter in range(1, max_iter + 1):
             updates.iterate()
             advance(1)
-            if rule and n_iter % _CHECK_EVERY == 0 and rule.is_met():
+            if rule and n_iter % rule.period == 0 and rule.is_met():
                 break
 
-    scale = 4.0**power
-    error = updates.loss() / (scale if kl else scale**2)
-    w.store(batch, w_out, -power)
-    h.store(batch, h_out, -power)
+    error = updates.loss()
+    begun.w.store(batch, w_out, -begun.w_power)
+    begun.h.store(batch, h_out, -begun.h_power)
     return Factorization(w_out, h_out, error, n_iter)
 
 
-def _given_factors(init: Any, shapes: tuple[tuple[int, int], ...]) -> tuple[AnyArray, AnyArray]:
+def _pair(name: str, value: Any) -> list[float]:
+    values = list(value) if np.ndim(unwrapped(name, value)) == 1 else [value, value]
+    if len(values) != 2:
+        raise ValueError(f"{name} must be one number, or a pair for w and h, got {len(values)} numbers")
+    return [non_negative(name, each) for each in values]
+
+
+def _read_init(init: Any, fixed: ArrayLike | None, shapes: tuple[tuple[int, int], ...]) -> Init:
+    h = None if fixed is None else real_matrix("h", fixed)
+    if h is not None and h.shape != shapes[1]:
+        raise ValueError(f"h must have the shape {shapes[1]}, to match rank and v, got {h.shape}")
+    if init is None:
+        return Init(h=h, fixes_h=h is not None)
+    if isinstance(init, str):
+        if h is not None:
+            raise ValueError(f"init={init!r} makes an h of its own, so it cannot go with h=")
+        return Init(one_of("init", init, ("random", *SVD_STARTS)))
     if not isinstance(init, tuple | list) or len(init) != 2:
-        raise TypeError(f"init must be None or a pair (w, h) of arrays, got {type(init).__name__}")
-    w, h = real_matrix("init[0]", init[0]), real_matrix("init[1]", init[1])
-    if (w.shape, h.shape) != shapes:
+        raise TypeError(f"init must be None, a name or a pair (w, h) of arrays, got {type(init).__name__}")
+    w, given = real_matrix("init[0]", init[0]), real_matrix("init[1]", init[1]) if h is None else h
+    if (w.shape, given.shape) != shapes:
         raise ValueError(
-            f"init must have the shapes {shapes[0]} and {shapes[1]}, got {w.shape} and {h.shape}"
+            f"init must have the shapes {shapes[0]} and {shapes[1]}, got {w.shape} and {given.shape}"
         )
-    return w, h
+    return Init(None, w, given, h is not None)
+
+
+def _check_size(batch: Batch, shape: tuple[int, ...], rank: int, init: Init) -> None:
+    limits = batch.device.limits
+    if not min(shape) or shape[1] > limits.page_words:
+        raise ValueError(f"v must have rows, and 1 to {limits.page_words:,} columns, got shape {shape}")
+    if rank > max_rank(limits):
+        raise ValueError(f"rank is {rank:,}, and the limit is {max_rank(limits):,}")
+    if init.method in SVD_STARTS and rank > min(shape):
+        raise ValueError(
+            f"init={init.method!r} needs a rank of at most {min(shape):,}, v's shorter side, got {rank:,}"
+        )

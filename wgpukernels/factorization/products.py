@@ -1,12 +1,16 @@
 """Matrix products by the tile loop: the host side of `wgsl/factorization/product.wgsl` and `splits.wgsl`."""
 
+from functools import cached_property
 from typing import NamedTuple
+
+import numpy as np
 
 from ..metrics.formulas import PRODUCT
 from ..runtime.buffers import Buffer, Span
 from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import ceil_div
 from ..runtime.shaders import kernel
+from ..runtime.storage import upload_table
 from ..runtime.tuning import TILE_STEP
 from ..tiles.tile_loop import TileLoop
 
@@ -42,10 +46,21 @@ class Multiplier:
     """Records products in a batch."""
 
     def __init__(self, batch: Batch) -> None:
-        self._batch = batch
+        self.batch = batch
         self._tiling = TileLoop.of(batch.tuning, PRODUCT, dim=0)  # the width changes nothing here
         words = min(_BUSY_SQUARES * _SQUARE_SIDE**2, batch.device.limits.chunk_words)
         self._partials = batch.scratch(words)
+        self._working: dict[str, Span] = {}
+
+    def working(self, purpose: str, words: int) -> Buffer:
+        """Give memory that is shared by all who ask for it with one purpose."""
+        if purpose not in self._working or self._working[purpose].words < words:
+            self._working[purpose] = self.batch.scratch(words)
+        return self._working[purpose].buffer
+
+    @cached_property
+    def ones(self) -> Buffer:
+        return upload_table(self.batch.device, np.ones(PADDING, np.float32))
 
     def multiply(self, left: Matrix, right: Matrix, output: Buffer, *, adding: bool = False) -> Matrix:
         """Write or add the transpose of `left` times `right`."""
@@ -59,7 +74,7 @@ class Multiplier:
             return result
         split_steps, quads = ceil_div(steps, splits), result.span.words // 4
         self._launch("store", left, right, self._partials.buffer, split_steps)
-        self._batch.launch(
+        self.batch.launch(
             kernel("factorization/splits"),
             {"partials": self._partials.buffer, "output": output},
             groups=ceil_div(quads, _QUADS_PER_SUM),
@@ -86,7 +101,7 @@ class Multiplier:
         steps, tile = left.rows // TILE_STEP, self._tiling.tile
         tile_rows, tile_columns = ceil_div(left.columns, tile.height), ceil_div(right.columns, tile.width)
         buffers = {"left": left.buffer, "right": right.buffer, "output": output}
-        self._batch.launch(
+        self.batch.launch(
             kernel("factorization/product", tiling=self._tiling, ending=ending),
             {**buffers, "dividend": dividend} if dividend else buffers,
             groups=tile_rows * tile_columns * ceil_div(steps, split_steps),

@@ -1,6 +1,7 @@
-"""When a fit has converged. A rule is asked every ten iterations, and compares with its last look."""
+"""When a fit has converged. A rule compares with its earlier looks."""
 
 import math
+from typing import Protocol
 
 from ..reduction.fold import LARGEST_DIFFERENCE, Feed, reduce
 from ..runtime.launcher import Batch
@@ -8,8 +9,31 @@ from .blocks import Blocks
 from .updates import Updates
 
 
+class Rule(Protocol):
+    period: int  # the iterations from one look to the next
+
+    def is_met(self) -> bool: ...
+
+
+class GradientRule:
+    """scikit-learn's for coordinate descent: the projected gradient is `tol` times the first iteration's."""
+
+    period = 1
+
+    def __init__(self, updates: Updates, tol: float) -> None:
+        self._updates, self._tol = updates, tol
+        self._first: float | None = None
+
+    def is_met(self) -> bool:
+        violation = self._updates.violation()
+        self._first = self._first or violation
+        return violation <= self._tol * self._first
+
+
 class LossRule:
     """scikit-learn's: the root of the loss fell by less than `tol` times its first value."""
+
+    period = 10
 
     def __init__(self, updates: Updates, tol: float) -> None:
         self._updates = updates
@@ -25,12 +49,14 @@ class LossRule:
 
 
 class ChangeRule:
-    """No value of H moved by as much as `tol`."""
+    """No value of a factor moved by as much as `tol`."""
 
-    def __init__(self, batch: Batch, h: Blocks, tol: float) -> None:
+    period = 10
+
+    def __init__(self, batch: Batch, factor: Blocks, tol: float) -> None:
         self._batch, self._tol = batch, tol
-        self._pairs = [(block.span, batch.scratch(block.span.words)) for block in h.row_major.values()]
-        self._feed = Feed(self._pairs.copy, h.partials)
+        self._pairs = [(block.span, batch.scratch(block.span.words)) for block in factor.row_major.values()]
+        self._feed = Feed(self._pairs.copy, factor.partials)
         self._remember()
 
     def _remember(self) -> None:

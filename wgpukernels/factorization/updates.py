@@ -1,17 +1,18 @@
-"""The multiplicative updates, and the loss: the host side of `wgsl/factorization/update.wgsl`."""
+"""One iteration, recorded once: the host side of `wgsl/factorization/update.wgsl` and `descend.wgsl`."""
 
-from collections.abc import Iterator
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from ..reduction.fold import DIVERGENCE, SQUARED_DIFFERENCES, Feed, reduce
+from ..reduction.fold import BLOCK, SUM, Feed, reduce
 from ..reduction.functions import DEFAULT_EPSILON, LEAST_EPSILON
 from ..runtime.buffers import Span
-from ..runtime.launcher import Batch, Recording
-from ..runtime.limits import ceil_div
-from ..runtime.shaders import kernel
-from ..runtime.storage import upload_table
+from ..runtime.launcher import Batch, Buffers, Recording
+from ..runtime.limits import LOOP_BUDGET, ceil_div, split
+from ..runtime.shaders import Params, kernel
 from .blocks import Blocks
+from .data import Data
 from .products import PADDING, Matrix, Multiplier
 from .start import Start
 
@@ -19,62 +20,94 @@ from .start import Start
 _FLOOR = float(np.finfo(np.float32).eps)
 _LEAST_IN_H = float(np.finfo(np.float64).eps)
 _LEAST_FLOOR = 2.0**-90  # keeps sums of ratios finite
+_LARGEST_PENALTY = 2.0**96  # far past what makes a factor zero, and its products are finite
 _VALUES_PER_THREAD = 16
+_DESCENT_THREADS = 64
+
+
+class Penalty(NamedTuple):
+    l1: float
+    l2: float
+
+
+class Problem(NamedTuple):
+    kl: bool
+    descends: bool  # by coordinates, in place of multiplicative updates
+    fixes_h: bool
+    penalties: tuple[Penalty, Penalty]  # on W and on H
 
 
 class Updates:
     """Fits V by W H. The update of H is that of W on the transposed problem, so both are `_record`."""
 
-    def __init__(self, batch: Batch, first: Start, *, kl: bool) -> None:
-        v, w, h, _, self._shrink = first
-        self._batch, self._v, self._w, self._h, self._kl = batch, v, w, h, kl
-        self._floor = max(_FLOOR * self._shrink**2, _LEAST_FLOOR)
-        self._iteration = recording = Recording(batch.device)
-        self._products = Multiplier(recording)
-        rank = w.row_major[0, 0].columns
-        largest = max(w.row_major[0, 0].span.words, h.row_major[0, 0].span.words)
-        self._numerator, self._denominator = (recording.scratch(largest).buffer for _ in range(2))
-        self._gram = recording.scratch(rank * rank).buffer
-        self._ratios = recording.scratch(v.row_major[0, 0].span.words if kl else 0).buffer
-        self._ones = upload_table(batch.device, np.ones(PADDING, np.float32))
-        self._record(v, w, h.T, least=0.0)
-        self._record(v.T, h.T, w, least=_LEAST_IN_H * self._shrink if kl else 0.0)
+    def __init__(self, batch: Batch, first: Start, problem: Problem) -> None:
+        v, w, h, w_power, h_power, self._shrink = first
+        self._batch, self._first, self._problem = batch, first, problem
+        # The loss is that of the given V times 2 to this.
+        self._loss_power = (w_power + h_power) * (1 if problem.kl else 2)
+        self._iteration = Recording(batch.device)
+        self._products, self._violations = Multiplier(self._iteration), list[Span]()
+        self._band_words = max(w.row_major[0, 0].span.words, h.row_major[0, 0].span.words)
+        self._record(v, w, h.T, {**self._scaled(problem.penalties[0], w_power), "least": 0.0})
+        if not problem.fixes_h:
+            least = _LEAST_IN_H * self._shrink if problem.kl else 0.0
+            self._record(v.T, h.T, w, {**self._scaled(problem.penalties[1], h_power), "least": least})
 
-    def _record(self, x: Blocks, factor: Blocks, other: Blocks, least: float) -> None:
+    def _scaled(self, penalty: Penalty, power: int) -> Params:
+        return {
+            name: min(math.ldexp(value, self._loss_power - degree * power), _LARGEST_PENALTY)
+            for degree, (name, value) in enumerate(penalty._asdict().items(), 1)
+        }
+
+    def _record(self, x: Data, factor: Blocks, other: Blocks, params: Params) -> None:
         """Improve `factor`, where X is near it times the transpose of `other`."""
-        products, others = self._products, list(other.row_major.values())
-        threads = self._batch.tuning.elementwise_threads
-        for j, block in enumerate(others):  # the Gram matrix, or under KL the column sums
-            left = Matrix(self._ones, block.rows, PADDING, repeated=True) if self._kl else block
-            gram = products.multiply(left, block, self._gram, adding=j > 0)
-        for (i, _), row_major in factor.row_major.items():
-            transposed = factor.transposed[0, i]
-            for j, block in enumerate(others):
-                left = x.transposed[j, i]
-                if self._kl:
-                    left = products.divide(
-                        left, other.transposed[0, j], transposed, self._ratios, self._floor
-                    )
-                products.multiply(left, block, self._numerator, adding=j > 0)
-            if self._kl:
-                denominator = gram._replace(repeated=True)
+        products, kl = self._products, self._problem.kl
+        gram, numerators = other.gram(products, of_ones=kl), products.working("numerators", self._band_words)
+        for (band, _), block in factor.row_major.items():
+            if kl:
+                floor = max(_FLOOR * self._shrink**2, _LEAST_FLOOR)
+                x.multiply_ratios(products, band, factor, other, numerators, floor)
             else:
-                denominator = products.multiply(transposed, gram, self._denominator)
+                x.multiply(products, band, other, numerators)
+            transposed = factor.transposed[0, band]
+            buffers = {"numerators": numerators, "row_major": block.buffer, "transposed": transposed.buffer}
+            (self._descend if self._problem.descends else self._multiply)(transposed, gram, buffers, params)
+
+    def _multiply(self, transposed: Matrix, gram: Matrix, buffers: Buffers, params: Params) -> None:
+        threads = self._batch.tuning.elementwise_threads
+        if self._problem.kl:
+            denominator = gram._replace(repeated=True)
+        else:
+            room = self._products.working("denominators", self._band_words)
+            denominator = self._products.multiply(transposed, gram, room)
+        self._iteration.launch(
+            kernel("factorization/update", threads=threads),
+            {**buffers, "denominators": denominator.buffer},
+            groups=ceil_div(transposed.span.words, _VALUES_PER_THREAD * threads),
+            params={
+                **params,
+                "bands": transposed.columns // 4,
+                "quads": transposed.rows // 4,
+                "denominator_stride": denominator.stride_quads,
+                "floor": _FLOOR,
+            },
+        )
+
+    def _descend(self, transposed: Matrix, gram: Matrix, buffers: Buffers, params: Params) -> None:
+        rank, rows = transposed.rows, transposed.columns
+        self._violations.append(violations := self._iteration.scratch(rows))
+        for panels in split(range(rank // PADDING), LOOP_BUDGET // (rank // PADDING + 2)):
             self._iteration.launch(
-                kernel("factorization/update", threads=threads),
-                {
-                    "numerators": self._numerator,
-                    "denominators": denominator.buffer,
-                    "row_major": row_major.buffer,
-                    "transposed": transposed.buffer,
-                },
-                groups=ceil_div(row_major.span.words, _VALUES_PER_THREAD * threads),
+                kernel("factorization/descend", threads=_DESCENT_THREADS),
+                {**buffers, "gram": gram.buffer, "violations": violations.buffer},
+                groups=ceil_div(rows, _DESCENT_THREADS),
+                group_terms=_DESCENT_THREADS * len(panels) * PADDING * rank * 4,
                 params={
-                    "bands": row_major.rows // 4,
-                    "quads": row_major.columns // 4,
-                    "denominator_stride": denominator.stride_quads,
-                    "floor": _FLOOR,
-                    "least": least,
+                    **params,
+                    "rows": rows,
+                    "quads": rank // 4,
+                    "first_panel": panels.start,
+                    "end_panel": panels.stop,
                 },
             )
 
@@ -85,15 +118,11 @@ class Updates:
 
     def loss(self) -> float:
         """Give the `reconstruction_error`, or the `kl_divergence` with its epsilon scaled as a threshold."""
-        epsilon = max(DEFAULT_EPSILON * self._shrink**2, LEAST_EPSILON)
+        epsilon = max(DEFAULT_EPSILON * self._shrink**2, LEAST_EPSILON) if self._problem.kl else None
+        scaled = self._first.v.loss(self._batch, self._first.w, self._first.h.T, epsilon)
+        return math.ldexp(scaled, -self._loss_power)
 
-        def pieces() -> Iterator[list[Span]]:
-            products, wh = Multiplier(self._batch), self._batch.scratch(self._v.row_major[0, 0].span.words)
-            for (i, j), block in self._v.row_major.items():
-                yield [
-                    block.span,
-                    products.multiply(self._w.transposed[0, i], self._h.row_major[0, j], wh.buffer).span,
-                ]
-
-        reduction = DIVERGENCE if self._kl else SQUARED_DIFFERENCES
-        return reduce(self._batch, reduction, Feed(pieces, self._v.partials), epsilon)
+    def violation(self) -> float:
+        """Give the sum of the projected gradients' magnitudes in the last descent, in any unit."""
+        partials = sum(ceil_div(span.words, BLOCK) for span in self._violations)
+        return reduce(self._batch, SUM, Feed(lambda: ([span] for span in self._violations), partials))

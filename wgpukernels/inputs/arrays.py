@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..runtime.limits import split
 from .foreign import host_array, refuse_masked
 from .merged_columns import merged_column
 from .places import Place
+from .scalars import whole_number
 
 AnyArray = Array | DeviceArray
 
@@ -113,11 +115,11 @@ def check_out(out: object, shape: tuple[int, ...], dtype: np.dtype[Any], **input
     if isinstance(out, np.ndarray):
         refuse_masked(Place("out"), out)
     for name, array in inputs.items():
-        if _overlap(array, out):
+        if overlap(array, out):
             raise ValueError(f"out shares its memory with {name}; it needs an array of its own")
 
 
-def _overlap(first: AnyArray, second: AnyArray) -> bool:
+def overlap(first: AnyArray, second: AnyArray) -> bool:
     if isinstance(first, DeviceArray) and isinstance(second, DeviceArray):
         (storage, words), (other, others) = location(first), location(second)
         return storage is other and max(words.start, others.start) < min(words.stop, others.stop)
@@ -175,6 +177,13 @@ def _uploaded(name: str, array: Array) -> DeviceArray:
         array, row_words = array.reshape(-1), 1
     storage.fill(lambda rows: narrow(name, array[rows]), len(array), row_words)
     return result
+
+
+def empty(shape: int | Sequence[int]) -> DeviceArray:
+    """Make a float32 array on the current device, with whatever values its memory held."""
+    lengths = np.ravel(np.array(shape, object))
+    sizes = tuple(whole_number("shape", length, 0) for length in lengths)
+    return empty_on_device(current_device(), sizes, np.float32, "make a smaller one")
 
 
 def to_device(x: ArrayLike) -> DeviceArray:

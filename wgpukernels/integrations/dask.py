@@ -35,7 +35,7 @@ for _kind in _INDEX_KINDS.values():
     sizeof.register(_kind, lambda index: index.nbytes)
 
 
-def cdist(XA: ArrayLike, XB: ArrayLike, metric: str = "euclidean", **kwargs: Any) -> da.Array:
+def cdist(XA: ArrayLike, XB: ArrayLike, metric: str | wk.Metric = "euclidean", **kwargs: Any) -> da.Array:
     """As `wgpukernels.cdist`, but lazy: one task for each pair of row blocks."""
     left, right = _operands(XA=XA, XB=XB)
     options = _options(metric, kwargs, left, right)
@@ -46,7 +46,7 @@ def cdist(XA: ArrayLike, XB: ArrayLike, metric: str = "euclidean", **kwargs: Any
 
 
 def knn(
-    queries: ArrayLike, vectors: ArrayLike, k: int, metric: str = "euclidean", **kwargs: Any
+    queries: ArrayLike, vectors: ArrayLike, k: int, metric: str | wk.Metric = "euclidean", **kwargs: Any
 ) -> wk.Neighbors:
     """As `wgpukernels.knn`, but lazy: `Neighbors` of two Dask arrays, best computed together."""
     if (lazy := _lazy("queries", queries)).ndim == 1:
@@ -219,7 +219,7 @@ def _blocks(array: da.Array) -> Iterator[tuple[range, Any]]:
         first += count
 
 
-def _options(metric: str, given: dict[str, Any], left: da.Array, right: da.Array) -> Any:
+def _options(metric: str | wk.Metric, given: dict[str, Any], left: da.Array, right: da.Array) -> Any:
     """V and VI must come from all the rows, not from each pair of blocks."""
     if eager := given.keys() & {"out", "progress"}:
         raise TypeError(f"a lazy call takes no {min(eager)}=; use Dask's own `store` and progress bars")
@@ -260,12 +260,18 @@ def _counting_from(**blocks: range) -> Iterator[None]:
         raise
 
 
-def _cdist(left: _Array, right: _Array, metric: str, options: dict[str, Any]) -> _Array:
+def _cdist(left: _Array, right: _Array, metric: str | wk.Metric, options: dict[str, Any]) -> _Array:
     return np.asarray(wk.cdist(left, right, metric, progress=False, **options))
 
 
 def _knn(
-    queries: _Array, asked: range, vectors: _Array, held: range, k: int, metric: str, options: dict[str, Any]
+    queries: _Array,
+    asked: range,
+    vectors: _Array,
+    held: range,
+    k: int,
+    metric: str | wk.Metric,
+    options: dict[str, Any],
 ) -> wk.Neighbors:
     with _counting_from(queries=asked, vectors=held):
         distances, ids = map(np.asarray, wk.knn(queries, vectors, k, metric, progress=False, **options))

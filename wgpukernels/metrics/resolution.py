@@ -17,6 +17,7 @@ from ..runtime.host import Array
 from ..runtime.limits import round_up
 from ..runtime.storage import upload_table
 from ..runtime.tuning import TILE_STEP
+from .custom import Metric
 from .formula import BITS, PACKED_BITS, WIDE_LABEL
 from .spec import Family, MetricSpec
 from .table import METRICS
@@ -25,10 +26,14 @@ from .wide import widened
 
 
 def _named(metric: object) -> MetricSpec | None:
-    """Find a row of the table by its name or an alias, in any letter case."""
+    """Find a row of the table by its name or an alias, in any letter case, or make one of a `Metric`."""
+    if isinstance(metric, Metric):
+        return metric._spec()
     if not isinstance(metric, str):
-        hint = "; a Python function cannot run on the GPU, so use SciPy for it" if callable(metric) else ""
-        raise TypeError(f"metric must be a name, got {type(metric).__name__}{hint}")
+        hint = (
+            "; a Python function cannot run on the GPU, so write it as a Metric" if callable(metric) else ""
+        )
+        raise TypeError(f"metric must be a name or a Metric, got {type(metric).__name__}{hint}")
     name = metric.lower()
     return METRICS.get(name) or next((row for row in METRICS.values() if name in row.aliases), None)
 
@@ -70,6 +75,19 @@ def resolve_metric(
             raise ValueError(f"packed rows need one of the metrics {supported}, got {metric!r}")
         operands = [np.empty((0, bits), bool)]
     return for_operands(_configured(spec, options, operands), operands)
+
+
+def sparse_metric(metric: object, options: Mapping[str, Any], packed: object) -> MetricSpec:
+    """The same, for sparse operands."""
+    spec = _named(metric)
+    if spec and spec.name == "minkowski":  # some exponents give one of the others
+        spec, options = _configured(spec, {"p": options.get("p", 2)}, [np.empty(0)]), {**options, "p": None}
+    if not (spec and spec.sparse):
+        supported = ", ".join(name for name, row in METRICS.items() if row.sparse)
+        raise ValueError(f"sparse rows need one of the metrics {supported}, got {metric!r}")
+    if given := [name for name, value in {**options, "packed": packed or None}.items() if value is not None]:
+        raise TypeError(f"metric {spec.name!r} takes no argument {given[0]!r} for sparse rows")
+    return spec
 
 
 def _takes_bits(metric: MetricSpec) -> bool:

@@ -14,6 +14,7 @@ from ..inputs.rows import Transform
 from ..runtime.host import Array
 from ..runtime.shaders import Params
 from .formula import PLAIN, THREE_FLOATS, UNIT, Formula
+from .sparse_formulas import SparseFormula
 
 
 class Family(Enum):
@@ -85,6 +86,7 @@ class MetricSpec:
     # Rewrites float64 rows on the host, and may change their width. Its result is not shifted.
     transform: Transform | None = None
     bool_formula: Formula | None = None  # a faster one for when both operands have dtype bool
+    sparse: SparseFormula | None = None  # without one, sparse rows are refused
     weighting: Weighting | None = None  # without one, `w=` is refused
     options: tuple[str, ...] = ()  # the keyword arguments that `configure` reads
     configure: Configure | None = None

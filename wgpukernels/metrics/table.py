@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from functools import partial
 
-from . import formulas
+from . import formulas, sparse_formulas
 from .formula import CENTRED, PLAIN, UNIT, Formula
 from .options import EUCLIDEAN_WEIGHTING, with_exponent, with_variances, with_whitening
 from .spec import Family, IndexSupport, MetricSpec, Norm, Weighting
@@ -22,6 +22,7 @@ _EUCLIDEAN = MetricSpec(
     invariance="translation",
     box_bound="distance",
     norm=Norm(2),
+    sparse=sparse_formulas.euclidean(),
     weighting=EUCLIDEAN_WEIGHTING,
     index=IndexSupport(
         "1.0 / (1.0 + distance)",
@@ -36,6 +37,7 @@ _CITYBLOCK = MetricSpec(
     invariance="translation",
     box_bound="distance",
     norm=Norm(1),
+    sparse=sparse_formulas.CITYBLOCK,
     weighting=Weighting(formulas.cityblock(weighted=True), by_power(1)),
 )
 _CHEBYSHEV = MetricSpec(
@@ -60,6 +62,7 @@ _ROWS = (
         formulas.angular(UNIT),
         aliases=("cos",),
         family=Family.COSINE,
+        sparse=sparse_formulas.COSINE,
         invariance="row scale",
         weighting=Weighting(formulas.angular(UNIT), in_the_norm),
         index=IndexSupport(
@@ -86,6 +89,7 @@ _ROWS = (
         invariance="translation",
         box_bound="distance",
         norm=Norm(2, squared=True),
+        sparse=sparse_formulas.euclidean(squared=True),
         weighting=Weighting(formulas.euclidean(squared=True, weighted=True), by_power(2)),
     ),
     _CITYBLOCK,
@@ -134,6 +138,7 @@ _ROWS = (
         formulas.inner_product("0.0 - "),
         aliases=("ip",),
         family=Family.INNER_PRODUCT,
+        sparse=sparse_formulas.inner_product("0.0 - "),
         index=IndexSupport(
             "(1.0 - distance) * 0.5",
             coincident=None,
@@ -162,6 +167,7 @@ _ROWS = (
     ),
     replace(
         _boolean("jaccard", "tanimoto", "jacc", "ja", "j"),
+        sparse=sparse_formulas.JACCARD,
         index=IndexSupport("1.0 - distance", of_bits=formulas.BIT_JACCARD),
     ),
     _boolean("rogerstanimoto"),

@@ -13,7 +13,7 @@ from ..runtime.host import Array
 from ..runtime.launcher import Batch
 from ..runtime.transfer import download
 from ..selection.keys import LEFT_OUT, NONE, key_of
-from ..selection.lists import Lists, Wanted, concatenate, merge, select, select_entries
+from ..selection.lists import NAN_LAST, Lists, Wanted, concatenate, merge, select, select_entries
 from ..selection.results import NOT_FINITE, UNPROVEN
 from ..tiles import layout
 from ..tiles.packing import RIGHT, Packed
@@ -68,6 +68,8 @@ class ExactSearch:
         expected: int | None = None,
     ) -> Lists:
         """Send lists to `receive` until all queries, or those `chosen`, are proven. Gives the last ones."""
+        if self._job.metric.formula.user_code:
+            wanted = wanted._replace(ceiling=min(wanted.ceiling, key_of(np.inf)), nan_key=NAN_LAST)
         chunk = queries if chosen is None else queries.pick(self._batch, chosen)
         for step in plan_search(
             self._job,

@@ -1,5 +1,6 @@
 """`knn` and `radius_search`."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,22 +13,28 @@ from ..inputs.bits import packed_bits
 from ..inputs.float32_conversion import fits_float32
 from ..inputs.rows import Rows, WideRows
 from ..inputs.scalars import positive_int, threshold
-from ..metrics.resolution import for_operands, operand_rows, resolve_metric
+from ..inputs.sparse import is_sparse
+from ..metrics.custom import Metric
+from ..metrics.resolution import for_operands, operand_rows, resolve_metric, sparse_metric
 from ..metrics.spec import MetricSpec
+from ..reduction.functions import frobenius_norm
 from ..runtime.array import DeviceArray, device_for
 from ..runtime.launcher import Batch
 from ..selection.lists import MAX_ITEMS
+from ..sparse.pairs import SparsePairs
+from ..sparse.rows import sparse_operands
 from .exact import NotFiniteError
 from .nearest import nearest
 from .radius import within
 from .results import Neighbors
+from .sparse_search import SparseSearch
 
 
 def knn(
     queries: ArrayLike,
     vectors: ArrayLike,
     k: int,
-    metric: str = "euclidean",
+    metric: str | Metric = "euclidean",
     *,
     packed: bool | int = False,
     progress: bool | None = None,
@@ -38,6 +45,8 @@ def knn(
     The metrics and `packed` are those of `cdist`. The ids are row numbers, and ties go to the lower one.
     """
     k = positive_int("k", k)
+    if search := _sparse_search(queries, vectors, metric, kwargs, packed, progress):
+        return search.nearest(k)
     with _operands(queries, vectors, metric, kwargs, packed) as (batch, spec, left, right, resident):
         return nearest(batch, spec, left, right, k, resident=resident, progress=progress)
 
@@ -46,7 +55,7 @@ def radius_search(
     queries: ArrayLike,
     vectors: ArrayLike,
     radius: float,
-    metric: str = "euclidean",
+    metric: str | Metric = "euclidean",
     *,
     packed: bool | int = False,
     progress: bool | None = None,
@@ -57,8 +66,37 @@ def radius_search(
     The hits of query i, nearest first, are at `offsets[i]:offsets[i + 1]`.
     """
     radius = threshold("radius", radius)
+    if search := _sparse_search(queries, vectors, metric, kwargs, packed, progress):
+        return search.within(radius)
     with _operands(queries, vectors, metric, kwargs, packed) as (batch, spec, left, right, resident):
         return within(batch, spec, left, right, radius, resident=resident, progress=progress)
+
+
+def _sparse_search(
+    queries: ArrayLike,
+    vectors: ArrayLike,
+    metric_argument: object,
+    options: dict[str, Any],
+    packed: bool | int,
+    progress: bool | None,
+) -> SparseSearch | None:
+    if not (is_sparse(queries) or is_sparse(vectors)):
+        return None
+    metric, batch = sparse_metric(metric_argument, options, packed), Batch(device_for(queries, vectors))
+    left, right = sparse_operands(metric, batch.device, {"queries": queries, "vectors": vectors})
+    _check_vectors(right.matrix.shape)
+    if metric.invariance == "truth":  # the kernels would see NaN and inf as true
+        left.matrix.refuse_non_finite()
+        right.matrix.refuse_non_finite()
+    resident = isinstance(queries, DeviceArray) or isinstance(vectors, DeviceArray)
+    return SparseSearch(
+        SparsePairs(batch, metric, left, right, search=True), resident=resident, progress=progress
+    )
+
+
+def _check_vectors(shape: tuple[int, ...]) -> None:
+    if not shape[1] or shape[0] > MAX_ITEMS:
+        raise ValueError(f"vectors must have columns, and at most {MAX_ITEMS:,} rows, got shape {shape}")
 
 
 @contextmanager
@@ -74,10 +112,7 @@ def _operands(
     arrays = {"queries": real_rows("queries", queries, right.shape[1]), "vectors": right}
     device = device_for(*arrays.values())
     check_width(device, vectors=right)
-    if not right.shape[1] or len(right) > MAX_ITEMS:
-        raise ValueError(
-            f"vectors must have columns, and at most {MAX_ITEMS:,} rows, got shape {right.shape}"
-        )
+    _check_vectors(right.shape)
     resident = any(isinstance(array, DeviceArray) for array in arrays.values())
     bits = packed_bits(packed, arrays, device.max_dim)
     metric = resolve_metric(metric_argument, options, list(arrays.values()), bits)
@@ -93,6 +128,10 @@ def _operands(
     if metric.invariance in ("truth", "relabelling"):  # narrowing would hide NaN and inf from the kernels
         for name, array in arrays.items():
             if isinstance(array, np.ndarray):
+                refuse_non_finite(name, array)
+    if metric.formula.user_code:  # the search takes a NaN for a distance to leave out
+        for name, array in arrays.items():
+            if isinstance(array, np.ndarray) or not math.isfinite(frobenius_norm(array)):
                 refuse_non_finite(name, array)
     left_rows, right_rows = operand_rows(metric, device, bits, **arrays)
     # Kernels take a value past float32's range for inf, so the host need not look for one until they meet it.

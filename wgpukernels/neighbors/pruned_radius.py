@@ -1,6 +1,6 @@
 """Radius search by k-d trees. One walk counts each query's hits, and a second writes them with no gaps."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from ..inputs.rows import Rows
 from ..runtime.array import copy_on_device
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
+from ..runtime.limits import runs_within
 from ..runtime.storage import Storage
 from ..selection.results import ResultBuffer, Results
 from .forest import GIVEN_UP, Forest, Goal
@@ -35,7 +36,7 @@ def pruned_hits(
     offsets = np.concatenate([[0], np.cumsum(counts)])
     results = Results(batch, (int(offsets[-1]),), resident=resident, advice=SIZE_ADVICE)
     for part in parts:
-        for band in _bands(offsets, part, batch.device.limits.staging_words // 3):
+        for band in runs_within(offsets, part, batch.device.limits.staging_words // 3, len(part)):
             if hits := int(offsets[band.stop] - offsets[band.start]):
                 lists = forest.within(batch, queries.stage(batch, band), goal, counts[band.start : band.stop])
                 buffer = ResultBuffer.empty(batch, hits, 1)
@@ -44,11 +45,3 @@ def pruned_hits(
             advance(len(band))
     starts = copy_on_device(batch.device, offsets) if resident else offsets
     return (starts, results.values, results.ids), given_up
-
-
-def _bands(offsets: Array, queries: range, most_hits: int) -> Iterator[range]:
-    start = queries.start
-    while start < queries.stop:
-        stop = int(np.searchsorted(offsets, offsets[start] + most_hits, side="right")) - 1
-        yield (band := range(start, min(max(stop, start + 1), queries.stop)))
-        start = band.stop

@@ -224,7 +224,7 @@ def _counted(
         room = sum(int(counts.sum(dtype=np.int64)) for counts in bounds)
         results = Results(batch, (room,), resident=resident, advice=SIZE_ADVICE)
         for part, counts in zip(parts, bounds, strict=True):
-            for band in _bands(limits, counts):
+            for band in even_bands(limits, counts):
                 rows, k = part[band], int(counts[band].max())
                 select_in_turns(batch, Wanted(k, ceiling=key_of(radius)), partial(take, rows))
                 # The bar's total allows one turn for each band.
@@ -246,7 +246,7 @@ def _is_coarse(metric: MetricSpec, queries: Rows, radius: float) -> bool:
     return bool(rounding * 4 * queries.dim <= max(radius, 0) ** (0.5 if metric.norm.squared else 1))
 
 
-def _bands(limits: Limits, counts: Array) -> Iterator[slice]:
+def even_bands(limits: Limits, counts: Array) -> Iterator[slice]:
     """Cut the queries into runs whose lists, each as long as the longest, fit one `ResultBuffer`."""
     start = 0
     while start < len(counts):

@@ -201,12 +201,19 @@ class BufferPool:
                 handle = self._device.create_buffer(size=size, usage=usage)
         return Allocation(handle, next(self._serials), size, usage)
 
-    def bind_group(self, layout: wgpu.GPUBindGroupLayout, buffers: Sequence[Buffer]) -> wgpu.GPUBindGroup:
-        key = (layout, *[buffer.allocation.serial for buffer in buffers])
+    def bind_group(
+        self, layout: wgpu.GPUBindGroupLayout, buffers: Sequence[Buffer], sizes: Sequence[int] = ()
+    ) -> wgpu.GPUBindGroup:
+        """Bind the whole buffers, or so many bytes of each."""
+        key = (layout, *[buffer.allocation.serial for buffer in buffers], *sizes)
         group = self._bind_groups.get(key)
         if group is None:
             if len(self._bind_groups) >= _MAX_BIND_GROUPS:
                 self._bind_groups.clear()
-            entries = [{"binding": index, "resource": buffer.handle} for index, buffer in enumerate(buffers)]
+            parts = zip(buffers, sizes or [buffer.allocation.size for buffer in buffers], strict=True)
+            entries = [
+                {"binding": index, "resource": {"buffer": buffer.handle, "offset": 0, "size": size}}
+                for index, (buffer, size) in enumerate(parts)
+            ]
             group = self._bind_groups[key] = self._device.create_bind_group(layout=layout, entries=entries)
         return group

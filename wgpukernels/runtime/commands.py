@@ -42,14 +42,14 @@ class Dispatch(NamedTuple):
     is_typical: bool  # so that its time may set the pace
     pipeline: Pipeline
     bind_group: wgpu.GPUBindGroup
-    grid: tuple[int, int]
-    buffers: Sequence[Buffer]  # read-only, writable, and last the uniform
+    grid: tuple[int, ...]
+    buffers: Sequence[Buffer]  # read-only, writable, and last the uniforms
     params: bytes
     first: int = 0
 
     @property
     def written(self) -> Sequence[Buffer]:
-        return self.buffers[self.pipeline.readonly : -1]
+        return self.buffers[self.pipeline.readonly : len(self.pipeline.buffers)]
 
     def part(self, pool: BufferPool, first: int, most: int) -> "Dispatch":
         """The grid is exact, since a spare workgroup would repeat one of the next part's."""

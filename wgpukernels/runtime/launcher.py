@@ -3,12 +3,17 @@
 from collections import deque
 from collections.abc import Mapping
 
-from .buffers import Buffer, Span
+import wgpu
+
+from .buffers import UNIFORM, Buffer, Span
 from .commands import Copy, Dispatch, Work, bind, grid_for
 from .device import Device, check_process
+from .errors import raise_if_lost
 from .host import Array
 from .limits import WORD
+from .native import Encoder
 from .pacing import COURTEOUS_SECONDS, SUBMISSION_SECONDS, Pace
+from .pipelines import Pipeline
 from .profiling import Stopwatch, stopwatch_for
 from .queue import MOST_QUEUED_PASSES, Receipt
 from .shaders import Kernel, Params, encode_params
@@ -82,6 +87,30 @@ class Batch:
             Dispatch(pace, groups, group_terms, not may_skip, pipeline, group, grid, bound, encoded)
         )
         return pace
+
+    def launch_given(
+        self, pipeline: Pipeline, spans: list[Span], uniforms: list[bytes], grid: tuple[int, ...]
+    ) -> None:
+        """Run a user's kernel, whole. Each span starts its buffer, and is bound with its own length."""
+        device, pool = self.device, self.device.buffers
+        bound = self._unaliased([span.buffer for span in spans], pipeline.readonly)
+        bound += [pool.take(1, UNIFORM) for _ in uniforms]
+        sizes = [span.words * WORD for span in spans] + [WORD] * len(uniforms)
+        try:
+            for buffer, value in zip(bound[len(spans) :], uniforms, strict=True):
+                pool.set_uniform(buffer, value)
+            group = pool.bind_group(pipeline.group_layout, bound, sizes)
+            dispatch = Dispatch(pipeline.paces[0], 1, 1, False, pipeline, group, grid, bound, b"")
+            # Only encoding compares the bindings' sizes with their types.
+            (encoder := Encoder(device.handle)).begin_pass(None)
+            dispatch.encode(encoder)
+            encoder.end_pass()
+            encoder.finish()
+        except wgpu.GPUError as error:
+            raise_if_lost(error)
+            slots = ", ".join(f"{slot} is {name}" for slot, name in enumerate(pipeline.buffers))
+            raise ValueError(f"the arrays do not suit the kernel (binding {slots}): {error}") from None
+        self._commands.append(dispatch)
 
     def _unaliased(self, bound: list[Buffer], readonly: int) -> list[Buffer]:
         """A buffer cannot be bound both read-only and writable, even on disjoint ranges, so read a copy."""

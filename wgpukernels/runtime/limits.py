@@ -5,7 +5,9 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
 
 MIB = 1 << 20
 WORD = 4
@@ -134,6 +136,23 @@ def split(whole: range, most: int, unit: int = 1) -> list[range]:
     count = ceil_div(len(whole), max(most // unit, 1) * unit)
     step = round_up(ceil_div(len(whole), count), unit)
     return [whole[start : start + step] for start in range(0, len(whole), step)]
+
+
+def runs_within(offsets: NDArray[Any], whole: range, most_items: int, most_rows: int) -> list[range]:
+    """Cut ragged rows into runs with at most so many items and rows, but one row at least.
+
+    Row i has the items from `offsets[i]` up to `offsets[i + 1]`.
+    """
+    runs, start = [], whole.start
+    while start < whole.stop:
+        reach = min(int(offsets[start]) + most_items, int(offsets[-1]))
+        stop = min(
+            int(offsets.searchsorted(offsets.dtype.type(reach), side="right")) - 1,
+            start + most_rows,
+            whole.stop,
+        )
+        runs.append(range(start, start := max(stop, start + 1)))
+    return runs
 
 
 def describe_budget(budget: int) -> str:

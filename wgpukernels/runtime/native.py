@@ -78,12 +78,17 @@ class Encoder:
         self._pass = self._ffi.gc(begun, self._lib.wgpuComputePassEncoderRelease)
 
     def dispatch(
-        self, pipeline: wgpu.GPUComputePipeline, bind_group: wgpu.GPUBindGroup, width: int, height: int
+        self,
+        pipeline: wgpu.GPUComputePipeline,
+        bind_group: wgpu.GPUBindGroup,
+        width: int,
+        height: int,
+        depth: int = 1,
     ) -> None:
         lib, target = self._lib, self._pass
         lib.wgpuComputePassEncoderSetPipeline(target, pipeline._internal)
         lib.wgpuComputePassEncoderSetBindGroup(target, 0, bind_group._internal, 0, self._ffi.NULL)
-        lib.wgpuComputePassEncoderDispatchWorkgroups(target, width, height, 1)
+        lib.wgpuComputePassEncoderDispatchWorkgroups(target, width, height, depth)
 
     def end_pass(self) -> None:
         self._lib.wgpuComputePassEncoderEnd(self._pass)

@@ -84,7 +84,7 @@ class PipelineCache:
 
     def compile(self, kernel: Kernel, fields: ParamFields) -> Pipeline:
         """Make a pipeline that the cache does not keep."""
-        source, layout, buffers = shaders.render(kernel, fields)
+        source, layout, buffers = kernel.given or shaders.render(kernel, fields)
         try:
             with self._lock:
                 group_layout = self._layouts(layout)

@@ -31,6 +31,7 @@ class Kernel(NamedTuple):
     path: str
     inputs: tuple[tuple[str, Hashable], ...]
     is_trusted: bool = False
+    given: Shader | None = None  # takes the place of the file
 
     @property
     def name(self) -> str:

@@ -12,7 +12,7 @@ from ..runtime.buffers import Buffer
 from ..runtime.launcher import Batch, Buffers
 from ..runtime.limits import ceil_div, round_up, split
 from ..runtime.progress import progress_bar
-from ..runtime.shaders import trusted_kernel
+from ..runtime.shaders import kernel, trusted_kernel
 from .destination import Destination, DeviceDestination
 from .expansion import Expansion
 from .layout import MAX_CONDENSED_BLOCK_ROWS, Block, Layout, Placement, stored_pairs, stored_rows
@@ -137,7 +137,9 @@ class AllPairs:
             marks = {"marks": batch.scratch(groups).buffer} if tiling.formula.rescue else {}
             depth = self.packing[form].depth(dim)
             pace = batch.launch(
-                trusted_kernel("tiles/pairs", tiling=tiling, follows=bool(pending)),
+                (kernel if tiling.formula.user_code else trusted_kernel)(
+                    "tiles/pairs", tiling=tiling, follows=bool(pending)
+                ),
                 {
                     **panel_buffers(left.packed(form), right.packed(form)),
                     "output": output,

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from sklearn import neighbors
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
-from ... import FlatIndex, HNSWIndex, knn, radius_search
+from ... import FlatIndex, HNSWIndex, Metric, knn, radius_search
+from ...inputs.sparse import is_sparse
 from ...inputs.wide import may_round
 from ...metrics.resolution import metric_name
 from ...metrics.table import METRICS
@@ -30,7 +31,7 @@ class _Fitted:
     """Takes the place of scikit-learn's fitting. The graphs and transforms are inherited as they are."""
 
     algorithm: str
-    metric: str
+    metric: str | Metric
     metric_params: dict[str, Any] | None
     p: float
 
@@ -40,16 +41,18 @@ class _Fitted:
             raise ValueError(f"algorithm must be one of {', '.join(_ALGORITHMS)}, got {self.algorithm!r}")
         metric, options = self._effective_metric()
         rows = self._rows(getattr(X, "_fit_X", X), reset=True)  # X may be a fitted estimator
-        if (name := metric_name(metric)) and (check := METRICS[name].check):
+        if isinstance(metric, str) and (name := metric_name(metric)) and (check := METRICS[name].check):
             check("X", rows)
         knn(rows[:1], rows[:1], 1, metric, **options)  # a bad metric should fail here, not in a search
         self._index = self._indexed(rows, metric, options)
         self._fit_X, self.effective_metric_, self.effective_metric_params_ = rows, metric, options
         self._tree, self._fit_method = None, "brute"  # read when scikit-learn refits from this estimator
-        self.n_samples_fit_ = self._n_features_out = len(rows)
+        self.n_samples_fit_ = self._n_features_out = rows.shape[0]
         return self
 
-    def _effective_metric(self) -> tuple[str, dict[str, Any]]:
+    def _effective_metric(self) -> tuple[str | Metric, dict[str, Any]]:
+        if isinstance(self.metric, Metric):
+            return self.metric, dict(self.metric_params or {})
         name = metric_name(_OWN_ALIASES.get(str(self.metric), self.metric))
         if name is None:
             raise ValueError(f"metric must be one of {', '.join(sorted(METRICS))}, got {self.metric!r}")
@@ -65,11 +68,13 @@ class _Fitted:
             raise ValueError(f"metric={metric!r} needs metric_params={{{needed!r}: ...}}")
         return metric, {name: value for name, value in options.items() if value is not None}
 
-    def _indexed(self, rows: Array, metric: str, options: dict[str, Any]) -> FlatIndex | HNSWIndex | None:
+    def _indexed(
+        self, rows: Array, metric: str | Metric, options: dict[str, Any]
+    ) -> FlatIndex | HNSWIndex | None:
         return None
 
     def _rows(self, X: ArrayLike, *, reset: bool) -> Array:
-        rows = validated(self, X, reset=reset)
+        rows = validated(self, X, reset=reset, accept_sparse="csr")
         # scikit-learn's dice is boolean; SciPy's is not.
         return rows != 0 if str(self.metric).lower() == "dice" else rows
 
@@ -78,7 +83,7 @@ class _Fitted:
         check_is_fitted(self)
         rows = self._fit_X
         queries = rows if X is None else self._rows(X, reset=False)
-        return queries, queries is rows or np.array_equal(queries, rows)
+        return queries, queries is rows or _are_equal(queries, rows)
 
     def _distances(self, found: object, queries: Array) -> Array:
         narrow = queries.dtype == self._fit_X.dtype == np.float32
@@ -92,7 +97,7 @@ class _Fitted:
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()  # type: ignore[misc]
-        tags.input_tags.sparse = False
+        tags.input_tags.sparse = self.algorithm != "hnsw"
         return tags
 
 
@@ -100,9 +105,13 @@ class _Nearest(_Fitted):
     n_neighbors: int
     hnsw_params: dict[str, Any] | None
 
-    def _indexed(self, rows: Array, metric: str, options: dict[str, Any]) -> FlatIndex | HNSWIndex | None:
+    def _indexed(
+        self, rows: Array, metric: str | Metric, options: dict[str, Any]
+    ) -> FlatIndex | HNSWIndex | None:
         approximate = self.algorithm == "hnsw"
-        if options or metric not in _INDEXED_METRICS:
+        if approximate and is_sparse(rows):
+            raise ValueError("algorithm='hnsw' needs dense rows, and X is sparse; use algorithm='brute'")
+        if options or is_sparse(rows) or not (isinstance(metric, str) and metric in _INDEXED_METRICS):
             if approximate:
                 raise ValueError(f"algorithm='hnsw' needs unweighted euclidean or cosine, got {metric!r}")
             return None
@@ -125,9 +134,9 @@ class _Nearest(_Fitted):
         if wanted > self.n_samples_fit_:
             raise ValueError(
                 f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but n_neighbors = {k}, "
-                f"n_samples_fit = {self.n_samples_fit_}, n_samples = {len(queries)}"
+                f"n_samples_fit = {self.n_samples_fit_}, n_samples = {queries.shape[0]}"
             )
-        if self._index is None:
+        if self._index is None or is_sparse(queries):
             found = knn(queries, self._fit_X, wanted, self.effective_metric_, **self.effective_metric_params_)
         elif isinstance(self._index, FlatIndex):
             found = self._index._search_unrounded(queries, wanted)
@@ -167,7 +176,7 @@ class _Within(_Fitted):
         found = radius_search(
             queries, self._fit_X, radius, self.effective_metric_, **self.effective_metric_params_
         )
-        offsets, ids, rows = np.asarray(found[0]), np.asarray(found[2]), np.arange(len(queries))
+        offsets, ids, rows = np.asarray(found[0]), np.asarray(found[2]), np.arange(queries.shape[0])
         distances = self._distances(found[1], queries)
         if placing_self or X is None:
             others = np.flatnonzero(ids != np.repeat(rows, np.diff(offsets)))
@@ -180,12 +189,18 @@ class _Within(_Fitted):
         )
 
 
+def _are_equal(first: Any, second: Any) -> bool:
+    if is_sparse(first) and is_sparse(second):
+        return bool(first.shape == second.shape and not (first != second).nnz)
+    return not (is_sparse(first) or is_sparse(second)) and np.array_equal(first, second)
+
+
 def _ragged(values: Array, offsets: Array) -> Array:
     return np.fromiter((values[start:stop] for start, stop in pairwise(offsets)), object, len(offsets) - 1)
 
 
 class NearestNeighbors(_Nearest, _Within, neighbors.NearestNeighbors):  # type: ignore[misc]
-    """As `sklearn.neighbors.NearestNeighbors`, for dense rows.
+    """As `sklearn.neighbors.NearestNeighbors`.
 
     `algorithm="hnsw"` makes `kneighbors` approximate, with `hnsw_params` as the options of `HNSWIndex`. Every
     other algorithm is the same exact search, and `leaf_size` and `n_jobs` have no effect.
@@ -198,7 +213,7 @@ class NearestNeighbors(_Nearest, _Within, neighbors.NearestNeighbors):  # type: 
         radius: float = 1.0,
         algorithm: str = "auto",
         leaf_size: int = 30,
-        metric: str = "minkowski",
+        metric: str | Metric = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
@@ -227,7 +242,7 @@ class KNeighborsTransformer(_Nearest, neighbors.KNeighborsTransformer):  # type:
         n_neighbors: int = 5,
         algorithm: str = "auto",
         leaf_size: int = 30,
-        metric: str = "minkowski",
+        metric: str | Metric = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
@@ -247,4 +262,4 @@ class KNeighborsTransformer(_Nearest, neighbors.KNeighborsTransformer):  # type:
 
 
 class RadiusNeighborsTransformer(_Within, neighbors.RadiusNeighborsTransformer):  # type: ignore[misc]
-    """As `sklearn.neighbors.RadiusNeighborsTransformer`, for dense rows. Its search is exact."""
+    """As `sklearn.neighbors.RadiusNeighborsTransformer`. Its search is exact."""

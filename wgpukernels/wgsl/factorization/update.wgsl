@@ -7,7 +7,7 @@ var<storage, read_write> transposed: array<vec4f>;
 
 fn updated(row: u32, quad: u32) -> vec4f {
     let at = row * params.quads + quad;
-    let denominator = denominators[row * params.denominator_stride + quad];
+    let denominator = denominators[row * params.denominator_stride + quad] + params.l1 + params.l2 * row_major[at];
     let ratio = numerators[at] / select(denominator, vec4f(params.floor), denominator < vec4f(0x1p-126f));
     // A ratio can overflow only where the value is nearly zero, and zero must stay zero.
     let value = row_major[at] * min(ratio, vec4f(1e30));

@@ -8,6 +8,7 @@
 {% import "neighbors/lib/groups.wgsl" as groups %}
 {% include "lib/float.wgsl" %}
 {% include "lib/row_stats.wgsl" %}
+{% include "lib/entries.wgsl" %}
 {{ panels.declare(tiling.formula.form) }}
 {{ tile_loop.declare(tiling) }}
 var<storage, read_write> minima: array<f32>;

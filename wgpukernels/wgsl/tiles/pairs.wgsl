@@ -10,6 +10,7 @@
 {% import "tiles/lib/matrix_tile.wgsl" as matrix %}
 {% include "lib/float.wgsl" %}
 {% include "lib/row_stats.wgsl" %}
+{% include "lib/entries.wgsl" %}
 {% include "lib/placement.wgsl" %}
 {{ panels.declare(tiling.formula.form) }}
 {{ tile_loop.declare(tiling) }}

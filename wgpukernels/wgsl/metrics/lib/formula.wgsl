@@ -1,17 +1,21 @@
 {# A `Formula` of metrics/formula.py as WGSL functions. The kernel includes float.wgsl and row_stats.wgsl. #}
 {% import "metrics/lib/whole_power.wgsl" as whole_power %}
 
+{% macro functions(weighted) %}
+const WEIGHTED = {{ weighted | lower }};
+{% include "metrics/lib/functions.wgsl" %}
+{% include "metrics/lib/quotients.wgsl" %}
+{% endmacro %}
+
 {# Declares what the formula's expressions can name. #}
 {% macro library(formula) %}
-const WEIGHTED = {{ formula.weighted | lower }};
 {% if formula.weighted %}
 var<storage, read> weights: array<vec2f>;
 // The weight of the feature that is being summed.
 var<private> w: f32;
 {% endif %}
 
-{% include "metrics/lib/functions.wgsl" %}
-{% include "metrics/lib/quotients.wgsl" %}
+{{ functions(formula.weighted) }}
 {% if formula.form.has_trailer %}
 {% include "metrics/lib/estimates.wgsl" %}
 {% endif %}
@@ -21,6 +25,7 @@ var<private> w: f32;
 {% if formula.form.join == "on_sphere" %}
 {% include "metrics/lib/sphere.wgsl" %}
 {% endif %}
+{{ formula.user_code }}
 {% if formula.whole_power %}
 {{ whole_power.declare(formula.whole_power) }}
 {% elif formula.finds_peak %}

@@ -27,6 +27,11 @@ fn rounding_error(row_stats: u32, column_stats: u32, gain: f32) -> f32 {
     return gain * (rounding_of(row_stats) + rounding_of(column_stats));
 }
 
+// A NaN with no sign sorts after every distance.
+fn positive_if_nan(x: f32) -> f32 {
+    return nan_if(magnitude(x) > INF_BITS, x);
+}
+
 fn squared(x: f32) -> f32 {
     return x * x;
 }

@@ -25,7 +25,7 @@
         let query{{ q }} = array({% for load in range(loads) %}queries[prepared_query({{ q }}u) * params.query_quads + {{ loads }}u * quad + {{ load }}u],{% endfor %});
 {% endfor %}
 {% for feature in range(4) %}
-        {
+        {{ "if 4u * quad + %du < params.dim " % feature if formula.skips_padding }}{
 {% for part in range(form.parts) %}
 {% set at = "[%d].%s" % ((feature * loads + part) // 4, "xyzw"[(feature * loads + part) % 4]) %}
             let right{{ part }} = bitcast<vec4<{{ form.word_type }}>>(vec4u(row0{{ at }}, row1{{ at }}, row2{{ at }}, row3{{ at }}));
@@ -92,7 +92,7 @@ fn {{ prefix }}attempt(wanted: u32) -> u32 {
 {% endcall %}
 {% for q in range(shape.queries) %}
 {% for n in formula.sums %}
-    share({{ n }}u * QUERIES + {{ q }}u, bitcast<vec4u>(vec4f(sum{{ q }}_{{ n }})));
+    share({{ n }}u * QUERIES + {{ q }}u, bitcast<vec4u>({{ "" if formula.maximum else "vec4f" }}(sum{{ q }}_{{ n }})));
 {% endfor %}
 {% endfor %}
     share_scan(RETRYING);
@@ -102,10 +102,10 @@ fn {{ prefix }}attempt(wanted: u32) -> u32 {
     for (var result = thread; result < QUERIES * SLOTS; result += THREADS) {
         let number = result / SLOTS;
         let slot = result % SLOTS;
-        let row = scanned(slot, {{ "bitcast<f32>(team_max(number, slot))" if formula.maximum else "team_sum(number, slot)" }}, RETRYING);
+        let row = scanned(slot, {{ "0.0" if formula.maximum else "team_sum(number, slot)" }}, RETRYING);
         let own_stats = query_stats[prepared_query(number)];
         let distance = {{ prefix }}finish(
-            {{ formula.sum_type }}(row.sum),
+            {{ ("bitcast<%s>(team_max(number, slot))" if formula.maximum else "%s(row.sum)") % formula.sum_type }},
 {% for n in formula.sums[1:] %}
             {{ formula.sum_type }}(team_sum({{ n }}u * QUERIES + number, slot)),
 {% endfor %}

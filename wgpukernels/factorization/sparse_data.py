@@ -1,0 +1,194 @@
+"""A sparse V, whose fit is computed only at its entries.
+
+Rows are cut into segments of a bounded length, so that a common word's row takes no longer than its share.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..inputs.sparse import SparseMatrix
+from ..reduction.fold import BLOCK, DIVERGENCE, SQUARED_DIFFERENCES, SQUARES, SUM, Feed, reduce
+from ..runtime.buffers import Buffer, Span
+from ..runtime.launcher import VALUE_TERMS, Batch
+from ..runtime.limits import ceil_div, round_up, runs_within
+from ..runtime.shaders import kernel
+from ..runtime.storage import check_size, upload_table
+from .blocks import Blocks
+from .products import PADDING, Multiplier
+
+_SEGMENT = 256
+_SAMPLING_THREADS = 32
+
+
+class _Piece(NamedTuple):
+    """Some segments of one block. Their owners and columns count from the block's corner."""
+
+    column_band: int
+    segments: int
+    starts: Buffer
+    owners: Buffer
+    columns: Buffer
+    values: Span
+
+    @property
+    def mean_length(self) -> int:
+        return ceil_div(self.values.words, self.segments)
+
+
+class _Side(NamedTuple):
+    """The matrix or its transpose."""
+
+    heights: list[int]  # of the row bands
+    pieces: list[list[_Piece]]  # of each
+
+
+def _pieces(batch: Batch, block: Any, column_band: int, rank: int) -> Iterator[_Piece]:
+    counts, words = -(-np.diff(block.indptr) // _SEGMENT), batch.device.limits.chunk_words
+    owners = np.repeat(np.arange(len(counts)), counts)
+    places = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+    starts = np.append(block.indptr[owners] + places * _SEGMENT, block.nnz)
+    for run in runs_within(starts, range(len(owners)), words, words // rank):
+        first, end = int(starts[run.start]), int(starts[run.stop])
+        tables = (
+            starts[run.start : run.stop + 1] - first,
+            owners[run.start : run.stop],
+            block.indices[first:end],
+        )
+        buffers = (upload_table(batch.device, table.astype(np.uint32)) for table in tables)
+        values = Span(upload_table(batch.device, block.data[first:end]), 0, end - first)
+        yield _Piece(column_band, len(run), next(buffers), next(buffers), next(buffers), values)
+
+
+def _side(batch: Batch, matrix: Any, row_bands: list[range], column_bands: list[range], rank: int) -> _Side:
+    def cut(whole: Any, bands: list[range], axis: int) -> Iterator[Any]:
+        for band in bands:
+            yield whole[(slice(None),) * axis + (slice(band.start, band.stop),)] if len(bands) > 1 else whole
+
+    pieces = [
+        [
+            piece
+            for j, block in enumerate(cut(rows, column_bands, 1))
+            for piece in _pieces(batch, block, j, rank)
+        ]
+        for rows in cut(matrix, row_bands, 0)
+    ]
+    return _Side(list(map(len, row_bands)), pieces)
+
+
+class SparseData:
+    def __init__(self, side: _Side, transposed: _Side) -> None:
+        self._side, self._transposed = side, transposed
+        self._pieces = [(i, piece) for i, pieces in enumerate(side.pieces) for piece in pieces]
+
+    @classmethod
+    def of(
+        cls, batch: Batch, matrix: SparseMatrix, row_bands: list[range], column_bands: list[range], rank: int
+    ) -> "SparseData":
+        """Its values are float32, and `rank` is that of the widest factor, with its padding."""
+        check_size(batch.device, 4 * len(matrix.values))
+        rows = matrix.as_scipy()
+        return cls(
+            _side(batch, rows, row_bands, column_bands, rank),
+            _side(batch, rows.T.tocsr(), column_bands, row_bands, rank),
+        )
+
+    @property
+    def T(self) -> "SparseData":
+        return SparseData(self._transposed, self._side)
+
+    @property
+    def feed(self) -> Feed:
+        return _feed([[piece.values] for _, piece in self._pieces])
+
+    def multiply(self, products: Multiplier, band: int, other: Blocks, output: Buffer) -> None:
+        self._clear(products.batch, band, other, output)
+        for piece in self._side.pieces[band]:
+            self._add_product(products, piece, piece.values.buffer, other, output)
+
+    def multiply_ratios(
+        self, products: Multiplier, band: int, factor: Blocks, other: Blocks, output: Buffer, floor: float
+    ) -> None:
+        self._clear(products.batch, band, other, output)
+        for piece in self._side.pieces[band]:
+            ratios = products.working("ratios", max(each.values.words for _, each in self._pieces))
+            _sample(products.batch, band, piece, factor, other, ratios, floor)
+            self._add_product(products, piece, ratios, other, output)
+
+    def _clear(self, batch: Batch, band: int, other: Blocks, output: Buffer) -> None:
+        batch.clear(
+            Span(output, 0, round_up(self._side.heights[band], PADDING) * other.row_major[0, 0].columns)
+        )
+
+    def _add_product(
+        self, products: Multiplier, piece: _Piece, values: Buffer, other: Blocks, output: Buffer
+    ) -> None:
+        batch, block = products.batch, other.row_major[piece.column_band, 0]
+        threads, params = (
+            batch.tuning.elementwise_threads,
+            {"segments": piece.segments, "quads": block.columns // 4},
+        )
+        partials = products.working(
+            "segments", max(each.segments for _, each in self._pieces) * block.columns
+        )
+        groups = ceil_div(piece.segments * block.columns // 4, threads)
+        batch.launch(
+            kernel("factorization/segment_products", threads=threads),
+            {
+                "starts": piece.starts,
+                "columns": piece.columns,
+                "values": values,
+                "other": block.buffer,
+                "partials": partials,
+            },
+            groups=groups,
+            group_terms=threads * piece.mean_length * 4 * VALUE_TERMS,
+            params=params,
+        )
+        batch.launch(
+            kernel("factorization/segment_sums", threads=threads),
+            {"owners": piece.owners, "partials": partials, "output": output},
+            groups=groups,
+            params=params,
+        )
+
+    def loss(self, batch: Batch, factor: Blocks, other: Blocks, epsilon: float | None) -> float:
+        """Where V is zero the loss is a sum of the fit or of its squares: all of that, less the entries' part."""
+        pairs = [[piece.values, batch.scratch(piece.values.words)] for _, piece in self._pieces]
+        for (band, piece), (_, fit) in zip(self._pieces, pairs, strict=True):
+            _sample(batch, band, piece, factor, other, fit.buffer, None)
+        kl, products = epsilon is not None, Multiplier(batch)
+        left, right = (each.gram_on_host(products, of_ones=kl) for each in (factor, other))
+        everywhere = float(left[0] @ right[0] if kl else (left * right).sum())
+        if not pairs:
+            return everywhere
+        at_entries = reduce(batch, SUM if kl else SQUARES, _feed([pair[1:] for pair in pairs]))
+        missed = reduce(batch, DIVERGENCE if kl else SQUARED_DIFFERENCES, _feed(pairs), epsilon or 0.0)
+        return missed + max(everywhere - at_entries, 0)
+
+
+def _feed(pieces: list[list[Span]]) -> Feed:
+    return Feed(pieces.copy, sum(ceil_div(spans[0].words, BLOCK) for spans in pieces))
+
+
+def _sample(
+    batch: Batch, band: int, piece: _Piece, factor: Blocks, other: Blocks, output: Buffer, floor: float | None
+) -> None:
+    """Write the fit at a piece's entries, or with a `floor` the entries over it."""
+    rows, divides = factor.row_major[band, 0], floor is not None
+    batch.launch(
+        kernel("factorization/sampled_products", divides=divides, threads=_SAMPLING_THREADS),
+        {
+            "starts": piece.starts,
+            "owners": piece.owners,
+            "columns": piece.columns,
+            **({"values": piece.values.buffer} if divides else {}),
+            "factor": rows.buffer,
+            "other": other.row_major[piece.column_band, 0].buffer,
+            "output": output,
+        },
+        groups=piece.segments,
+        group_terms=piece.mean_length * rows.columns * VALUE_TERMS,
+        params={"quads": rows.columns // 4, "floor": floor or 0.0},
+    )

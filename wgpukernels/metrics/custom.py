@@ -1,0 +1,185 @@
+"""`Metric`."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from ..inputs.arrays import AnyArray
+from ..inputs.scalars import one_of, real_number
+from ..runtime.array import device_for
+from ..runtime.bindings import assign_slots
+from ..runtime.device import Device
+from ..runtime.tuning import TILE_STEP
+from ..runtime.user_code import compiled, mistake, plain_code
+from .formula import PLAIN, RELATIVE_BLOCKS, Formula
+from .spec import MetricSpec
+
+_TERM = "custom_term(a, b, custom_params())"
+_TAKEN_NAMES = ("a", "b", "total", "dim", "params")
+_SLOW_FUNCTIONS = r"/|%|\b(pow|exp2?|log2?|sqrt|inverseSqrt|a?(sin|cos|tan)h?|atan2)\b"
+
+
+def _extreme(flip: str) -> tuple[Formula, str]:
+    """By integer keys, so that a negative term or a NaN counts as in NumPy."""
+    key = f"ranking(bitcast<u32>({_TERM}), {flip}, NONE)"
+    formula = Formula(PLAIN, f"max(sum, {key})", cost=6, sum_type="u32", maximum=True)
+    return formula, f"nan_if(sum == NONE, from_bits(bits_of(sum ^ {flip})))"
+
+
+# How each `combine` takes a term, and its `total`.
+_COMBINATIONS = {
+    "sum": (Formula(PLAIN, f"sum + {_TERM}", cost=1, blocks=RELATIVE_BLOCKS), "sum"),
+    "max": _extreme("0u"),
+    "min": _extreme("NONE"),
+}
+
+
+class Metric:
+    """A distance of your own, from WGSL expressions in f32. `Metric("abs(a - b)")` is cityblock.
+
+    `term` is taken of each column's values `a` and `b`. `combine` is "sum", "max" or "min", and `finish` gives
+    the distance from that `total` and from `dim`. Both can name the numbers in `params`.
+    """
+
+    def __init__(
+        self,
+        term: str,
+        *,
+        combine: str = "sum",
+        finish: str = "total",
+        params: Mapping[str, float] | None = None,
+    ) -> None:
+        self._texts = {"term": term, "finish": finish}
+        self._codes = {name: _expression(name, text) for name, text in self._texts.items()}
+        self._combine = one_of("combine", combine, tuple(_COMBINATIONS))
+        if not isinstance(params, Mapping | None):
+            raise TypeError(f"params must be a dict of names and numbers, got {type(params).__name__}")
+        for name in params or {}:
+            if (
+                not (isinstance(name, str) and re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII))
+                or name in _TAKEN_NAMES
+            ):
+                raise ValueError(f"params need WGSL names other than {', '.join(_TAKEN_NAMES)}, got {name!r}")
+        self._params = (
+            {name: real_number(f"params[{name!r}]", params[name]) for name in sorted(params)}
+            if params
+            else {}
+        )
+
+    @property
+    def term(self) -> str:
+        return self._texts["term"]
+
+    @property
+    def combine(self) -> str:
+        return self._combine
+
+    @property
+    def finish(self) -> str:
+        return self._texts["finish"]
+
+    @property
+    def params(self) -> dict[str, float]:
+        return dict(self._params)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"term": self.term, "combine": self.combine, "finish": self.finish, "params": self.params}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Metric.__init__(self, **state)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Metric) and self.__getstate__() == other.__getstate__()
+
+    def __hash__(self) -> int:
+        return hash((self.term, self.combine, self.finish))
+
+    def __repr__(self) -> str:
+        return (
+            f"Metric({self.term!r}, combine={self.combine!r}, finish={self.finish!r}, params={self._params})"
+        )
+
+    def _function(self, name: str, arguments: str) -> tuple[str, str]:
+        """Give the WGSL that goes before and after an expression, which has its lines to itself."""
+        values = "".join(f"let {each} = params.{each}; " for each in self._params)
+        return (
+            f"fn custom_{name}({arguments}, params: CustomParams) -> f32 {{ {values}return f32(\n",
+            "\n); }\n",
+        )
+
+    @cached_property
+    def _definitions(self) -> tuple[str, dict[str, int]]:
+        """Give the WGSL, and the line on which each expression starts."""
+        fields = "".join(f"{name}: f32, " for name in self._params) or "none: f32"
+        source, starts = f"struct CustomParams {{ {fields}}}\n", {}
+        for name, arguments in (("term", "a: f32, b: f32"), ("finish", "total: f32, dim: f32")):
+            before, after = self._function(name, arguments)
+            starts[name] = (source + before).count("\n")
+            source += before + self._codes[name] + after
+        return source, starts
+
+    def _spec(self) -> MetricSpec:
+        formula, total = _COMBINATIONS[self._combine]
+        values = ", ".join(f"params.metric_{name}" for name in self._params)
+        code = self._codes["term"]
+        operations = len(re.findall(r"[-+*<>]|\b(?!abs)\w+\s*\(", code)) + 6 * len(
+            re.findall(_SLOW_FUNCTIONS, code)
+        )
+        formula = formula._replace(
+            finish=f"custom_finish({total}, f32(params.dim), custom_params())",
+            search_finish="positive_if_nan({})",
+            cost=formula.cost + max(operations, 1),
+            user_code=f"{self._definitions[0]}fn custom_params() -> CustomParams {{ return CustomParams({values}); }}\n",
+        )
+        return MetricSpec(
+            repr(self),
+            formula,
+            options=tuple(self._params),
+            configure=self._configured,
+            constants=self._params,
+        )
+
+    def _configured(
+        self, spec: MetricSpec, options: Mapping[str, Any], operands: list[AnyArray]
+    ) -> MetricSpec:
+        """A call's keyword arguments take the place of `params`."""
+        if not (dim := operands[0].shape[-1]):
+            raise ValueError("a Metric needs rows with at least one column")
+        self._check(device_for(*operands))
+        given = {name: real_number(name, options[name]) for name in self._params if name in options}
+        formula = spec.formula._replace(skips_padding=dim % TILE_STEP != 0)
+        return replace(spec, formula=formula, constants={**self._params, **given})
+
+    def _check(self, device: Device) -> None:
+        """Compile the expressions alone, where they cannot name anything of the kernels'."""
+        source, starts = self._definitions
+
+        def explain(line: int | None, message: str) -> ValueError:
+            for name, start in starts.items():
+                # The compiler points at the line after an expression that ends too soon.
+                last = self._texts[name].count("\n")
+                if line is not None and start <= line <= start + last + 1:
+                    return mistake(name, self._texts[name], min(line - start, last), message)
+            return ValueError(f"{self!r} is not valid: {message}")
+
+        compiled(device, assign_slots(source + _PROBE), explain)
+
+
+_PROBE = """var<storage, read_write> custom_values: array<f32>;
+@compute @workgroup_size(1) fn main() {
+    let total = custom_term(custom_values[0], custom_values[1], CustomParams());
+    custom_values[0] = custom_finish(total, custom_values[2], CustomParams());
+}
+"""
+
+
+def _expression(name: str, text: str) -> str:
+    code = plain_code(name, text)
+    if not code.strip():
+        raise ValueError(f"{name} is empty, and must be a WGSL expression")
+    if found := re.search(r"[;{}@]|\b(custom_\w+|main)\b", code):
+        line = code.count("\n", 0, found.start())
+        raise mistake(name, text, line, f"it must be one WGSL expression, which cannot hold `{found[0]}`")
+    return code

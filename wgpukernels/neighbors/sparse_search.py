@@ -1,0 +1,146 @@
+"""Exact search of sparse rows. Every pair is scored, a block at a time."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from ..runtime.array import copy_on_device
+from ..runtime.buffers import Span
+from ..runtime.host import Array
+from ..runtime.launcher import VALUE_TERMS
+from ..runtime.limits import ceil_div
+from ..runtime.progress import progress_bar
+from ..runtime.shaders import kernel
+from ..runtime.transfer import download
+from ..selection.keys import key_of
+from ..selection.lists import Lists, Wanted, concatenate, merge, rank_turns, select, select_in_turns
+from ..selection.results import NOT_FINITE, ResultBuffer, Results, most_lists
+from ..sparse.pairs import BAND_QUERIES, SparsePairs
+from ..tiles.layout import Block, Dense, Placement
+from . import nearest, radius_hits
+from .radius import even_bands
+from .results import Neighbors
+
+_COUNTED_LOADS = 32
+
+
+class SparseSearch:
+    def __init__(self, pairs: SparsePairs, *, resident: bool, progress: bool | None) -> None:
+        self._pairs, self._batch, self._resident = pairs, pairs.batch, resident
+        self._queries, self._vectors = pairs.left, pairs.right
+        self._bar = partial(progress_bar, progress, "pairs", brief=pairs.is_brief)
+        self._advance: Callable[[int], object] = lambda _: None
+        if not self._vectors.count:
+            self._queries.matrix.refuse_non_finite()
+
+    def nearest(self, k: int) -> Neighbors:
+        batch, limits, shape = self._batch, self._batch.device.limits, self._queries.matrix.shape
+        results = Results(batch, (*shape[:-1], k), resident=self._resident, advice=nearest.SIZE_ADVICE)
+
+        def take(part: range, turn: Wanted, first_rank: int) -> Lists:
+            lists = self._lists(part, range(len(part)), turn)
+            buffer = ResultBuffer.empty(batch, len(part) * turn.k, len(part))
+            buffer.fill(batch, lists, turn.k)
+            if results.receive(buffer, part.start * k + first_rank, len(part)).max() >= NOT_FINITE:
+                self._refuse_non_finite()
+            return lists
+
+        with self._bar(
+            self._queries.count * self._vectors.count * len(rank_turns(limits, k))
+        ) as self._advance:
+            for part in self._queries.parts(batch, most_lists(limits, k)):
+                select_in_turns(batch, Wanted(k), partial(take, part))
+        return Neighbors(results.values, results.ids)
+
+    def within(self, radius: float) -> radius_hits.Hits:
+        """One sweep counts the hits, and a second selects that many."""
+        batch, limits = self._batch, self._batch.device.limits
+        parts, offsets = (
+            self._queries.parts(batch, most_lists(limits, 1)),
+            np.zeros(self._queries.count + 1, np.int64),
+        )
+
+        def take(part: range, band: range, turn: Wanted, first_rank: int) -> Lists:
+            starts, lists = offsets[part[band.start] :][: len(band) + 1], self._lists(part, band, turn)
+            counts = np.clip(np.diff(starts) - first_rank, 0, turn.k)
+            buffer = ResultBuffer.empty(batch, int(counts.sum()), len(band))
+            buffer.fill(batch, lists, turn.k, places=np.cumsum(counts) - counts, padded=False)
+            results.receive(buffer, int(starts[0]) + first_rank)
+            return lists
+
+        with self._bar(2 * self._queries.count * self._vectors.count) as self._advance:
+            for part in parts:
+                offsets[part.start + 1 : part.stop + 1] = self._counts(part, radius)
+            np.cumsum(offsets, out=offsets)
+            results = Results(
+                batch, (int(offsets[-1]),), resident=self._resident, advice=radius_hits.SIZE_ADVICE
+            )
+            for part in parts:
+                counts = np.diff(offsets[part.start : part.stop + 1])
+                for band in even_bands(limits, counts):
+                    wanted = Wanted(int(counts[band].max()), ceiling=key_of(radius))
+                    select_in_turns(batch, wanted, partial(take, part, range(len(part))[band]))
+                    self._advance(
+                        (1 - len(rank_turns(limits, wanted.k))) * len(counts[band]) * self._vectors.count
+                    )
+        return (
+            copy_on_device(batch.device, offsets) if self._resident else offsets,
+            results.values,
+            results.ids,
+        )
+
+    def _refuse_non_finite(self) -> None:
+        self._queries.matrix.refuse_non_finite()
+        self._vectors.matrix.refuse_non_finite()
+        raise ValueError("a distance is NaN, which a search cannot rank")
+
+    def _vector_parts(self, queries: int) -> list[range]:
+        return self._vectors.parts(self._batch, self._most_scores // min(queries, BAND_QUERIES))
+
+    @property
+    def _most_scores(self) -> int:
+        return self._batch.device.limits.chunk_words // 2
+
+    def _scores(self, part: range, band: range, columns: range) -> Iterator[tuple[range, Span]]:
+        """Score `band`, which is counted from the start of the queries' `part`, some queries at a time."""
+        batch = self._batch
+        queries, rows = self._queries.stage(batch, part), self._vectors.stage(batch, columns)
+        for bands in self._pairs.bands(queries, band, len(columns), self._most_scores):
+            shape = len(bands.queries), len(columns)
+            scores = batch.scratch(shape[0] * shape[1])
+            placement = Placement.of(Dense(*shape), Block(*map(range, shape)), range(scores.words), 0)
+            self._pairs.write(queries, bands, rows, scores.buffer, placement)
+            yield bands.queries, scores
+            batch.submit()
+            self._advance(scores.words)
+
+    def _lists(self, part: range, band: range, wanted: Wanted) -> Lists:
+        batch, best = self._batch, None
+        for columns in self._vector_parts(len(band)):
+            scored = self._scores(part, band, columns)
+            lists = [select(batch, scores, len(some), wanted, columns.start) for some, scores in scored]
+            best = merge(batch, best, concatenate(batch, lists), wanted.k)
+        return best or Lists.empty(batch, len(band), 0)
+
+    def _counts(self, part: range, radius: float) -> Array:
+        batch, threads = self._batch, self._batch.tuning.elementwise_threads
+        batch.clear(counts := batch.scratch(1 + len(part)))
+        for columns in self._vector_parts(len(part)):
+            query_groups = ceil_div(len(columns), threads * _COUNTED_LOADS)
+            for some, scores in self._scores(part, range(len(part)), columns):
+                batch.launch(
+                    kernel("sparse/count_within", threads=threads, loads=_COUNTED_LOADS),
+                    {"scores": scores.buffer, "counts": counts.buffer},
+                    groups=len(some) * query_groups,
+                    group_terms=threads * _COUNTED_LOADS * VALUE_TERMS,
+                    params={
+                        "rows": len(columns),
+                        "query_groups": query_groups,
+                        "first_query": some.start,
+                        "radius_key": key_of(radius),
+                    },
+                )
+        if (words := download(batch, counts))[0]:
+            self._refuse_non_finite()
+        return words[1:]

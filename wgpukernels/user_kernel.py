@@ -1,0 +1,161 @@
+"""`Kernel`."""
+
+import re
+import struct
+from collections.abc import Sequence
+from functools import partial
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .inputs.arrays import overlap
+from .inputs.scalars import real_number, whole_number
+from .runtime.array import DeviceArray, device_for, location
+from .runtime.bindings import LayoutKey, Shader
+from .runtime.buffers import Span
+from .runtime.commands import MAX_GRID_SIDE
+from .runtime.launcher import Batch
+from .runtime.limits import WORD, format_bytes
+from .runtime.user_code import compiled, mistake, plain_code
+
+_DECLARATION = re.compile(
+    r"(?P<attributes>(?:@\s*\w+\s*\([^()]*\)\s*)*)\bvar\s*<\s*(?P<space>storage|uniform)\s*"
+    r"(?:,\s*(?P<access>\w+)\s*)?,?\s*>\s*(?P<name>\w+)\s*:\s*(?P<type>[^;]*?)\s*;"
+)
+_INTEGERS = {"u32": range(2**32), "i32": range(-(2**31), 2**31)}
+_READ, _WRITTEN, _UNIFORM = range(3)
+
+
+class _Binding(NamedTuple):
+    kind: int
+    name: str
+    type: str
+
+
+class Kernel:
+    """A compute shader of your own, whose entry point is `main` and whose bindings are in group 0.
+
+    It is compiled by its first call on each device.
+    """
+
+    def __init__(self, source: str) -> None:
+        self._source, code = source, plain_code("source", source)
+        if not re.search(r"@\s*compute\b[^{};]*\bfn\s+main\b", code):
+            raise ValueError("source must have an entry point `@compute @workgroup_size(...) fn main`")
+        declared = {match.start(): self._binding(match) for match in _DECLARATION.finditer(code)}
+        self._bindings = sorted(declared.values(), key=lambda binding: binding.kind)
+
+        def renumbered(match: re.Match[str]) -> str:
+            """A `LayoutKey` fixes the order of the slots."""
+            slot, attributes = self._bindings.index(declared[match.start()]), match["attributes"]
+            return (
+                f"@group(0) @binding({slot}) " + "\n" * attributes.count("\n") + match[0][len(attributes) :]
+            )
+
+        read, written, uniforms = (sum(each.kind == kind for each in self._bindings) for kind in range(3))
+        names = tuple(binding.name for binding in self._bindings[: read + written])
+        self._shader = Shader(
+            _DECLARATION.sub(renumbered, code), LayoutKey(read + written, uniforms, read), names
+        )
+
+    def _binding(self, match: re.Match[str]) -> _Binding:
+        line, reason = match.string.count("\n", 0, match.start("name")), ""
+        if re.search(r"@\s*group\s*\((?!\s*0[iu]?\s*,?\s*\))", match["attributes"]):
+            reason = "bindings must be in group 0"
+        elif match["space"] == "uniform" and match["type"] not in ("f32", *_INTEGERS):
+            reason = "a uniform must be one f32, u32 or i32"
+        elif match["name"] == "workgroups":
+            reason = "a binding cannot be named workgroups, as a call's first argument is"
+        if reason:
+            raise mistake("source", self._source, line, reason)
+        kind = (
+            _UNIFORM
+            if match["space"] == "uniform"
+            else _WRITTEN
+            if match["access"] == "read_write"
+            else _READ
+        )
+        return _Binding(kind, match["name"], match["type"])
+
+    @property
+    def source(self) -> str:
+        return self._source
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._source,)
+
+    def __repr__(self) -> str:
+        return f"Kernel(bindings: {', '.join(binding.name for binding in self._bindings)})"
+
+    def __call__(self, workgroups: int | Sequence[int], **bindings: DeviceArray | float) -> None:
+        """Start one to three counts of `workgroups`, with a keyword for each binding.
+
+        A storage binding takes a `DeviceArray`, which `read_write` changes in place. A uniform takes a number.
+        """
+        grid, names = _grid(workgroups), [binding.name for binding in self._bindings]
+        if set(bindings) != set(names):
+            raise TypeError(f"the kernel binds {sorted(names)}, and got {sorted(bindings)}")
+        uniforms = [_uniform(each, bindings[each.name]) for each in self._bindings if each.kind == _UNIFORM]
+        arrays = {each: _array(each, bindings[each.name]) for each in self._bindings if each.kind != _UNIFORM}
+        batch = Batch(device_for(*arrays.values()))
+        pipeline = compiled(batch.device, self._shader, partial(mistake, "source", self._source))
+        if not all(grid):
+            return
+        written = {binding.name: array for binding, array in arrays.items() if binding.kind == _WRITTEN}
+        _refuse_overlaps(written)
+        spans = {binding.name: _bound(batch, binding.name, array) for binding, array in arrays.items()}
+        batch.launch_given(pipeline, list(spans.values()), uniforms, grid)
+        for name, array in written.items():
+            storage, words = location(array)
+            if spans[name].buffer not in storage.pages:
+                storage.copy_from(batch, spans[name], words.start)
+        batch.submit()
+
+
+def _grid(workgroups: Any) -> tuple[int, ...]:
+    counts = list(workgroups) if np.ndim(workgroups) else [workgroups]
+    if not 1 <= len(counts) <= 3:
+        raise ValueError(f"workgroups must be one to three counts, got {len(counts)}")
+    grid = [whole_number("workgroups", count, 0) for count in counts]
+    if max(grid) > MAX_GRID_SIDE:
+        raise ValueError(f"workgroups is {workgroups}, and the limit on each axis is {MAX_GRID_SIDE:,}")
+    return *grid, *[1] * (3 - len(grid))
+
+
+def _uniform(binding: _Binding, value: object) -> bytes:
+    if binding.type == "f32":
+        return struct.pack("<f", real_number(binding.name, value))
+    allowed = _INTEGERS[binding.type]
+    if (number := whole_number(binding.name, value, allowed.start)) not in allowed:
+        raise ValueError(f"{binding.name} is {number:,}, past the largest {binding.type}, {allowed[-1]:,}")
+    return struct.pack("<I", number % 2**32)
+
+
+def _array(binding: _Binding, value: object) -> DeviceArray:
+    if not isinstance(value, DeviceArray):
+        raise TypeError(
+            f"{binding.name} must be a DeviceArray from to_device or empty, got {type(value).__name__}"
+        )
+    if value.dtype != np.float32 and re.search(r"\b(f32|vec\df)\b", binding.type):
+        raise TypeError(f"{binding.name} holds {value.dtype}, which the kernel cannot read as {binding.type}")
+    return value
+
+
+def _refuse_overlaps(written: dict[str, DeviceArray]) -> None:
+    for (first, one), (second, other) in combinations(written.items(), 2):
+        if overlap(one, other):
+            raise ValueError(f"{first} and {second} share memory, and the kernel may write both")
+
+
+def _bound(batch: Batch, name: str, array: DeviceArray) -> Span:
+    """Give the values at the start of a buffer: in place, or else as a copy."""
+    (storage, words), most = location(array), batch.device.limits.page_words
+    if not 0 < len(words) <= most:
+        raise ValueError(
+            f"{name} has {array.size:,} values, and a binding takes from 1 value to {format_bytes(most * WORD)}"
+        )
+    if not (span := storage.window(batch, words)).offset:
+        return span
+    batch.copy(span, copy := batch.scratch(span.words))
+    return copy
