@@ -61,9 +61,8 @@ def test_fit(measure, report, name, k):
     report(work, "scikit-learn", seconds, "50x" if len(x) == 200_000 else "")
 
     def check(fit):
-        print(
-            f"\n| {work} | inertia {fit.inertia_ / peer.inertia_:.4f} | {fit.n_iter_} steps against {peer.n_iter_} |"
-        )
+        print(f"\n| {work} | inertia {fit.inertia_ / peer.inertia_:.4f} |", end=" ")
+        print(f"{fit.n_iter_} steps against {peer.n_iter_} |")
         assert fit.inertia_ <= 1.01 * peer.inertia_
 
     measure(work, OURS, partial(KMeans(k, random_state=0).fit, x), check)

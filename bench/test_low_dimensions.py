@@ -79,7 +79,5 @@ def test_haversine(measure, report):
 def test_growth(dtype):
     x = uniform(10 * ROWS, 3).astype(dtype)
     small, large = (steady(partial(wk.knn, rows, rows, K), repeats=3) for rows in (x[:ROWS], x))
-    print(
-        f"\n| {dtype.__name__} | 1M: {small:.3f} s | 10M: {large:.3f} s | {large / small:.1f}x | at most 15x |"
-    )
+    print(f"\n| {dtype.__name__} | 1M: {small:.3f} s | 10M: {large:.3f} s | {large / small:.1f}x |")
     np.testing.assert_array_equal(wk.knn(x, x, 1).distances, 0)

@@ -46,7 +46,7 @@ def test_imports_run_one_way():
         for top, *rest in imports(module):
             assert top != "wgpu" or module[1] == "runtime", module
             if top == "wgpukernels" and rest:
-                assert module[1] != "integrations" or rest[0] in ("inputs", "metrics"), module
+                assert module[1] != "integrations" or rest[0] in ("inputs", "metrics", "integrations"), module
                 assert LAYERS.index(rest[0]) <= LAYERS.index(module[1]), (module, rest)
 
 

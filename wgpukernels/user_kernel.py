@@ -91,7 +91,8 @@ class Kernel:
     def __call__(self, workgroups: int | Sequence[int], **bindings: DeviceArray | float) -> None:
         """Start one to three counts of `workgroups`, with a keyword for each binding.
 
-        A storage binding takes a `DeviceArray`, which `read_write` changes in place. A uniform takes a number.
+        A storage binding takes a `DeviceArray`, which `read_write` changes in place.
+        A uniform takes a number.
         """
         grid, names = _grid(workgroups), [binding.name for binding in self._bindings]
         if set(bindings) != set(names):
@@ -153,7 +154,8 @@ def _bound(batch: Batch, name: str, array: DeviceArray) -> Span:
     (storage, words), most = location(array), batch.device.limits.page_words
     if not 0 < len(words) <= most:
         raise ValueError(
-            f"{name} has {array.size:,} values, and a binding takes from 1 value to {format_bytes(most * WORD)}"
+            f"{name} has {array.size:,} values, "
+            f"and a binding takes from 1 value to {format_bytes(most * WORD)}"
         )
     if not (span := storage.window(batch, words)).offset:
         return span

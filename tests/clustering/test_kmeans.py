@@ -150,7 +150,7 @@ def test_empty_clusters_take_the_farthest_rows(profile):
 def test_too_few_distinct_rows_are_reported(metric, init):
     x = np.tile(gaussian(3, 3), (40, 1))
     x *= np.abs(gaussian(120, 1)) + 0.1 if metric == "cosine" else 1
-    with pytest.warns(UserWarning, match="only 3 distinct (rows|directions), fewer than k=5"):
+    with pytest.warns(UserWarning, match="only 3 of the 5 clusters have rows; x has only 3 distinct"):
         fit = wk.kmeans(x, 5, metric=metric, init=init, tol=0)
     assert fit.inertia == 0 and len(set(fit.labels)) == 3 and fit.n_iter < 20
 
@@ -176,7 +176,7 @@ def test_a_zero_row_is_at_cosine_distance_one_and_moves_nothing():
     np.testing.assert_allclose(fit.centers, plain.centers, atol=1e-6)
     assert fit.inertia == pytest.approx(plain.inertia + 500) and not fit.labels[300:].any()
     for init in ("k-means++", "random"):
-        centres = wk.kmeans(with_zeros, 12, metric="cosine", init=init, max_iter=1).centers
+        centres = wk.kmeans(with_zeros, 12, metric="cosine", init=init, max_iter=0).centers
         np.testing.assert_allclose(np.linalg.norm(centres, axis=1), 1, rtol=1e-6)
 
 
@@ -234,9 +234,21 @@ def test_rows_past_the_budget_stream(open_device, monkeypatch, metric):
     fit = wk.kmeans(x, 9, metric=metric, init=x[:9], max_iter=2)
     np.testing.assert_array_equal(fit.labels, expected.labels)
     np.testing.assert_allclose(fit.centers, expected.centers, atol=1e-5)
-    seeded = wk.kmeans(x, 10, metric=metric, max_iter=1)
-    assert_consistent(seeded, x, "sqeuclidean" if metric == "euclidean" else metric)
-    assert metric == "cosine" or np.bincount(seeded.labels)[seeded.labels[17_000]] == 1
+    for seed in range(2):  # a first sample may or may not hold the outlier
+        seeded = wk.kmeans(x, 10, metric=metric, max_iter=0, seed=seed)
+        assert_consistent(seeded, x, "sqeuclidean" if metric == "euclidean" else metric)
+        assert metric == "cosine" or np.bincount(seeded.labels)[seeded.labels[17_000]] == 1
+
+
+def test_kept_rows_leave_room_for_the_centres(open_device, monkeypatch):
+    monkeypatch.setenv("WGPUKERNELS_MEMORY", "2000000")
+    open_device()
+    x = gaussian(2000, 256)
+    assert_consistent(wk.kmeans(x, 256, init=x[:256], max_iter=1), x)
+
+
+def test_a_tiny_row_is_labelled_beside_ordinary_centres():
+    assert wk.kmeans([[1e-35, 0]], 2, init=[[2, 0], [0, 1]], max_iter=0).labels == 1
 
 
 def test_the_loop_uploads_and_compiles_nothing(monkeypatch):
@@ -271,6 +283,8 @@ def with_value(value, dtype=np.float32):
         ({"x": with_value(-np.inf, float)}, "row 601 of x holds NaN or inf"),
         ({"x": with_value(np.inf), "metric": "cosine"}, "row 601 of x holds NaN or inf"),
         ({"x": with_value(1e39, float)}, "past float32"),
+        ({"x": with_value(9.97e36)}, "may hold a fill value"),
+        ({"x": with_value(9.97e36)[601:602], "init": np.eye(2, 3), "max_iter": 0}, "may hold a fill value"),
         ({"x": with_value(3e38)}, "scale x down"),
         ({"x": with_value(0, float) * 1e-50}, "scale it up"),
         ({"x": np.zeros((9, 3)), "metric": "cosine"}, "none has a direction"),

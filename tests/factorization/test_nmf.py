@@ -137,7 +137,7 @@ def test_bad_arguments():
         (lambda: wk.nmf(v, 2, init=(0 * w, h)), ValueError, r"init\[0\] is zero"),
         (lambda: wk.nmf(v, 2, init=(w * 1e30, h)), ValueError, r"init\[0\] is too large"),
         (lambda: wk.nmf(v, 3, init=(w, h)), ValueError, r"shapes \(20, 3\) and \(3, 10\)"),
-        (lambda: wk.nmf(v, 2, init="nndsvd"), TypeError, "pair"),
+        (lambda: wk.nmf(v, 2, init=3), TypeError, "pair"),
         (lambda: wk.nmf(np.float64(v) * 1e-50, 2), ValueError, "scaled up"),
         (lambda: wk.nmf(v, 2, seed=-1), ValueError, "seed must be at least 0"),
         (lambda: wk.nmf(v[0], 2), ValueError, "2-D"),
@@ -147,7 +147,7 @@ def test_bad_arguments():
         (lambda: wk.nmf(v, 2, loss="l1"), ValueError, "loss must be one of"),
         (lambda: wk.nmf(v, 2, stop="never"), ValueError, "stop must be one of"),
         (lambda: wk.nmf(v, 2, tol=-1), ValueError, "tol must be"),
-        (lambda: wk.nmf(v, 2, max_iter=0), ValueError, "max_iter must be at least 1"),
+        (lambda: wk.nmf(v, 2, max_iter=-1), ValueError, "max_iter must be at least 0"),
         (lambda: wk.nmf(np.broadcast_to(1.0, (10**6, 10**6)), 2), wk.DeviceError, "more than"),
     ]:
         with pytest.raises(error, match=message):

@@ -4,6 +4,7 @@ import dataclasses
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 import wgpukernels as wk
 from tests.support import KINDS as PLAIN_KINDS
@@ -27,6 +28,7 @@ CALLS = {
     "radius_search": lambda x: wk.radius_search(x[:3], x, 1.5)[2],
     "sum": lambda x: wk.sum(x),
     "nmf": lambda x: wk.nmf(x, 2, max_iter=2).w,
+    "sparse knn": lambda x: wk.knn(sparse.csr_array(X[:3]), x, 3).ids,
     "kmeans": lambda x: wk.kmeans(x, 2, max_iter=1).labels,
 }
 INDEX_CALLS = {

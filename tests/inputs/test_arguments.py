@@ -83,7 +83,7 @@ def test_every_usual_form_gives_the_same_results(call, tmp_path):
         (lambda: wk.pdist([["a"]]), TypeError, "X must hold real numbers"),
         (lambda: wk.pdist([[1, None]]), TypeError, "X must hold real numbers, got NoneType"),
         (lambda: wk.pdist([[10**400]]), ValueError, "X holds.*float32"),
-        (lambda: wk.pdist(sparse.csr_array(X)), TypeError, r"X.toarray\(\)"),
+        (lambda: wk.normalize(sparse.csr_array(X)), TypeError, r"x.toarray\(\)"),
         (lambda: wk.pdist([[1e300], [0]]), ValueError, r"X holds.*1e\+300"),
         (lambda: wk.to_device([1e39]), ValueError, r"x holds.*1e\+39"),
         (lambda: wk.pdist(X, "nope"), ValueError, "unknown metric 'nope'.*cosine"),

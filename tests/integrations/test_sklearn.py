@@ -4,9 +4,11 @@ import ml_dtypes
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn import neighbors
 from sklearn.cluster import DBSCAN, KMeans
 from sklearn.datasets import load_digits, make_blobs
+from sklearn.decomposition import NMF
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.manifold import TSNE, Isomap, trustworthiness
 from sklearn.pipeline import make_pipeline
@@ -214,3 +216,53 @@ def test_kmeans_takes_a_callable_start_and_warns_as_scikit_learn_does():
     assert fitted.inertia_ == pytest.approx(KMeans(3, init=X[:3], max_iter=1).fit(X).inertia_)
     with pytest.warns(ConvergenceWarning, match=r"distinct clusters \(2\)"):
         ours.KMeans(3).fit(np.tile(X[:2], (5, 1)))
+
+
+@parametrize_with_checks([ours.NMF(max_iter=500)])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_estimator_checks_of_nmf(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"init": "random", "alpha_W": 0.01, "l1_ratio": 0.5},
+        {"init": "random", "solver": "mu", "beta_loss": "kullback-leibler", "alpha_H": 0.01},
+        {},
+    ],
+)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_nmf_equals_scikit_learns(options):
+    x, new = (sparse.csr_matrix(np.maximum(each, 0)) for each in (X, QUERIES))
+    got, peer = (kind(3, random_state=0, max_iter=30, tol=1e-2, **options) for kind in (ours.NMF, NMF))
+    np.testing.assert_allclose(got.fit_transform(x), peer.fit_transform(x), atol=1e-3, strict=True)
+    np.testing.assert_allclose(got.components_, peer.components_, atol=1e-3, strict=True)
+    np.testing.assert_allclose(got.transform(new), peer.transform(new), atol=1e-3)
+    assert (got.n_iter_, got.n_components_) == (peer.n_iter_, 3)
+    assert got.reconstruction_err_ == pytest.approx(peer.reconstruction_err_, rel=1e-4)
+
+
+def test_nmf_takes_the_other_starts_and_names_what_it_cannot_do():
+    x = np.abs(X)
+    fitted = ours.NMF(3, init="nndsvdar", solver="mu", tol=0, max_iter=20, random_state=0)
+    w = fitted.fit_transform(x)
+    assert w.all() and fitted.components_.all()
+    further = ours.NMF(init="custom", tol=0, max_iter=5).fit(x, W=w, H=fitted.components_)
+    assert further.n_components_ == 3 and further.reconstruction_err_ < fitted.reconstruction_err_
+    with pytest.raises(ValueError, match="does not handle beta_loss = 'itakura-saito'"):
+        ours.NMF(solver="mu", beta_loss="itakura-saito").fit(x)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "manhattan"])
+def test_sparse_rows_give_scikit_learns_graphs(metric):
+    x, queries = (sparse.csr_matrix(np.maximum(each, -0.5) + 0.5) for each in (X, QUERIES))
+    got, peer = (module.NearestNeighbors(metric=metric, radius=0.1).fit(x) for module in (ours, neighbors))
+    for rows in (None, queries, queries.toarray(), x.copy()):
+        assert_same_graph(*(each.kneighbors_graph(rows, mode="distance") for each in (got, peer)))
+        assert_same_graph(*(each.radius_neighbors_graph(rows) for each in (got, peer)))
+
+
+def test_a_metric_of_ones_own():
+    own, named = (ours.NearestNeighbors(metric=each).fit(X) for each in (wk.Metric("abs(a - b)"), "l1"))
+    np.testing.assert_allclose(own.kneighbors(), named.kneighbors(), rtol=1e-5)

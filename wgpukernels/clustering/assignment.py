@@ -6,7 +6,6 @@ from typing import NamedTuple
 from ..inputs.chunk import Chunk
 from ..metrics.formula import Form, Formula, slack
 from ..runtime.buffers import Buffer
-from ..runtime.keeping import keepable_words
 from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import LOOP_BUDGET, Limits, ceil_div, split
 from ..runtime.shaders import kernel, trusted_kernel
@@ -96,7 +95,7 @@ class Assigner:
         self.is_kept = data.is_kept
         if plan.tiling and data.is_kept:
             words = plan.tiling.depth(data.dim) + _RESIDUAL.stats_words
-            room = keepable_words(batch.device, data.rows.count * words)
+            room = data.room(data.rows.count * words)
             self.is_kept = room == data.rows.count * words
             for block in data.blocks():
                 if block.rows.stop * words <= room:

@@ -25,12 +25,15 @@ WORKING_WORDS = 32
 
 # More would take wgsl/clustering/cluster_sums.wgsl past `LOOP_BUDGET`.
 _MOST_BLOCK_ROWS = 1 << 21
-_ORIGIN_ROWS = 256
+_SAMPLED_ROWS = 256
+_CENTRE_COPIES = 8  # with their sums, that a step may hold
 _EXTENT_LOADS = 16
 # Differences are scaled to below 2**36. A sum of their squares over any rows and columns then fits float32.
 _SCALED_EXPONENT = 36
 _LARGEST_POWER = 100
 _SMALLEST, _LARGEST = 2.0**-100, 2.0**126
+# Past the first extent, rows closer than this share of it are refused.
+_ORDINARY, _LEAST_SHARE = 2.0**50, 2.0**-80
 
 
 class Reading(NamedTuple):
@@ -57,10 +60,10 @@ class Block(NamedTuple):
 
 
 class Dataset:
-    """`weights` are at most 1. A pass needs `pass_words` for each row of a block, in one buffer."""
+    """`weights` are at most 1. A pass with `k` centres needs `pass_words` a row, in one buffer."""
 
     def __init__(
-        self, batch: Batch, rows: Rows, weights: Array | None, pass_words: int, *, cosine: bool
+        self, batch: Batch, rows: Rows, weights: Array | None, k: int, pass_words: int, *, cosine: bool
     ) -> None:
         self.batch, self.rows, self.weights, self.cosine = batch, rows, weights, cosine
         self.dim, self.quads, self.encoding = rows.dim, ceil_div(rows.dim, 4), rows.encoding
@@ -69,7 +72,14 @@ class Dataset:
         self._block_rows = min(batch.device.limits.chunk_words // widest, _MOST_BLOCK_ROWS)
         self._no_weights = batch.scratch(1).buffer
         self._kept: dict[range, Block] = {}
-        self.origin = self._typical_row()
+        self._centre_words = _CENTRE_COPIES * k * (self.stride + 4)
+        with np.errstate(all="ignore"):
+            sample = rows.sample(_SAMPLED_ROWS).astype(np.float64)
+            self._sample = unit_rows(sample) if cosine else sample
+            # Any row would do, but products around a central one leave the fewest centres to score.
+            self.origin = np.nan_to_num(
+                np.median(self._sample, axis=0).astype(np.float32), posinf=0, neginf=0
+            )
         self.scale = 1.0
         self.keep()
 
@@ -99,9 +109,13 @@ class Dataset:
         for part in self.parts:
             yield self._kept.get(part) or self._staged(part)
 
+    def room(self, wanted: int) -> int:
+        """Give the words, up to `wanted`, that may be kept beside what the centres need."""
+        return max(keepable_words(self.batch.device, wanted + self._centre_words) - self._centre_words, 0)
+
     def keep(self, *, regardless: bool = False) -> None:
         room = self.rows.count * self.row_words
-        room = room if regardless else keepable_words(self.batch.device, room)
+        room = room if regardless else self.room(room)
         self._kept = {part: self._staged(part) for part in self.parts if part.stop * self.row_words <= room}
 
     def release(self) -> None:
@@ -142,15 +156,6 @@ class Dataset:
         table = download(self.batch, span_of(centres)).view(f"f{self.encoding.bits // 8}")
         return table.reshape(centres.rows, -1)[:, : self.dim].copy()
 
-    def _typical_row(self) -> Array:
-        """Any row would do, but products around a central one leave the fewest centres to score."""
-        with np.errstate(all="ignore"):
-            sample = self.rows.sample(_ORIGIN_ROWS).astype(np.float64)
-            if 0 < np.abs(sample).max() < _SMALLEST and not self.cosine:
-                raise ValueError(f"x has values of only {np.abs(sample).max():.3g}; scale it up")
-            median = np.median(unit_rows(sample) if self.cosine else sample, axis=0)
-            return np.asarray(np.nan_to_num(median.astype(np.float32), posinf=0, neginf=0))
-
     def fit_scale(self, start: Array | None) -> None:
         """Refuse rows that are not finite, and set a scale that also suits the centres `start`."""
         batch, origin = self.batch, self.centres_of(self.origin[None])
@@ -174,7 +179,23 @@ class Dataset:
             peak = max(peak, float(np.abs(start.astype(np.float64) - self.origin).max()))
         if not peak < _LARGEST:
             raise ValueError(f"rows or centres lie over {_LARGEST:.1e} apart; scale x down")
+        if not self.cosine:
+            _check_resolution(self._sample if start is None else np.vstack([self._sample, start]), peak)
         self.scale = 2.0 ** min(_SCALED_EXPONENT - math.frexp(peak)[1], _LARGEST_POWER)
+
+
+def _check_resolution(sample: Array, peak: float) -> None:
+    """Refuse rows whose squared differences would all vanish, as a fill value makes them."""
+    sizes = np.abs(sample).max(axis=1)
+    if 0 < max(sizes.max(), peak) < _SMALLEST:
+        raise ValueError(f"x has values of only {sizes.max():.3g}; scale it up")
+    if peak > _ORDINARY:
+        gaps = np.abs(np.diff(sample[sizes.argsort()], axis=0)).max(axis=1)
+        if (least := gaps[gaps > 0].min(initial=peak)) < peak * _LEAST_SHARE:
+            raise ValueError(
+                f"some rows lie {peak:.3g} apart and others {least:.3g}, and float32 cannot square both; "
+                "leave out the far ones, which may hold a fill value"
+            )
 
 
 def span_of(centres: Chunk) -> Span:

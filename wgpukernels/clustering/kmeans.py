@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,8 +24,8 @@ from ..runtime.progress import progress_bar
 from ..selection.lists import MAX_ITEMS
 from .assignment import plan_shortlists
 from .dataset import Dataset, unit_rows
-from .lloyd import Lloyd, Run, mean_variance
-from .means import most_centres
+from .lloyd import Lloyd, mean_variance
+from .means import Report, most_centres
 from .seeding import plus_plus, random_rows
 
 _METRICS = ("euclidean", "cosine")
@@ -41,6 +42,13 @@ class Clustering:
     centers: AnyArray
     labels: AnyArray
     inertia: float
+    n_iter: int
+
+
+class _Fit(NamedTuple):
+    centres: Chunk
+    labels: Array
+    report: Report
     n_iter: int
 
 
@@ -79,42 +87,41 @@ def kmeans(
     labels = empty_on_host((len(matrix),), np.int64, "cluster a sample of the rows")
 
     plans = plan_shortlists(batch.device.limits, batch.tuning, k, rows.dim)
-    data = Dataset(batch, rows, weights, max(plan.row_words(rows.dim) for plan in plans), cosine=cosine)
+    data = Dataset(batch, rows, weights, k, max(plan.row_words(rows.dim) for plan in plans), cosine=cosine)
     data.fit_scale(start)
     least_shift = tol * mean_variance(data) if tol and max_iter else 0.0
     rng = np.random.default_rng(seed)
 
-    def squares(centres: Chunk) -> Array:
-        Lloyd(data, k, plans).measure(centres, squares=(found := np.empty(len(matrix))))
+    def assign(centres: Chunk) -> tuple[Array, Array]:
+        found = np.empty_like(labels), np.empty(len(labels))
+        Lloyd(data, k, plans).measure(centres, *found)
         return found
 
     def drawn() -> Chunk:
         if method == "random":
             return random_rows(data, k, rng)
         with progress_bar(progress, "seeds", k, brief=False) as advance:
-            return plus_plus(data, k, rng, squares, advance)
+            return plus_plus(data, k, rng, assign, advance)
 
-    def attempt(found: Array) -> tuple[float, Run, Array]:
+    def attempt(found: Array) -> _Fit:
         centres = drawn() if start is None else data.centres_of(start)
         lloyd = Lloyd(data, k, plans)
         with progress_bar(progress, "iterations", max_iter, brief=False) as advance:
-            run = lloyd.run(centres, max_iter, least_shift, advance)
-        return lloyd.measure(run.centres, found), run, found
+            n_iter = lloyd.run(centres, max_iter, least_shift, advance)
+        return _Fit(centres, found, lloyd.measure(centres, found), n_iter)
 
     best = attempt(labels)
     for _ in range(n_init - 1 if method else 0):
-        best = min(best, attempt(np.empty_like(labels)), key=lambda each: each[0])
-    square_sum, run, labels = best
-    if run.distinct:
-        _warn_of_few_rows(run.distinct, k, cosine=cosine, weighted=weights is not None)
-    centres = _restored(data.values_of(run.centres), rows, cosine=cosine)
-    inertia = square_sum / data.scale**2 * heaviest / (2 if cosine else 1)
-    if centres.dtype == np.float32 and any(
-        isinstance(each, DeviceArray) for each in (matrix, given, given_weights)
-    ):
+        best = min(best, attempt(np.empty_like(labels)), key=lambda fit: fit.report.squares.sum())
+    if method or max_iter:
+        _check_filled(best.report, cosine=cosine, weighted=weights is not None)
+    centres = _restored(data.values_of(best.centres), rows, cosine=cosine)
+    inertia = float(best.report.squares.sum()) / data.scale**2 * heaviest / (2 if cosine else 1)
+    resident = any(isinstance(each, DeviceArray) for each in (matrix, given, given_weights))
+    if resident and centres.dtype == np.float32:
         place = partial(copy_on_device, batch.device)
-        return Clustering(place(centres), place(labels), inertia, run.n_iter)
-    return Clustering(centres, labels, inertia, run.n_iter)
+        return Clustering(place(centres), place(best.labels), inertia, best.n_iter)
+    return Clustering(centres, best.labels, inertia, best.n_iter)
 
 
 def _check_shape(batch: Batch, matrix: AnyArray, k: int, *, needs_rows: bool) -> None:
@@ -170,9 +177,11 @@ def _restored(centres: Array, rows: Rows, *, cosine: bool) -> Array:
     )
 
 
-def _warn_of_few_rows(distinct: int, k: int, *, cosine: bool, weighted: bool) -> None:
-    what = ("directions" if cosine else "rows") + (" with weight" if weighted else "")
-    warnings.warn(
-        f"x has only {distinct:,} distinct {what}, fewer than k={k:,}, so some clusters are empty",
-        stacklevel=3,
-    )
+def _check_filled(report: Report, *, cosine: bool, weighted: bool) -> None:
+    filled, k = np.count_nonzero(report.weights), len(report.weights)
+    what = ("distinct directions" if cosine else "distinct rows") + (" with weight" if weighted else "")
+    if not filled:
+        raise ValueError("every row of x that has weight is zero, so none has a direction to cluster by")
+    if filled < k:
+        cause = f"may have too few {what}" if report.squares.any() else f"has only {filled:,} {what}"
+        warnings.warn(f"only {filled:,} of the {k:,} clusters have rows; x {cause}", stacklevel=3)

@@ -1,7 +1,6 @@
 """Lloyd's iterations, with scikit-learn's rules for stopping and for empty clusters."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -21,12 +20,6 @@ from .means import Means, Report
 _ALWAYS_SCORED = 2  # centres for each row, whatever the shortlist
 
 
-class Run(NamedTuple):
-    centres: Chunk
-    n_iter: int
-    distinct: int | None = None  # the rows' distinct places, if they proved too few to fill the clusters
-
-
 class Lloyd:
     """`plans` are as `plan_shortlists` gives them."""
 
@@ -35,9 +28,9 @@ class Lloyd:
         self._assigner, self._later_plans = Assigner(data, plans[0]), plans[1:]
         self._means = Means(data, k)
 
-    def run(self, start: Chunk, max_iter: int, least_shift: float, advance: Callable[[int], object]) -> Run:
-        """`start` is moved in place. It stops once the squares of a step's moves sum to `least_shift`."""
-        batch, recording, hashes, distinct, n_iter = self._batch, None, None, None, 0
+    def run(self, start: Chunk, max_iter: int, least_shift: float, advance: Callable[[int], object]) -> int:
+        """Move `start` until a step's squared moves sum to `least_shift`, and give the number of steps."""
+        batch, recording, hashes, n_iter = self._batch, None, None, 0
         while n_iter < max_iter:
             n_iter += 1
             if recording := recording or self._recorded(start):
@@ -45,16 +38,9 @@ class Lloyd:
             else:
                 self._pass(batch, start)
             report = self._means.report(batch)
-            if not report.weights.any():
-                raise ValueError(
-                    "every row of x that has weight is zero, so none has a direction to cluster by"
-                )
-            is_settled = report.shifts.sum() <= least_shift
-            if len(empty := np.flatnonzero(report.weights == 0)):
-                if self._refill(start, empty):
-                    is_settled = False
-                else:
-                    distinct = self._k - len(empty)
+            empty = np.flatnonzero(report.weights == 0)
+            is_refilled = len(empty) and self._refill(start, empty)
+            is_settled = not is_refilled and report.shifts.sum() <= least_shift
             batch.copy(span_of(self._means.moved), span_of(start))
             advance(1)
             if is_settled or (hashes is not None and np.array_equal(hashes, report.hashes)):
@@ -64,12 +50,10 @@ class Lloyd:
                 recording = None
                 del self._assigner  # its packed rows make room for the next one's
                 self._assigner = Assigner(self._data, self._later_plans.pop(0))
-        return Run(start, n_iter, distinct)
+        return n_iter
 
-    def measure(self, centres: Chunk, labels: Array | None = None, squares: Array | None = None) -> float:
-        """Give the weighted sum of square distances. Also fill any arrays that are given, which have an
-        item for each row. Squares are in the dataset's scale.
-        """
+    def measure(self, centres: Chunk, labels: Array | None = None, squares: Array | None = None) -> Report:
+        """Assign the rows, and fill any arrays that are given. Squares are in the dataset's scale."""
 
         def store(assigned: Assigned) -> None:
             rows = assigned.block.rows
@@ -81,7 +65,7 @@ class Lloyd:
                 squares[rows.start : rows.stop] = words.view(np.float32)
 
         self._pass(self._batch, centres, store)
-        return float(self._means.report(self._batch).squares.sum())
+        return self._means.report(self._batch)
 
     def _pass(
         self,

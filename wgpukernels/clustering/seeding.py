@@ -9,7 +9,6 @@ from ..inputs.chunk import Chunk
 from ..metrics.table import METRICS
 from ..metrics.wide import widened
 from ..runtime.host import Array
-from ..runtime.keeping import keepable_words
 from ..runtime.launcher import VALUE_TERMS, Batch, Recording
 from ..runtime.limits import ceil_div
 from ..runtime.shaders import kernel
@@ -26,36 +25,44 @@ _SEEDS_PER_SUBMISSION = 8
 _LEAST_SAMPLED_PER_SEED = 16
 
 Advance = Callable[[int], object]
-# Gives each row's square distance from the nearest of these centres.
-Squares = Callable[[Chunk], Array]
+# Gives each row's nearest of these centres, and its square distance.
+Assign = Callable[[Chunk], tuple[Array, Array]]
 
 
 def random_rows(data: Dataset, k: int, rng: np.random.Generator) -> Chunk:
     """Draw different rows, by their weights as far as enough have any."""
-    count = data.rows.count
-    if data.weights is None:
-        numbers = rng.choice(count, k, replace=False)
-    else:
-        with np.errstate(divide="ignore", over="ignore"):
-            numbers = np.argpartition(rng.exponential(size=count) / data.weights, k - 1)[:k]
-    values = data.rows.only(np.sort(numbers)).sample(k)
+
+    def drawn(weights: Array | None) -> Array:
+        if weights is None:
+            numbers = rng.choice(data.rows.count, k, replace=False)
+        else:
+            with np.errstate(divide="ignore", over="ignore"):
+                numbers = np.argpartition(rng.exponential(size=len(weights)) / weights, k - 1)[:k]
+        return data.rows.only(np.sort(numbers)).sample(k)
+
+    values = drawn(data.weights)
+    if data.cosine and not values.any(axis=1).all():  # a zero row has no direction
+        directed = np.count_nonzero(np.asarray(data.rows.array), axis=1).clip(max=1)
+        values = drawn(directed if data.weights is None else directed * data.weights)
+        lengths = np.count_nonzero(values, axis=1)
+        values = np.where(lengths[:, None], values, values[lengths.argmax()])
     return data.centres_of(unit_rows(values) if data.cosine else values)
 
 
-def plus_plus(data: Dataset, k: int, rng: np.random.Generator, squares: Squares, advance: Advance) -> Chunk:
+def plus_plus(data: Dataset, k: int, rng: np.random.Generator, assign: Assign, advance: Advance) -> Chunk:
     """Each seed takes a pass over the rows, so rows that cannot stay on the device are sampled."""
-    device, count, trials = data.batch.device, data.rows.count, _trials(k)
-    most = (min(device.limits.chunk_words // trials, _MOST_SEGMENTS) - len(data.parts)) * _SEGMENT_ROWS
-    if data.is_kept and count <= most and keepable_words(device, count * trials) == count * trials:
+    limits, count, trials = data.batch.device.limits, data.rows.count, _trials(k)
+    most = (min(limits.chunk_words // trials, _MOST_SEGMENTS) - len(data.parts)) * _SEGMENT_ROWS
+    if data.is_kept and count <= most and data.room(count * trials) == count * trials:
         return _seeds(data, k, rng, advance)
     data.release()
     row_words = data.stride * (1 + data.cosine) + 2 + trials
-    size = max(min(keepable_words(device, count * row_words) // row_words, most), k * _LEAST_SAMPLED_PER_SEED)
+    size = max(min(data.room(count * row_words) // row_words, most), k * _LEAST_SAMPLED_PER_SEED)
     weights = np.ones(count) if data.weights is None else data.weights
-    odds = weights / weights.sum()
-    # Seeds from a first sample show which rows it missed. Half of the second is drawn from those.
-    missed = weights * squares(_seeds(_sample(data, weights, odds, size, rng), k, rng, lambda _: None))
-    odds = (odds + missed / missed.sum()) / 2 if missed.any() else odds
+    labels, squares = assign(_seeds(_sample(data, weights, weights, size, rng), k, rng, lambda _: None))
+    # A second sample favours the rows that those seeds are far from, and those of their small clusters.
+    shares = weights, weights * squares, weights / np.bincount(labels, weights).clip(2.0**-1000)[labels]
+    odds = np.sum([share / share.sum() for share in shares if share.any()], axis=0)
     centres = _seeds(_sample(data, weights, odds, size, rng), k, rng, advance)
     data.keep()
     return centres
@@ -66,7 +73,7 @@ def _trials(k: int) -> int:
 
 
 def _sample(data: Dataset, weights: Array, odds: Array, size: int, rng: np.random.Generator) -> Dataset:
-    numbers, draws = np.unique(rng.choice(len(odds), size, p=odds), return_counts=True)
+    numbers, draws = np.unique(rng.choice(len(odds), size, p=odds / odds.sum()), return_counts=True)
     standing_for = draws * weights[numbers] / odds[numbers]
     return data.subset(numbers, standing_for / standing_for.max())
 

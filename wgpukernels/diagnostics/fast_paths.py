@@ -72,7 +72,7 @@ def int8_shortlisted_labels(x: Array, centres: Array) -> Array:
     device, labels = current_device(), np.empty(len(x), np.int64)
     batch = Batch(device, replace(device.tuning, int8_prefilter=True, int8_dim=0, int8_centres=0))
     plans = plan_shortlists(device.limits, batch.tuning, *centres.shape)
-    data = Dataset(batch, Rows("x", x), None, plans[0].row_words(x.shape[1]), cosine=False)
+    data = Dataset(batch, Rows("x", x), None, len(centres), plans[0].row_words(x.shape[1]), cosine=False)
     data.fit_scale(centres)
     Lloyd(data, len(centres), plans).measure(data.centres_of(centres), labels)
     return labels

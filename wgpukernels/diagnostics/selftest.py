@@ -9,9 +9,12 @@ import numpy as np
 from .. import (
     DeviceError,
     FlatIndex,
+    Kernel,
+    Metric,
     Neighbors,
     cdist,
     cosine_similarity,
+    empty,
     filter_by_similarity,
     hnsw_build,
     hnsw_search,
@@ -27,6 +30,7 @@ from .. import (
     topk,
 )
 from ..index.codecs import CODECS, Codec
+from ..inputs.sparse import SparseMatrix
 from ..reduction import functions as reductions
 from ..runtime.host import Array
 from .fast_paths import (
@@ -40,6 +44,11 @@ from .info import info
 from .samples import recall, sample_vectors
 
 _TOLERANCE = 1e-5
+_DOUBLING = """
+var<storage, read> x: array<f32>;
+var<storage, read_write> y: array<f32>;
+@compute @workgroup_size(1) fn main(@builtin(workgroup_id) id: vec3u) { y[id.x] = 2.0 * x[id.x]; }
+"""
 
 
 def _cosine(a: Array, b: Array) -> Any:
@@ -310,10 +319,52 @@ def _check_reductions() -> float:
     return _error(*np.array(pairs).T)
 
 
-def _check_nmf(loss: str) -> float:
+class _Sparse(SparseMatrix):
+    """It needs no SciPy."""
+
+    def transposed(self) -> SparseMatrix:
+        dense = np.zeros(self.shape, self.values.dtype)
+        dense[np.repeat(np.arange(self.count), np.diff(self.starts)), self.columns] = self.values
+        return SparseMatrix.of_dense(self.name, dense.T)
+
+
+def _sparse(dense: Array) -> Any:
+    return _Sparse.of_dense("x", dense)
+
+
+def _check_sparse(metric: str) -> float:
+    """Half of the queries nearly repeat a row."""
+    x = _points(131, 38).astype(np.float64)
+    queries = np.vstack([_points(70, 39), x[:70] * (1 + 1e-6)])
+    exact = _all_pairs(_FORMULAS[metric], queries, x)
+    radius = np.median(exact) / 100
+    counts = np.diff(radius_search(_sparse(queries), _sparse(x), radius, metric)[0])
+    floor = 1 if metric == "cosine" else 1e-9
+    return _error(cdist(_sparse(queries), _sparse(x), metric), exact, floor) + _error(
+        counts, (exact <= radius).sum(1)
+    )
+
+
+def _check_user_code() -> float:
+    a, b, doubled = _points(70, 0), _points(131, 1), empty(203)
+    found = cdist(a, b, Metric("a - s * b - 9.0", combine="max", params={"s": 2}))
+    Kernel(_DOUBLING)(203, x=to_device(a)[1], y=doubled)
+    return _error(found, _all_pairs(lambda a, b: (a - 2 * b - 9).max(-1), a, b)) + _error(doubled, 2 * a[1])
+
+
+def _check_descent() -> float:
+    """One sweep over W."""
+    v, h = _points(150, 18).astype(np.float64), _points(9, 20).astype(np.float64)
+    w = np.zeros((150, 9))
+    for part, row in enumerate(h):
+        w[:, part] = np.maximum((v - w @ h) @ row / (row @ row), 0)
+    return _error(nmf(v, 9, solver="cd", h=h, max_iter=1).w, w)
+
+
+def _check_nmf(loss: str, form: Callable[[Array], Any]) -> float:
     """One iteration."""
     v, w, h = _points(150, 18).astype(np.float64), _points(150, 19)[:, :9] + 1.0, _points(9, 20) + 1.0
-    fit = nmf(v, 9, loss=loss, max_iter=1, init=(w, h))
+    fit = nmf(form(v), 9, loss=loss, max_iter=1, init=(w, h))
     if loss == "kl":
         w = w * ((v / (w @ h)) @ h.T) / h.sum(axis=1)
         h = h * (w.T @ (v / (w @ h))) / w.sum(axis=0)[:, None]
@@ -439,7 +490,12 @@ def _checks() -> Iterator[_Check]:
     yield _Check("reductions", _check_reductions)
     yield _Check("reductions along an axis", _check_axis_reductions)
     for loss in ("frobenius", "kl"):
-        yield _Check(f"nmf {loss}", partial(_check_nmf, loss))
+        yield _Check(f"nmf {loss}", partial(_check_nmf, loss, np.asarray))
+        yield _Check(f"nmf {loss}, sparse", partial(_check_nmf, loss, _sparse))
+    yield _Check("nmf, coordinate descent", _check_descent)
+    for metric in ("cosine", "euclidean", "cityblock"):
+        yield _Check(f"sparse {metric}", partial(_check_sparse, metric))
+    yield _Check("Metric and Kernel", _check_user_code)
     yield _Check("kmeans, one step", lambda: _check_kmeans_step(_points(700, 37)))
     yield _Check("kmeans of float64", lambda: _check_kmeans_step(_far_apart(700, 11)))
     yield _Check("kmeans, by int8", _check_int8_shortlist)

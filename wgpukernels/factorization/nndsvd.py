@@ -94,7 +94,7 @@ def _larger_halves(left: Array, right: Array) -> tuple[Array, Array]:
     left[:, 0], right[:, 0] = np.abs(left[:, 0]), np.abs(right[:, 0])
 
     def norms(values: Array) -> Array:
-        return np.sqrt(np.einsum("ij,ij->j", values, values, dtype=np.float64))
+        return np.asarray(np.sqrt(np.einsum("ij,ij->j", values, values, dtype=np.float64)))
 
     positive, negative = (
         [norms(half(side, 0)) for side in (left, right)] for half in (np.maximum, np.minimum)

@@ -4,7 +4,7 @@ Rows are cut into segments of a bounded length, so that a common word's row take
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,37 +44,31 @@ class _Side(NamedTuple):
     pieces: list[list[_Piece]]  # of each
 
 
-def _pieces(batch: Batch, block: Any, column_band: int, rank: int) -> Iterator[_Piece]:
-    counts, words = -(-np.diff(block.indptr) // _SEGMENT), batch.device.limits.chunk_words
+def _pieces(batch: Batch, block: SparseMatrix, column_band: int, rank: int) -> Iterator[_Piece]:
+    counts, words = -(-np.diff(block.starts) // _SEGMENT), batch.device.limits.chunk_words
     owners = np.repeat(np.arange(len(counts)), counts)
     places = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
-    starts = np.append(block.indptr[owners] + places * _SEGMENT, block.nnz)
+    starts = np.append(block.starts[owners] + places * _SEGMENT, len(block.values))
     for run in runs_within(starts, range(len(owners)), words, words // rank):
         first, end = int(starts[run.start]), int(starts[run.stop])
         tables = (
             starts[run.start : run.stop + 1] - first,
             owners[run.start : run.stop],
-            block.indices[first:end],
+            block.columns[first:end],
         )
         buffers = (upload_table(batch.device, table.astype(np.uint32)) for table in tables)
-        values = Span(upload_table(batch.device, block.data[first:end]), 0, end - first)
+        values = Span(upload_table(batch.device, block.values[first:end]), 0, end - first)
         yield _Piece(column_band, len(run), next(buffers), next(buffers), next(buffers), values)
 
 
-def _side(batch: Batch, matrix: Any, row_bands: list[range], column_bands: list[range], rank: int) -> _Side:
-    def cut(whole: Any, bands: list[range], axis: int) -> Iterator[Any]:
-        for band in bands:
-            yield whole[(slice(None),) * axis + (slice(band.start, band.stop),)] if len(bands) > 1 else whole
+def _side(
+    batch: Batch, matrix: SparseMatrix, row_bands: list[range], column_bands: list[range], rank: int
+) -> _Side:
+    def pieces(rows: range) -> Iterator[_Piece]:
+        for number, columns in enumerate(column_bands):
+            yield from _pieces(batch, matrix.part(rows, columns), number, rank)
 
-    pieces = [
-        [
-            piece
-            for j, block in enumerate(cut(rows, column_bands, 1))
-            for piece in _pieces(batch, block, j, rank)
-        ]
-        for rows in cut(matrix, row_bands, 0)
-    ]
-    return _Side(list(map(len, row_bands)), pieces)
+    return _Side(list(map(len, row_bands)), [list(pieces(rows)) for rows in row_bands])
 
 
 class SparseData:
@@ -88,10 +82,9 @@ class SparseData:
     ) -> "SparseData":
         """Its values are float32, and `rank` is that of the widest factor, with its padding."""
         check_size(batch.device, 4 * len(matrix.values))
-        rows = matrix.as_scipy()
         return cls(
-            _side(batch, rows, row_bands, column_bands, rank),
-            _side(batch, rows.T.tocsr(), column_bands, row_bands, rank),
+            _side(batch, matrix, row_bands, column_bands, rank),
+            _side(batch, matrix.transposed(), column_bands, row_bands, rank),
         )
 
     @property
@@ -154,7 +147,7 @@ class SparseData:
         )
 
     def loss(self, batch: Batch, factor: Blocks, other: Blocks, epsilon: float | None) -> float:
-        """Where V is zero the loss is a sum of the fit or of its squares: all of that, less the entries' part."""
+        """Where V is zero, the loss sums the fit or its squares: all of that, less the entries' part."""
         pairs = [[piece.values, batch.scratch(piece.values.words)] for _, piece in self._pieces]
         for (band, piece), (_, fit) in zip(self._pieces, pairs, strict=True):
             _sample(batch, band, piece, factor, other, fit.buffer, None)

@@ -1,6 +1,7 @@
 """Bringing V and the first factors to the device, checked, and scaled so that no product leaves float32."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -138,7 +139,7 @@ def _sparse(batch: Batch, v: SparseMatrix, rank: int) -> tuple[Bands, Data, floa
         values = np.ldexp(values, 2 * power)
     longest = min(limits.staging_words, limits.chunk_words // padded)
     bands = split(range(v.count), longest, _BAND_UNIT), split(range(v.dim), longest, _BAND_UNIT)
-    return bands, SparseData.of(batch, v._replace(values=values), *bands, padded), peak
+    return bands, SparseData.of(batch, replace(v, values=values), *bands, padded), peak
 
 
 def _threshold_scale(octaves: int, power: int) -> float:

@@ -96,7 +96,7 @@ class Int8Copy:
                 step, parts, queries, Wanted(k), mask
             )
 
-        return Shortcut("int8", run, eligible.stored.ids, stored.count // 8, self.note)
+        return Shortcut("int8 copy", run, eligible.stored.ids, stored.count // 8, self.note)
 
     def _parts(self, prefilter: Prefilter) -> list[tuple[range, Packed]]:
         stored, parts = self._stored, []

@@ -1,7 +1,8 @@
-"""SciPy's sparse matrices, as rows of sorted and distinct columns. SciPy is imported only by who has one."""
+"""SciPy's sparse matrices, as rows of sorted and distinct columns. Whoever holds one has imported SciPy."""
 
 import sys
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,12 +11,8 @@ from ..runtime.host import Array, in_parallel
 from .arrays import AnyArray, real_array, real_matrix
 
 
-def is_sparse(value: object) -> bool:
-    scipy = sys.modules.get("scipy.sparse")
-    return bool(scipy and scipy.issparse(value))
-
-
-class SparseMatrix(NamedTuple):
+@dataclass(frozen=True)
+class SparseMatrix:
     """Row i has the entries from `starts[i]` up to `starts[i + 1]`. They may be the user's own arrays."""
 
     name: str
@@ -24,8 +21,15 @@ class SparseMatrix(NamedTuple):
     columns: Array
     values: Array
 
+    @classmethod
+    def of_dense(cls, name: str, array: Array) -> Self:
+        rows = np.atleast_2d(array)
+        stored = rows != 0
+        columns = np.broadcast_to(np.arange(rows.shape[1], dtype=np.uint32), rows.shape)[stored]
+        return cls(name, array.shape, np.append(0, np.cumsum(stored.sum(axis=1))), columns, rows[stored])
+
     @property
-    def count(self) -> int:  # type: ignore[override]
+    def count(self) -> int:
         return len(self.starts) - 1
 
     @property
@@ -33,66 +37,83 @@ class SparseMatrix(NamedTuple):
         return self.shape[-1]
 
     def as_scipy(self) -> Any:
-        return _csr((self.values, self.columns, self.starts), shape=(self.count, self.dim))
+        arrays = self.values, self.columns, self.starts
+        return sys.modules["scipy.sparse"].csr_array(arrays, shape=(self.count, self.dim))
 
-    def row_of(self, entry: int) -> int:
+    def transposed(self) -> "SparseMatrix":
+        return _of_scipy(self.name, self.as_scipy().T.tocsr())
+
+    def part(self, rows: range, columns: range) -> "SparseMatrix":
+        if (len(rows), len(columns)) == self.shape:
+            return self
+        return _of_scipy(self.name, self.as_scipy()[rows.start : rows.stop, columns.start : columns.stop])
+
+    def without_zeros(self) -> "SparseMatrix":
+        kept = np.flatnonzero(self.values)
+        return replace(
+            self, starts=kept.searchsorted(self.starts), columns=self.columns[kept], values=self.values[kept]
+        )
+
+    def _row_of(self, entry: int) -> int:
         return int(np.searchsorted(self.starts, entry, side="right")) - 1
 
     def refuse_non_finite(self) -> None:
         if not (finite := np.isfinite(self.values)).all():
-            raise ValueError(f"row {self.row_of(int(finite.argmin()))} of {self.name} holds NaN or inf")
+            raise ValueError(f"row {self._row_of(int(finite.argmin()))} of {self.name} holds NaN or inf")
 
     def refuse_first(self, is_bad: Array, rule: str) -> None:
         """Name the first entry that a mask marks."""
         entry = int(is_bad.argmax())
-        place = f"{self.name}[{self.row_of(entry)}, {self.columns[entry]}]"
+        place = f"{self.name}[{self._row_of(entry)}, {self.columns[entry]}]"
         raise ValueError(f"{place} is {self.values[entry]}, and must be {rule}")
 
-    def without_zeros(self) -> "SparseMatrix":
-        (matrix := self.as_scipy().copy()).eliminate_zeros()
-        return of_scipy(self.name, self.shape, matrix)
+
+def is_sparse(value: object) -> bool:
+    scipy = sys.modules.get("scipy.sparse")
+    return isinstance(value, SparseMatrix) or bool(scipy and scipy.issparse(value))
 
 
-def _csr(*arguments: Any, **options: Any) -> Any:
-    return sys.modules["scipy.sparse"].csr_array(*arguments, **options)
-
-
-def of_scipy(name: str, shape: tuple[int, ...], matrix: Any) -> SparseMatrix:
-    return SparseMatrix(name, shape, matrix.indptr, matrix.indices[: matrix.nnz], matrix.data[: matrix.nnz])
+def _of_scipy(name: str, csr: Any) -> SparseMatrix:
+    return SparseMatrix(name, csr.shape, csr.indptr, csr.indices[: csr.nnz], csr.data[: csr.nnz])
 
 
 def sparse_matrix(name: str, value: Any, *, may_be_row: bool = False) -> SparseMatrix:
     """Read a sparse matrix as SciPy does, with duplicates summed. A dense one loses its zeros."""
-    given = value if is_sparse(value) else np.asarray(real_array(name, value))
+    if isinstance(value, SparseMatrix):
+        return value
+    given: Any = value if is_sparse(value) else np.asarray(real_array(name, value))
     if given.ndim != 2 and not (may_be_row and given.ndim == 1):
         raise ValueError(f"{name} must be 2-D, with one vector a row, got shape {given.shape}")
+    if not is_sparse(given):
+        return SparseMatrix.of_dense(name, given)
     if given.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, got dtype {given.dtype}")
-    rows: Any = given.reshape(1, -1) if given.ndim == 1 else given
-    if not is_sparse(rows):  # SciPy takes neither float16 nor the other byte order
-        rows = _csr(
-            rows.astype(np.result_type(rows, np.int8 if rows.dtype.kind != "f" else np.float32), copy=False)
-        )
-    matrix = of_scipy(name, given.shape, rows.tocsr())
-    # A new object, because the user's may have a stale flag, and would be given ours.
-    return matrix if matrix.as_scipy().has_canonical_format else _canonical(matrix)
+    matrix = _of_scipy(name, (given.reshape(1, -1) if given.ndim == 1 else given).tocsr())
+    # A new object is asked, because the user's may have a stale answer, and would keep ours.
+    return replace(
+        matrix if matrix.as_scipy().has_canonical_format else _canonical(matrix), shape=given.shape
+    )
 
 
 def _canonical(matrix: SparseMatrix) -> SparseMatrix:
     """scikit-learn's vectorizers leave columns unsorted, so this is on the usual path."""
-    whole, starts = matrix.as_scipy(), matrix.starts
-    columns, values = np.empty_like(matrix.columns), np.empty_like(matrix.values)
+    starts, columns, values = (
+        matrix.starts.copy(),
+        np.empty_like(matrix.columns),
+        np.empty_like(matrix.values),
+    )
 
     def sort(rows: slice) -> None:
-        (part := whole[rows].copy()).sort_indices()
-        entries = slice(starts[rows.start], starts[rows.stop])
+        entries, bounds = slice(starts[rows.start], starts[rows.stop]), starts[rows.start : rows.stop + 1]
+        copies = matrix.columns[entries].copy(), matrix.values[entries].copy()
+        (part := SparseMatrix("", matrix.shape, bounds - bounds[0], *copies).as_scipy()).sort_indices()
         columns[entries], values[entries] = part.indices, part.data
 
     in_parallel(sort, matrix.count, columns.nbytes)
-    (
-        ordered := matrix._replace(starts=starts.copy(), columns=columns, values=values).as_scipy()
-    ).sum_duplicates()
-    return of_scipy(matrix.name, matrix.shape, ordered)
+    ordered = SparseMatrix("", matrix.shape, starts, columns, values).as_scipy()
+    ordered.has_sorted_indices = True
+    ordered.sum_duplicates()
+    return _of_scipy(matrix.name, ordered)
 
 
 def dense_or_sparse(name: str, value: ArrayLike) -> AnyArray | SparseMatrix:

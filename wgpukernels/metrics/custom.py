@@ -39,8 +39,8 @@ _COMBINATIONS = {
 class Metric:
     """A distance of your own, from WGSL expressions in f32. `Metric("abs(a - b)")` is cityblock.
 
-    `term` is taken of each column's values `a` and `b`. `combine` is "sum", "max" or "min", and `finish` gives
-    the distance from that `total` and from `dim`. Both can name the numbers in `params`.
+    `term` is taken of each column's values `a` and `b`. `combine` is "sum", "max" or "min", and `finish`
+    gives the distance from that `total` and from `dim`. Both can name the numbers in `params`.
     """
 
     def __init__(
@@ -123,6 +123,7 @@ class Metric:
     def _spec(self) -> MetricSpec:
         formula, total = _COMBINATIONS[self._combine]
         values = ", ".join(f"params.metric_{name}" for name in self._params)
+        reader = f"fn custom_params() -> CustomParams {{ return CustomParams({values}); }}\n"
         code = self._codes["term"]
         operations = len(re.findall(r"[-+*<>]|\b(?!abs)\w+\s*\(", code)) + 6 * len(
             re.findall(_SLOW_FUNCTIONS, code)
@@ -131,7 +132,7 @@ class Metric:
             finish=f"custom_finish({total}, f32(params.dim), custom_params())",
             search_finish="positive_if_nan({})",
             cost=formula.cost + max(operations, 1),
-            user_code=f"{self._definitions[0]}fn custom_params() -> CustomParams {{ return CustomParams({values}); }}\n",
+            user_code=self._definitions[0] + reader,
         )
         return MetricSpec(
             repr(self),

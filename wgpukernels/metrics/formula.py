@@ -90,7 +90,7 @@ class Formula(NamedTuple):
     needed_when: str = ""  # in a rescue, the test of the last attempt's `distance` and both rows' `stats`
     search_rescue: "Formula | None" = None  # replaces `rescue` in searches
     skips_padding: bool = False  # for a term that zeros do not make zero
-    # Functions that a user wrote. Kernels then keep their bounds checks, and searches leave NaN distances out.
+    # A user's functions. Kernels then keep their bounds checks, and searches leave NaN distances out.
     user_code: str = ""
 
     @property

@@ -31,7 +31,9 @@ def _named(metric: object) -> MetricSpec | None:
         return metric._spec()
     if not isinstance(metric, str):
         hint = (
-            "; a Python function cannot run on the GPU, so write it as a Metric" if callable(metric) else ""
+            "; a Python function cannot run on the GPU, so write it as a Metric or use SciPy"
+            if callable(metric)
+            else ""
         )
         raise TypeError(f"metric must be a name or a Metric, got {type(metric).__name__}{hint}")
     name = metric.lower()

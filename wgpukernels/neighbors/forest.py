@@ -102,31 +102,36 @@ class Forest:
         self, batch: Batch, sample: Chunk, queries: int, k: int = 0, radius: float = math.inf
     ) -> Goal | None:
         """The same, with the steps that a sample of the queries took. Gives None if trees would not pay."""
-        if not (
-            self.keeps_all() or prunes(self.job, queries, queries, k)
-        ):  # each walk would build them again
+        if not self._repays_building(queries, k):
             return None
         goal = self.untried(queries, k, radius)
         tallies = _cleared_tallies(batch, sample.rows)
-        found = {"entries": Lists.empty(batch, sample.rows, goal.k).buffer} if goal.k else {}
-        self._walk(batch, "nearest" if goal.k else "count", sample, goal, tallies, found)
+        self._walk(batch, sample, goal, tallies, Lists.empty(batch, sample.rows, k) if k else None)
         counts, steps = download(batch, tallies).reshape(-1, 2).T
         self.note(sample.rows, given_up := int(np.count_nonzero(counts > MOST_TREE_HITS)))
         if given_up > self.job.tuning.trial_unproven_share * sample.rows:
             return None
+        # The hits of one walk must fit a download.
+        walked = self.job.limits.staging_words // (3 * int(np.minimum(counts, MOST_TREE_HITS).mean()) + 1)
+        if not self._repays_building(min(queries, walked), k):
+            return None
         return goal._replace(usual_steps=int(steps.mean()))
+
+    def _repays_building(self, queries: int, k: int) -> bool:
+        """Trees that are not kept are built again for each walk, of this many queries."""
+        return self.keeps_all() or prunes(self.job, queries, queries, k)
 
     def nearest(self, batch: Batch, queries: Chunk, goal: Goal) -> Lists:
         """The list of a query that was given up has an entry whose index is LEFT_OUT."""
         lists, tallies = Lists.empty(batch, queries.rows, goal.k), _cleared_tallies(batch, queries.rows)
-        self._walk(batch, "nearest", queries, goal, tallies, {"entries": lists.buffer})
+        self._walk(batch, queries, goal, tallies, lists)
         _sort_hits(batch, {"entries": lists.buffer}, queries.rows, goal.k)
         return lists
 
     def count(self, batch: Batch, queries: Chunk, goal: Goal) -> Array:
         """Give each query's number of hits, or GIVEN_UP."""
         tallies = _cleared_tallies(batch, queries.rows)
-        self._walk(batch, "count", queries, goal, tallies, {})
+        self._walk(batch, queries, goal, tallies, None)
         counts = download(batch, tallies)[::2]
         return np.where(counts > MOST_TREE_HITS, GIVEN_UP, counts)
 
@@ -136,25 +141,29 @@ class Forest:
         table = np.zeros((queries.rows, 2), np.uint32)
         table[:, 0] = np.where(counts, starts[:-1], GIVEN_UP)
         hits, tallies = Lists.empty(batch, 1, int(starts[-1])), upload_table(batch.device, table)
-        self._walk(batch, "list", queries, goal, Span(tallies, 0, table.size), {"entries": hits.buffer})
+        self._walk(batch, queries, goal, Span(tallies, 0, table.size), hits)
         buffers = {"entries": hits.buffer, "starts": upload_table(batch.device, starts)}
         _sort_hits(batch, buffers, queries.rows, int(counts.max()))
         return hits
 
-    def _walk(
-        self, batch: Batch, name: str, queries: Chunk, goal: Goal, tallies: Span, found: Buffers
-    ) -> None:
+    def _walk(self, batch: Batch, queries: Chunk, goal: Goal, tallies: Span, found: Lists | None) -> None:
         metric, threads, layout = self.job.metric, batch.tuning.tree_threads, self._layout
         prepared = self.job.stream().prepare_queries(batch, queries)
-        optional = {"query_stats": prepared.stats, "weights": prepared.weights}
+        optional = {
+            "query_stats": prepared.stats,
+            "weights": prepared.weights,
+            "entries": (found or Lists.empty(batch, 1, 1)).buffer,
+        }
         buffers = {name: buffer for name, buffer in optional.items() if buffer}
         # A box's bound and a row's distance can each be off by the error bound.
         slack = 2 * relative_error(queries.dim) * metric.error_scale
         inputs = {"formula": metric.search_formula, "box_bound": metric.box_bound, "layout": layout}
         for part, tree in self._each_tree():
             batch.launch(
-                kernel("neighbors/tree/walk", **inputs, goal=name, threads=threads),
-                {**buffers, **found, **tree.buffers, "queries": prepared.buffer, "tallies": tallies.buffer},
+                kernel(
+                    "neighbors/tree/walk", **inputs, goal="nearest" if goal.k else "within", threads=threads
+                ),
+                {**buffers, **tree.buffers, "queries": prepared.buffer, "tallies": tallies.buffer},
                 groups=ceil_div(queries.rows, threads),
                 group_terms=threads * goal.usual_steps * layout.words * VALUE_TERMS // 4,
                 params={
@@ -163,6 +172,7 @@ class Forest:
                     "first_index": part.start,
                     "queries": queries.rows,
                     "k": goal.k,
+                    "lists": int(bool(found)),
                     "radius_key": key_of(goal.radius),
                     "most_steps": goal.most_steps,
                     "slack_ulps": min(math.ceil(slack * 2**24), NONE),

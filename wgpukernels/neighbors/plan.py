@@ -65,7 +65,7 @@ def prunes(job: Job, queries: int, demand: int, k: int) -> bool:
     """Tell whether to try k-d trees for `queries` at a time, which would serve `demand` queries in all."""
     tuning, rows, dim = job.tuning, job.rows.rows, job.rows.dim
     # The longer the rows, the likelier a trial is to fail, so the smaller a share of the work it must be.
-    caution = min(2 ** (0.75 * max(dim - 4, 0)), 64)
+    caution = 2 ** min(0.75 * max(dim - 4, 0), 6)
     repays = demand >= max(tuning.tree_queries, 1) and demand * rows >= tuning.tree_pairs * caution
     fits = k <= MOST_TREE_HITS and 2 * k * k.bit_length() <= most_tree_steps(job, queries)
     return (

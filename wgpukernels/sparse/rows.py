@@ -1,6 +1,7 @@
 """Sparse operands, checked, and on the device a chunk at a time."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,11 +94,11 @@ def _words(numbers: Array) -> Array:
 
 
 def sparse_operands(metric: MetricSpec, device: Device, operands: Mapping[str, Any]) -> list[SparseRows]:
-    """Give the rows of the named operands, left first, of which one at least is sparse. Queries may be 1-D."""
+    """Give the rows of the named operands, left first, of which one at least is sparse."""
     matrices: list[SparseMatrix] = []
     for name, value in operands.items():
         if matrices and value is next(iter(operands.values())) and len(matrices[0].shape) == 2:
-            matrices.append(matrices[0]._replace(name=name))
+            matrices.append(replace(matrices[0], name=name))
         else:
             matrix = sparse_matrix(name, value, may_be_row=name == "queries")
             matrices.append(_within_limit(matrix, device.max_dim))
@@ -107,9 +108,9 @@ def sparse_operands(metric: MetricSpec, device: Device, operands: Mapping[str, A
             f"{left.name} and {right.name} must have the same number of columns, "
             f"got shapes {left.shape} and {right.shape}"
         )
-    if left.dim >= NONE:
+    if left.dim >= NONE:  # a column plus one must fit a word
         used = np.unique(np.concatenate([matrix.columns for matrix in matrices]))
-        matrices = [matrix._replace(columns=np.searchsorted(used, matrix.columns)) for matrix in matrices]
+        matrices = [replace(matrix, columns=np.searchsorted(used, matrix.columns)) for matrix in matrices]
     has_wide = any(is_wide(matrix.values) for matrix in matrices)
     for matrix in matrices if has_wide and metric.invariance in ("translation", "none") else ():
         check_range(matrix.name, matrix.values)
@@ -122,6 +123,7 @@ def _within_limit(matrix: SparseMatrix, most: int) -> SparseMatrix:
         matrix = matrix.without_zeros()
         if (lengths := np.diff(matrix.starts)).max() > most:
             raise ValueError(
-                f"row {lengths.argmax()} of {matrix.name} has {lengths.max():,} non-zeros, and the limit is {most:,}"
+                f"row {lengths.argmax()} of {matrix.name} has {lengths.max():,} non-zeros, "
+                f"and the limit is {most:,}"
             )
     return matrix

@@ -30,7 +30,9 @@ class KMeans(cluster.KMeans):  # type: ignore[misc]
             raise ValueError(f"n_samples={len(rows)} should be >= n_clusters={self.n_clusters}.")
         options = {"max_iter": self.max_iter, "tol": self.tol, "progress": True if self.verbose else None}
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "x has only")  # it is given below, in scikit-learn's category
+            warnings.filterwarnings(
+                "ignore", "only .* clusters"
+            )  # it is given below, in scikit-learn's class
             fits = (
                 kmeans(rows, self.n_clusters, sample_weight=sample_weight, **options, **start)
                 for start in self._starts(rows)
@@ -52,6 +54,10 @@ class KMeans(cluster.KMeans):  # type: ignore[misc]
         random_state, count = check_random_state(self.random_state), self.n_init
         if count == "auto":
             count = 1 if isinstance(self.init, str) and self.init == "k-means++" else _AUTO_STARTS
+        if self.n_init not in ("auto", 1) and np.ndim(self.init):
+            warnings.warn(
+                f"init gives the centres, so n_init={count} is ignored", RuntimeWarning, stacklevel=2
+            )
         if callable(self.init):
             for _ in range(count):
                 yield {"init": self.init(rows, self.n_clusters, random_state=random_state)}

@@ -1,8 +1,8 @@
 // Searches a k-d tree depth first, and skips each node whose box cannot hold a hit. A thread takes one query, with no
 // workgroup memory. By its `goal`, it
 //   "nearest"  keeps the query's `params.k` first entries as a heap, which the next tree's walk carries on with
-//   "count"    adds the rows within the radius to its tally
-//   "list"     writes those rows as entries, from the place that its tally gives
+//   "within"   adds the rows within the radius to its tally, and with `params.lists` writes each at that place.
+//              Counting and listing are one shader, so that they cannot round differently.
 // A tally's second word counts steps. Past `params.most_steps`, or on meeting NaN or inf, the query is given up.
 {% import "metrics/lib/formula.wgsl" as formulas %}
 {% import "neighbors/tree/lib/points.wgsl" as points %}
@@ -15,10 +15,8 @@
 {{ points.declare_tree(layout, "read") }}
 var<storage, read> queries: array<vec4f>;  // as tiles/pack.wgsl prepares them
 var<storage, read> query_stats: array<u32>;
-{% if goal != "count" %}
 var<storage, read_write> entries: array<vec2u>;
 {% include "neighbors/tree/lib/heap.wgsl" %}
-{% endif %}
 var<storage, read_write> tallies: array<vec2u>;
 
 const GIVEN_UP = NONE;
@@ -110,9 +108,9 @@ fn visit_leaf(leaf: u32, number: u32) {
             steps += sink(number * params.k, params.k, 0u, entry);
             limit = entries[number * params.k];
 {% else %}
-{% if goal == "list" %}
-            entries[tally] = entry;
-{% endif %}
+            if params.lists == 1u {
+                entries[tally] = entry;
+            }
             tally++;
 {% endif %}
         }
