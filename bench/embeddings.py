@@ -43,6 +43,11 @@ def prose(share: Path = Path("/usr/share")) -> str:
     return "\n".join(dict.fromkeys(lines))
 
 
+def corpus() -> str:
+    file = os.environ.get("EMBEDDINGS_TEXT")
+    return Path(file).read_text() if file else prose()
+
+
 def _passages(tokens: np.ndarray, edges: np.ndarray, rows: int, queries: int) -> np.ndarray:
     """Give the token ranges of the queries, then of the rows. Word i starts at token `edges[i]`."""
     draw = np.random.default_rng(0)
@@ -70,7 +75,7 @@ def _embed(model: str, rows: int, queries: int) -> Iterator[np.ndarray]:
     import torch
     from transformers import AutoModel, AutoTokenizer
 
-    folder, file = os.environ.get("EMBEDDINGS_MODELS"), os.environ.get("EMBEDDINGS_TEXT")
+    folder = os.environ.get("EMBEDDINGS_MODELS")
     name = f"{folder}/{model}" if folder else model
     cuda = torch.cuda.is_available()
     device, dtype, batch = ("cuda", torch.half, 16_384) if cuda else ("cpu", torch.float, 64)
@@ -80,7 +85,7 @@ def _embed(model: str, rows: int, queries: int) -> Iterator[np.ndarray]:
     tokenizer.no_padding()  # MiniLM's would pad every word to 128 tokens.
     # WordPiece never looks across a space, so each different word is tokenised once.
     known: dict[str, int] = {}
-    text = Path(file).read_text() if file else prose()
+    text = corpus()
     words = np.array([known.setdefault(word, len(known)) for word in text.split()])
     pieces = [each.ids for each in tokenizer.encode_batch_fast(list(known), add_special_tokens=False)]
     sizes = np.array([len(piece) for piece in pieces])

@@ -40,7 +40,7 @@ POINTS = {
 @pytest.mark.parametrize("name", POINTS)
 def test_nearest(measure, report, name):
     x, work = POINTS[name](), f"{K} nearest of 1M among themselves, {name}"
-    (expected, _), seconds = timed(lambda: cKDTree(x).query(x, K, workers=-1), 3)
+    (expected, _), seconds = timed(lambda: cKDTree(x).query(x, K, workers=-1), 3 if x.shape[1] == 3 else 1)
     report(work, "cKDTree", seconds, "8x" if name.startswith("uniform, d=3") else "")
     measure(
         work,

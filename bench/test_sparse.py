@@ -12,7 +12,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
 import wgpukernels as wk
-from bench.embeddings import prose
+from bench.embeddings import corpus
 from bench.timing import steady, timed, timed_apart
 
 OURS = "wgpukernels"
@@ -37,7 +37,7 @@ def zipf():
 @cache
 def tf_idf():
     """Passages of 60 words, as scikit-learn gives them: float64, with unsorted columns."""
-    words = prose().split()
+    words = corpus().split()
     return TfidfVectorizer().fit_transform(" ".join(words[at : at + 60]) for at in range(0, len(words), 60))
 
 

@@ -54,6 +54,11 @@ def test_cityblock_has_the_built_in_bits():
     assert_same_hits(wk.knn(x, y, 3, metric), wk.knn(x, y, 3, "cityblock"))
 
 
+@pytest.mark.parametrize(("term", "expected"), [("a * b", 11), ("a * b + 1.0", 13), ("a / b", 1 / 3 + 1 / 2)])
+def test_padding_adds_nothing(term, expected):
+    assert wk.cdist([[1, 2]], [[3, 4]], wk.Metric(term)) == pytest.approx(expected)
+
+
 def test_wide_rows_are_narrowed_and_not_shifted():
     assert wk.cdist([[1e9, 1e9]], [[1e9 + 1, 1e9 + 1]], wk.Metric("a")) == 2e9
 

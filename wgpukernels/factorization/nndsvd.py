@@ -5,8 +5,9 @@ import numpy as np
 from ..inputs.chunk import Chunk
 from ..inputs.rows import Rows
 from ..runtime.buffers import Buffer
-from ..runtime.host import Array
+from ..runtime.host import Array, in_blocks
 from ..runtime.launcher import Batch
+from ..runtime.limits import split
 from ..runtime.storage import upload_table
 from .blocks import Blocks
 from .data import Data
@@ -17,6 +18,7 @@ SPARE_VECTORS = 10
 _LEAST_VALUE = 1e-6
 # Keeps the Cholesky factor of a float32 Gram matrix finite where the columns depend on each other.
 _RIDGE = 2.0**-20
+_CACHED_VALUES = 1 << 16
 
 
 class _Basis:
@@ -93,14 +95,27 @@ def _larger_halves(left: Array, right: Array) -> tuple[Array, Array]:
     """The columns of `right` are as long as their singular values."""
     left[:, 0], right[:, 0] = np.abs(left[:, 0]), np.abs(right[:, 0])
 
-    def norms(values: Array) -> Array:
-        return np.asarray(np.sqrt(np.einsum("ij,ij->j", values, values, dtype=np.float64)))
-
-    positive, negative = (
-        [norms(half(side, 0)) for side in (left, right)] for half in (np.maximum, np.minimum)
-    )
-    takes_positive = positive[0] * positive[1] > negative[0] * negative[1]
+    positive, negative = np.stack([_half_norms(left), _half_norms(right)], axis=1)
+    takes_positive = positive.prod(axis=0) > negative.prod(axis=0)
     kept = np.where(takes_positive, positive, negative)
     scales = np.sqrt(kept[::-1] / np.where(kept, kept, 1)) * np.where(takes_positive, 1, -1)
-    w, h = (side * scale.astype(np.float32) for side, scale in zip((left, right), scales, strict=True))
-    return np.where(w < _LEAST_VALUE, np.float32(0), w), np.where(h < _LEAST_VALUE, np.float32(0), h)
+    return _scaled(left, scales[0]), _scaled(right, scales[1])
+
+
+def _half_norms(vectors: Array) -> Array:
+    """Give the norms of the columns' positive parts, and of their negative ones."""
+    squares = np.zeros((2, vectors.shape[1]))
+    for rows in split(range(len(vectors)), _CACHED_VALUES // vectors.shape[1]):
+        for total, half in zip(squares, (np.maximum, np.minimum), strict=True):
+            values = half(vectors[rows.start : rows.stop], 0)
+            total += np.einsum("ij,ij->j", values, values)
+    return np.sqrt(squares)
+
+
+def _scaled(vectors: Array, scales: Array) -> Array:
+    def scale(rows: slice) -> None:
+        values = vectors[rows] * scales.astype(np.float32)
+        vectors[rows] = np.abs(values * (values >= _LEAST_VALUE))
+
+    in_blocks(scale, vectors)
+    return vectors

@@ -102,7 +102,7 @@ def start(
     elif init.method in SVD_STARTS:
         fill = np.float32(mean() if init.method == "nndsvda" else 0)
         for factor, values in zip((w, h), nndsvd(batch, data, bands, rank, widest, rng), strict=True):
-            factor.load(batch, Rows("init", np.where(values, values, fill)), 0)
+            factor.load(batch, Rows("init", values, lambda rows: rows + fill * (rows == 0)), 0)
     else:  # scikit-learn's "random" start: the product has about the mean of V
         size = math.sqrt(mean() / rank)
         for factor, shape in ((w, (rows, rank)), (h, (rank, columns))):

@@ -5,12 +5,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
 
 from ..inputs.arrays import AnyArray
 from ..inputs.scalars import one_of, real_number
 from ..runtime.array import device_for
 from ..runtime.bindings import assign_slots
 from ..runtime.device import Device
+from ..runtime.launcher import Batch
+from ..runtime.pipelines import Pipeline
+from ..runtime.transfer import download
 from ..runtime.tuning import TILE_STEP
 from ..runtime.user_code import compiled, mistake, plain_code
 from .formula import PLAIN, RELATIVE_BLOCKS, Formula
@@ -148,12 +154,14 @@ class Metric:
         """A call's keyword arguments take the place of `params`."""
         if not (dim := operands[0].shape[-1]):
             raise ValueError("a Metric needs rows with at least one column")
-        self._check(device_for(*operands))
+        pipeline = self._probe(device := device_for(*operands))
         given = {name: real_number(name, options[name]) for name in self._params if name in options}
-        formula = spec.formula._replace(skips_padding=dim % TILE_STEP != 0)
+        # Skipping the padding takes a tenth longer, but a parameter's new value must compile nothing.
+        is_harmless = self._combine == "sum" and not self._params and _is_zero_at_zero(device, pipeline)
+        formula = spec.formula._replace(skips_padding=not is_harmless and dim % TILE_STEP != 0)
         return replace(spec, formula=formula, constants={**self._params, **given})
 
-    def _check(self, device: Device) -> None:
+    def _probe(self, device: Device) -> Pipeline:
         """Compile the expressions alone, where they cannot name anything of the kernels'."""
         source, starts = self._definitions
 
@@ -165,15 +173,25 @@ class Metric:
                     return mistake(name, self._texts[name], min(line - start, last), message)
             return ValueError(f"{self!r} is not valid: {message}")
 
-        compiled(device, assign_slots(source + _PROBE), explain)
+        return compiled(device, assign_slots(source + _PROBE), explain)
 
 
 _PROBE = """var<storage, read_write> custom_values: array<f32>;
 @compute @workgroup_size(1) fn main() {
-    let total = custom_term(custom_values[0], custom_values[1], CustomParams());
-    custom_values[0] = custom_finish(total, custom_values[2], CustomParams());
+    custom_values[0] = custom_term(custom_values[0], custom_values[1], CustomParams());
+    custom_values[1] = custom_finish(custom_values[0], custom_values[2], CustomParams());
 }
 """
+_zero_at_zero = WeakKeyDictionary[object, bool]()
+
+
+def _is_zero_at_zero(device: Device, probe: Pipeline) -> bool:
+    if probe.handle not in _zero_at_zero:
+        batch = Batch(device)
+        batch.clear(values := batch.scratch(3))
+        batch.launch_given(probe, [values], [], (1, 1, 1))
+        _zero_at_zero[probe.handle] = not download(batch, values)[:1].view(np.float32).any()
+    return _zero_at_zero[probe.handle]
 
 
 def _expression(name: str, text: str) -> str:
