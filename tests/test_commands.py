@@ -12,7 +12,7 @@ import pytest
 import wgpukernels as wk
 from tests.support import KERNELS, ROOT, doc_examples, run_python
 from wgpukernels.__main__ import main
-from wgpukernels.diagnostics import selftest
+from wgpukernels.diagnostics.checks import distances
 from wgpukernels.runtime.pipelines import PipelineCache
 
 
@@ -47,7 +47,7 @@ def test_selftest_runs_every_kernel(defaults, monkeypatch, capsys):
 
 
 def test_selftest_reports_a_wrong_kernel(defaults, monkeypatch, capsys):
-    monkeypatch.setattr(selftest, "pdist", lambda x: wk.pdist(x) * 1.001)
+    monkeypatch.setattr(distances, "pdist", lambda x: wk.pdist(x) * 1.001)
     assert run("selftest", monkeypatch) == 1
     assert "FAILED pdist euclidean" in capsys.readouterr().out
 
@@ -63,6 +63,8 @@ def test_selftest_reports_a_wrong_kernel(defaults, monkeypatch, capsys):
         "docs/compression.md",
         "docs/serving.md",
         "docs/clustering.md",
+        "docs/sparse.md",
+        "docs/wgsl.md",
     ],
 )
 def test_examples_run(page, tmp_path, monkeypatch):

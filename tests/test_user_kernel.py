@@ -71,6 +71,40 @@ def test_a_write_past_the_end_touches_nothing_else():
     assert not np.asarray(x)[10:].any()
 
 
+@pytest.mark.parametrize(
+    "parameters",
+    ["", "@builtin(local_invocation_index) own: u32,", "ids: Ids,"],
+    ids=["no index", "an index", "a struct"],
+)
+def test_workgroup_memory_starts_at_zero(parameters):
+    kernel = wk.Kernel(f"""
+        const SIZE = 100;
+        alias Bin = atomic<u32>;
+        struct Ids {{ @builtin(local_invocation_index) thread: u32 }}
+        struct Tally {{ bins: array<array<Bin, SIZE>, 1 << 1>, @size(32) sum: vec2<f32>, }}
+        var<workgroup> count: atomic<i32>;
+        var<workgroup> tally: Tally;
+        var<storage, read_write> y: array<f32>;
+        @workgroup_size(min(8, 9), 4) @compute fn main({parameters} @builtin(workgroup_id) id: vec3u) {{
+            let sum = tally.sum.y;
+            atomicAdd(&count, 1);
+            atomicAdd(&tally.bins[1][99], 2u);
+            workgroupBarrier();
+            tally.sum = vec2f(5.0);
+            y[id.x] = sum + f32(atomicLoad(&count)) + f32(atomicLoad(&tally.bins[1][99]));
+        }}""")
+    kernel(5000, y=(y := wk.empty(5000)))
+    np.testing.assert_array_equal(y, 96)
+
+
+def test_a_long_table_is_no_long_chain():
+    table = ", ".join(["-1e-3"] * 600)
+    wk.Kernel(SOURCE.replace("factor *", f"array({table})[7] *"))(
+        1, x=wk.to_device([1]), y=(y := wk.empty(1)), factor=1, shift=0
+    )
+    assert float(y[0]) == pytest.approx(0.999)
+
+
 def test_empty():
     assert [wk.empty(shape).shape for shape in (3, (2, 0), (), np.array([1, 2]))] == [
         (3,),
@@ -93,7 +127,9 @@ def test_empty():
         ("fn main", "fn start", "must have an entry point"),
         ("@group(0) @binding(3)", "@group(1) @binding(3)", "line 7 of source(.|\n)*group 0"),
         ("shift: i32", "shift: vec2i", "line 8 of source(.|\n)*one f32, u32 or i32"),
-        ("size(64)", "size(64, 64, 64)", "source is not valid"),
+        ("size(64)", "size(64, 64, 64)", "line 10 of source"),
+        ("x: array<f32>;", "x: array<f32>", "line 8 of source"),
+        ("\n@compute", "var<workgroup> w: array<vec4f, 100 * 100>;\n@compute", "160,000 bytes of workgroup"),
         ("\n@compute", "override size: u32;\nvar<workgroup> w: array<f32, size>;\n@compute ,", "source"),
     ],
 )

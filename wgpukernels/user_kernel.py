@@ -3,7 +3,6 @@
 import re
 import struct
 from collections.abc import Sequence
-from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -15,13 +14,16 @@ from .runtime.array import DeviceArray, device_for, location
 from .runtime.bindings import LayoutKey, Shader
 from .runtime.buffers import Span
 from .runtime.commands import MAX_GRID_SIDE
+from .runtime.device import Device
 from .runtime.launcher import Batch
 from .runtime.limits import WORD, format_bytes
+from .runtime.pipelines import Pipeline
 from .runtime.user_code import compiled, mistake, plain_code
+from .runtime.workgroup_zeroing import least_workgroup_bytes, with_zeroing
 
 _DECLARATION = re.compile(
     r"(?P<attributes>(?:@\s*\w+\s*\([^()]*\)\s*)*)\bvar\s*<\s*(?P<space>storage|uniform)\s*"
-    r"(?:,\s*(?P<access>\w+)\s*)?,?\s*>\s*(?P<name>\w+)\s*:\s*(?P<type>[^;]*?)\s*;"
+    r"(?:,\s*(?P<access>\w+)\s*)?,?\s*>\s*(?P<name>\w+)\s*:\s*(?P<type>[^;@:]*?)\s*;"
 )
 _INTEGERS = {"u32": range(2**32), "i32": range(-(2**31), 2**31)}
 _READ, _WRITTEN, _UNIFORM = range(3)
@@ -54,9 +56,10 @@ class Kernel:
             )
 
         read, written, uniforms = (sum(each.kind == kind for each in self._bindings) for kind in range(3))
+        self._workgroup_bytes = least_workgroup_bytes(code)
         names = tuple(binding.name for binding in self._bindings[: read + written])
         self._shader = Shader(
-            _DECLARATION.sub(renumbered, code), LayoutKey(read + written, uniforms, read), names
+            with_zeroing(_DECLARATION.sub(renumbered, code)), LayoutKey(read + written, uniforms, read), names
         )
 
     def _binding(self, match: re.Match[str]) -> _Binding:
@@ -88,19 +91,37 @@ class Kernel:
     def __repr__(self) -> str:
         return f"Kernel(bindings: {', '.join(binding.name for binding in self._bindings)})"
 
-    def __call__(self, workgroups: int | Sequence[int], **bindings: DeviceArray | float) -> None:
+    def _compiled(self, device: Device) -> Pipeline:
+        if self._workgroup_bytes > (most := device.handle.limits["max-compute-workgroup-storage-size"]):
+            reason = (
+                f"it takes {self._workgroup_bytes:,} bytes of workgroup memory, and the limit is {most:,}"
+            )
+            raise mistake("source", self._source, self._line_of(r"<\s*workgroup"), reason)
+
+        def explain(line: int | None, reason: str) -> ValueError:
+            if line is None and re.search("workgroup.size", reason, re.IGNORECASE):
+                line = self._line_of("workgroup_size")
+            return mistake("source", self._source, line, reason)
+
+        return compiled(device, self._shader, explain)
+
+    def _line_of(self, pattern: str) -> int | None:
+        lines = enumerate(self._shader.source.split("\n"))
+        return next((number for number, line in lines if re.search(pattern, line)), None)
+
+    def __call__(self, /, workgroups: int | Sequence[int], **bindings: DeviceArray | float) -> None:
         """Start one to three counts of `workgroups`, with a keyword for each binding.
 
         A storage binding takes a `DeviceArray`, which `read_write` changes in place.
         A uniform takes a number.
         """
+        batch = Batch(device_for(*bindings.values()))
+        pipeline = self._compiled(batch.device)
         grid, names = _grid(workgroups), [binding.name for binding in self._bindings]
         if set(bindings) != set(names):
             raise TypeError(f"the kernel binds {sorted(names)}, and got {sorted(bindings)}")
         uniforms = [_uniform(each, bindings[each.name]) for each in self._bindings if each.kind == _UNIFORM]
         arrays = {each: _array(each, bindings[each.name]) for each in self._bindings if each.kind != _UNIFORM}
-        batch = Batch(device_for(*arrays.values()))
-        pipeline = compiled(batch.device, self._shader, partial(mistake, "source", self._source))
         if not all(grid):
             return
         written = {binding.name: array for binding, array in arrays.items() if binding.kind == _WRITTEN}

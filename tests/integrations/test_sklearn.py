@@ -250,7 +250,7 @@ def test_nmf_takes_the_other_starts_and_names_what_it_cannot_do():
     assert w.all() and fitted.components_.all()
     further = ours.NMF(init="custom", tol=0, max_iter=5).fit(x, W=w, H=fitted.components_)
     assert further.n_components_ == 3 and further.reconstruction_err_ < fitted.reconstruction_err_
-    with pytest.raises(ValueError, match="does not handle beta_loss = 'itakura-saito'"):
+    with pytest.raises(ValueError, match=r"beta_loss must be .* got 'itakura-saito'"):
         ours.NMF(solver="mu", beta_loss="itakura-saito").fit(x)
 
 

@@ -113,6 +113,7 @@ def test_it_pickles():
         ({"term": "dpdx(a)"}, r"dpdx\(a\)(.|\n)*forbidden"),
         ({"term": "(" * 500 + "a" + ")" * 500}, "nest at most 32"),
         ({"term": "a+" * 50_000 + "a"}, "at most 500 operators"),
+        ({"term": "a /* b"}, "does not end"),
         ({"term": "a\0"}, "NUL"),
         ({"combine": "mean"}, "combine must be one of sum, max, min"),
         ({"params": {"a": 1}}, "names other than"),

@@ -183,6 +183,12 @@ def test_the_longest_rows(metric):
         wk.pdist(sparse.csr_array(x))
 
 
+@pytest.mark.parametrize(("count", "step"), [(8192, 842), (131_072, 128)])
+def test_evenly_spaced_columns(count, step):
+    x = sparse.csr_array((np.ones(count, np.float32), np.arange(count) * step, [0, count]), (1, 2**24))
+    assert wk.cdist(x, x, "dot") == -count
+
+
 def test_empty_operands():
     nothing, zeros = sparse.csr_array((0, 200)), sparse.csr_array((3, 200))
     assert wk.cdist(A, nothing).shape == (150, 0) and wk.knn(nothing, B, 2).ids.shape == (0, 2)

@@ -46,13 +46,27 @@ def _hazards(code: str) -> Iterator[tuple[int, str]]:
     """Find what would abort the process in place of an error."""
     if "\0" in code:
         yield code.index("\0"), "it holds a NUL character"
-    depth = 0
-    for bracket in re.finditer(r"[][(){}]", code):
-        if (depth := depth + (1 if bracket[0] in "([{" else -1)) > _MOST_NESTING:
-            yield bracket.start(), f"brackets may nest at most {_MOST_NESTING} deep"
-    for statement in re.finditer(r"[^\s;{}][^;{}]*", code):
-        if len(re.findall(r"[-+*/%&|^~!<]", statement[0])) > _MOST_OPERATORS:
-            yield statement.start(), f"a statement may have at most {_MOST_OPERATORS} operators"
+    if "/*" in code:
+        yield code.index("/*"), "this comment does not end"
+    # For each open bracket: its current item's operators, and the longest chain in and before that item.
+    levels = [[0, 0, 0]]
+    for token in re.finditer(r"[][(){},;]|[-+*/%&|^~!<]", code):
+        operators, inner, earlier = levels[-1]
+        if token[0] in "([{":
+            levels.append([0, 0, 0])
+        elif token[0] in ")]}" and len(levels) > 1:
+            levels.pop()
+            levels[-1][1] = max(levels[-1][1], operators + inner, earlier)
+            if token[0] == "}":  # which ends a statement
+                levels[-1] = [0, 0, 0]
+        elif token[0] in ",;":
+            levels[-1] = [0, 0, max(operators + inner, earlier)]
+        else:
+            levels[-1][0] += 1
+        if len(levels) > _MOST_NESTING + 1:
+            yield token.start(), f"brackets may nest at most {_MOST_NESTING} deep"
+        if sum(levels[-1][:2]) > _MOST_OPERATORS:
+            yield token.start(), f"an expression may chain at most {_MOST_OPERATORS} operators"
 
 
 def mistake(name: str, text: str, line: int | None, reason: str) -> ValueError:

@@ -51,10 +51,13 @@ class NMF(decomposition.NMF):  # type: ignore[misc]
         )
 
     def _fit(self, rows: Array, **start: Any) -> Any:
-        if self.beta_loss not in _LOSSES or (self.solver != "mu" and _LOSSES[self.beta_loss] == "kl"):
+        if self.beta_loss not in _LOSSES:
             raise ValueError(
-                f"Invalid beta_loss parameter: solver {self.solver!r} does not handle beta_loss = "
-                f"{self.beta_loss!r}; use 'frobenius', or 'kullback-leibler' with solver='mu'"
+                f"beta_loss must be 'frobenius' or 'kullback-leibler' here, got {self.beta_loss!r}"
+            )
+        if self.solver != "mu" and _LOSSES[self.beta_loss] == "kl":
+            raise ValueError(
+                f"solver {self.solver!r} does not handle beta_loss = {self.beta_loss!r}; use 'mu'"
             )
         alphas = np.array([self.alpha_W, self.alpha_W if self.alpha_H == "same" else self.alpha_H])
         strengths = alphas * rows.shape[::-1]

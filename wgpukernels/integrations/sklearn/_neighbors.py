@@ -41,8 +41,8 @@ class _Fitted:
             raise ValueError(f"algorithm must be one of {', '.join(_ALGORITHMS)}, got {self.algorithm!r}")
         metric, options = self._effective_metric()
         rows = self._rows(getattr(X, "_fit_X", X), reset=True)  # X may be a fitted estimator
-        if isinstance(metric, str) and (name := metric_name(metric)) and (check := METRICS[name].check):
-            check("X", rows)
+        if (spec := METRICS.get(str(metric))) and spec.check and not is_sparse(rows):
+            spec.check("X", rows)
         knn(rows[:1], rows[:1], 1, metric, **options)  # a bad metric should fail here, not in a search
         self._index = self._indexed(rows, metric, options)
         self._fit_X, self.effective_metric_, self.effective_metric_params_ = rows, metric, options

@@ -7,7 +7,7 @@
 {{ centres.declare_rows(reading) }}
 {{ centres.declare_residual(reading) }}
 {{ centres.declare_weights(cosine) }}
-{% include "clustering/lib/hash.wgsl" %}
+{% include "lib/hash.wgsl" %}
 {% if across %}
 var<storage, read> shortlists: array<u32>;
 {% endif %}

@@ -1,6 +1,6 @@
 // Drawing an item in proportion to its weight. Each gets an exponential waiting time over its weight, and the first
 // to arrive wins. This needs no running sums, and never draws a weight of 0.
-{% include "clustering/lib/hash.wgsl" %}
+{% include "lib/hash.wgsl" %}
 
 const RACERS = 256u;
 

@@ -1,0 +1,1 @@
+"""What `selftest` runs. Each module has `checks`."""
