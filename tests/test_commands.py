@@ -41,9 +41,8 @@ def test_selftest_runs_every_kernel(defaults, monkeypatch, capsys):
     monkeypatch.setattr(PipelineCache, "get", lambda *args: used.add(args[1].path) or get(*args))
     assert run("selftest", monkeypatch) == 0
     assert "All checks passed" in capsys.readouterr().out
-    assert used == {path.removesuffix(".wgsl") for path in KERNELS} - {
-        "runtime/tick"
-    }  # which every submission runs
+    # Every submission runs the tick, and a user's kernel has no file.
+    assert used ^ {path.removesuffix(".wgsl") for path in KERNELS} == {"runtime/tick", "user/kernel"}
 
 
 def test_selftest_reports_a_wrong_kernel(defaults, monkeypatch, capsys):

@@ -184,3 +184,16 @@ def test_out_is_refused():
 
 def test_the_example_runs():
     exec(doc_examples("docs/dask.md"), {"__name__": "__main__"})
+
+
+def test_a_metric_and_a_kernel_reach_the_workers(client):
+    metric = wk.Metric("s * abs(a - b)", params={"s": 2})
+    np.testing.assert_array_equal(wkd.cdist(QUERIES, BLOCKED, metric), 2 * wk.cdist(QUERIES, X, "cityblock"))
+    assert_same(dask.compute(*wkd.knn(QUERIES, BLOCKED, 3, metric)), wk.knn(QUERIES, X, 3, metric))
+
+    def filled(kernel):
+        kernel(1, y=(y := wk.empty(1)))
+        return float(y[0])
+
+    source = "var<storage, read_write> y: array<f32>; @compute @workgroup_size(1) fn main() { y[0] = 7.0; }"
+    assert client.submit(filled, wk.Kernel(source)).result() == 7
