@@ -27,6 +27,8 @@ class Tile(NamedTuple):
     width: int
     down: int
     across: int
+    # Nested arrays take the bounds checks out of the loop. A kernel with no checks is faster with flat ones.
+    nests_stages: bool = False
 
     @property
     def step(self) -> int:
@@ -90,7 +92,7 @@ class TileLoop(NamedTuple):
         elif words > _ROLLED_WORDS and not steps:
             threads, steps = tuning.heavy_threads, 1
         blocks = formula.blocks if dim * formula.blocks > _SHORT_SUM else 1
-        tile = Tile(tuning.tile_height, tuning.tile_width, *threads)
+        tile = Tile(tuning.tile_height, tuning.tile_width, *threads, nests_stages=bool(formula.user_code))
         return cls(formula, tile, steps, tuning.unrolled, blocks)
 
     @property

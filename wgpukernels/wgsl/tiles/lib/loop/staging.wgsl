@@ -1,11 +1,20 @@
 {# Moving one step's features from the loader, through workgroup memory, into registers.
-   There are two stages of workgroup memory. Steps alternate between them, so each step needs one barrier.
-   Their arrays are nested so that bounds checks fall on indices that no step changes, and leave the loop. #}
+   There are two stages of workgroup memory. Steps alternate between them, so each step needs one barrier. #}
 
 {% macro declare(tile, word_type) %}
-var<workgroup> left_stages: array<array<array<vec4<{{ word_type }}>, DOWN>, {{ tile.left_quads // tile.down }}>, 2>;
-var<workgroup> right_stages: array<array<array<vec4<{{ word_type }}>, ACROSS>, {{ tile.right_quads // tile.across }}>, 2>;
+{% for side, quads, lanes in (("left", tile.left_quads, tile.down), ("right", tile.right_quads, tile.across)) %}
+{% if tile.nests_stages %}
+var<workgroup> {{ side }}_stages: array<array<array<vec4<{{ word_type }}>, {{ lanes }}>, {{ quads // lanes }}>, 2>;
+{% else %}
+var<workgroup> {{ side }}_stages: array<vec4<{{ word_type }}>, {{ 2 * quads }}>;
+{% endif %}
+{% endfor %}
 {% endmacro %}
+
+{# The subscripts of a stage's quad number `lane + rest`, with `rest` rounded down to a multiple of `lanes` if they nest. #}
+{% macro at(tile, quads, lanes, stage, lane, rest) -%}
+{% if tile.nests_stages %}[{{ stage }}][({{ rest }}) / {{ lanes }}][{{ lane }}]{% else %}[{{ stage }} * {{ quads }}u + {{ lane }} + ({{ rest }})]{% endif %}
+{%- endmacro %}
 
 {# Loads the thread's share of a step. Where a stage is smaller than the workgroup, threads repeat loads. #}
 {% macro fetch(tile, step) %}
@@ -22,7 +31,11 @@ var<workgroup> right_stages: array<array<array<vec4<{{ word_type }}>, ACROSS>, {
 {% for side, quads, lanes in (("left", tile.left_quads, "DOWN"), ("right", tile.right_quads, "ACROSS")) %}
 {% for first in range(0, quads, tile.threads) %}
         {{ "if thread < %du " % quads if quads < tile.threads }}{
-            {{ side }}_stages[{{ stage }}][({{ place(tile, quads, first) }}) / {{ lanes }}][thread % {{ lanes }}] = next_{{ side }}{{ first }};
+{% if tile.nests_stages %}
+            {{ side }}_stages{{ at(tile, quads, lanes, stage, "thread % " ~ lanes, place(tile, quads, first)) }} = next_{{ side }}{{ first }};
+{% else %}
+            {{ side }}_stages[{{ stage }} * {{ quads }}u + {{ place(tile, quads, first) }}] = next_{{ side }}{{ first }};
+{% endif %}
         }
 {% endfor %}
 {% endfor %}
@@ -35,10 +48,10 @@ var<workgroup> right_stages: array<array<array<vec4<{{ word_type }}>, ACROSS>, {
 {% for part in range(form.parts) %}
 {% set word = "(%s * %du + %du)" % (feature, form.value_words, part) %}
 {% for q in range(tile.row_quads) %}
-        {{ declare }}a_{{ registers }}{{ q }}_{{ part }} = left_stages[{{ stage }}][{{ word }} * {{ tile.row_quads }}u + {{ q }}u][down];
+        {{ declare }}a_{{ registers }}{{ q }}_{{ part }} = left_stages{{ at(tile, tile.left_quads, "DOWN", stage, "down", "%s * (HEIGHT / 4u) + %du * DOWN" % (word, q)) }};
 {% endfor %}
 {% for q in range(tile.column_quads) %}
-        {{ declare }}b_{{ registers }}{{ q }}_{{ part }} = right_stages[{{ stage }}][{{ word }} * {{ tile.column_quads }}u + {{ q }}u][across];
+        {{ declare }}b_{{ registers }}{{ q }}_{{ part }} = right_stages{{ at(tile, tile.right_quads, "ACROSS", stage, "across", "%s * (WIDTH / 4u) + %du * ACROSS" % (word, q)) }};
 {% endfor %}
 {% endfor %}
 {% endmacro %}
