@@ -210,10 +210,12 @@ class BufferPool:
         if group is None:
             if len(self._bind_groups) >= _MAX_BIND_GROUPS:
                 self._bind_groups.clear()
-            parts = zip(buffers, sizes or [buffer.allocation.size for buffer in buffers], strict=True)
-            entries = [
-                {"binding": index, "resource": {"buffer": buffer.handle, "offset": 0, "size": size}}
-                for index, (buffer, size) in enumerate(parts)
-            ]
+            resources = [buffer.handle for buffer in buffers]
+            if sizes:
+                resources = [
+                    {"buffer": each, "offset": 0, "size": size}
+                    for each, size in zip(resources, sizes, strict=True)
+                ]
+            entries = [{"binding": index, "resource": each} for index, each in enumerate(resources)]
             group = self._bind_groups[key] = self._device.create_bind_group(layout=layout, entries=entries)
         return group
