@@ -240,6 +240,7 @@ def test_rows_past_the_budget_stream(open_device, monkeypatch, metric):
         assert metric == "cosine" or np.bincount(seeded.labels)[seeded.labels[17_000]] == 1
 
 
+@pytest.mark.slow
 def test_kept_rows_leave_room_for_the_centres(open_device, monkeypatch):
     monkeypatch.setenv("WGPUKERNELS_MEMORY", "2000000")
     open_device()

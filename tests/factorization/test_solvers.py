@@ -96,6 +96,7 @@ def test_a_fixed_h_may_have_any_scale(v_scale, h_scale):
     assert fit.error / v_scale**2 == pytest.approx(expected.error, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_with_a_fixed_h_change_watches_w():
     fit = wk.nmf(wk.to_device(V), RANK, h=H, stop="change", tol=1e-2)
     earlier = wk.nmf(V, RANK, h=H, tol=0, max_iter=fit.n_iter - 10)
@@ -123,6 +124,7 @@ def test_v_may_have_a_lower_rank(v, solver):
     assert np.isfinite(fit.w).all() and np.isfinite(fit.h).all() and fit.error < 0.5
 
 
+@pytest.mark.slow
 def test_a_sparse_fit_is_never_dense(open_device, monkeypatch):
     monkeypatch.setenv("WGPUKERNELS_MEMORY", str(64 << 20))
     open_device()

@@ -220,6 +220,7 @@ def test_kmeans_takes_a_callable_start_and_warns_as_scikit_learn_does():
 
 @parametrize_with_checks([ours.NMF(max_iter=500)])
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.slow
 def test_estimator_checks_of_nmf(estimator, check):
     check(estimator)
 

@@ -196,6 +196,7 @@ def test_single_queries_build_trees_once_scans_have_cost_as_much(trees, launches
         index.search([[0, 0, 0], [np.nan, 0, 0]], 4)
 
 
+@pytest.mark.slow
 def test_trees_that_the_budget_cannot_keep_are_built_for_each_walk(open_device, monkeypatch, compare):
     monkeypatch.setenv("WGPUKERNELS_MEMORY", str(2 << 20))
     open_device()

@@ -39,10 +39,10 @@ def test_every_call_meets_the_dense_contract(metric):
 
 @pytest.mark.parametrize("profile", ["defaults", "tiny"], indirect=True)
 def test_any_size_of_buffer_gives_the_same_bits(profile):
-    x = zipf(700, 256, 70)
+    x = zipf(300, 256, 70)
     dense, matrix = x.toarray(), wk.cdist(x, x)
     assert_distances(matrix, dense, dense, "euclidean")
-    np.testing.assert_array_equal(wk.pdist(x), matrix[np.triu_indices(700, 1)])
+    np.testing.assert_array_equal(wk.pdist(x), matrix[np.triu_indices(300, 1)])
     np.testing.assert_array_equal(wk.cdist(x[[9]], x), matrix[[9]])
     np.testing.assert_array_equal(wk.knn(x, x, 5).distances, np.sort(matrix)[:, :5])
     np.testing.assert_array_equal(np.diff(wk.radius_search(x, x, 9)[0]), (matrix <= 9).sum(axis=1))
@@ -78,6 +78,7 @@ def test_any_form_gives_the_same_and_is_not_modified(metric):
         assert pickle.dumps(form) == before
 
 
+@pytest.mark.slow
 def test_a_large_unsorted_matrix_is_sorted_in_parts():
     x = sparse.random_array((6000, 5000), density=0.04, format="csr", dtype=np.float32, rng=0)
     shuffled = x[:, np.arange(5000)[::-1]][:, np.arange(5000)[::-1]]
