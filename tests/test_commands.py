@@ -45,6 +45,7 @@ def test_selftest_runs_every_kernel(defaults, monkeypatch, capsys):
     assert used ^ {path.removesuffix(".wgsl") for path in KERNELS} == {"runtime/tick", "user/kernel"}
 
 
+@pytest.mark.slow
 def test_selftest_reports_a_wrong_kernel(defaults, monkeypatch, capsys):
     monkeypatch.setattr(distances, "pdist", lambda x: wk.pdist(x) * 1.001)
     assert run("selftest", monkeypatch) == 1
