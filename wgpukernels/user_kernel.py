@@ -72,14 +72,9 @@ class Kernel:
             reason = "a binding cannot be named workgroups, as a call's first argument is"
         if reason:
             raise mistake("source", self._source, line, reason)
-        kind = (
-            _UNIFORM
-            if match["space"] == "uniform"
-            else _WRITTEN
-            if match["access"] == "read_write"
-            else _READ
-        )
-        return _Binding(kind, match["name"], match["type"])
+        if match["space"] == "uniform":
+            return _Binding(_UNIFORM, match["name"], match["type"])
+        return _Binding(_WRITTEN if match["access"] == "read_write" else _READ, match["name"], match["type"])
 
     @property
     def source(self) -> str:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from ..inputs.arrays import AnyArray, check_width, real_array, real_matrix, refuse_non_finite
 from ..inputs.chunk import Chunk
 from ..inputs.float32_conversion import Shift, float32_rows, is_wide
-from ..inputs.row_checks import refuse_first
+from ..inputs.row_checks import NON_NEGATIVE, is_negative_or_not_finite, refuse_first
 from ..inputs.rows import Rows, WideRows, check_range
 from ..inputs.scalars import non_negative, one_of, positive_int, whole_number
 from ..inputs.wide import wide_rows
@@ -139,9 +139,7 @@ def _weights(given: AnyArray | None, count: int) -> tuple[Array | None, float]:
     if given.shape not in ((count,), ()):
         raise ValueError(f"sample_weight must have shape ({count},), one for each row, got {given.shape}")
     weights = np.asarray(given, np.float64)
-    refuse_first(
-        "sample_weight", weights, lambda some: ~np.isfinite(some) | (some < 0), "finite and at least 0"
-    )
+    refuse_first("sample_weight", weights, is_negative_or_not_finite, NON_NEGATIVE)
     if not (heaviest := float(weights.max())):
         raise ValueError("sample_weight must have a weight above zero")
     return (None if weights.min() == heaviest else weights / heaviest), heaviest

@@ -12,7 +12,7 @@ from ..runtime.host import Array
 from ..runtime.launcher import VALUE_TERMS, Batch, Recording
 from ..runtime.limits import ceil_div
 from ..runtime.shaders import kernel
-from ..tiles import layout
+from ..tiles.layout import Placement
 from ..tiles.streaming import Stream
 from .dataset import Dataset, unit_rows
 
@@ -108,7 +108,6 @@ class _Seeder:
         batch.clear(state := batch.scratch(2 + _MOST_TRIALS))
         self._state = state.buffer
         self._params = {**data.params, "seed": seed, "trials": self._trials, "segments": segments}
-        self._segments = segments
 
     def round(self, batch: Batch, *, is_first: bool) -> None:
         """Make a seed of one candidate, unless there are none yet, and draw the next ones."""
@@ -117,8 +116,7 @@ class _Seeder:
         for block, potentials, first_segment in self._blocks:
             rows = len(block.rows)
             if prepared:
-                whole = layout.Block(range(trials), range(rows))
-                placement = layout.Placement.of(layout.Dense(trials, rows), whole, range(trials * rows), 0)
+                placement = Placement.whole(trials, rows)
                 chunk = block.chunk._replace(stats=None)
                 self._stream.write(batch, prepared, chunk, self._distances, placement, flag_not_finite=False)
             batch.launch(

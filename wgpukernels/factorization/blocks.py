@@ -10,7 +10,7 @@ import numpy as np
 from ..inputs.arrays import AnyArray
 from ..inputs.chunk import Chunk
 from ..inputs.rows import Rows
-from ..reduction.fold import BLOCK, Feed
+from ..reduction.fold import Feed
 from ..runtime.buffers import Buffer
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
@@ -55,13 +55,9 @@ class Blocks:
         return Blocks(self.column_bands, self.row_bands, self.transposed, self.row_major)
 
     @property
-    def partials(self) -> int:
-        return sum(ceil_div(block.span.words, BLOCK) for block in self.row_major.values())
-
-    @property
     def feed(self) -> Feed:
         """Every value, and the padding's zeros."""
-        return Feed(lambda: ([block.span] for block in self.row_major.values()), self.partials)
+        return Feed.of([[block.span] for block in self.row_major.values()])
 
     def load(self, batch: Batch, source: Rows, power: int) -> None:
         """Copy the matrix in, times 2**power."""

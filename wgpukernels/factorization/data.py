@@ -67,4 +67,4 @@ class DenseData:
                 ]
 
         reduction = SQUARED_DIFFERENCES if epsilon is None else DIVERGENCE
-        return reduce(batch, reduction, Feed(pieces, self._blocks.partials), epsilon or 0.0)
+        return reduce(batch, reduction, Feed(pieces, self.feed.partials), epsilon or 0.0)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..inputs.sparse import SparseMatrix
-from ..reduction.fold import BLOCK, DIVERGENCE, SQUARED_DIFFERENCES, SQUARES, SUM, Feed, reduce
+from ..reduction.fold import DIVERGENCE, SQUARED_DIFFERENCES, SQUARES, SUM, Feed, reduce
 from ..runtime.buffers import Buffer, Span
 from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import ceil_div, round_up, runs_within
@@ -93,7 +93,7 @@ class SparseData:
 
     @property
     def feed(self) -> Feed:
-        return _feed([[piece.values] for _, piece in self._pieces])
+        return Feed.of([[piece.values] for _, piece in self._pieces])
 
     def multiply(self, products: Multiplier, band: int, other: Blocks, output: Buffer) -> None:
         self._clear(products.batch, band, other, output)
@@ -156,13 +156,9 @@ class SparseData:
         everywhere = float(left[0] @ right[0] if kl else (left * right).sum())
         if not pairs:
             return everywhere
-        at_entries = reduce(batch, SUM if kl else SQUARES, _feed([pair[1:] for pair in pairs]))
-        missed = reduce(batch, DIVERGENCE if kl else SQUARED_DIFFERENCES, _feed(pairs), epsilon or 0.0)
+        at_entries = reduce(batch, SUM if kl else SQUARES, Feed.of([pair[1:] for pair in pairs]))
+        missed = reduce(batch, DIVERGENCE if kl else SQUARED_DIFFERENCES, Feed.of(pairs), epsilon or 0.0)
         return missed + max(everywhere - at_entries, 0)
-
-
-def _feed(pieces: list[list[Span]]) -> Feed:
-    return Feed(pieces.copy, sum(ceil_div(spans[0].words, BLOCK) for spans in pieces))
 
 
 def _sample(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..inputs.arrays import AnyArray, narrow
-from ..inputs.row_checks import refuse_first
+from ..inputs.row_checks import NON_NEGATIVE, is_negative_or_not_finite, refuse_first
 from ..inputs.rows import Rows
 from ..inputs.sparse import SparseMatrix
 from ..reduction.fold import MAX, MIN, SUM, reduce
@@ -32,7 +32,6 @@ _FACTOR_OCTAVES = 24
 # Below this, values that matter would be lost in narrowing, before they can be scaled.
 _LEAST_PEAK = 2.0**-100
 _FAINT = f"scaled up: nothing in v reaches {_LEAST_PEAK:.0e}"
-_NON_NEGATIVE = "finite and at least 0"
 
 Bands = tuple[list[range], list[range]]
 
@@ -131,7 +130,7 @@ def _dense(batch: Batch, v: AnyArray, rank: int) -> tuple[Bands, Data, float]:
 def _sparse(batch: Batch, v: SparseMatrix, rank: int) -> tuple[Bands, Data, float]:
     limits, padded, peak = batch.device.limits, round_up(rank, PADDING), float(v.values.max(initial=0))
     if not (v.values.min(initial=0) >= 0 and math.isfinite(peak)):
-        v.refuse_first((v.values < 0) | ~np.isfinite(v.values), _NON_NEGATIVE)
+        v.refuse_first(is_negative_or_not_finite(v.values), NON_NEGATIVE)
     if 0 < peak < _LEAST_PEAK:
         v.refuse_first(v.values != 0, _FAINT)
     values = narrow("v", v.values)
@@ -167,5 +166,5 @@ def _load(batch: Batch, blocks: Blocks, name: str, array: AnyArray, power: int) 
     blocks.load(batch, Rows(name, array), power)
     least, peak = reduce(batch, MIN, blocks.feed), reduce(batch, MAX, blocks.feed)
     if not (least >= 0 and math.isfinite(peak)):
-        refuse_first(name, array, lambda values: (values < 0) | ~np.isfinite(values), _NON_NEGATIVE)
+        refuse_first(name, array, is_negative_or_not_finite, NON_NEGATIVE)
     return peak

@@ -55,8 +55,8 @@ class ChangeRule:
 
     def __init__(self, batch: Batch, factor: Blocks, tol: float) -> None:
         self._batch, self._tol = batch, tol
-        self._pairs = [(block.span, batch.scratch(block.span.words)) for block in factor.row_major.values()]
-        self._feed = Feed(self._pairs.copy, factor.partials)
+        self._pairs = [[block.span, batch.scratch(block.span.words)] for block in factor.row_major.values()]
+        self._feed = Feed.of(self._pairs)
         self._remember()
 
     def _remember(self) -> None:

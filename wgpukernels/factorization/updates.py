@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..reduction.fold import BLOCK, SUM, Feed, reduce
+from ..reduction.fold import SUM, Feed, reduce
 from ..reduction.functions import DEFAULT_EPSILON, LEAST_EPSILON
 from ..runtime.buffers import Span
 from ..runtime.launcher import Batch, Buffers, Recording
@@ -124,5 +124,4 @@ class Updates:
 
     def violation(self) -> float:
         """Give the sum of the projected gradients' magnitudes in the last descent, in any unit."""
-        partials = sum(ceil_div(span.words, BLOCK) for span in self._violations)
-        return reduce(self._batch, SUM, Feed(lambda: ([span] for span in self._violations), partials))
+        return reduce(self._batch, SUM, Feed.of([[span] for span in self._violations]))

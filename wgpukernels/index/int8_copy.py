@@ -6,7 +6,7 @@ from ..inputs.chunk import Chunk
 from ..metrics.spec import MetricSpec
 from ..neighbors.exact import ExactSearch
 from ..neighbors.int8_prefilter import int8_prefilter
-from ..neighbors.plan import Pass, int8_ranked
+from ..neighbors.plan import Pass, int8_ranked, unproven_share
 from ..neighbors.prefilter import Prefilter
 from ..runtime.buffers import Buffer, Span
 from ..runtime.errors import DeviceError, DeviceLostError
@@ -20,7 +20,6 @@ from .stored import StoredRows
 
 # Where the bound is too loose for the data, the copy is still tried for one call in this many.
 _CALLS_PER_RETRY = 64
-_REMEMBERED_QUERIES = 32
 _PACKED_WORDS = 1 << 23  # at a time
 
 
@@ -67,8 +66,7 @@ class Int8Copy:
         self._lock = threading.Lock()
 
     def note(self, queries: int, unproven: int) -> None:
-        weight = queries / (queries + _REMEMBERED_QUERIES)
-        self._unproven_share += weight * (unproven / queries - self._unproven_share)
+        self._unproven_share = unproven_share(self._unproven_share, queries, unproven)
 
     def plan(self, metric: MetricSpec, k: int, eligible: Eligible) -> Shortcut | None:
         """Give the pass for a search, with the copy brought up to date, unless a scan is faster."""

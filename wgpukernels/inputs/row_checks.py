@@ -15,6 +15,7 @@ from .rows import Rows
 MAX_MAGNITUDE = 2.0**53
 # If nothing reaches this, squared differences underflow and every Euclidean distance looks like zero.
 MIN_PEAK = 2.0**-38
+NON_NEGATIVE = "finite and at least 0"
 
 # A unit query's products with such a row, and the row's inverse norm, stay clear of float32's ends.
 _DIRECTION_RANGE = 2.0**100
@@ -36,6 +37,10 @@ def refuse_first(name: str, array: AnyArray, is_bad: Callable[[Array], Array], r
         if (bad := np.flatnonzero(is_bad(values))).size:
             place = ", ".join(map(str, np.unravel_index(part[bad[0]], array.shape)))
             raise ValueError(f"{name}{f'[{place}]' if place else ''} is {values[bad[0]]}, and must be {rule}")
+
+
+def is_negative_or_not_finite(values: Array) -> Array:
+    return np.asarray((values < 0) | ~np.isfinite(values))
 
 
 def refuse_huge(name: str, array: AnyArray) -> None:

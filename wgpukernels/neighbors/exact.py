@@ -15,7 +15,7 @@ from ..runtime.transfer import download
 from ..selection.keys import LEFT_OUT, NONE, key_of
 from ..selection.lists import NAN_LAST, Lists, Wanted, concatenate, merge, select, select_entries
 from ..selection.results import NOT_FINITE, UNPROVEN
-from ..tiles import layout
+from ..tiles.layout import Placement
 from ..tiles.packing import RIGHT, Packed
 from .forest import Forest, Goal
 from .plan import Block, Job, Pass, count_blocks, plan_count, plan_search, prefiltered_block, search_blocks
@@ -154,8 +154,7 @@ class ExactSearch:
         rows = self._stream.prepare_rows(batch, self._stage(part))
         for band in block.bands:
             scores = batch.scratch(len(band) * len(part))
-            whole = layout.Block(range(len(band)), range(len(part)))
-            placement = layout.Placement.of(layout.Dense(len(band), len(part)), whole, range(scores.words), 0)
+            placement = Placement.whole(len(band), len(part))
             self._stream.write(
                 batch, prepared.part(band), rows, scores.buffer, placement, flag_not_finite=True
             )

@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -24,12 +25,11 @@ from ..runtime.tuning import Tuning
 from ..selection.keys import NONE, key_of
 from ..selection.lists import Lists
 from .kd_tree import KDTree, PointLayout, TreeShape, build_tree
-from .plan import MOST_TREE_HITS, Job, most_tree_steps, prunes
+from .plan import MOST_TREE_HITS, Job, most_tree_steps, prunes, unproven_share
 
 GIVEN_UP = NONE  # in place of a count
 
 _SORT_STEPS = 16  # for each hit, roughly
-_REMEMBERED_QUERIES = 32
 
 
 class Goal(NamedTuple):
@@ -58,7 +58,7 @@ class Forest:
         self._given_up_share = 0.0
         self._lock = threading.Lock()
 
-    @property
+    @cached_property
     def _parts(self) -> list[range]:
         return self.job.rows.parts(self._layout.most_rows(self.job.limits))
 
@@ -88,8 +88,7 @@ class Forest:
 
     def note(self, queries: int, given_up: int) -> None:
         """Trees that fail too many queries are dropped, until there is demand for another try."""
-        weight = queries / (queries + _REMEMBERED_QUERIES)
-        self._given_up_share += weight * (given_up / queries - self._given_up_share)
+        self._given_up_share = unproven_share(self._given_up_share, queries, given_up)
         if self._given_up_share > self.job.tuning.trial_unproven_share:
             self.demand, self._trees, self._kept, self._given_up_share = 0, {}, None, 0.0
 

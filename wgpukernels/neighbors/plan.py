@@ -47,6 +47,7 @@ WALK_TREES = Pass(pruned=True, needs_trial=True)
 # One thread sorts a query's hits, within `LOOP_BUDGET`.
 MOST_TREE_HITS = 2048
 _LEAST_TREE_STEPS = 1024
+_REMEMBERED_QUERIES = 32
 
 
 class Block(NamedTuple):
@@ -55,6 +56,11 @@ class Block(NamedTuple):
     rows: range
     bands: list[range]
     prefilter: Prefilter | None
+
+
+def unproven_share(before: float, queries: int, unproven: int) -> float:
+    """Bring up to date the share of its recent queries that a pass has left unproven."""
+    return before + queries / (queries + _REMEMBERED_QUERIES) * (unproven / queries - before)
 
 
 def suits_trees(metric: MetricSpec, tuning: Tuning, rows: int, dim: int) -> bool:

@@ -17,8 +17,9 @@ from ..selection.keys import key_of
 from ..selection.lists import Lists, Wanted, concatenate, merge, rank_turns, select, select_in_turns
 from ..selection.results import NOT_FINITE, ResultBuffer, Results, most_lists
 from ..sparse.pairs import BAND_QUERIES, SparsePairs
-from ..tiles.layout import Block, Dense, Placement
+from ..tiles.layout import Placement
 from . import nearest, radius_hits
+from .nearest import receive_in_place
 from .radius import even_bands
 from .results import Neighbors
 
@@ -41,8 +42,8 @@ class SparseSearch:
         def take(part: range, turn: Wanted, first_rank: int) -> Lists:
             lists = self._lists(part, range(len(part)), turn)
             buffer = ResultBuffer.empty(batch, len(part) * turn.k, len(part))
-            buffer.fill(batch, lists, turn.k)
-            if results.receive(buffer, part.start * k + first_rank, len(part)).max() >= NOT_FINITE:
+            first = part.start * k + first_rank
+            if receive_in_place(batch, results, buffer, first, turn.k, None, lists, None).max() >= NOT_FINITE:
                 self._refuse_non_finite()
             return lists
 
@@ -107,9 +108,8 @@ class SparseSearch:
         batch = self._batch
         queries, rows = self._queries.stage(batch, part), self._vectors.stage(batch, columns)
         for bands in self._pairs.bands(queries, band, len(columns), self._most_scores):
-            shape = len(bands.queries), len(columns)
-            scores = batch.scratch(shape[0] * shape[1])
-            placement = Placement.of(Dense(*shape), Block(*map(range, shape)), range(scores.words), 0)
+            scores = batch.scratch(len(bands.queries) * len(columns))
+            placement = Placement.whole(len(bands.queries), len(columns))
             self._pairs.write(queries, bands, rows, scores.buffer, placement)
             yield bands.queries, scores
             batch.submit()

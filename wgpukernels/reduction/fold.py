@@ -46,6 +46,11 @@ class Feed(NamedTuple):
     pieces: Callable[[], Iterable[Sequence[Span]]]
     partials: int  # the blocks in all the pieces, counting each piece's last as whole
 
+    @classmethod
+    def of(cls, pieces: list[list[Span]]) -> "Feed":
+        """For values that are on the device already."""
+        return cls(pieces.copy, sum(ceil_div(spans[0].words, BLOCK) for spans in pieces))
+
 
 def reduce(batch: Batch, reduction: Reduction, feed: Feed, epsilon: float = 0.0) -> float:
     """The result is scaled back in float64, so it may lie outside float32's range."""

@@ -101,7 +101,7 @@ class SparsePairs:
             "row_columns": len(rows.starts),
         }
         tables, dense = self._spread(queries, bands, params)
-        group_rows = _GROUP_ROWS if np.diff(rows.starts).max() <= _LONGEST_GROUPED else 1
+        group_rows = _GROUP_ROWS if rows.longest <= _LONGEST_GROUPED else 1
         band_groups, row_entries = ceil_div(rows.rows, group_rows), int(rows.starts[-1]) // rows.rows + 8
         batch.launch(
             kernel("sparse/shared_columns", formula=formula),

@@ -30,6 +30,7 @@ class SparseChunk(NamedTuple):
     exact: Buffer  # the values that a merge reads
     prepared: Buffer  # the values in float32
     stats: Buffer
+    longest: int  # row
 
     @property
     def rows(self) -> int:
@@ -79,7 +80,8 @@ class SparseRows:
             group_terms=4 * len(entries) // len(rows) * VALUE_TERMS,
             params={},
         )
-        return SparseChunk(starts, structure.buffer, prepared if unit else raw.buffer, prepared, stats)
+        exact, longest = prepared if unit else raw.buffer, int(np.diff(starts).max())
+        return SparseChunk(starts, structure.buffer, exact, prepared, stats, longest)
 
     def _values(self, entries: slice) -> Array:
         values = self.matrix.values[entries]

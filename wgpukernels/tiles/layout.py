@@ -115,6 +115,11 @@ class Placement(NamedTuple):
             offset=offset,
         )
 
+    @classmethod
+    def whole(cls, rows: int, columns: int) -> "Placement":
+        """For a dense block at the start of a buffer of its own."""
+        return cls.of(Dense(rows, columns), Block(range(rows), range(columns)), range(rows * columns), 0)
+
     @property
     def params(self) -> Params:
         return self._asdict()
