@@ -8,35 +8,13 @@ import pytest
 from sklearn.cluster import KMeans
 
 import wgpukernels as wk
+from tests.clustering.support import assert_consistent, assert_follows_scikit_learn, assert_same
 from tests.support import cone, exact, far_clusters, gaussian, sites, unit
-from wgpukernels.clustering import dataset
+from wgpukernels.clustering.dense_data import DenseData
 
 
 def blobs(rows, dim, count=12, seed=0):
     return gaussian(rows, dim, seed) + 3 * gaussian(count, dim, seed + 1)[np.arange(rows) % count]
-
-
-def assert_follows_scikit_learn(x, init, sample_weight=None, **options):
-    fit = wk.kmeans(x, len(init), init=init, sample_weight=sample_weight, **options)
-    peer = KMeans(len(init), init=init, **options).fit(np.asarray(x, float), sample_weight=sample_weight)
-    assert fit.n_iter == peer.n_iter_
-    np.testing.assert_array_equal(fit.labels, peer.labels_)
-    np.testing.assert_allclose(fit.centers, peer.cluster_centers_, rtol=1e-6, atol=2e-6)
-    assert fit.inertia == pytest.approx(peer.inertia_, rel=1e-6)
-    return fit
-
-
-def assert_consistent(fit, x, metric="sqeuclidean", weights=1):
-    distances = exact(x, fit.centers, metric)
-    own = distances[np.arange(len(x)), np.asarray(fit.labels)]
-    assert (own <= distances.min(axis=1) * (1 + 2e-5) + 1e-6 * (metric == "cosine")).all()
-    assert fit.inertia == pytest.approx((weights * own).sum(), rel=1e-5)
-
-
-def assert_same(fit, other):
-    np.testing.assert_array_equal(fit.labels, other.labels)
-    np.testing.assert_array_equal(fit.centers, other.centers)
-    assert (fit.inertia, fit.n_iter) == (other.inertia, other.n_iter)
 
 
 def test_it_follows_scikit_learn_in_blocks_of_any_size(profile):
@@ -253,10 +231,10 @@ def test_a_tiny_row_is_labelled_beside_ordinary_centres():
 
 
 def test_the_loop_uploads_and_compiles_nothing(monkeypatch):
-    x, staged, stage = blobs(900, 3), [], dataset.Dataset._staged
+    x, staged, stage = blobs(900, 3), [], DenseData._staged
     wk.kmeans(x[:800], 20)
     compiled = wk.cache_info()
-    monkeypatch.setattr(dataset.Dataset, "_staged", lambda *given: staged.append(1) or stage(*given))
+    monkeypatch.setattr(DenseData, "_staged", lambda *given: staged.append(1) or stage(*given))
     assert wk.kmeans(x, 21).n_iter > 2
     assert len(staged) == 1 and wk.cache_info().pipelines == compiled.pipelines
 

@@ -188,19 +188,23 @@ def test_aliases_and_forms_of_input_are_those_of_knn():
         ours.NearestNeighbors().fit(np.ma.masked_equal(X, X[0, 0]))
 
 
-# scikit-learn's own KMeans fails this too: its seeds depend on the order of the rows.
+# scikit-learn's own KMeans fails these too: its seeds depend on the order of the rows.
 @parametrize_with_checks(
     [ours.KMeans(n_clusters=2)],
-    expected_failed_checks=lambda _: {"check_sample_weight_equivalence_on_dense_data": "random seeds"},
+    expected_failed_checks=lambda _: {
+        f"check_sample_weight_equivalence_on_{form}_data": "random seeds" for form in ("dense", "sparse")
+    },
 )
 def test_estimator_checks_of_kmeans(estimator, check):
     check(estimator)
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csc_matrix])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_kmeans_equals_scikit_learns(dtype):
-    x, queries, weights = X.astype(dtype), QUERIES.astype(dtype), np.arange(len(X)) % 3
-    got, peer = (kind(9, init=x[:9]).fit(x, sample_weight=weights) for kind in (ours.KMeans, KMeans))
+def test_kmeans_equals_scikit_learns(dtype, form):
+    x, queries = (form(np.where(np.abs(each) > 0.5, each, 0).astype(dtype)) for each in (X, QUERIES))
+    weights, start = np.arange(len(X)) % 3, X[:9].astype(dtype)
+    got, peer = (kind(9, init=start).fit(x, sample_weight=weights) for kind in (ours.KMeans, KMeans))
     assert got.n_iter_ == peer.n_iter_ and got.inertia_ == pytest.approx(peer.inertia_)
     np.testing.assert_array_equal(got.labels_, peer.labels_, strict=True)
     np.testing.assert_allclose(got.cluster_centers_, peer.cluster_centers_, atol=1e-6, strict=True)
@@ -208,6 +212,15 @@ def test_kmeans_equals_scikit_learns(dtype):
     np.testing.assert_allclose(got.transform(queries), peer.transform(queries), rtol=1e-5, strict=True)
     assert got.score(queries) == pytest.approx(peer.score(queries))
     assert list(got.get_feature_names_out()) == list(peer.get_feature_names_out())
+
+
+@pytest.mark.slow
+def test_kmeans_transforms_by_a_centre_of_any_length():
+    x = sparse.random_array((300, 400_000), density=0.004, format="csr", dtype=np.float32, rng=0)
+    got = ours.KMeans(2, init=np.zeros((2, x.shape[1])), max_iter=1).fit(x)
+    assert np.count_nonzero(got.cluster_centers_[0]) > 2**18
+    expected = np.linalg.norm(x[:9].toarray()[:, None] - got.cluster_centers_.astype(float), axis=2)
+    np.testing.assert_allclose(got.transform(x[:9]), expected, rtol=1e-5)
 
 
 def test_kmeans_takes_a_callable_start_and_warns_as_scikit_learn_does():

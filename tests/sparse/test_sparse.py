@@ -8,19 +8,10 @@ import pytest
 from scipy import sparse
 
 import wgpukernels as wk
+from tests.sparse.matrices import messy, zipf
 from tests.support import assert_distances, assert_nearest, assert_same_hits, assert_within, exact, run_python
 
 METRICS = ("cosine", "dot", "euclidean", "sqeuclidean", "cityblock", "jaccard")
-
-
-def zipf(rows, dim, per_row=12, seed=0, dtype=np.float32):
-    """Signed values in common and rare columns. Row 3 is empty, and row 5 nearly repeats row 4."""
-    rng = np.random.default_rng(seed)
-    dense = np.zeros((rows, dim))
-    columns = (dim ** rng.random((rows, per_row))).astype(int) - 1
-    np.put_along_axis(dense, columns, rng.standard_normal(columns.shape) + 1, 1)
-    dense[3], dense[5] = 0, dense[4] * (1 + 1e-5 * rng.standard_normal(dim))
-    return sparse.csr_array(dense.astype(dtype))
 
 
 A, B = zipf(150, 200), zipf(333, 200, seed=1)
@@ -53,19 +44,6 @@ def test_more_hits_than_one_selection_holds(tiny):
     found = wk.knn(x[:2], x, 5001)
     assert_nearest(found, x[:2].toarray(), x.toarray())
     np.testing.assert_array_equal(wk.radius_search(x[:2], x, np.inf)[2], found.ids[:, :-1].ravel())
-
-
-def messy(matrix):
-    """The same matrix with unsorted int64 columns, each entry as two halves, and stored zeros."""
-    coo, rng = matrix.tocoo(), np.random.default_rng(0)
-    rows = np.concatenate([coo.row, coo.row, np.arange(matrix.shape[0])])
-    columns = np.concatenate([coo.col, coo.col, np.full(matrix.shape[0], matrix.shape[1] - 1)])
-    values = np.concatenate([coo.data / 2, coo.data / 2, np.zeros(matrix.shape[0], coo.dtype)])
-    order = np.lexsort([rng.random(len(rows)), rows])
-    starts = np.searchsorted(rows[order], np.arange(matrix.shape[0] + 1))
-    result = sparse.csr_matrix((values[order], columns[order], starts), matrix.shape)
-    result.indices, result.indptr = result.indices.astype(np.int64), result.indptr.astype(np.int64)
-    return result
 
 
 @pytest.mark.parametrize("metric", ["cityblock", "jaccard"])
@@ -213,7 +191,7 @@ def test_empty_operands():
         (lambda: wk.pdist(A * 1j), TypeError, "must hold real numbers"),
         (lambda: wk.pdist(A.astype(float) * 1e300), ValueError, "past float32"),
         (lambda: wk.pdist(sparse.coo_array(np.ones(3))), ValueError, "must be 2-D"),
-        (lambda: wk.kmeans(A, 2), TypeError, r"x.toarray\(\)"),
+        (lambda: wk.FlatIndex(200).add(A), TypeError, r"x.toarray\(\)"),
     ],
 )
 def test_bad_input_is_named(call, error, message):

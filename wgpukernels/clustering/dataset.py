@@ -2,36 +2,34 @@
 
 import copy
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from ..inputs.chunk import Chunk, ChunkFormat
-from ..inputs.rows import Rows, WideRows
-from ..metrics.formula import UNIT
+from ..inputs.chunk import Chunk, ChunkFormat, Encoding
 from ..runtime.buffers import Buffer, Span
 from ..runtime.host import Array
 from ..runtime.keeping import keepable_words
-from ..runtime.launcher import VALUE_TERMS, Batch, Buffers
+from ..runtime.launcher import Batch, Buffers
 from ..runtime.limits import ceil_div
-from ..runtime.shaders import Params, kernel
+from ..runtime.shaders import Params
 from ..runtime.storage import upload_table
 from ..runtime.transfer import download
-from ..tiles.packing import prepare
 
 # What a pass needs for each row of a block, beside the row: mostly for sorting by label.
 WORKING_WORDS = 32
 
 # More would take wgsl/clustering/cluster_sums.wgsl past `LOOP_BUDGET`.
-_MOST_BLOCK_ROWS = 1 << 21
-_SAMPLED_ROWS = 256
-_CENTRE_COPIES = 8  # with their sums, that a step may hold
-_EXTENT_LOADS = 16
+MOST_BLOCK_ROWS = 1 << 21
+SAMPLED_ROWS = 256
+
 # Differences are scaled to below 2**36. A sum of their squares over any rows and columns then fits float32.
 _SCALED_EXPONENT = 36
 _LARGEST_POWER = 100
-_SMALLEST, _LARGEST = 2.0**-100, 2.0**126
+_SMALLEST, LARGEST = 2.0**-100, 2.0**126
 # Past the first extent, rows closer than this share of it are refused.
 _ORDINARY, _LEAST_SHARE = 2.0**50, 2.0**-80
 
@@ -41,57 +39,96 @@ class Reading(NamedTuple):
 
     format: ChunkFormat
     aligned: bool
+    sparse: bool = False
 
 
-class Block(NamedTuple):
+@dataclass(frozen=True)
+class Block:
     """Under cosine, the rows have norm 1, and `stats` that mark the zero ones."""
 
     rows: range
-    chunk: Chunk
     weights: Buffer
-
-    @property
-    def reading(self) -> Reading:
-        return Reading(self.chunk.format, self.chunk.is_aligned)
+    stats: Buffer | None
+    reading: Reading
+    buffers: Buffers  # these two are for `copy_row` in wgsl/clustering/lib/centres.wgsl
+    params: Params
 
     @property
     def weight_buffers(self) -> Buffers:
-        return {"weights": self.weights, **({"source_stats": self.chunk.stats} if self.chunk.stats else {})}
+        return {"weights": self.weights, **({"source_stats": self.stats} if self.stats else {})}
 
 
-class Dataset:
-    """`weights` are at most 1. A pass with `k` centres needs `pass_words` a row, in one buffer."""
+class Assigned(NamedTuple):
+    """A block with the outputs of assign.wgsl, which the next block's overwrite."""
+
+    block: Block
+    entries: Buffer
+    squares: Buffer
+    tallies: Buffer
+
+
+OwnBlock = TypeVar("OwnBlock", bound=Block)
+
+
+class Dataset(ABC, Generic[OwnBlock]):
+    """`weights` are at most 1. Kernels see `dim` of the rows' `columns`."""
+
+    count: int
+    columns: int
+    longest: int  # the most values in a row
+    origin: Array  # a point amid the rows
+    _centre_words: int  # that a step may hold, with their sums
 
     def __init__(
-        self, batch: Batch, rows: Rows, weights: Array | None, k: int, pass_words: int, *, cosine: bool
+        self, batch: Batch, dim: int, encoding: Encoding, weights: Array | None, *, cosine: bool
     ) -> None:
-        self.batch, self.rows, self.weights, self.cosine = batch, rows, weights, cosine
-        self.dim, self.quads, self.encoding = rows.dim, ceil_div(rows.dim, 4), rows.encoding
+        self.batch, self.weights, self.cosine = batch, weights, cosine
+        self.dim, self.quads, self.encoding = dim, ceil_div(dim, 4), encoding
         self.stride = self.encoding.words(4 * self.quads)  # of a centre
-        widest = max(self.stride, pass_words, WORKING_WORDS)
-        self._block_rows = min(batch.device.limits.chunk_words // widest, _MOST_BLOCK_ROWS)
-        self._no_weights = batch.scratch(1).buffer
-        self._kept: dict[range, Block] = {}
-        self._centre_words = _CENTRE_COPIES * k * (self.stride + 4)
-        with np.errstate(all="ignore"):
-            sample = rows.sample(_SAMPLED_ROWS).astype(np.float64)
-            self._sample = unit_rows(sample) if cosine else sample
-            # Any row would do, but products around a central one leave the fewest centres to score.
-            self.origin = np.nan_to_num(
-                np.median(self._sample, axis=0).astype(np.float32), posinf=0, neginf=0
-            )
         self.scale = 1.0
-        self.keep()
+        self._no_weights = batch.scratch(1).buffer
+        self._kept: dict[range, OwnBlock] = {}
 
     @property
+    @abstractmethod
     def parts(self) -> list[range]:
-        return self.rows.partition(self.batch.device.limits).parts(self._block_rows)
+        """The rows of each block."""
 
     @property
-    def row_words(self) -> int:
-        """What keeping a row takes."""
-        copied = self.stride + 1 if self.cosine else 0 if self.rows.resident else self.rows.stride
-        return copied + (self.weights is not None)
+    @abstractmethod
+    def sampled_words(self) -> int:
+        """What a row of a `subset` takes, on average."""
+
+    @abstractmethod
+    def start_of(self, given: Array) -> Array:
+        """Give finite centres as the kernels take the rows."""
+
+    @abstractmethod
+    def restored(self, centres: Array) -> Array:
+        """The reverse."""
+
+    @abstractmethod
+    def fit_scale(self, start: Array | None) -> None:
+        """Refuse rows that are not finite, and set a scale that also suits the centres `start`."""
+
+    @abstractmethod
+    def rows_at(self, numbers: Array) -> Array:
+        """Give the rows with these ascending numbers, in the columns that kernels see."""
+
+    @abstractmethod
+    def non_zero_rows(self) -> Array:
+        """Give a mask."""
+
+    @abstractmethod
+    def _words_before(self, row: int) -> int:
+        """Give what keeping the rows before this one takes."""
+
+    @abstractmethod
+    def _select(self, numbers: Array) -> None:
+        """Drop all the other rows."""
+
+    @abstractmethod
+    def _staged(self, part: range) -> OwnBlock: ...
 
     @property
     def is_kept(self) -> bool:
@@ -100,11 +137,11 @@ class Dataset:
     @property
     def params(self) -> Params:
         # Scaling two rows of one direction to norm 1 can leave this between them.
-        noise = (self.dim / 16 + 48) * 2.0**-24 * self.scale if self.cosine else 0.0
+        noise = (self.longest / 16 + 48) * 2.0**-24 * self.scale if self.cosine else 0.0
         weighted = int(self.weights is not None)
         return {"quads": self.quads, "scale": self.scale, "noise": noise**2, "weighted": weighted}
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[OwnBlock]:
         """A block that is not kept lasts until the work on it has been submitted."""
         for part in self.parts:
             yield self._kept.get(part) or self._staged(part)
@@ -114,29 +151,27 @@ class Dataset:
         return max(keepable_words(self.batch.device, wanted + self._centre_words) - self._centre_words, 0)
 
     def keep(self, *, regardless: bool = False) -> None:
-        room = self.rows.count * self.row_words
+        room = self._words_before(self.count)
         room = room if regardless else self.room(room)
-        self._kept = {part: self._staged(part) for part in self.parts if part.stop * self.row_words <= room}
+        self._kept = {
+            part: self._staged(part) for part in self.parts if self._words_before(part.stop) <= room
+        }
 
     def release(self) -> None:
         self._kept = {}
 
-    def subset(self, numbers: Array, weights: Array) -> "Dataset":
+    def subset(self, numbers: Array, weights: Array) -> Self:
         """Give a few rows, which are all kept, with the same origin and scale."""
         some = copy.copy(self)
-        some.rows, some.weights = self.rows.only(numbers), weights
+        some.weights = weights
+        some._select(numbers)
         some.keep(regardless=True)
         return some
 
-    def _staged(self, part: range) -> Block:
-        batch, weights = self.batch, self._no_weights
-        chunk = self.rows.stage(batch, part)
-        if self.cosine:
-            chunk = prepare(batch, chunk, UNIT)
-        if self.weights is not None:
-            weights = upload_table(batch.device, self.weights[part.start : part.stop].astype(np.float32))
-        batch.submit()
-        return Block(part, chunk, weights)
+    def _staged_weights(self, part: range) -> Buffer:
+        if self.weights is None:
+            return self._no_weights
+        return upload_table(self.batch.device, self.weights[part.start : part.stop].astype(np.float32))
 
     def centres_of(self, values: Array) -> Chunk:
         """Upload centres that are shifted as the rows are."""
@@ -156,31 +191,12 @@ class Dataset:
         table = download(self.batch, span_of(centres)).view(f"f{self.encoding.bits // 8}")
         return table.reshape(centres.rows, -1)[:, : self.dim].copy()
 
-    def fit_scale(self, start: Array | None) -> None:
-        """Refuse rows that are not finite, and set a scale that also suits the centres `start`."""
-        batch, origin = self.batch, self.centres_of(self.origin[None])
-        extent, threads = batch.scratch(1), batch.tuning.elementwise_threads
-        batch.clear(extent)
-        for block in self.blocks():
-            batch.launch(
-                kernel("clustering/extent", reading=block.reading, threads=threads, loads=_EXTENT_LOADS),
-                {**block.chunk.buffers, "centres": origin.buffer, "extent": extent.buffer},
-                groups=ceil_div(len(block.rows) * self.quads, threads * _EXTENT_LOADS),
-                group_terms=threads * _EXTENT_LOADS * 4 * VALUE_TERMS,
-                params={**block.chunk.params, **self.params},
-            )
-            batch.submit()
-        peak = float(download(batch, extent).view(np.float32)[0])
-        if not peak < _LARGEST:
-            self.rows.refuse_bad_values()
-            if isinstance(self.rows, WideRows):
-                self.rows.refuse_out_of_range()
-        if start is not None:
-            peak = max(peak, float(np.abs(start.astype(np.float64) - self.origin).max()))
-        if not peak < _LARGEST:
-            raise ValueError(f"rows or centres lie over {_LARGEST:.1e} apart; scale x down")
+    def _set_scale(self, peak: float, sample: Array) -> None:
+        """No difference is past `peak`, and those between the `sample` rows must not vanish."""
+        if not peak < LARGEST:
+            raise ValueError(f"rows or centres lie over {LARGEST:.1e} apart; scale x down")
         if not self.cosine:
-            _check_resolution(self._sample if start is None else np.vstack([self._sample, start]), peak)
+            _check_resolution(sample, peak)
         self.scale = 2.0 ** min(_SCALED_EXPONENT - math.frexp(peak)[1], _LARGEST_POWER)
 
 

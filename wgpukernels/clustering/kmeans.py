@@ -8,13 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..inputs.arrays import AnyArray, check_width, real_array, real_matrix, refuse_non_finite
+from ..inputs.arrays import AnyArray, real_array, refuse_non_finite
 from ..inputs.chunk import Chunk
-from ..inputs.float32_conversion import Shift, float32_rows, is_wide
 from ..inputs.row_checks import NON_NEGATIVE, is_negative_or_not_finite, refuse_first
-from ..inputs.rows import Rows, WideRows, check_range
 from ..inputs.scalars import non_negative, one_of, positive_int, whole_number
-from ..inputs.wide import wide_rows
+from ..inputs.sparse import SparseMatrix, dense_or_sparse
 from ..metrics.resolution import metric_name
 from ..runtime.array import DeviceArray, copy_on_device, device_for
 from ..runtime.flags import flag
@@ -22,11 +20,12 @@ from ..runtime.host import Array, empty_on_host
 from ..runtime.launcher import Batch
 from ..runtime.progress import progress_bar
 from ..selection.lists import MAX_ITEMS
-from .assignment import plan_shortlists
-from .dataset import Dataset, unit_rows
+from .dense_data import DenseData
 from .lloyd import Lloyd, mean_variance
-from .means import Report, most_centres
+from .means import Report
+from .passes import Data
 from .seeding import plus_plus, random_rows
+from .sparse_data import SparseData
 
 _METRICS = ("euclidean", "cosine")
 _INITS = ("k-means++", "random")
@@ -65,36 +64,39 @@ def kmeans(
     seed: int = 0,
     progress: bool | None = None,
 ) -> Clustering:
-    """Cluster the rows of `x` (n, d) around `k` centres by Lloyd's algorithm, with scikit-learn's rules.
+    """Cluster dense or sparse rows `x` (n, d) around `k` centres, as scikit-learn's Lloyd iterations do.
 
     `metric` is "euclidean" or "cosine". `init` is "k-means++", "random" or the starting centres (k, d), and
     the best of `n_init` drawn starts is kept. With `max_iter=0` the rows are only labelled.
     """
-    matrix, k = real_matrix("x", x), positive_int("k", k)
+    matrix, k = dense_or_sparse("x", x), positive_int("k", k)
     cosine = one_of("metric", metric_name(metric) or metric, _METRICS) == "cosine"
     n_init, max_iter = positive_int("n_init", n_init), whole_number("max_iter", max_iter, 0)
     tol, seed, progress = non_negative("tol", tol), whole_number("seed", seed, 0), flag("progress", progress)
     method = one_of("init", init, _INITS) if isinstance(init, str) else None
-    given = None if method else real_matrix("init", init)
+    given = None if method else dense_or_sparse("init", init)
     given_weights = None if sample_weight is None else real_array("sample_weight", sample_weight)
     batch = Batch(device_for(matrix, given, given_weights))
-    _check_shape(batch, matrix, k, needs_rows=bool(method or max_iter))
-    weights, heaviest = _weights(given_weights, len(matrix))
-    rows = float32_rows("row scale", x=matrix)[0] if cosine else _euclidean_rows(matrix)
-    if k > (most := most_centres(batch.device.limits, rows.encoding.words(rows.dim + 3))):
-        raise ValueError(f"k is {k:,}, and the limit for rows of {rows.dim:,} columns is {most:,}")
-    start = None if given is None else _start(np.asarray(given), rows, k, cosine=cosine)
-    labels = empty_on_host((len(matrix),), np.int64, "cluster a sample of the rows")
+    count, dim = matrix.shape
+    _check_shape(count, dim, k, needs_rows=bool(method or max_iter))
+    weights, heaviest = _weights(given_weights, count)
+    start = None if given is None else _start(given, k, dim, cosine=cosine)
+    labels = empty_on_host((count,), np.int64, "cluster a sample of the rows")
 
-    plans = plan_shortlists(batch.device.limits, batch.tuning, k, rows.dim)
-    data = Dataset(batch, rows, weights, k, max(plan.row_words(rows.dim) for plan in plans), cosine=cosine)
+    data: Data = (
+        SparseData(batch, matrix, weights, k, start, cosine=cosine)
+        if isinstance(matrix, SparseMatrix)
+        else DenseData(batch, matrix, weights, k, cosine=cosine)
+    )
+    start = None if start is None else data.start_of(start)
+    data.keep()
     data.fit_scale(start)
     least_shift = tol * mean_variance(data) if tol and max_iter else 0.0
     rng = np.random.default_rng(seed)
 
     def assign(centres: Chunk) -> tuple[Array, Array]:
         found = np.empty_like(labels), np.empty(len(labels))
-        Lloyd(data, k, plans).measure(centres, *found)
+        Lloyd(data, k).measure(centres, *found)
         return found
 
     def drawn() -> Chunk:
@@ -105,7 +107,7 @@ def kmeans(
 
     def attempt(found: Array) -> _Fit:
         centres = drawn() if start is None else data.centres_of(start)
-        lloyd = Lloyd(data, k, plans)
+        lloyd = Lloyd(data, k)
         with progress_bar(progress, "iterations", max_iter, brief=False) as advance:
             n_iter = lloyd.run(centres, max_iter, least_shift, advance)
         return _Fit(centres, found, lloyd.measure(centres, found), n_iter)
@@ -115,7 +117,7 @@ def kmeans(
         best = min(best, attempt(np.empty_like(labels)), key=lambda fit: fit.report.squares.sum())
     if method or max_iter:
         _check_filled(best.report, cosine=cosine, weighted=weights is not None)
-    centres = _restored(data.values_of(best.centres), rows, cosine=cosine)
+    centres = data.restored(data.values_of(best.centres))
     inertia = float(best.report.squares.sum()) / data.scale**2 * heaviest / (2 if cosine else 1)
     resident = any(isinstance(each, DeviceArray) for each in (matrix, given, given_weights))
     if resident and centres.dtype == np.float32:
@@ -124,12 +126,11 @@ def kmeans(
     return Clustering(centres, best.labels, inertia, best.n_iter)
 
 
-def _check_shape(batch: Batch, matrix: AnyArray, k: int, *, needs_rows: bool) -> None:
-    check_width(batch.device, x=matrix)
-    if not matrix.size or len(matrix) > MAX_ITEMS:
-        raise ValueError(f"x must have columns, and 1 to {MAX_ITEMS:,} rows, got shape {matrix.shape}")
-    if needs_rows and k > len(matrix):
-        raise ValueError(f"k is {k:,}, and x has only {len(matrix):,} rows")
+def _check_shape(count: int, dim: int, k: int, *, needs_rows: bool) -> None:
+    if not dim or not 0 < count <= MAX_ITEMS:
+        raise ValueError(f"x must have columns, and 1 to {MAX_ITEMS:,} rows, got shape {(count, dim)}")
+    if needs_rows and k > count:
+        raise ValueError(f"k is {k:,}, and x has only {count:,} rows")
 
 
 def _weights(given: AnyArray | None, count: int) -> tuple[Array | None, float]:
@@ -145,34 +146,14 @@ def _weights(given: AnyArray | None, count: int) -> tuple[Array | None, float]:
     return (None if weights.min() == heaviest else weights / heaviest), heaviest
 
 
-def _euclidean_rows(matrix: AnyArray) -> Rows:
-    if not is_wide(matrix):
-        return Rows("x", matrix)
-    (rows,) = wide_rows({"x": matrix})
-    assert isinstance(rows, WideRows)
-    rows.checks_range = False  # the first pass finds a value that float32 cannot hold
-    return rows
-
-
-def _start(given: Array, rows: Rows, k: int, *, cosine: bool) -> Array:
-    """Give the starting centres as the kernels take the rows."""
-    if given.shape != (k, rows.dim):
-        raise ValueError(f"init must have shape ({k}, {rows.dim}), one centre a row, got {given.shape}")
-    refuse_non_finite("init", given)
-    if cosine:
-        if not (directed := given.any(axis=1)).all():
-            raise ValueError(f"row {directed.argmin()} of init is zero, so it has no direction")
-        return unit_rows(given)
-    check_range("init", start := rows.transform(given) if rows.transform else given)
+def _start(given: AnyArray | SparseMatrix, k: int, dim: int, *, cosine: bool) -> Array:
+    if given.shape != (k, dim):
+        raise ValueError(f"init must have shape ({k}, {dim}), one centre a row, got {given.shape}")
+    start = given.to_dense() if isinstance(given, SparseMatrix) else np.asarray(given)
+    refuse_non_finite("init", start)
+    if cosine and not (directed := start.any(axis=1)).all():
+        raise ValueError(f"row {directed.argmin()} of init is zero, so it has no direction")
     return start
-
-
-def _restored(centres: Array, rows: Rows, *, cosine: bool) -> Array:
-    if cosine and is_wide(rows.array):
-        return unit_rows(centres)
-    return (
-        centres + rows.transform.origin.astype(np.float64) if isinstance(rows.transform, Shift) else centres
-    )
 
 
 def _check_filled(report: Report, *, cosine: bool, weighted: bool) -> None:

@@ -13,20 +13,18 @@ from ..runtime.storage import upload_table
 from ..runtime.transfer import download
 from ..selection.keys import NONE, key_of
 from ..selection.lists import Wanted, merge, select
-from .assignment import Assigned, Assigner, Shortlisting
-from .dataset import WORKING_WORDS, Dataset, span_of
-from .means import Means, Report
+from .dataset import WORKING_WORDS, Assigned, span_of
+from .means import Report
+from .passes import Data, assigners_for, means_for
 
 _ALWAYS_SCORED = 2  # centres for each row, whatever the shortlist
 
 
 class Lloyd:
-    """`plans` are as `plan_shortlists` gives them."""
-
-    def __init__(self, data: Dataset, k: int, plans: list[Shortlisting]) -> None:
+    def __init__(self, data: Data, k: int) -> None:
         self._data, self._batch, self._k = data, data.batch, k
-        self._assigner, self._later_plans = Assigner(data, plans[0]), plans[1:]
-        self._means = Means(data, k)
+        first, *self._later_assigners = assigners_for(data, k)
+        self._assigner, self._means = first(), means_for(data, k)
 
     def run(self, start: Chunk, max_iter: int, least_shift: float, advance: Callable[[int], object]) -> int:
         """Move `start` until a step's squared moves sum to `least_shift`, and give the number of steps."""
@@ -46,10 +44,10 @@ class Lloyd:
             if is_settled or (hashes is not None and np.array_equal(hashes, report.hashes)):
                 break
             hashes = report.hashes
-            if self._later_plans and self._scores_too_many(report):
+            if self._later_assigners and self._scores_too_many(report):
                 recording = None
                 del self._assigner  # its packed rows make room for the next one's
-                self._assigner = Assigner(self._data, self._later_plans.pop(0))
+                self._assigner = self._later_assigners.pop(0)()
         return n_iter
 
     def measure(self, centres: Chunk, labels: Array | None = None, squares: Array | None = None) -> Report:
@@ -84,13 +82,13 @@ class Lloyd:
     def _recorded(self, centres: Chunk) -> Recording | None:
         """A recording holds the working memory of all its blocks at once."""
         device = self._batch.device
-        if not self._assigner.is_kept or self._data.rows.count * WORKING_WORDS > device.limits.chunk_words:
+        if not self._assigner.is_kept or self._data.count * WORKING_WORDS > device.limits.chunk_words:
             return None
         self._pass(recording := Recording(device, self._batch.tuning), centres)
         return recording
 
     def _scores_too_many(self, report: Report) -> bool:
-        spare = report.scored.sum() / self._data.rows.count - _ALWAYS_SCORED
+        spare = report.scored.sum() / self._data.count - _ALWAYS_SCORED
         return bool(spare * self._batch.tuning.int8_centres_per_score > self._k)
 
     def _refill(self, centres: Chunk, empty: Array) -> bool:
@@ -114,26 +112,26 @@ class Lloyd:
                     "clustering/relocate", reading=block.reading, threads=batch.tuning.elementwise_threads
                 ),
                 {
-                    **block.chunk.buffers,
+                    **block.buffers,
                     "moves": moves,
                     "centres": references.buffer,
                     "entries": assigned.entries,
                 },
                 groups=len(rows),
                 group_terms=data.stride * VALUE_TERMS,
-                params={**block.chunk.params, **data.params, "first_row": block.rows.start},
+                params={**block.params, **data.params, "first_row": block.rows.start},
             )
 
         self._pass(batch, centres, relocate, references)
         return True
 
 
-def mean_variance(data: Dataset) -> float:
+def mean_variance(data: Data) -> float:
     """Give the mean of the columns' unweighted variances, in the dataset's scale."""
-    batch, origin, means = data.batch, data.centres_of(data.origin[None]), Means(data, 1)
+    batch, origin, means = data.batch, data.centres_of(data.origin[None]), means_for(data, 1)
     means.begin(batch)
-    for assigned in Assigner(data, Shortlisting(None, [range(1)])).assign(batch, origin, weighted=False):
+    for assigned in assigners_for(data, 1)[0]().assign(batch, origin, weighted=False):
         means.add(batch, assigned, origin)
     means.finish(batch, origin, spherical=False)
     report = means.report(batch)
-    return max(float(report.squares[0] / max(report.weights[0], 1) - report.shifts[0]), 0) / data.dim
+    return max(float(report.squares[0] / max(report.weights[0], 1) - report.shifts[0]), 0) / data.columns

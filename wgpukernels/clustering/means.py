@@ -1,18 +1,17 @@
 """Moving centres to the means of their rows. Rows are sorted by label, so that sums have a fixed order."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..inputs.chunk import Chunk
 from ..runtime.host import Array
-from ..runtime.launcher import VALUE_TERMS, Batch
-from ..runtime.limits import Limits, ceil_div, power_of_two
-from ..runtime.shaders import kernel
+from ..runtime.launcher import VALUE_TERMS, Batch, Buffers
+from ..runtime.limits import ceil_div, power_of_two
+from ..runtime.shaders import Params, kernel
 from ..runtime.transfer import download
 from ..selection.lists import Lists, Wanted, select_entries
-from .assignment import Assigned
-from .dataset import Dataset
+from .dataset import Assigned, Dataset
 
 # These set the order of summing, so they are not tuned.
 _RUN = 64
@@ -25,22 +24,20 @@ class Report(NamedTuple):
 
     weights: Array
     squares: Array  # weighted, of its rows' distances from the centre before the move
-    scored: Array  # the centres that its rows scored
+    scored: Array  # the centres that its dense rows scored
     hashes: Array  # of its rows' numbers
     shifts: Array  # the square of its move
-
-
-def most_centres(limits: Limits, stride: int) -> int:
-    """The sums of all the clusters, and of a block's runs, must fit one buffer."""
-    return limits.page_words // 2 // (stride + 4)
 
 
 class Means:
     """The host side of `wgsl/clustering/run_sums.wgsl`, `cluster_sums.wgsl` and `means.wgsl`."""
 
-    def __init__(self, data: Dataset, k: int) -> None:
+    _sums_rows = True  # as well as their tallies
+
+    def __init__(self, data: Dataset[Any], k: int) -> None:
         self._data, self._k, batch = data, k, data.batch
-        words, runs = 4 * (data.quads + 1), ceil_div(max(map(len, data.parts)), _RUN)
+        self._quads = data.quads * self._sums_rows
+        words, runs = 4 * (self._quads + 1), ceil_div(max(map(len, data.parts)), _RUN)
         self._totals, self._partials = batch.scratch(k * words), batch.scratch((runs + k) * words)
         self._reports = batch.scratch(k * len(Report._fields))
         self.moved = data.empty_centres(k)
@@ -53,28 +50,35 @@ class Means:
         entries, runs = Lists(assigned.entries, 1, rows), ceil_div(rows, _RUN)
         entries = select_entries(batch, entries, Wanted(rows)) if self._k > 1 else entries
         shared = {"entries": entries.buffer, "partials": self._partials.buffer}
+        summed = {**block.buffers, "centres": centres.buffer} if self._sums_rows else {}
         batch.launch(
             kernel("clustering/run_sums", reading=block.reading, run=_RUN, threads=_THREADS),
-            {**block.chunk.buffers, **shared, "centres": centres.buffer, "tallies": assigned.tallies},
-            groups=ceil_div(runs * (data.quads + 1), _THREADS),
+            {**summed, **shared, "tallies": assigned.tallies},
+            groups=ceil_div(runs * (self._quads + 1), _THREADS),
             group_terms=_THREADS * _RUN * 4 * VALUE_TERMS,
-            params={**block.chunk.params, **data.params},
+            params={**block.params, **data.params, "quads": self._quads},
         )
         lanes = min(power_of_two(ceil_div(runs, self._k * _RUNS_PER_LANE)), _THREADS)
         batch.launch(
             kernel("clustering/cluster_sums", run=_RUN, threads=_THREADS),
             {**shared, "totals": self._totals.buffer},
-            groups=ceil_div(self._k * (data.quads + 1) * lanes, _THREADS),
+            groups=ceil_div(self._k * (self._quads + 1) * lanes, _THREADS),
             group_terms=_THREADS * (runs // (self._k * lanes) + 2 * rows.bit_length()) * VALUE_TERMS,
-            params={"rows": rows, "quads": data.quads, "k": self._k, "lanes": lanes},
+            params={"rows": rows, "quads": self._quads, "k": self._k, "lanes": lanes},
         )
 
     def finish(self, batch: Batch, centres: Chunk, *, spherical: bool) -> None:
         """Write the means to `moved`. The rows were added as differences from `centres`."""
+        self._move(batch, centres, {}, {"spherical": int(spherical)})
+
+    def _move(self, batch: Batch, centres: Chunk, buffers: Buffers, params: Params) -> None:
         data = self._data
         batch.launch(
-            kernel("clustering/means", wide=data.encoding.is_wide, threads=_THREADS),
+            kernel(
+                "clustering/means", wide=data.encoding.is_wide, sparse=not self._sums_rows, threads=_THREADS
+            ),
             {
+                **buffers,
                 "centres": centres.buffer,
                 "totals": self._totals.buffer,
                 "moved": self.moved.buffer,
@@ -82,7 +86,7 @@ class Means:
             },
             groups=self._k,
             group_terms=data.stride * VALUE_TERMS,
-            params={**data.params, "spherical": int(spherical)},
+            params={**data.params, **params},
         )
 
     def report(self, batch: Batch) -> Report:

@@ -6,15 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 from ..inputs.chunk import Chunk
-from ..metrics.table import METRICS
-from ..metrics.wide import widened
 from ..runtime.host import Array
 from ..runtime.launcher import VALUE_TERMS, Batch, Recording
 from ..runtime.limits import ceil_div
 from ..runtime.shaders import kernel
-from ..tiles.layout import Placement
-from ..tiles.streaming import Stream
-from .dataset import Dataset, unit_rows
+from .dataset import unit_rows
+from .passes import Data, trials_for
 
 # Shared with wgsl/clustering/lib/seeding.wgsl.
 _MOST_TRIALS = 16
@@ -29,34 +26,34 @@ Advance = Callable[[int], object]
 Assign = Callable[[Chunk], tuple[Array, Array]]
 
 
-def random_rows(data: Dataset, k: int, rng: np.random.Generator) -> Chunk:
+def random_rows(data: Data, k: int, rng: np.random.Generator) -> Chunk:
     """Draw different rows, by their weights as far as enough have any."""
 
     def drawn(weights: Array | None) -> Array:
         if weights is None:
-            numbers = rng.choice(data.rows.count, k, replace=False)
+            numbers = rng.choice(data.count, k, replace=False)
         else:
             with np.errstate(divide="ignore", over="ignore"):
                 numbers = np.argpartition(rng.exponential(size=len(weights)) / weights, k - 1)[:k]
-        return data.rows.only(np.sort(numbers)).sample(k)
+        return data.rows_at(np.sort(numbers))
 
     values = drawn(data.weights)
     if data.cosine and not values.any(axis=1).all():  # a zero row has no direction
-        directed = np.count_nonzero(np.asarray(data.rows.array), axis=1).clip(max=1)
+        directed = data.non_zero_rows()
         values = drawn(directed if data.weights is None else directed * data.weights)
         lengths = np.count_nonzero(values, axis=1)
         values = np.where(lengths[:, None], values, values[lengths.argmax()])
     return data.centres_of(unit_rows(values) if data.cosine else values)
 
 
-def plus_plus(data: Dataset, k: int, rng: np.random.Generator, assign: Assign, advance: Advance) -> Chunk:
+def plus_plus(data: Data, k: int, rng: np.random.Generator, assign: Assign, advance: Advance) -> Chunk:
     """Each seed takes a pass over the rows, so rows that cannot stay on the device are sampled."""
-    limits, count, trials = data.batch.device.limits, data.rows.count, _trials(k)
+    limits, count, trials = data.batch.device.limits, data.count, _trials(k)
     most = (min(limits.chunk_words // trials, _MOST_SEGMENTS) - len(data.parts)) * _SEGMENT_ROWS
     if data.is_kept and count <= most and data.room(count * trials) == count * trials:
         return _seeds(data, k, rng, advance)
     data.release()
-    row_words = data.stride * (1 + data.cosine) + 2 + trials
+    row_words = data.sampled_words + trials
     size = max(min(data.room(count * row_words) // row_words, most), k * _LEAST_SAMPLED_PER_SEED)
     weights = np.ones(count) if data.weights is None else data.weights
     labels, squares = assign(_seeds(_sample(data, weights, weights, size, rng), k, rng, lambda _: None))
@@ -72,13 +69,13 @@ def _trials(k: int) -> int:
     return min(2 + int(math.log(k)), _MOST_TRIALS)
 
 
-def _sample(data: Dataset, weights: Array, odds: Array, size: int, rng: np.random.Generator) -> Dataset:
+def _sample(data: Data, weights: Array, odds: Array, size: int, rng: np.random.Generator) -> Data:
     numbers, draws = np.unique(rng.choice(len(odds), size, p=odds / odds.sum()), return_counts=True)
     standing_for = draws * weights[numbers] / odds[numbers]
     return data.subset(numbers, standing_for / standing_for.max())
 
 
-def _seeds(data: Dataset, k: int, rng: np.random.Generator, advance: Advance) -> Chunk:
+def _seeds(data: Data, k: int, rng: np.random.Generator, advance: Advance) -> Chunk:
     batch, seeder = data.batch, _Seeder(data, k, int(rng.integers(2**32)))
     seeder.round(batch, is_first=True)
     seeder.round(recording := Recording(batch.device, batch.tuning), is_first=False)
@@ -94,11 +91,10 @@ def _seeds(data: Dataset, k: int, rng: np.random.Generator, advance: Advance) ->
 class _Seeder:
     """The host side of `wgsl/clustering/potentials.wgsl`, `choose_seed.wgsl` and `draw_candidates.wgsl`."""
 
-    def __init__(self, data: Dataset, k: int, seed: int) -> None:
+    def __init__(self, data: Data, k: int, seed: int) -> None:
         self._data, self._trials, batch = data, _trials(k), data.batch
         self.centres, self._candidates = data.empty_centres(k), data.empty_centres(self._trials)
-        metric = widened(METRICS["euclidean"], data.dim) if data.encoding.is_wide else METRICS["euclidean"]
-        self._stream = Stream(batch.device.limits, batch.tuning, metric.formula, metric.params, data.dim)
+        self._scorer = trials_for(data, self._trials)
         self._blocks, segments = [], 0
         for block in data.blocks():
             self._blocks.append((block, batch.scratch(self._trials * len(block.rows)).buffer, segments))
@@ -112,13 +108,9 @@ class _Seeder:
     def round(self, batch: Batch, *, is_first: bool) -> None:
         """Make a seed of one candidate, unless there are none yet, and draw the next ones."""
         data, trials = self._data, self._trials
-        prepared = None if is_first else self._stream.prepare_queries(batch, self._candidates)
-        for block, potentials, first_segment in self._blocks:
+        scored = data.blocks() if is_first else self._scorer.write(batch, self._candidates, self._distances)
+        for _, (block, potentials, first_segment) in zip(scored, self._blocks, strict=True):
             rows = len(block.rows)
-            if prepared:
-                placement = Placement.whole(trials, rows)
-                chunk = block.chunk._replace(stats=None)
-                self._stream.write(batch, prepared, chunk, self._distances, placement, flag_not_finite=False)
             batch.launch(
                 kernel("clustering/potentials", cosine=data.cosine),
                 {
@@ -147,7 +139,7 @@ class _Seeder:
         for block, potentials, first_segment in self._blocks:
             batch.launch(
                 kernel("clustering/draw_candidates", reading=block.reading),
-                {**block.chunk.buffers, **shared, "potentials": potentials},
+                {**block.buffers, **shared, "potentials": potentials},
                 groups=trials,
-                params={**block.chunk.params, **self._params, "first_segment": first_segment},
+                params={**block.params, **self._params, "first_segment": first_segment},
             )

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..clustering.assignment import plan_shortlists
-from ..clustering.dataset import Dataset
+from ..clustering.dense_data import DenseData
 from ..clustering.lloyd import Lloyd
 from ..inputs.arrays import AnyArray, to_device
 from ..inputs.rows import Rows
@@ -71,8 +70,7 @@ def pruned_ids(queries: Array, vectors: Array, k: int) -> tuple[Array, Array]:
 def int8_shortlisted_labels(x: Array, centres: Array) -> Array:
     device, labels = current_device(), np.empty(len(x), np.int64)
     batch = Batch(device, replace(device.tuning, int8_prefilter=True, int8_dim=0, int8_centres=0))
-    plans = plan_shortlists(device.limits, batch.tuning, *centres.shape)
-    data = Dataset(batch, Rows("x", x), None, len(centres), plans[0].row_words(x.shape[1]), cosine=False)
+    data = DenseData(batch, x, None, len(centres), cosine=False)
     data.fit_scale(centres)
-    Lloyd(data, len(centres), plans).measure(data.centres_of(centres), labels)
+    Lloyd(data, len(centres)).measure(data.centres_of(centres), labels)
     return labels

@@ -1,24 +1,19 @@
-"""A sparse V, whose fit is computed only at its entries.
-
-Rows are cut into segments of a bounded length, so that a common word's row takes no longer than its share.
-"""
+"""A sparse V, whose fit is computed only at its entries."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
-
-import numpy as np
 
 from ..inputs.sparse import SparseMatrix
 from ..reduction.fold import DIVERGENCE, SQUARED_DIFFERENCES, SQUARES, SUM, Feed, reduce
 from ..runtime.buffers import Buffer, Span
 from ..runtime.launcher import VALUE_TERMS, Batch
-from ..runtime.limits import ceil_div, round_up, runs_within
+from ..runtime.limits import ceil_div, round_up
 from ..runtime.shaders import kernel
-from ..runtime.storage import check_size, upload_table
+from ..runtime.storage import check_size
+from ..sparse.segments import Segments, upload_segments
 from .blocks import Blocks
 from .products import PADDING, Multiplier
 
-_SEGMENT = 256
 _SAMPLING_THREADS = 32
 
 
@@ -26,15 +21,7 @@ class _Piece(NamedTuple):
     """Some segments of one block. Their owners and columns count from the block's corner."""
 
     column_band: int
-    segments: int
-    starts: Buffer
-    owners: Buffer
-    columns: Buffer
-    values: Span
-
-    @property
-    def mean_length(self) -> int:
-        return ceil_div(self.values.words, self.segments)
+    segments: Segments
 
 
 class _Side(NamedTuple):
@@ -44,29 +31,15 @@ class _Side(NamedTuple):
     pieces: list[list[_Piece]]  # of each
 
 
-def _pieces(batch: Batch, block: SparseMatrix, column_band: int, rank: int) -> Iterator[_Piece]:
-    counts, words = -(-np.diff(block.starts) // _SEGMENT), batch.device.limits.chunk_words
-    owners = np.repeat(np.arange(len(counts)), counts)
-    places = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
-    starts = np.append(block.starts[owners] + places * _SEGMENT, len(block.values))
-    for run in runs_within(starts, range(len(owners)), words, words // rank):
-        first, end = int(starts[run.start]), int(starts[run.stop])
-        tables = (
-            starts[run.start : run.stop + 1] - first,
-            owners[run.start : run.stop],
-            block.columns[first:end],
-        )
-        buffers = (upload_table(batch.device, table.astype(np.uint32)) for table in tables)
-        values = Span(upload_table(batch.device, block.values[first:end]), 0, end - first)
-        yield _Piece(column_band, len(run), next(buffers), next(buffers), next(buffers), values)
-
-
 def _side(
     batch: Batch, matrix: SparseMatrix, row_bands: list[range], column_bands: list[range], rank: int
 ) -> _Side:
+    words = batch.device.limits.chunk_words
+
     def pieces(rows: range) -> Iterator[_Piece]:
         for number, columns in enumerate(column_bands):
-            yield from _pieces(batch, matrix.part(rows, columns), number, rank)
+            for segments in upload_segments(batch, matrix.part(rows, columns), words // rank, words):
+                yield _Piece(number, segments)
 
     return _Side(list(map(len, row_bands)), [list(pieces(rows)) for rows in row_bands])
 
@@ -93,19 +66,19 @@ class SparseData:
 
     @property
     def feed(self) -> Feed:
-        return Feed.of([[piece.values] for _, piece in self._pieces])
+        return Feed.of([[piece.segments.values] for _, piece in self._pieces])
 
     def multiply(self, products: Multiplier, band: int, other: Blocks, output: Buffer) -> None:
         self._clear(products.batch, band, other, output)
         for piece in self._side.pieces[band]:
-            self._add_product(products, piece, piece.values.buffer, other, output)
+            self._add_product(products, piece, piece.segments.values.buffer, other, output)
 
     def multiply_ratios(
         self, products: Multiplier, band: int, factor: Blocks, other: Blocks, output: Buffer, floor: float
     ) -> None:
         self._clear(products.batch, band, other, output)
         for piece in self._side.pieces[band]:
-            ratios = products.working("ratios", max(each.values.words for _, each in self._pieces))
+            ratios = products.working("ratios", max(each.segments.entries for _, each in self._pieces))
             _sample(products.batch, band, piece, factor, other, ratios, floor)
             self._add_product(products, piece, ratios, other, output)
 
@@ -117,38 +90,29 @@ class SparseData:
     def _add_product(
         self, products: Multiplier, piece: _Piece, values: Buffer, other: Blocks, output: Buffer
     ) -> None:
-        batch, block = products.batch, other.row_major[piece.column_band, 0]
-        threads, params = (
-            batch.tuning.elementwise_threads,
-            {"segments": piece.segments, "quads": block.columns // 4},
-        )
+        batch, block, segments = products.batch, other.row_major[piece.column_band, 0], piece.segments
+        threads, quads = batch.tuning.elementwise_threads, block.columns // 4
         partials = products.working(
-            "segments", max(each.segments for _, each in self._pieces) * block.columns
+            "segments", max(each.segments.number for _, each in self._pieces) * block.columns
         )
-        groups = ceil_div(piece.segments * block.columns // 4, threads)
         batch.launch(
             kernel("factorization/segment_products", threads=threads),
             {
-                "starts": piece.starts,
-                "columns": piece.columns,
+                "starts": segments.starts,
+                "columns": segments.columns,
                 "values": values,
                 "other": block.buffer,
                 "partials": partials,
             },
-            groups=groups,
-            group_terms=threads * piece.mean_length * 4 * VALUE_TERMS,
-            params=params,
+            groups=ceil_div(segments.number * quads, threads),
+            group_terms=threads * segments.mean_length * 4 * VALUE_TERMS,
+            params={"segments": segments.number, "quads": quads},
         )
-        batch.launch(
-            kernel("factorization/segment_sums", threads=threads),
-            {"owners": piece.owners, "partials": partials, "output": output},
-            groups=groups,
-            params=params,
-        )
+        segments.add_up(batch, partials, quads, output)
 
     def loss(self, batch: Batch, factor: Blocks, other: Blocks, epsilon: float | None) -> float:
         """Where V is zero, the loss sums the fit or its squares: all of that, less the entries' part."""
-        pairs = [[piece.values, batch.scratch(piece.values.words)] for _, piece in self._pieces]
+        pairs = [[each.segments.values, batch.scratch(each.segments.entries)] for _, each in self._pieces]
         for (band, piece), (_, fit) in zip(self._pieces, pairs, strict=True):
             _sample(batch, band, piece, factor, other, fit.buffer, None)
         kl, products = epsilon is not None, Multiplier(batch)
@@ -165,19 +129,17 @@ def _sample(
     batch: Batch, band: int, piece: _Piece, factor: Blocks, other: Blocks, output: Buffer, floor: float | None
 ) -> None:
     """Write the fit at a piece's entries, or with a `floor` the entries over it."""
-    rows, divides = factor.row_major[band, 0], floor is not None
+    rows, segments, divides = factor.row_major[band, 0], piece.segments, floor is not None
     batch.launch(
         kernel("factorization/sampled_products", divides=divides, threads=_SAMPLING_THREADS),
         {
-            "starts": piece.starts,
-            "owners": piece.owners,
-            "columns": piece.columns,
-            **({"values": piece.values.buffer} if divides else {}),
+            **segments.buffers,
+            **({"values": segments.values.buffer} if divides else {}),
             "factor": rows.buffer,
             "other": other.row_major[piece.column_band, 0].buffer,
             "output": output,
         },
-        groups=piece.segments,
-        group_terms=piece.mean_length * rows.columns * VALUE_TERMS,
+        groups=segments.number,
+        group_terms=segments.mean_length * rows.columns * VALUE_TERMS,
         params={"quads": rows.columns // 4, "floor": floor or 0.0},
     )

@@ -40,6 +40,11 @@ class SparseMatrix:
         arrays = self.values, self.columns, self.starts
         return sys.modules["scipy.sparse"].csr_array(arrays, shape=(self.count, self.dim))
 
+    def to_dense(self) -> Array:
+        dense = np.zeros((self.count, self.dim), self.values.dtype)
+        dense[np.repeat(np.arange(self.count), np.diff(self.starts)), self.columns] = self.values
+        return dense
+
     def transposed(self) -> "SparseMatrix":
         return _of_scipy(self.name, self.as_scipy().T.tocsr())
 
@@ -48,8 +53,21 @@ class SparseMatrix:
             return self
         return _of_scipy(self.name, self.as_scipy()[rows.start : rows.stop, columns.start : columns.stop])
 
+    def only(self, numbers: Array) -> "SparseMatrix":
+        """Give the rows with these numbers."""
+        firsts = self.starts[numbers]
+        lengths = self.starts[numbers + 1] - firsts
+        starts = np.append(0, np.cumsum(lengths))
+        kept = np.repeat(firsts - starts[:-1], lengths) + np.arange(starts[-1])
+        shape = len(numbers), self.dim
+        return replace(self, shape=shape, starts=starts, columns=self.columns[kept], values=self.values[kept])
+
     def without_zeros(self) -> "SparseMatrix":
-        kept = np.flatnonzero(self.values)
+        return self.where(self.values)
+
+    def where(self, mask: Array) -> "SparseMatrix":
+        """Keep the entries that are not zero in `mask`."""
+        kept = np.flatnonzero(mask)
         return replace(
             self, starts=kept.searchsorted(self.starts), columns=self.columns[kept], values=self.values[kept]
         )

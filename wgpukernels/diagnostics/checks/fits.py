@@ -47,19 +47,19 @@ def _check_descent() -> float:
     return error_of(nmf(v, 9, solver="cd", h=h, max_iter=1).w, w)
 
 
-def _check_kmeans_step(x: Array) -> float:
+def _check_kmeans_step(x: Array, form: Callable[[Array], Any]) -> float:
     """The last starting centre repeats the first, so its cluster is empty and takes the farthest row."""
     start = np.vstack([x[:19], x[:1]])
     squares = all_pairs(FORMULAS["sqeuclidean"], x, start)
     labels = squares.argmin(axis=1)
     labels[squares.min(axis=1).argmax()] = 19
     moves = [(x[labels == label] - centre).mean(axis=0) for label, centre in enumerate(start)]
-    return error_of(np.asarray(kmeans(x, 20, init=start, max_iter=1).centers) - start, np.array(moves))
+    return error_of(np.asarray(kmeans(form(x), 20, init=start, max_iter=1).centers) - start, np.array(moves))
 
 
-def _check_seeding(metric: str) -> float:
+def _check_seeding(metric: str, form: Callable[[Array], Any]) -> float:
     """With as many seeds as distinct rows, each row must be one."""
-    return kmeans(np.tile(points(12, 34), (50, 1)), 12, metric=metric, max_iter=0).inertia
+    return kmeans(form(np.tile(points(12, 34), (50, 1))), 12, metric=metric, max_iter=0).inertia
 
 
 def _check_int8_shortlist() -> float:
@@ -73,8 +73,9 @@ def checks() -> Iterator[Check]:
         yield Check(f"nmf {loss}", partial(_check_nmf, loss, np.asarray))
         yield Check(f"nmf {loss}, sparse", partial(_check_nmf, loss, as_sparse))
     yield Check("nmf, coordinate descent", _check_descent)
-    yield Check("kmeans, one step", lambda: _check_kmeans_step(points(700, 37)))
-    yield Check("kmeans of float64", lambda: _check_kmeans_step(far_apart(700, 11)))
     yield Check("kmeans, by int8", _check_int8_shortlist)
-    for metric in ("euclidean", "cosine"):
-        yield Check(f"k-means++ {metric}", partial(_check_seeding, metric), 0)
+    for kind, form in (("", np.asarray), (", sparse", as_sparse)):
+        yield Check(f"kmeans, one step{kind}", partial(_check_kmeans_step, points(700, 37), form))
+        yield Check(f"kmeans of float64{kind}", partial(_check_kmeans_step, far_apart(700, 11), form))
+        for metric in ("euclidean", "cosine"):
+            yield Check(f"k-means++ {metric}{kind}", partial(_check_seeding, metric, form), 0)

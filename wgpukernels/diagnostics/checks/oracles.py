@@ -72,9 +72,7 @@ class _Sparse(SparseMatrix):
     """It needs no SciPy."""
 
     def transposed(self) -> SparseMatrix:
-        dense = np.zeros(self.shape, self.values.dtype)
-        dense[np.repeat(np.arange(self.count), np.diff(self.starts)), self.columns] = self.values
-        return SparseMatrix.of_dense(self.name, dense.T)
+        return SparseMatrix.of_dense(self.name, self.to_dense().T)
 
 
 def as_sparse(dense: Array) -> Any:

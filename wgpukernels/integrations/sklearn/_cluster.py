@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -11,13 +12,15 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from ... import cdist, kmeans
+from ...inputs.sparse import is_sparse
 from ._input import Array, validated
 
 _AUTO_STARTS = 10  # of the kinds that are not k-means++
+_SLICE_COLUMNS = 1 << 16
 
 
 class KMeans(cluster.KMeans):  # type: ignore[misc]
-    """As `sklearn.cluster.KMeans`, for dense rows.
+    """As `sklearn.cluster.KMeans`.
 
     Either `algorithm` runs Lloyd's, `verbose` shows progress bars, and `X` is never modified.
     """
@@ -26,8 +29,8 @@ class KMeans(cluster.KMeans):  # type: ignore[misc]
         """Find the centres."""
         self._validate_params()
         rows = self._rows(X, reset=True)
-        if len(rows) < self.n_clusters:
-            raise ValueError(f"n_samples={len(rows)} should be >= n_clusters={self.n_clusters}.")
+        if rows.shape[0] < self.n_clusters:
+            raise ValueError(f"n_samples={rows.shape[0]} should be >= n_clusters={self.n_clusters}.")
         options = {"max_iter": self.max_iter, "tol": self.tol, "progress": True if self.verbose else None}
         with warnings.catch_warnings():
             warnings.filterwarnings(
@@ -75,9 +78,16 @@ class KMeans(cluster.KMeans):  # type: ignore[misc]
     def transform(self, X: ArrayLike) -> Array:
         """Give each row's distance from each centre."""
         check_is_fitted(self)
-        rows = self._rows(X, reset=False, finite=True)
-        out = np.empty((len(rows), len(self.cluster_centers_)), np.result_type(rows, self.cluster_centers_))
-        return np.asarray(cdist(rows, self.cluster_centers_, out=out))
+        rows, centres = self._rows(X, reset=False, finite=True), self.cluster_centers_
+        out = np.empty((rows.shape[0], len(centres)), np.result_type(rows.dtype, centres))
+        if not is_sparse(rows):
+            return np.asarray(cdist(rows, centres, out=out))
+        # A centre can have more non-zeros than `cdist` takes in a row.
+        edges = [0, *np.flatnonzero(centres.any(axis=0))[_SLICE_COLUMNS::_SLICE_COLUMNS], centres.shape[1]]
+        out[...] = 0
+        for first, end in pairwise(edges):
+            np.hypot(out, np.transpose(cdist(centres[:, first:end], rows[:, first:end])), out=out)
+        return out
 
     def fit_transform(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Any:
         """Fit, and then transform the same rows."""
@@ -87,14 +97,16 @@ class KMeans(cluster.KMeans):  # type: ignore[misc]
         check_is_fitted(self)
         centres = self.cluster_centers_
         rows = self._rows(X, reset=False)
-        rows = rows.astype(np.result_type(rows, centres), copy=False)  # or the centres would be rounded
+        rows = rows.astype(np.result_type(rows.dtype, centres), copy=False)  # or the centres would be rounded
         return kmeans(rows, len(centres), init=centres, max_iter=0, sample_weight=sample_weight)
 
     def _rows(self, X: ArrayLike, *, reset: bool, finite: bool = False) -> Array:
         """`kmeans` finds NaN and inf on the device, which is quicker."""
-        return validated(self, X, reset=reset, dtype=[np.float64, np.float32], ensure_all_finite=finite)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = False
-        return tags
+        return validated(
+            self,
+            X,
+            reset=reset,
+            accept_sparse="csr",
+            dtype=[np.float64, np.float32],
+            ensure_all_finite=finite,
+        )

@@ -140,12 +140,6 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
     }
 
     if place < params.rows && thread % TEAM == 0u {
-        // A zero row is at cosine distance 1 from every centre, and moves none.
-        let square = select(2.0 * params.scale * params.scale, from_bits(best.x), has_direction(row));
-        let weight = select(0.0, given_weight(row), has_direction(row));
-        let is_last = params.first_centre + params.centres == params.k;
-        entries[row] = vec2u(select(0u, best.y, has_direction(row)), row);
-        squares[row] = select(best.x, 0u, is_last & !is_normal(weight));
-        tallies[row] = vec4u(bitcast<vec3u>(vec3f(weight, given_weight(row) * square, scored)), hashed(params.first_row + row + 1u));
+{{ centres.store_assignment("params.first_centre + params.centres == params.k", "scored") }}
     }
 }

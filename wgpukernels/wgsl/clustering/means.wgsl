@@ -3,6 +3,9 @@
 //
 // A workgroup takes one centre, with {{ 4 * threads }} bytes of workgroup memory.
 {% include "lib/float.wgsl" %}
+{% if wide and sparse %}
+{% include "lib/encodings/float64.wgsl" %}
+{% endif %}
 var<storage, read> centres: array<{{ "vec2u" if wide else "f32" }}>;
 var<storage, read> totals: array<u32>;
 var<storage, read_write> moved: array<{{ "vec2u" if wide else "f32" }}>;
@@ -25,18 +28,23 @@ fn group_sum(own: f32, thread: u32) -> f32 {
     return shares[0];
 }
 
+{% if sparse %}
+{% include "clustering/sparse/lib/steps.wgsl" %}
+{% else %}
 // Still times `params.scale`.
 fn step_of(centre: u32, feature: u32) -> f32 {
     let sums = centre * 4u * (params.quads + 1u);
     let weight = from_bits(totals[sums + 4u * params.quads]);
     return select(0.0, from_bits(totals[sums + feature]) / weight, is_normal(weight));
 }
+{% endif %}
 
 {% if wide %}
 {% include "clustering/lib/double_sum.wgsl" %}
 {% else %}
 fn mean_of(centre: u32, feature: u32) -> f32 {
-    return centres[centre * 4u * params.quads + feature] + times_pow2(step_of(centre, feature), -exponent(params.scale));
+{% set value = "centres[centre * 4u * params.quads + feature]" %}
+    return {{ "select(0.0, %s, is_in_every_row(centre, feature))" % value if sparse else value }} + times_pow2(step_of(centre, feature), -exponent(params.scale));
 }
 {% endif %}
 
@@ -57,7 +65,12 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     var shift = 0.0;
     for (var feature = thread; feature < width; feature += THREADS) {
         let at = centre * width + feature;
-{% if wide %}
+{% if wide and sparse %}
+        let base = select(vec2u(), centres[at], is_in_every_row(centre, feature));
+        moved[at] = double_sum(base, step_of(centre, feature), -exponent(params.scale));
+        let given_up = narrowed(doubles_in((centres[at] - base).xyxy, vec4u())).x;
+        let step = step_of(centre, feature) - times_pow2(from_bits(given_up), exponent(params.scale));
+{% elif wide %}
         let step = step_of(centre, feature);
         moved[at] = double_sum(centres[at], step, -exponent(params.scale));
 {% else %}
@@ -69,6 +82,6 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     }
     shift = group_sum(shift, thread);
     if thread < 5u {
-        reports[5u * centre + thread] = select(totals[centre * (width + 4u) + width + thread % 4u], bitcast<u32>(shift), thread == 4u);
+        reports[5u * centre + thread] = select(totals[{{ "4u * centre" if sparse else "centre * (width + 4u) + width" }} + thread % 4u], bitcast<u32>(shift), thread == 4u);
     }
 }

@@ -1,4 +1,4 @@
-// Adds the products from segment_products.wgsl to their rows, in order.
+// Adds what each segment has summed to its row, in order: see sparse/segments.py.
 //
 // A thread takes one quad of one segment, and if that is its row's first, of the others too. It has no workgroup memory.
 var<storage, read> owners: array<u32>;
