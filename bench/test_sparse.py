@@ -1,4 +1,4 @@
-"""Sparse search and NMF beside scikit-learn and PyTorch, on Zipf's law and on the TF-IDF of real text."""
+"""Sparse search, k-means and NMF beside scikit-learn and PyTorch, on Zipf's law and on real text."""
 
 from functools import cache, partial
 
@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from scipy import sparse
+from sklearn.cluster import KMeans
 from sklearn.decomposition import non_negative_factorization
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.neighbors import NearestNeighbors
@@ -16,7 +17,7 @@ from bench.embeddings import corpus
 from bench.timing import steady, timed, timed_apart
 
 OURS = "wgpukernels"
-ROWS, COLUMNS, PER_ROW, QUERIES, RANK = 200_000, 100_000, 80, 2000, 64
+ROWS, COLUMNS, PER_ROW, QUERIES, RANK, CLUSTERS = 200_000, 100_000, 80, 2000, 64, 100
 
 
 @cache
@@ -74,6 +75,21 @@ def test_search(measure, report, name):
         partial(best, each, copies=copies) for each in (dense.T, dense.T.contiguous()) for copies in (0, 1)
     ]
     report(f"{work}, kernels alone", "PyTorch", min(steady(way, repeats=3) for way in ways), "1x")
+
+
+@pytest.mark.parametrize("name", DATA)
+def test_kmeans(measure, report, name):
+    x = DATA[name]()
+    peer, seconds = timed_apart(partial(KMeans(CLUSTERS, random_state=0).fit, x))
+    work = f"kmeans, k={CLUSTERS}, {described(name, x)}"
+    report(work, "scikit-learn", seconds)
+
+    def check(fit):
+        print(f"\n| {work} | inertia {fit.inertia / peer.inertia_:.4f} |", end=" ")
+        print(f"{fit.n_iter} steps against {peer.n_iter_} |")
+        assert fit.inertia <= 1.01 * peer.inertia_
+
+    measure(work, OURS, partial(wk.kmeans, x, CLUSTERS), check)
 
 
 @pytest.mark.parametrize(
