@@ -85,6 +85,7 @@ class Dataset(ABC, Generic[OwnBlock]):
         self.batch, self.weights, self.cosine = batch, weights, cosine
         self.dim, self.quads, self.encoding = dim, ceil_div(dim, 4), encoding
         self.stride = self.encoding.words(4 * self.quads)  # of a centre
+        self._value_dtype = np.dtype(f"f{encoding.bits // 8}")
         self.scale = 1.0
         self._no_weights = batch.scratch(1).buffer
         self._kept: dict[range, OwnBlock] = {}
@@ -175,7 +176,7 @@ class Dataset(ABC, Generic[OwnBlock]):
 
     def centres_of(self, values: Array) -> Chunk:
         """Upload centres that are shifted as the rows are."""
-        table = np.zeros((len(values), 4 * self.quads), f"f{self.encoding.bits // 8}")
+        table = np.zeros((len(values), 4 * self.quads), self._value_dtype)
         table[:, : self.dim] = values
         return self._centres_in(upload_table(self.batch.device, table), len(values))
 
@@ -188,7 +189,7 @@ class Dataset(ABC, Generic[OwnBlock]):
         return Chunk(buffer, 0, self.stride, count, self.dim, self.encoding, zero_padded=True)
 
     def values_of(self, centres: Chunk) -> Array:
-        table = download(self.batch, span_of(centres)).view(f"f{self.encoding.bits // 8}")
+        table = download(self.batch, span_of(centres)).view(self._value_dtype)
         return table.reshape(centres.rows, -1)[:, : self.dim].copy()
 
     def _set_scale(self, peak: float, sample: Array) -> None:

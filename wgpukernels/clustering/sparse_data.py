@@ -43,9 +43,9 @@ class SparseData(Dataset[SparseBlock]):
         *,
         cosine: bool,
     ) -> None:
-        self._dtype = np.dtype(np.float64 if is_wide(matrix.values) else np.float32)
+        self._result_dtype = np.dtype(np.float64 if is_wide(matrix.values) else np.float32)
         empty_on_host(
-            (k, matrix.dim), self._dtype, "the centres are dense, so drop unused columns or lower k"
+            (k, matrix.dim), self._result_dtype, "the centres are dense, so drop unused columns or lower k"
         )
         matrix.refuse_non_finite()
         matrix = matrix if matrix.values.all() else matrix.without_zeros()
@@ -57,7 +57,7 @@ class SparseData(Dataset[SparseBlock]):
             check_range(matrix.name, matrix.values)
         with np.errstate(under="ignore"):
             values = _unit_values(matrix) if cosine else matrix.values
-            values = values.astype(f"f{encoding.bits // 8}", copy=False)
+            values = values.astype(self._value_dtype, copy=False)
         self._padded_k = round_up(k, 4)
         self._centre_words = _CENTRE_COPIES * self._padded_k * (self.stride + 4)
         self._working_words = batch.device.limits.chunk_words // _WORKING_BUFFERS
@@ -94,8 +94,9 @@ class SparseData(Dataset[SparseBlock]):
         return start
 
     def restored(self, centres: Array) -> Array:
-        whole = np.zeros((len(centres), self.columns), self._dtype)
-        whole[:, self._used] = unit_rows(centres) if self.cosine and self._dtype == np.float64 else centres
+        whole = np.zeros((len(centres), self.columns), self._result_dtype)
+        is_widened = self.cosine and self._result_dtype == np.float64
+        whole[:, self._used] = unit_rows(centres) if is_widened else centres
         return whole
 
     def fit_scale(self, start: Array | None) -> None:

@@ -71,6 +71,7 @@ def int8_shortlisted_labels(x: Array, centres: Array) -> Array:
     device, labels = current_device(), np.empty(len(x), np.int64)
     batch = Batch(device, replace(device.tuning, int8_prefilter=True, int8_dim=0, int8_centres=0))
     data = DenseData(batch, x, None, len(centres), cosine=False)
+    data.keep()
     data.fit_scale(centres)
     Lloyd(data, len(centres)).measure(data.centres_of(centres), labels)
     return labels

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from ... import cdist, kmeans
 from ...inputs.sparse import is_sparse
-from ._input import Array, validated
+from ._input import FLOATS, Array, validated
 
 _AUTO_STARTS = 10  # of the kinds that are not k-means++
 _SLICE_COLUMNS = 1 << 16
@@ -102,11 +102,4 @@ class KMeans(cluster.KMeans):  # type: ignore[misc]
 
     def _rows(self, X: ArrayLike, *, reset: bool, finite: bool = False) -> Array:
         """`kmeans` finds NaN and inf on the device, which is quicker."""
-        return validated(
-            self,
-            X,
-            reset=reset,
-            accept_sparse="csr",
-            dtype=[np.float64, np.float32],
-            ensure_all_finite=finite,
-        )
+        return validated(self, X, reset=reset, dtype=FLOATS, ensure_all_finite=finite)

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from ... import nmf
-from ._input import Array, validated
+from ._input import FLOATS, Array, validated
 
 _LOSSES = {"frobenius": "frobenius", 2: "frobenius", "kullback-leibler": "kl", 1: "kl"}
 
@@ -41,14 +41,7 @@ class NMF(decomposition.NMF):  # type: ignore[misc]
         return np.asarray(self._fit(rows, rank=len(self.components_), h=self.components_).w, rows.dtype)
 
     def _rows(self, X: ArrayLike, *, reset: bool) -> Array:
-        return validated(
-            self,
-            X,
-            reset=reset,
-            accept_sparse="csr",
-            dtype=[np.float64, np.float32],
-            ensure_non_negative=True,
-        )
+        return validated(self, X, reset=reset, dtype=FLOATS, ensure_non_negative=True)
 
     def _fit(self, rows: Array, **start: Any) -> Any:
         if self.beta_loss not in _LOSSES:

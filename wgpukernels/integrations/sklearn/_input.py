@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import validate_data
 
@@ -10,11 +11,13 @@ from ...inputs.foreign import host_array
 
 Array = NDArray[Any]
 
+FLOATS = (np.float64, np.float32)  # any other dtype becomes the first
+
 
 def validated(estimator: object, X: ArrayLike, **options: Any) -> Array:
     # scikit-learn must see a DataFrame for its column names, and words its own errors for the rest.
     if not hasattr(X, "columns") and not hasattr(X, "toarray"):
         X = host_array("X", X)
         X = real_array("X", X) if X.dtype.isbuiltin == 2 else X  # such as bfloat16
-    rows: Array = validate_data(estimator, X, **options)
+    rows: Array = validate_data(estimator, X, accept_sparse="csr", **options)
     return rows

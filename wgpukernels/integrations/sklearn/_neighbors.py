@@ -74,7 +74,7 @@ class _Fitted:
         return None
 
     def _rows(self, X: ArrayLike, *, reset: bool) -> Array:
-        rows = validated(self, X, reset=reset, accept_sparse="csr")
+        rows = validated(self, X, reset=reset)
         # scikit-learn's dice is boolean; SciPy's is not.
         return rows != 0 if str(self.metric).lower() == "dice" else rows
 
