@@ -12,7 +12,7 @@ import numpy as np
 from ..inputs.arrays import AnyArray
 from ..inputs.scalars import one_of, real_number
 from ..runtime.array import device_for
-from ..runtime.bindings import assign_slots
+from ..runtime.bindings import Shader, assign_slots
 from ..runtime.device import Device
 from ..runtime.launcher import Batch
 from ..runtime.pipelines import Pipeline
@@ -126,6 +126,11 @@ class Metric:
             source += before + self._codes[name] + after
         return source, starts
 
+    @cached_property
+    def _probe_shader(self) -> Shader:
+        return assign_slots(self._definitions[0] + _PROBE)
+
+    @cached_property
     def _spec(self) -> MetricSpec:
         formula, total = _COMBINATIONS[self._combine]
         values = ", ".join(f"params.metric_{name}" for name in self._params)
@@ -163,17 +168,16 @@ class Metric:
 
     def _probe(self, device: Device) -> Pipeline:
         """Compile the expressions alone, where they cannot name anything of the kernels'."""
-        source, starts = self._definitions
 
         def explain(line: int | None, message: str) -> ValueError:
-            for name, start in starts.items():
+            for name, start in self._definitions[1].items():
                 # The compiler points at the line after an expression that ends too soon.
                 last = self._texts[name].count("\n")
                 if line is not None and start <= line <= start + last + 1:
                     return mistake(name, self._texts[name], min(line - start, last), message)
             return ValueError(f"{self!r} is not valid: {message}")
 
-        return compiled(device, assign_slots(source + _PROBE), explain)
+        return compiled(device, self._probe_shader, explain)
 
 
 _PROBE = """var<storage, read_write> custom_values: array<f32>;

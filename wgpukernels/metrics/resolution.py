@@ -28,7 +28,7 @@ from .wide import widened
 def _named(metric: object) -> MetricSpec | None:
     """Find a row of the table by its name or an alias, in any letter case, or make one of a `Metric`."""
     if isinstance(metric, Metric):
-        return metric._spec()
+        return metric._spec
     if not isinstance(metric, str):
         hint = (
             "; a Python function cannot run on the GPU, so write it as a Metric or use SciPy"
