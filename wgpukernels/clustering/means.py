@@ -17,6 +17,8 @@ from .dataset import Assigned, Dataset
 _RUN = 64
 _THREADS = 64
 _RUNS_PER_LANE = 16
+# One workgroup moves a whole centre, and one of text has a value for every word.
+_LONG_CENTRE, _LONG_CENTRE_THREADS = 4096, 256
 
 
 class Report(NamedTuple):
@@ -73,9 +75,10 @@ class Means:
 
     def _move(self, batch: Batch, centres: Chunk, buffers: Buffers, params: Params) -> None:
         data = self._data
+        threads = _LONG_CENTRE_THREADS if data.dim > _LONG_CENTRE else _THREADS
         batch.launch(
             kernel(
-                "clustering/means", wide=data.encoding.is_wide, sparse=not self._sums_rows, threads=_THREADS
+                "clustering/means", wide=data.encoding.is_wide, sparse=not self._sums_rows, threads=threads
             ),
             {
                 **buffers,
