@@ -49,9 +49,12 @@ class SparseMatrix:
         return _of_scipy(self.name, self.as_scipy().T.tocsr())
 
     def part(self, rows: range, columns: range) -> "SparseMatrix":
-        if (len(rows), len(columns)) == self.shape:
-            return self
-        return _of_scipy(self.name, self.as_scipy()[rows.start : rows.stop, columns.start : columns.stop])
+        """Whole rows share this matrix's entries."""
+        if len(columns) < self.dim:
+            return _of_scipy(self.name, self.as_scipy()[rows.start : rows.stop, columns.start : columns.stop])
+        bounds = self.starts[rows.start : rows.stop + 1]
+        held, shape = slice(bounds[0], bounds[-1]), (len(rows), self.dim)
+        return SparseMatrix(self.name, shape, bounds - bounds[0], self.columns[held], self.values[held])
 
     def only(self, numbers: Array) -> "SparseMatrix":
         """Give the rows with these numbers."""
