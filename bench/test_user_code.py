@@ -6,16 +6,22 @@ import numpy as np
 import pytest
 
 import wgpukernels as wk
+from bench.timing import in_turn
 
 
 @pytest.mark.parametrize("dim", [768, 100])
-@pytest.mark.parametrize("contender", ["wgpukernels", "cityblock"])
-def test_cityblock(measure, contender, dim):
+def test_cityblock(report, dim):
     x = np.random.default_rng(0).standard_normal((16_384, dim), np.float32)
-    metric, resident = "cityblock" if contender == "cityblock" else wk.Metric("abs(a - b)"), wk.to_device(x)
+    resident, expected = wk.to_device(x), np.abs(x - x[0]).sum(axis=1, dtype=float)
 
-    def check(found):
-        np.testing.assert_allclose(found[0], np.abs(x - x[0]).sum(axis=1, dtype=float), rtol=1e-5)
+    def finished(metric):
+        found = wk.cdist(resident, resident, metric)
+        wk.synchronize()
+        return found
 
-    call = partial(wk.cdist, resident, resident, metric)
-    measure(f"a Metric's cdist, 16384² x {dim}", contender, call, check, target="0.95x", wait=wk.synchronize)
+    metrics = {"wgpukernels": wk.Metric("abs(a - b)"), "cityblock": "cityblock"}
+    calls = [partial(finished, metric) for metric in metrics.values()]
+    for call in calls:
+        np.testing.assert_allclose(call()[0], expected, rtol=1e-5)
+    for contender, seconds in zip(metrics, in_turn(calls), strict=True):
+        report(f"a Metric's cdist, 16384² x {dim}", contender, seconds, "0.95x")

@@ -1,4 +1,4 @@
-"""Timing work that is too long for pytest-benchmark to repeat."""
+"""Timing work that is too long for pytest-benchmark to repeat, or too close for it to compare."""
 
 import multiprocessing
 import time
@@ -14,6 +14,15 @@ def steady(call, warm_up=0.1, repeats=7):
     while time.perf_counter() - start < warm_up:
         call()
     return timed(call, repeats)[1]
+
+
+def in_turn(calls, rounds=300):
+    """Give each call's median time. A wait's length drifts by a tenth, which would hide a small gap."""
+    seconds, rng = np.empty((rounds, len(calls))), np.random.default_rng(0)
+    for row in seconds:
+        for number in rng.permutation(len(calls)):
+            row[number] = timed(calls[number])[1]
+    return np.median(seconds, axis=0)
 
 
 def timed_apart(call):
