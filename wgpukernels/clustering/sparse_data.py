@@ -17,8 +17,9 @@ from .dataset import MOST_BLOCK_ROWS, SAMPLED_ROWS, WORKING_WORDS, Block, Datase
 
 SUMS_PER_COLUMN = 3  # for each cluster: see wgsl/clustering/sparse/column_sums.wgsl
 
-# More would take wgsl/clustering/means.wgsl and sparse/nearest.wgsl past `LOOP_BUDGET`.
-_MOST_COLUMNS, _MOST_CENTRES = 1 << 20, 1 << 17
+_MOST_COLUMNS = 1 << 20  # of which a default storage binding holds the sums for only eight centres
+# More would take wgsl/clustering/sparse/nearest.wgsl past `LOOP_BUDGET`.
+_MOST_CENTRES = 1 << 17
 _CENTRE_COPIES = 10
 _WORKING_BUFFERS = 4  # that share the room of one chunk
 _NO_DIRECTION = 8  # a flag of wgsl/lib/row_stats.wgsl
