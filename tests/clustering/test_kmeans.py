@@ -62,6 +62,15 @@ def test_int8_gives_the_same_bits(tune, x):
     assert_consistent(expected, x)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_long_centres_move_to_their_means(dtype):
+    x = blobs(60, 4099, 3).astype(dtype)
+    assert_follows_scikit_learn(x, x[:3])
+    means = unit(x.astype(float)).reshape(20, 3, -1).sum(axis=0)
+    np.testing.assert_allclose(wk.kmeans(x, 3, metric="cosine", init=x[:3]).centers, unit(means), atol=1e-7)
+
+
 def test_ties_go_to_the_first_centre():
     x, centres = gaussian(500, 4).round(), gaussian(100, 4, 1).round()
     fit = wk.kmeans(x, 100, init=centres, max_iter=0)
