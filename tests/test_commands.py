@@ -37,6 +37,7 @@ def test_demo(monkeypatch, capsys):
 
 
 def test_selftest_runs_every_kernel(defaults, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "scipy.sparse", None)  # it must work without SciPy
     used, get = set(), PipelineCache.get
     monkeypatch.setattr(PipelineCache, "get", lambda *args: used.add(args[1].path) or get(*args))
     assert run("selftest", monkeypatch) == 0

@@ -53,8 +53,8 @@ class SparseMatrix:
         if len(columns) < self.dim:
             return _of_scipy(self.name, self.as_scipy()[rows.start : rows.stop, columns.start : columns.stop])
         bounds = self.starts[rows.start : rows.stop + 1]
-        held, shape = slice(bounds[0], bounds[-1]), (len(rows), self.dim)
-        return SparseMatrix(self.name, shape, bounds - bounds[0], self.columns[held], self.values[held])
+        held, shape, starts = slice(bounds[0], bounds[-1]), (len(rows), self.dim), bounds - bounds[0]
+        return replace(self, shape=shape, starts=starts, columns=self.columns[held], values=self.values[held])
 
     def only(self, numbers: Array) -> "SparseMatrix":
         """Give the rows with these numbers."""
