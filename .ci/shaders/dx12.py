@@ -5,7 +5,6 @@ Without it, every form is only translated to HLSL by wgpu's naga, and Wine's com
 """
 
 import argparse
-import ctypes
 import logging
 import sys
 import time
@@ -23,14 +22,15 @@ def shortest_of_each(paths: list[Path]) -> list[Path]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--fxc", type=Path, help="d3dcompiler_47.dll")
+    parser.add_argument(
+        "--fxc", action="store_true", help="Python has Microsoft's d3dcompiler_47.dll beside it"
+    )
     parser.add_argument("--all", action="store_true")
     arguments = parser.parse_args()
 
     paths = sorted(arguments.folder.glob("*.wgsl"))
-    if arguments.fxc:
-        ctypes.CDLL(str(arguments.fxc.absolute()))  # wgpu then finds it loaded
-        paths = paths if arguments.all else shortest_of_each(paths)
+    if arguments.fxc and not arguments.all:
+        paths = shortest_of_each(paths)
     logging.getLogger("wgpu").setLevel(logging.CRITICAL)
     # By default the device would compile a shader of wgpu's own as it opens.
     set_instance_extras(backends=["DX12"], flags=["DiscardHalLabels"], dx12_compiler="fxc")
