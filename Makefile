@@ -3,9 +3,10 @@ CLANG ?= clang-22
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest
 WINE := PYTHON=$(BIN)/python bash .ci/wine
-FXC := .ci/shaders/node_modules/webgpu/dist/win32-x64/d3dcompiler_47.dll
+ON_METAL := CLANG=$(CLANG) PYTHONPATH=.ci/metal $(PYTEST) -n 2 -p plugin .ci/metal @.ci/metal/fast_math.txt
+NPM_PACKAGES := .ci/shaders/node_modules/.installed
 
-.PHONY: demo test test-slow test-wine selftest-swiftshader lint shaders shaders-dx12 shaders-amd fast-math
+.PHONY: demo test test-slow test-wine selftest-swiftshader selftest-metal selftest-dx12 lint shaders shaders-dx12 shaders-amd
 .PHONY: bench bench-compile compiler
 
 demo: .venv/.with-nothing
@@ -20,12 +21,22 @@ test-slow: .venv/.with-test
 	@sh .ci/ensure-driver
 	$(PYTEST) -n 2 -m slow
 
-# The quick tests on a Windows Python. ARGS go to pytest: make test-wine ARGS="tests/index -x".
-test-wine: | $(BIN)/pip
+# The quick tests on a Windows Python and DirectX 12. ARGS go to pytest: make test-wine ARGS="tests/index -x".
+test-wine: $(NPM_PACKAGES) | $(BIN)/pip
 	$(WINE) -m pytest -m "not slow" $(ARGS)
 
 selftest-swiftshader: .venv/.with-nothing
 	bash .ci/swiftshader $(BIN)/python -m wgpukernels selftest
+
+selftest-dx12: $(NPM_PACKAGES) | $(BIN)/pip
+	$(WINE) -m wgpukernels selftest
+
+# Runs kernels as MSL that clang has built for the CPU as Apple's compiler would, with threads in both orders.
+selftest-metal: .venv/.with-test $(NPM_PACKAGES)
+	@sh .ci/ensure-driver
+	@command -v $(CLANG) >/dev/null || sh .ci/apt-install $(CLANG)
+	$(ON_METAL)
+	$(ON_METAL) --backwards
 
 lint: .venv/.with-lint build/actionlint/bin/actionlint
 	$(BIN)/ruff check .
@@ -34,26 +45,20 @@ lint: .venv/.with-lint build/actionlint/bin/actionlint
 	build/actionlint/bin/actionlint
 
 # Checks the shaders that a test run saved: see .ci/run.
-shaders: fast-math
+shaders: .venv/.with-nothing $(NPM_PACKAGES)
 	$(BIN)/python .ci/shaders/naga_versions.py
 	find build/shaders -name '*.wgsl' | xargs -P 2 -n 200 node .ci/shaders/check.mjs
 
 # The same shaders, through wgpu's Windows library. ARGS=--all gives FXC every form of each kernel.
-shaders-dx12: .ci/shaders/node_modules/.installed | $(BIN)/pip
-	$(WINE) .ci/shaders/dx12.py build/shaders
-	$(WINE) .ci/shaders/dx12.py build/shaders --fxc $(FXC) $(ARGS)
+shaders-dx12: $(NPM_PACKAGES) | $(BIN)/pip
+	WINEDLLOVERRIDES=d3dcompiler_47=b $(WINE) .ci/shaders/dx12.py build/shaders
+	$(WINE) .ci/shaders/dx12.py build/shaders --fxc $(ARGS)
 
 # The same shaders for AMD GPUs, with their registers and spills.
 shaders-amd: .venv/.with-nothing
 	PYTHON=$(BIN)/python sh .ci/amd/run build/shaders $(ARGS)
 
-# Runs the tests of NaN, inf and exact differences on kernels that clang has optimised as Metal would.
-fast-math: .venv/.with-test .ci/shaders/node_modules/.installed
-	@sh .ci/ensure-driver
-	@command -v $(CLANG) >/dev/null || sh .ci/apt-install $(CLANG)
-	CLANG=$(CLANG) PYTHONPATH=.ci/shaders/fast_math $(PYTEST) -n 2 -p plugin @.ci/shaders/fast_math/cases.txt
-
-.ci/shaders/node_modules/.installed: .ci/shaders/package.json
+$(NPM_PACKAGES): .ci/shaders/package.json
 	cd .ci/shaders && npm install --no-package-lock --ignore-scripts --no-audit --no-fund
 	@touch $@
 

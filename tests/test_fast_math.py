@@ -1,4 +1,4 @@
-"""Fast-math deletes a NaN or an infinity that it can see. `make fast-math` runs the kernels under it."""
+"""Fast-math deletes a NaN or an infinity that it can see. `make selftest-metal` runs the kernels under it."""
 
 import re
 

@@ -4,7 +4,12 @@ import numpy as np
 
 from .. import DeviceError
 from .checks import arrays, distances, fits, searches
+from .checks.oracles import Check
 from .info import info
+
+
+def all_checks() -> list[Check]:
+    return [check for topic in (distances, searches, arrays, fits) for check in topic.checks()]
 
 
 def selftest() -> int:
@@ -12,9 +17,7 @@ def selftest() -> int:
     info()
     print(f"\n| {'Check':31} | Error   | Limit   | Result |\n|{'-' * 33}|---------|---------|--------|")
     failures = []
-    for name, measure, limit in (
-        check for topic in (distances, searches, arrays, fits) for check in topic.checks()
-    ):
+    for name, measure, limit in all_checks():
         try:
             error, detail = measure(), ""
         except (DeviceError, ValueError, IndexError) as fault:

@@ -1,9 +1,6 @@
-// As much of Metal's library as naga's output needs, and a workgroup's threads as coroutines.
+// As much of Metal's library as naga's output needs.
 // Vectors are structs of scalars, since a GPU's compiler also takes them apart.
-#include <setjmp.h>
-#include <ucontext.h>
-
-#define kernel static
+#define kernel [[gnu::noinline]]
 #define device
 #define thread
 #define threadgroup
@@ -97,12 +94,24 @@ template <class T, int N> T dot(const vec<T, N>& a, const vec<T, N>& b) {
 template <int N> bool any(const vec<bool, N>& a) { return dot(vec<int, N>(a), vec<int, N>(1)) > 0; }
 template <int N> bool all(const vec<bool, N>& a) { return dot(vec<int, N>(a), vec<int, N>(1)) == N; }
 
-struct float4x4 {
-    float4 columns[4];
-    float4x4() = default;
-    float4x4(float4 a, float4 b, float4 c, float4 d) : columns{a, b, c, d} {}
+template <int N> struct Matrix {
+    float4 columns[N];
+    float4& operator[](int i) { return columns[i]; }
     float4 operator[](int i) const { return columns[i]; }
+    Matrix operator+(Matrix other) const {
+        for (int i = 0; i < N; i++) other[i] = columns[i] + other[i];
+        return other;
+    }
+    Matrix operator*(float factor) const {
+        Matrix result;
+        for (int i = 0; i < N; i++) result[i] = columns[i] * factor;
+        return result;
+    }
+    Matrix() = default;
+    Matrix(float4 first, auto... others) : columns{first, others...} {}
 };
+using float2x4 = Matrix<2>;
+using float4x4 = Matrix<4>;
 inline float4x4 transpose(float4x4 m) {
     float4x4 result;
     for (int i = 0; i < 4; i++) result.columns[i] = float4(m[0][i], m[1][i], m[2][i], m[3][i]);
@@ -113,60 +122,35 @@ inline uint insert_bits(uint base, uint bits, uint offset, uint count) {
     return (base & ~mask) | (bits << offset & mask);
 }
 
-// One thread runs at a time, so plain words are atomic.
-using atomic_uint = uint;
+inline uint extract_bits(uint bits, uint offset, uint count) { return (bits >> offset) & ((1ull << count) - 1); }
+
+// One thread runs at a time, so an atomic is only a word whose every access the compiler must keep.
+template <class T> struct Atomic { volatile T word; };
+using atomic_uint = Atomic<uint>;
+using atomic_int = Atomic<int>;
 enum { memory_order_relaxed };
-inline uint atomic_load_explicit(const uint* at, int) { return *at; }
-#define ATOMIC(name, result) \
-    inline uint atomic_##name##_explicit(uint* at, uint value, int) { uint old = *at; *at = result; return old; }
-ATOMIC(store, value) ATOMIC(exchange, value) ATOMIC(fetch_add, old + value) ATOMIC(fetch_or, old | value)
+template <class T> T atomic_load_explicit(const Atomic<T>* at, int) { return at->word; }
+template <class T> void atomic_store_explicit(Atomic<T>* at, auto value, int) { at->word = value; }
+#define ATOMIC(name, result)                                                    \
+    template <class T> T atomic_##name##_explicit(Atomic<T>* at, T value, int) { \
+        T old = at->word;                                                       \
+        at->word = result;                                                      \
+        return old;                                                             \
+    }
+ATOMIC(exchange, value) ATOMIC(fetch_add, old + value) ATOMIC(fetch_or, old | value)
 ATOMIC(fetch_min, min(old, value)) ATOMIC(fetch_max, max(old, value))
 
-enum class mem_flags { mem_device, mem_threadgroup };
-static jmp_buf scheduler, threads[256];
-static uint current, running;
-// Unlike swapcontext, this makes no system call.
-[[gnu::noinline]] static void pass(jmp_buf from, jmp_buf to) { if (!_setjmp(from)) _longjmp(to, 1); }
-static void threadgroup_barrier(mem_flags) { pass(threads[current], scheduler); }
+// workgroup.h defines this. The line tells one barrier from another.
+[[gnu::noinline]] void wait_at(int line);
+#define threadgroup_barrier(flags) wait_at(__LINE__)
 }
 
 using metal::float2, metal::uint2, metal::uint3;
 using half2 = metal::vec<_Float16, 2>;
 using packed_char4 = metal::vec<signed char, 4>;
 
+// A bound buffer, which converts to whatever type the kernel declares.
 struct Memory {
     void* address;
     template <class T> operator T&() const { return *(T*)address; }
 };
-
-// plugin.py appends this function, which calls the kernel.
-static void invoke(uint3 group, uint3 grid, unsigned index, Memory* memory);
-
-extern "C" void dispatch(unsigned width, unsigned height, unsigned size, Memory* memory) {
-    using namespace metal;
-    static char stacks[256][1 << 16];
-    static uint3 group, grid;
-    static Memory* bound;
-    bound = memory;
-    grid = uint3(width, height, 1u);
-    for (current = 0; current < size; current++) {
-        ucontext_t start;
-        getcontext(&start);
-        start.uc_stack = {.ss_sp = stacks[current], .ss_size = sizeof stacks[0]};
-        makecontext(&start, [] {
-            for (;; running--) {
-                pass(threads[current], scheduler);
-                invoke(group, grid, current, bound);
-            }
-        }, 0);
-        if (!_setjmp(scheduler)) setcontext(&start);
-    }
-    for (uint number = 0; number < width * height; number++) {
-        group = uint3(number % width, number / width, 0u);
-        // Barriers are in uniform control flow, so all threads end in the same round.
-        for (running = size; running == size;) {
-            for (current = 0; current < size; current++) pass(scheduler, threads[current]);
-        }
-        if (running) __builtin_trap();
-    }
-}
