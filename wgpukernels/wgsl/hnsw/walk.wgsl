@@ -25,8 +25,6 @@ var<storage, read_write> states: array<vec2u>;
 const DUPLICATES_LEVEL = -1;
 
 var<workgroup> visited: array<atomic<u32>, {{ shape.visited }}>;
-var<workgroup> header: vec4u;
-var<workgroup> own_beam: u32;
 
 fn forget_visits() {
     for (var slot = thread; slot < {{ shape.visited }}u; slot += THREADS) {
@@ -68,23 +66,20 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
     thread = index;
     let walk = params.first + group_number(id);
     let start = state_start(walk);
-    if thread == 0u {
-        header = vec4u(WALKING, params.top_level + 1u, 0u, params.last_level);
-        if params.resume == 1u {
-            header = vec4u(states[start + PROGRESS], states[start + AIM]);
-        }
-        own_beam = params.beam;
-        if params.requests != NONE {
-            own_beam = states[request_start(walk) + WIDTHS].x;
-        }
+    var saved = vec4u(WALKING, params.top_level + 1u, 0u, params.last_level);
+    if params.resume == 1u {
+        saved = vec4u(states[start + PROGRESS], states[start + AIM]);
     }
-    let saved = workgroupUniformLoad(&header);
-    let width = workgroupUniformLoad(&own_beam);
-    if saved.x != WALKING || width == 0u {
+    var own_beam = params.beam;
+    if params.requests != NONE {
+        own_beam = states[request_start(walk) + WIDTHS].x;
+    }
+    let width = broadcast(select(0u, own_beam, saved.x == WALKING), thread);
+    if width == 0u {
         return;
     }
-    var level = i32(saved.y);
-    let last_level = i32(saved.w);
+    var level = i32(broadcast(saved.y, thread));
+    let last_level = i32(broadcast(saved.w, thread));
     let wide_level = max(last_level, 0);
     open_beam(walk, params.resume * params.beam, saved.z);
     set_query(walk);
@@ -118,7 +113,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
 
     if thread == 0u {
         states[start + PROGRESS] = vec2u(select(WALKING, WALKED, next == NONE), u32(level));
-        states[start + AIM] = vec2u(next, saved.w);
+        states[start + AIM] = vec2u(next, u32(last_level));
     }
     for (var place = thread; place < params.beam; place += THREADS) {
         states[start + HEADER + place] = beam[place];

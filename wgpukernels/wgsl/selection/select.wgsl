@@ -15,9 +15,7 @@ const CAPACITY = {{ capacity }}u;
 const STEP = {{ threads * loads }}u;
 
 var<workgroup> held: array<Entry, CAPACITY>;
-var<workgroup> claimed: atomic<u32>;
-var<workgroup> overflowed: u32;
-var<workgroup> final_count: u32;
+var<workgroup> claimed: atomic<u32>;  // places in `held`; past CAPACITY, some entries are waiting for room
 
 {% if scores and wide %}
 {% include "lib/wide_keys.wgsl" %}
@@ -70,7 +68,6 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let end = min(begin + params.segment, params.length);
     if thread == 0u {
         atomicStore(&claimed, 0u);
-        overflowed = 0u;
     }
     workgroupBarrier();
 
@@ -94,9 +91,6 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
                 let entry = entry_at(list_start, first + firstTrailingBit(pending) * THREADS);
                 if is_before(entry, limit) && !is_before(entry, floor) {
                     let slot = atomicAdd(&claimed, 1u);
-                    if slot == CAPACITY {
-                        overflowed = 1u;
-                    }
                     if slot >= CAPACITY {
                         break;
                     }
@@ -104,22 +98,18 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
                 }
                 pending &= pending - 1u;
             }
-            if workgroupUniformLoad(&overflowed) == 0u {
+            if workgroupUniformLoad(&claimed) <= CAPACITY {
                 break;
             }
             if thread == 0u {
                 atomicStore(&claimed, params.k);
-                overflowed = 0u;
             }
             sort_held(CAPACITY, thread);
             limit = held[params.k - 1u];
         }
     }
 
-    if thread == 0u {
-        final_count = atomicLoad(&claimed);
-    }
-    let count = workgroupUniformLoad(&final_count);
+    let count = workgroupUniformLoad(&claimed);
     let size = 2u << firstLeadingBit(max(count, 2u) - 1u);
     for (var slot = count + thread; slot < size; slot += THREADS) {
         held[slot] = NO_ENTRY;

@@ -23,7 +23,6 @@ const LANES = 32u;
 const MOST_ROWS = 8u;
 
 var<workgroup> found: atomic<u32>;  // a bit for each lane whose column the band has
-var<workgroup> row_span: vec2u;
 var<workgroup> slots: array<u32, LANES>;
 var<workgroup> values: array<f32, LANES>;
 // The spare quad spreads the rows over the memory banks.
@@ -55,10 +54,7 @@ fn finish(sum: f32, row: Stats, column: Stats) -> u32 {
 }
 
 fn row_sums(band: u32, row: u32, lane: u32) -> vec4f {
-    if lane == 0u {
-        row_span = vec2u(structure[row], structure[row + 1u]);
-    }
-    let span = workgroupUniformLoad(&row_span);
+    let span = vec2u(structure[row], structure[row + 1u]);
     let quads = params.band_queries / 4u;
     var total = vec4f();
     for (var first = span.x; first < span.y; first += LANES) {
@@ -109,6 +105,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) lane:
     if lane == 0u {
         atomicStore(&found, 0u);
     }
+    workgroupBarrier();
     for (var row = 0u; row < rows; row++) {
         totals[row * (LANES + 1u) + lane] = row_sums(band, first + row, lane);
     }

@@ -20,7 +20,6 @@ const GROUP_ROWS = {{ group_rows }}u;
 const ACROSS = {{ across }}u;  // groups that interleave in one tile
 const TILE = GROUP_ROWS * ACROSS;
 
-var<workgroup> saved_task: vec2u;
 var<workgroup> most_pending: atomic<u32>;
 
 @compute @workgroup_size(THREADS)
@@ -32,11 +31,10 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
     let task = params.first + group_number(id);
     open_beam(task, params.beam, NONE);
     if thread == 0u {
-        saved_task = states[state_start(task) + TASK];
         atomicStore(&most_pending, 0u);
     }
-    let mine = workgroupUniformLoad(&saved_task);
-    let first_candidate = mine.y;
+    let mine = states[state_start(task) + TASK];
+    let first_candidate = broadcast(mine.y, thread);
     set_query(mine.x);
 
     // Each thread keeps to groups of its own, so timing cannot change what is offered.

@@ -21,7 +21,6 @@ var<storage, read_write> edges: array<vec2u>;
 const COINCIDENT_KEY = {{ coincident_key }}u;
 const ANCHORS_TRIED = 8u;
 
-var<workgroup> saved_layer: u32;
 var<workgroup> anchor_place: atomic<u32>;
 
 // A node of this batch has no links yet, but will have one pin of its own.
@@ -45,10 +44,9 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
     let task = params.first + group_number(id);
     open_beam(task, params.beam, NONE);
     if thread == 0u {
-        saved_layer = states[state_start(task) + AIM].y;
         atomicStore(&anchor_place, ANCHORS_TRIED);
     }
-    let layer = workgroupUniformLoad(&saved_layer);
+    let layer = broadcast(states[state_start(task) + AIM].y, thread);
 
     var anchor = vec2u();
     if layer == 0u && thread < ANCHORS_TRIED && beam[thread].y != NONE {

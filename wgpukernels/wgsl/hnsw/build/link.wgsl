@@ -44,17 +44,16 @@ fn keep_pins(held: u32, arriving: u32) -> u32 {
         open[FAN + thread] = arriving;
     }
     workgroupBarrier();
+    var count = 0u;
     if thread == 0u {
-        var count = 0u;
         for (var slot = 0u; slot < FAN + params.most_pins; slot++) {
             if is_pinned(open[slot]) && count < BASE_WIDTH {
                 kept[count] = open[slot];
                 count++;
             }
         }
-        kept_count = count;
     }
-    return workgroupUniformLoad(&kept_count);
+    return broadcast(count, thread);
 }
 
 fn unflagged(link: u32) -> u32 {

@@ -20,8 +20,6 @@ const COINCIDENT_KEY = {{ coincident_key }}u;
 
 // The list's own node, and then the removed ones that it links to.
 var<workgroup> donors: array<u32, FAN + 1u>;
-var<workgroup> counts: vec2u;
-var<workgroup> saved_list: vec2u;
 
 // Puts the links that stay in `kept`, with the pins first. Gives their number, and that of the donors.
 fn sort_links(node: u32, held: u32) -> vec2u {
@@ -29,8 +27,8 @@ fn sort_links(node: u32, held: u32) -> vec2u {
         open[thread] = held;
     }
     workgroupBarrier();
+    var count = vec2u(0u, 1u);
     if thread == 0u {
-        var count = vec2u(0u, 1u);
         donors[0] = node;
         for (var turn = params.zero; turn < 2u * FAN; turn++) {
             let link = open[turn % FAN];
@@ -44,9 +42,8 @@ fn sort_links(node: u32, held: u32) -> vec2u {
                 }
             }
         }
-        counts = count;
     }
-    return workgroupUniformLoad(&counts);
+    return vec2u(broadcast(count.x, thread), broadcast(count.y, thread));
 }
 
 @compute @workgroup_size(THREADS)
@@ -55,12 +52,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
         return;
     }
     thread = index;
-    if thread == 0u {
-        saved_list = lists[group_number(id)];
-    }
-    let list = workgroupUniformLoad(&saved_list);
-    let node = list.x;
-    let layer = list.y;
+    let node = lists[group_number(id)].x;
+    let layer = broadcast(lists[group_number(id)].y, thread);
     let width = list_width(layer);
     clear_beam(NONE);
     set_query(node);

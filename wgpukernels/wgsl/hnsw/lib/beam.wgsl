@@ -2,6 +2,7 @@
    A kernel that `resumes` beams binds `states`. #}
 {% macro declare(shape, resumes=true) %}
 {% set slots = shape.capacity // shape.threads if shape.capacity > shape.threads else 1 %}
+{% include "lib/broadcast.wgsl" %}
 const CAPACITY = {{ shape.capacity }}u;
 
 // An entry is (distance key, node << 1 | expanded).

@@ -7,7 +7,6 @@ const IS_PIN = 0x80000000u;
 const IS_KEPT = 0x40000000u;
 
 var<workgroup> kept: array<u32, BASE_WIDTH>;
-var<workgroup> kept_count: u32;
 var<workgroup> open: array<u32, CAPACITY>;  // the places still in play, in any order
 var<workgroup> open_count: atomic<u32>;
 var<workgroup> first_open: atomic<u32>;  // place << 1 | is a pin
@@ -90,8 +89,7 @@ fn prune(pins: u32, width: u32, least: u32) -> u32 {
                 count++;
             }
         }
-        kept_count = count;
     }
-    return workgroupUniformLoad(&kept_count);
+    return broadcast(count, thread);
 }
 
