@@ -45,6 +45,16 @@ def test_the_copy_moves_to_files_and_follows_every_change(in_files, kind, storag
     assert index.get(range(5)).flags.writeable
 
 
+def test_a_file_grows_with_nothing_written(monkeypatch):
+    if sys.platform == "win32":  # where it would write zeros
+        monkeypatch.setattr(tempfile._TemporaryFileWrapper, "truncate", None, raising=False)
+    block = blocks.FileBlock((1 << 20, 64), "float32")
+    block.write(0, rows := gaussian(3, 64))
+    assert (block.rows[:3] == rows).all() and not block.rows[-1].any()
+    status = os.fstat(block._file.fileno())
+    assert status.st_size == 1 << 28 and getattr(status, "st_blocks", 0) < 1 << 12
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_full_disk_at_any_write_leaves_the_index_as_it_was(in_files, kind, monkeypatch):
     index, spared, more = KINDS[kind](8), KINDS[kind](8), gaussian(200, 8, 1)

@@ -7,6 +7,7 @@ import struct
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -21,6 +22,25 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="owners, modes and FI
 
 def put(path, content=b"new"):
     write_whole(path, lambda file: file.write(content))
+
+
+@posix_only
+@pytest.mark.parametrize("code", [0, errno.ENOTSUP, errno.EIO], ids=["done", "a network drive", "failed"])
+def test_on_macos_the_data_reaches_the_disk_before_the_rename(tmp_path, monkeypatch, code):
+    put(path := tmp_path / "file", b"old")
+    flushes = []
+
+    def full_sync(descriptor, command):
+        flushes.append((command, os.fstat(descriptor).st_size, path.read_bytes()))
+        if code:
+            raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr("fcntl.F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr("fcntl.fcntl", full_sync)
+    with pytest.raises(OSError, match="cannot save") if code == errno.EIO else nullcontext():
+        put(path, b"newer")
+    assert flushes == [(51, 5, b"old")]
+    assert path.read_bytes() == (b"old" if code == errno.EIO else b"newer")
 
 
 def permissions(path):

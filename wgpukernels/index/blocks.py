@@ -74,7 +74,10 @@ class FileBlock:
             self._file = tempfile.TemporaryFile(buffering=0, prefix="wgpukernels-")  # noqa: SIM115
             self.close = weakref.finalize(self, self._file.close)
             self.close.atexit = False
-            self._file.truncate(size)
+            if sys.platform == "win32":  # where `truncate` writes zeros, at about a second a GB
+                mmap.mmap(self._file.fileno(), size).close()
+            else:
+                self._file.truncate(size)
             self.rows = mapped(self._file.fileno(), size).view(dtype).reshape(shape)
 
     def write(self, first: int, rows: Array) -> None:

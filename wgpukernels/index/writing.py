@@ -5,6 +5,7 @@ A save writes `.wgpukernels-HOST-TOKEN.tmp` beside its target, and renames that.
 which temporary files are abandoned.
 """
 
+import errno
 import io
 import os
 import platform
@@ -98,9 +99,20 @@ def _replace(target: str, write: Writer) -> None:
             with suppress(FileNotFoundError):
                 copy_permissions(target, file)
             write(file)
-            file.flush()
-            os.fsync(file.fileno())
+            _flush_to_disk(file)
         when_free(partial(os.replace, temporary, target))
+
+
+def _flush_to_disk(file: BinaryIO) -> None:
+    file.flush()
+    os.fsync(file.fileno())
+    # On macOS that leaves the data in the drive's cache, so a power cut could keep only the rename.
+    if sys.platform != "win32" and hasattr(fcntl, "F_FULLFSYNC"):
+        try:
+            fcntl.fcntl(file.fileno(), fcntl.F_FULLFSYNC)
+        except OSError as error:
+            if error.errno not in (errno.ENOTSUP, errno.EINVAL, errno.ENOTTY):  # as on a network drive
+                raise
 
 
 def _host_prefix() -> str:
