@@ -3,7 +3,7 @@ CLANG ?= clang-22
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest
 WINE := PYTHON=$(BIN)/python bash .ci/wine
-ON_METAL := CLANG=$(CLANG) PYTHONPATH=.ci/metal $(PYTEST) -n 2 -p plugin .ci/metal @.ci/metal/fast_math.txt
+ON_METAL := CLANG=$(CLANG) PYTHONPATH=.ci/metal $(PYTEST) -n 2 -p plugin @.ci/metal/cases.txt
 NPM_PACKAGES := .ci/shaders/node_modules/.installed
 
 .PHONY: demo test test-slow test-wine selftest-swiftshader selftest-metal selftest-dx12 lint shaders shaders-dx12 shaders-amd
@@ -47,6 +47,7 @@ lint: .venv/.with-lint build/actionlint/bin/actionlint
 # Checks the shaders that a test run saved: see .ci/run.
 shaders: .venv/.with-nothing $(NPM_PACKAGES)
 	$(BIN)/python .ci/shaders/naga_versions.py
+	$(BIN)/python .ci/metal/check_saved.py build/shaders
 	find build/shaders -name '*.wgsl' | xargs -P 2 -n 200 node .ci/shaders/check.mjs
 
 # The same shaders, through wgpu's Windows library. ARGS=--all gives FXC every form of each kernel.

@@ -1,6 +1,7 @@
 """The headline calls on real data: all 10,000 queries on a GPU, and the first 120 on a software adapter."""
 
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import faiss
@@ -28,6 +29,25 @@ def train():
 @pytest.fixture(scope="module")
 def queries():
     return images("t10k")[: 120 if current_device().info.kind == "CPU" else None]
+
+
+def test_the_readme_example(train):
+    """A discrete GPU takes all the images. The sample is for the CPU builds of Metal and DirectX 12."""
+    rows, count = (len(train), 2000) if current_device().info.kind == "DiscreteGPU" else (1000, 50)
+    got = {"x": train[:rows], "q": images("t10k")[:count]}
+    example = re.sub(r"(?m)^[xq] = .*", "", doc_examples("README.md"))
+    exec(example.replace("distances = wk.cdist", "matrix = wk.cdist"), got)
+    x, q = got["x"].astype(np.float64), got["q"].astype(np.float64)
+    assert np.abs(got["matrix"] - (1 - unit(q) @ unit(x).T)).max() <= 784 * 2.0**-25
+    squares = (x * x).sum(axis=1) - 2 * q @ x.T + (q * q).sum(axis=1, keepdims=True)
+    truth = np.argsort(squares, kind="stable")[:, :10]
+    np.testing.assert_array_equal(got["nearest"].ids, truth)
+    print(f"{count} x {rows}: recall {recall(got['ids'], truth):.4f}")
+    assert recall(got["ids"], truth) >= 0.99
+    np.testing.assert_allclose(got["distances"] ** 2, np.take_along_axis(squares, got["ids"], 1), rtol=1e-4)
+    # k-means has converged: nearly every row is in the cluster whose mean is nearest.
+    means = np.array([x[got["labels"] == label].mean(axis=0) for label in range(20)])
+    assert (distance.cdist(x, means).argmin(axis=1) == got["labels"]).mean() >= 0.99
 
 
 @pytest.mark.parametrize(("storage", "least"), [("int8", 0.99), ("int4", 0.93), ("int1", 0.7)])

@@ -97,6 +97,27 @@ def test_workgroup_memory_starts_at_zero(parameters):
     np.testing.assert_array_equal(y, 96)
 
 
+def test_a_loops_values_last_into_its_continuing_block():
+    kernel = wk.Kernel("""
+        var<storage, read_write> y: array<f32>;
+        @compute @workgroup_size(1) fn main() {
+            var at = 0u;
+            var turns = 0u;
+            loop {
+                let step = y[at];
+                y[at] = 0.0;
+                continuing {
+                    let is_last = turns >= 2u;
+                    turns++;
+                    at += u32(step);
+                    break if is_last;
+                }
+            }
+        }""")
+    kernel(1, y=(y := wk.to_device([2] * 8)))
+    np.testing.assert_array_equal(y, [0, 2, 0, 2, 0, 2, 2, 2])
+
+
 def test_a_long_table_is_no_long_chain():
     table = ", ".join(["-1e-3"] * 600)
     wk.Kernel(SOURCE.replace("factor *", f"array({table})[7] *"))(

@@ -14,12 +14,13 @@ from .runtime.array import DeviceArray, device_for, location
 from .runtime.bindings import LayoutKey, Shader
 from .runtime.buffers import Span
 from .runtime.commands import MAX_GRID_SIDE
+from .runtime.declarations import line_of
 from .runtime.device import Device
 from .runtime.launcher import Batch
 from .runtime.limits import WORD, format_bytes
 from .runtime.pipelines import Pipeline
 from .runtime.user_code import compiled, mistake, plain_code
-from .runtime.workgroup_zeroing import least_workgroup_bytes, with_zeroing
+from .runtime.workgroup_zeroing import with_zeroing
 
 _DECLARATION = re.compile(
     r"(?P<attributes>(?:@\s*\w+\s*\([^()]*\)\s*)*)\bvar\s*<\s*(?P<space>storage|uniform)\s*"
@@ -56,7 +57,6 @@ class Kernel:
             )
 
         read, written, uniforms = (sum(each.kind == kind for each in self._bindings) for kind in range(3))
-        self._workgroup_bytes = least_workgroup_bytes(code)
         names = tuple(binding.name for binding in self._bindings[: read + written])
         self._shader = Shader(
             with_zeroing(_DECLARATION.sub(renumbered, code)), LayoutKey(read + written, uniforms, read), names
@@ -87,22 +87,12 @@ class Kernel:
         return f"Kernel(bindings: {', '.join(binding.name for binding in self._bindings)})"
 
     def _compiled(self, device: Device) -> Pipeline:
-        if self._workgroup_bytes > (most := device.handle.limits["max-compute-workgroup-storage-size"]):
-            reason = (
-                f"it takes {self._workgroup_bytes:,} bytes of workgroup memory, and the limit is {most:,}"
-            )
-            raise mistake("source", self._source, self._line_of(r"<\s*workgroup"), reason)
-
         def explain(line: int | None, reason: str) -> ValueError:
             if line is None and re.search("workgroup.size", reason, re.IGNORECASE):
-                line = self._line_of("workgroup_size")
+                line = line_of(self._shader.source, "workgroup_size")
             return mistake("source", self._source, line, reason)
 
         return compiled(device, self._shader, explain)
-
-    def _line_of(self, pattern: str) -> int | None:
-        lines = enumerate(self._shader.source.split("\n"))
-        return next((number for number, line in lines if re.search(pattern, line)), None)
 
     def __call__(self, /, workgroups: int | Sequence[int], **bindings: DeviceArray | float) -> None:
         """Start one to three counts of `workgroups`, with a keyword for each binding.

@@ -119,7 +119,7 @@ def program(wgsl: str) -> Program:
     if variables:
         body, removed = _ZEROING.subn("", body, count=1)
         assert removed, "naga no longer zeroes workgroup memory in the way that is removed here"
-    unaliased = re.sub(r"((threadgroup|device) .*&) ", r"\1 __restrict ", signature)
+    unaliased = re.sub(r"((threadgroup|device|constant) .*&) ", r"\1 __restrict ", signature)
     kernel = _as_cpp(f"{functions}kernel void main_({unaliased}\n) {{{body}")
     glue = f"""
         namespace metal {{

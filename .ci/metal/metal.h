@@ -124,21 +124,14 @@ inline uint insert_bits(uint base, uint bits, uint offset, uint count) {
 
 inline uint extract_bits(uint bits, uint offset, uint count) { return (bits >> offset) & ((1ull << count) - 1); }
 
-// One thread runs at a time, so an atomic is only a word whose every access the compiler must keep.
-template <class T> struct Atomic { volatile T word; };
-using atomic_uint = Atomic<uint>;
-using atomic_int = Atomic<int>;
-enum { memory_order_relaxed };
-template <class T> T atomic_load_explicit(const Atomic<T>* at, int) { return at->word; }
-template <class T> void atomic_store_explicit(Atomic<T>* at, auto value, int) { at->word = value; }
-#define ATOMIC(name, result)                                                    \
-    template <class T> T atomic_##name##_explicit(Atomic<T>* at, T value, int) { \
-        T old = at->word;                                                       \
-        at->word = result;                                                      \
-        return old;                                                             \
-    }
-ATOMIC(exchange, value) ATOMIC(fetch_add, old + value) ATOMIC(fetch_or, old | value)
-ATOMIC(fetch_min, min(old, value)) ATOMIC(fetch_max, max(old, value))
+using atomic_uint = uint;
+using atomic_int = int;
+enum { memory_order_relaxed = __ATOMIC_RELAXED };
+template <class T> T atomic_load_explicit(const T* at, int order) { return __atomic_load_n(at, order); }
+#define ATOMIC(name, builtin) \
+    auto atomic_##name##_explicit(auto* at, auto value, int order) { return __atomic_##builtin(at, value, order); }
+ATOMIC(store, store_n) ATOMIC(exchange, exchange_n) ATOMIC(fetch_add, fetch_add) ATOMIC(fetch_or, fetch_or)
+ATOMIC(fetch_min, fetch_min) ATOMIC(fetch_max, fetch_max)
 
 // workgroup.h defines this. The line tells one barrier from another.
 [[gnu::noinline]] void wait_at(int line);

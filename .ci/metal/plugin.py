@@ -1,11 +1,11 @@
 """A pytest plugin that makes the device a Mac's, and runs every kernel as MSL on the CPU: see building.py.
 
-wgpu still holds the buffers. Each command takes effect as it is encoded, and so in the order of submission.
+wgpu still holds the buffers. A submission runs its commands one at a time, before it returns.
 """
 
 import ctypes
 from collections.abc import Callable
-from functools import partialmethod
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,20 +13,21 @@ import numpy as np
 import pytest
 from building import program
 from wgpu import BufferUsage
-from wgpu.backends.wgpu_native import GPUDevice
+from wgpu.backends.wgpu_native import GPUDevice, GPUQueue
 
 from wgpukernels.runtime import pipelines
 from wgpukernels.runtime.adapters import _all_adapters
 from wgpukernels.runtime.native import Encoder
 
 _MAC = {"device": "Apple M1", "backend_type": "Metal", "adapter_type": "IntegratedGPU"}
+_finish, _submit = Encoder.finish, GPUQueue.submit
 
 
 def _dispatch(
-    _: Encoder, pipeline: Any, group: Any, width: int, height: int, depth: int = 1, *, backwards: bool
+    device: Any, pipeline: Any, group: Any, width: int, height: int, depth: int = 1, *, backwards: bool
 ) -> None:
     library, lines, slots, sized = program(pipeline.compute["module"].code)
-    queue = group.device.queue
+    queue = device.queue
     # A resource is a buffer, or the first bytes of one.
     resources = [entry["resource"] for entry in group.entries]
     buffers = [each["buffer"] if isinstance(each, dict) else each for each in resources]
@@ -43,22 +44,36 @@ def _dispatch(
         raise AssertionError(f"threads of {pipeline.label} part at a barrier. One {one}\nand another {other}")
     for buffer, values in contents.items():
         queue.write_buffer(buffer, 0, values)
-    queue.submit([])
 
 
-def _description(device: Any, **given: Any) -> SimpleNamespace:
+def _description(_: Any, **given: Any) -> SimpleNamespace:
     """Stands for an object that only `_dispatch` reads."""
-    return SimpleNamespace(device=device, **given)
+    return SimpleNamespace(**given)
 
 
-def _at_once(encode: Callable[..., None]) -> Callable[..., None]:
-    def submit(encoder: Any, *arguments: Any) -> None:
-        device = encoder.device
-        alone = Encoder(device)
-        encode(alone, *arguments)
-        device.queue.submit([alone.finish()])
+def _on_the_driver(encode: Callable[..., None]) -> Callable[..., None]:
+    def run(device: Any, *arguments: Any) -> None:
+        encode(encoder := Encoder(device), *arguments)
+        _submit(device.queue, [_finish(encoder)])
 
-    return submit
+    return run
+
+
+def _recorded(run: Callable[..., None]) -> Callable[..., None]:
+    """Give a method of `Encoder` that keeps its command for the submission to run."""
+    return lambda encoder, *given: (
+        vars(encoder).setdefault("steps", []).append(partial(run, encoder.device, *given))
+    )
+
+
+def _run_steps(queue: GPUQueue, command_buffers: list[Any]) -> None:
+    for each in command_buffers:
+        if isinstance(each, list):
+            for step in each:
+                step()
+        else:
+            _submit(queue, [each])
+    _submit(queue, [])
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -71,11 +86,13 @@ def pytest_configure(config: pytest.Config) -> None:
         if adapter.info["backend_type"] == "Vulkan":
             adapter.info.update(_MAC)
     patch(pipelines, "TRUSTS_KERNELS", False)  # so that every shader goes through `create_shader_module`
-    patch(Encoder, "dispatch", partialmethod(_dispatch, backwards=config.getoption("--backwards")))
+    patch(Encoder, "dispatch", _recorded(partial(_dispatch, backwards=config.getoption("--backwards"))))
+    patch(Encoder, "finish", lambda encoder: vars(encoder).get("steps", []))
+    patch(GPUQueue, "submit", _run_steps)
     for name in ("create_shader_module", "create_compute_pipeline", "create_bind_group"):
         patch(GPUDevice, name, _description)
     for name in ("copy", "clear"):
-        patch(Encoder, name, _at_once(getattr(Encoder, name)))
+        patch(Encoder, name, _recorded(_on_the_driver(getattr(Encoder, name))))
     create_buffer = GPUDevice.create_buffer
 
     def create_readable(device: Any, *, usage: int, **others: Any) -> Any:

@@ -8,6 +8,7 @@ import wgpu
 from .buffers import UNIFORM, Buffer, Span
 from .commands import Copy, Dispatch, Work, bind, grid_for
 from .device import Device, check_process
+from .dry_run import prove_it_runs
 from .errors import raise_if_lost
 from .host import Array
 from .limits import WORD
@@ -77,6 +78,8 @@ class Batch:
         bound = [buffers[name] for name in pipeline.buffers if name in buffers]
         if not len(bound) == len(buffers) == len(pipeline.buffers):
             raise TypeError(f"{kernel.path}.wgsl binds {sorted(pipeline.buffers)}, and got {sorted(buffers)}")
+        if not pipeline.has_run.is_set():
+            prove_it_runs(self.device, pipeline, [self.scratch(1).buffer for _ in bound])
         if len(set(bound)) < len(bound):
             bound = self._unaliased(bound, pipeline.readonly)
         group = bind(self.device.buffers, pipeline, bound, encoded)
@@ -94,6 +97,7 @@ class Batch:
         """Run a user's kernel, whole. Each span starts its buffer, and is bound with its own length."""
         device, pool = self.device, self.device.buffers
         bound = self._unaliased([span.buffer for span in spans], pipeline.readonly)
+        uniforms = [*uniforms, bytes(WORD)]  # the zero that runtime/user_shaders.py adds
         bound += [pool.take(1, UNIFORM) for _ in uniforms]
         sizes = [span.words * WORD for span in spans] + [WORD] * len(uniforms)
         try:
@@ -110,6 +114,8 @@ class Batch:
             raise_if_lost(error)
             slots = ", ".join(f"{slot} is {name}" for slot, name in enumerate(pipeline.buffers))
             raise ValueError(f"the arrays do not suit the kernel (binding {slots}): {error}") from None
+        if dispatch.written and not pipeline.has_run.is_set():
+            prove_it_runs(device, pipeline, bound[: len(spans)])
         self._commands.append(dispatch)
 
     def _unaliased(self, bound: list[Buffer], readonly: int) -> list[Buffer]:

@@ -11,6 +11,7 @@ from . import shaders
 from .bindings import LayoutKey
 from .errors import DeviceError, raise_if_lost
 from .limits import Limits
+from .metal_barriers import with_metal_barriers
 from .native import unchecked_module
 from .pacing import Pace
 from .shaders import Kernel, ParamFields
@@ -34,7 +35,10 @@ class Pipeline(NamedTuple):
     group_layout: wgpu.GPUBindGroupLayout
     buffers: tuple[str, ...]  # the names of its storage bindings, in order
     readonly: int  # so many of the first are read-only
+    uniforms: int
     path: str
+    is_given: bool  # by a user
+    has_run: threading.Event  # see runtime/dry_run.py
     # By the octave of a workgroup's terms, since its time is only roughly in proportion to them.
     paces: defaultdict[int, Pace]
 
@@ -50,8 +54,11 @@ class _Slot:
 class PipelineCache:
     """One device's layouts, by `LayoutKey`, and its most recently used pipelines. Safe across threads."""
 
-    def __init__(self, device: wgpu.GPUDevice, limits: Limits, capacity: int = MAX_PIPELINES) -> None:
+    def __init__(
+        self, device: wgpu.GPUDevice, limits: Limits, capacity: int = MAX_PIPELINES, *, is_metal: bool = False
+    ) -> None:
         self._device = device
+        self._is_metal = is_metal
         self._limits = limits
         self._lock = threading.Lock()
         self._layouts = cache(self._create_layout)
@@ -85,6 +92,8 @@ class PipelineCache:
     def compile(self, kernel: Kernel, fields: ParamFields) -> Pipeline:
         """Make a pipeline that the cache does not keep."""
         source, layout, buffers = kernel.given or shaders.render(kernel, fields)
+        if self._is_metal and not kernel.given:
+            source = with_metal_barriers(source, shaders.ZERO)
         try:
             with self._lock:
                 group_layout = self._layouts(layout)
@@ -103,4 +112,7 @@ class PipelineCache:
                 f"the GPU could not compile {kernel.path}.wgsl: {error}\n{shaders.numbered(source)}"
             ) from error
         paces = defaultdict[int, Pace](partial(Pace, self._limits.first_terms, self._limits.least_groups))
-        return Pipeline(handle, group_layout, buffers, layout.num_readonly_storage, kernel.path, paces)
+        counts, is_given = (layout.num_readonly_storage, layout.num_uniform_buffers), bool(kernel.given)
+        return Pipeline(
+            handle, group_layout, buffers, *counts, kernel.path, is_given, threading.Event(), paces
+        )

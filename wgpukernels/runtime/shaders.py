@@ -1,5 +1,6 @@
 """WGSL templates and their uniform parameters."""
 
+import re
 import struct
 from collections.abc import Hashable, Mapping
 from functools import cache
@@ -9,11 +10,13 @@ import jinja2
 import numpy as np
 
 from .bindings import Shader, assign_slots
+from .declarations import MAIN, array_parts, members, resolved, variables
 
 Params = Mapping[str, int | float]
 ParamFields = tuple[tuple[str, str], ...]
 
 GRID_FIELDS: ParamFields = (("first_group", "u32"), ("grid_width", "u32"))
+ZERO = "params.zero"
 
 _Float = float | np.floating
 _TEMPLATES = jinja2.Environment(
@@ -72,7 +75,34 @@ def with_grid(encoded: bytes, first_group: int, grid_width: int) -> bytes:
 
 def render(specialised: Kernel, fields: ParamFields) -> Shader:
     source = _TEMPLATES.get_template(f"{specialised.path}.wgsl").render(dict(specialised.inputs))
-    return assign_slots(source + _TEMPLATES.get_template("lib/params.wgsl").render(fields=fields))
+    source += _TEMPLATES.get_template("lib/params.wgsl").render(fields=fields)
+    code = re.sub("//.*", "", source)
+    # Only the tick, which has one thread, does without the zero.
+    return assign_slots(with_dry_run(code, ZERO) if "zero" in dict(fields) else code)
+
+
+def with_dry_run(code: str, zero: str) -> str:
+    """Make `main` only clear the first word of its first writable buffer if the uniform `zero` is 1.
+
+    `code` has no comments, and keeps its lines. runtime/dry_run.py says what this is for.
+    """
+    main, written = MAIN.search(code), variables(code, "storage")
+    if not (main and written):
+        return code
+    start = f" if {zero} == 1u {{ wk_dry_run(); return; }}"
+    function = f"\nfn wk_dry_run() {{ {_clearing(code, written[0].name, written[0].type)} }}\n"
+    return code[: main.end()] + start + code[main.end() :] + function
+
+
+def _clearing(code: str, place: str, kind: str) -> str:
+    """Give a statement that clears the first word of `place`, which is of this type."""
+    if array := array_parts(kind := resolved(code, kind)):
+        return _clearing(code.replace(kind, ""), f"{place}[0]", array[0])
+    for name, member_kind, rest in members(code, kind):
+        return _clearing(rest, f"{place}.{name}", member_kind)
+    if kind.startswith("atomic"):
+        return f"atomicStore(&{place}, 0);"
+    return f"{place}{'[0]' * {'vec': 1, 'mat': 2}.get(kind[:3], 0)} = 0;"
 
 
 def numbered(source: str) -> str:

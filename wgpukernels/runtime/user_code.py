@@ -8,6 +8,7 @@ from .device import Device
 from .errors import DeviceError, DeviceLostError
 from .pipelines import Pipeline
 from .shaders import Kernel
+from .user_shaders import adapted
 
 _COMMENT = re.compile(r"//.*|/\*")
 _BLOCK_MARK = re.compile(r"/\*|\*/")
@@ -81,6 +82,10 @@ def mistake(name: str, text: str, line: int | None, reason: str) -> ValueError:
 
 def compiled(device: Device, shader: Shader, explain: Callable[[int | None, str], ValueError]) -> Pipeline:
     """`explain` gets the line that the compiler points at, from 0, and its reasons."""
+    most_bytes = device.handle.limits["max-compute-workgroup-storage-size"]
+    shader, fault = adapted(shader, device.info.backend, most_bytes)
+    if fault:
+        raise explain(*fault)
     try:
         return device.pipelines.get(Kernel("user/kernel", (), given=shader), ())
     except DeviceLostError:

@@ -1,0 +1,20 @@
+"""Checks that each saved shader can be given Metal's barriers, and that naga then translates it to MSL."""
+
+import sys
+from pathlib import Path
+
+from building import as_msl
+
+from wgpukernels.runtime.metal_barriers import incurable_uses, with_metal_barriers
+from wgpukernels.runtime.shaders import ZERO
+
+paths = sorted(Path(sys.argv[1]).glob("*.wgsl"))
+for path in paths:
+    code = path.read_text(encoding="utf-8")
+    try:
+        for line, reason in incurable_uses(code):
+            raise ValueError(f"line {line + 1}: {reason}")
+        as_msl(with_metal_barriers(code, ZERO))
+    except ValueError as error:
+        sys.exit(f"{path}: {error}")
+print(f"Metal's barriers: {len(paths)} passed")

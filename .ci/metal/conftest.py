@@ -1,0 +1,1 @@
+from tests.conftest import open_device as open_device
