@@ -125,6 +125,14 @@ def test_a_damaged_or_foreign_file_is_ignored_with_a_warning(damage, reason, pat
     assert device.tuning is device.default_tuning
 
 
+def test_a_file_that_lacks_a_field_keeps_the_others(path):
+    contents = json.loads(encoded([], current_device().info, TUNED))
+    del contents["tunings"][0]["tuning"]["nests_stages"]
+    path.parent.mkdir()
+    path.write_text(json.dumps(contents))
+    assert asdict(stored_tuning(current_device().info)) == asdict(TUNED)
+
+
 def test_the_candidates_name_real_fields():
     named = {name for stage in tuner.STAGES for group in stage.groups for each in group for name in each}
     assert named < {field.name for field in fields(Tuning)}

@@ -155,6 +155,7 @@ def test_transfers_of_many_pieces_report_it(open_device):
 
 def test_only_arrays_from_then_on_are_refused_and_for_good():
     before = wk.normalize(wk.to_device(X))
+    wk.cdist(before, before)  # a first use would wait for its dry run
     with dropping_submission(0):
         stale = wk.cdist(before, before)
     derived = wk.normalize(stale)
@@ -189,6 +190,7 @@ def test_a_download_alone_is_not_answered_by_the_one_before():
 
 def test_a_large_stale_array_is_not_mapped_either():
     x = wk.to_device(gaussian(600, 600))
+    wk.normalize(x)
     with dropping_submission(0):
         stale = wk.normalize(x)
     for _ in range(2):
@@ -199,6 +201,7 @@ def test_a_large_stale_array_is_not_mapped_either():
 @pytest.mark.parametrize("later", [LEDGER_WORDS - 1, LEDGER_WORDS, 3 * LEDGER_WORDS])
 def test_it_is_found_however_much_follows(later):
     x = wk.to_device(X)
+    wk.similarity_scores(x, "cosine")
     with dropping_submission(0):
         stale = wk.similarity_scores(x, "cosine")
     with DROPPED():

@@ -26,7 +26,8 @@ BROADCASTS = {
     ),
     "an array": (
         "var<workgroup> v: array<f32, 8>;",
-        "if t == 63u { v[1 << 1] = x[0]; } workgroupBarrier(); let got = v[2];",
+        "let old = v[2]; workgroupBarrier(); if t == 63u { v[1 << 1] = x[0]; } workgroupBarrier(); "
+        "let got = v[2] + old;",
     ),
     "an array of one": (
         "const ONE = 1; var<workgroup> v: array<f32, ONE>;",
@@ -34,7 +35,8 @@ BROADCASTS = {
     ),
     "a whole array": (
         "alias Pair = array<f32, 2>; var<workgroup> v: Pair;",
-        "if t == 63u { v[1] = x[0]; } let got = workgroupUniformLoad(&v)[1];",
+        "let old = workgroupUniformLoad(&v); if t == 63u { v[1] = x[0]; } "
+        "let got = workgroupUniformLoad(&v)[1] + old[1];",
     ),
     "a struct, in functions": (
         "struct S { v: vec2f, n: atomic<u32> } var<workgroup> v: S; "

@@ -35,6 +35,7 @@ _VENDORS: dict[str, dict[str, Any]] = {
 def default_tuning(info: DeviceInfo, *, slow_compiler: bool) -> Tuning:
     words = info.name.lower()
     fields = dict(next((each for vendor, each in _VENDORS.items() if vendor in words), {}))
+    fields["nests_stages"] = info.backend == "Metal"
     if info.kind == "DiscreteGPU":
         # WebGPU does not say whether int8 products are native.
         fields["int8_prefilter"] = info.backend == "Vulkan"

@@ -71,6 +71,7 @@ class Tuning:
     heavy_threads: tuple[int, int] = (16, 16)  # fewer pairs a thread, for a costly term
     heavy_cost: int = 4  # the least `Formula.cost` that is heavy
     unroll_dim: int = 256  # products this long repay a loop that takes twice as long to compile
+    nests_stages: bool = False  # see `Tile`
 
     # Euclidean matrices by products, which must repay a sample and a second packing of both operands.
     expansion_terms: int = 1 << 35

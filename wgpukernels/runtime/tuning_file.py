@@ -53,9 +53,12 @@ def _tuning_in(entries: list[Entry], info: DeviceInfo) -> Tuning:
     fields = next((entry.get("tuning") for entry in entries if entry.get("for") == _identity(info)), None)
     if fields is None:
         raise ValueError("it is for another adapter, driver or version of wgpukernels")
-    if not isinstance(fields, dict) or fields.keys() != asdict(Tuning()).keys():
+    defaults = asdict(Tuning())
+    if not isinstance(fields, dict) or not fields.keys() <= defaults.keys():
         raise ValueError("it is damaged: its fields are not a tuning's")
-    fields = {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}
+    fields = {
+        name: tuple(each) if isinstance(each, list) else each for name, each in (defaults | fields).items()
+    }
     fields["selection_shapes"] = tuple(SelectionShape(*each) for each in fields["selection_shapes"])
     return Tuning(**fields)
 

@@ -27,7 +27,8 @@ class Tile(NamedTuple):
     width: int
     down: int
     across: int
-    # Nested arrays take the bounds checks out of the loop. A kernel with no checks is faster with flat ones.
+    # Nested arrays take the bounds checks, and Metal's offset for barriers, out of the loop.
+    # A kernel with neither is faster with flat ones.
     nests_stages: bool = False
 
     @property
@@ -92,7 +93,8 @@ class TileLoop(NamedTuple):
         elif words > _ROLLED_WORDS and not steps:
             threads, steps = tuning.heavy_threads, 1
         blocks = formula.blocks if dim * formula.blocks > _SHORT_SUM else 1
-        tile = Tile(tuning.tile_height, tuning.tile_width, *threads, nests_stages=bool(formula.user_code))
+        nests_stages = tuning.nests_stages or bool(formula.user_code)
+        tile = Tile(tuning.tile_height, tuning.tile_width, *threads, nests_stages)
         return cls(formula, tile, steps, tuning.unrolled, blocks)
 
     @property
