@@ -91,7 +91,9 @@ def test_workgroup_memory_starts_at_zero(parameters):
             atomicAdd(&tally.bins[1][99], 2u);
             workgroupBarrier();
             tally.sum = vec2f(5.0);
-            y[id.x] = sum + f32(atomicLoad(&count)) + f32(atomicLoad(&tally.bins[1][99]));
+            if atomicAdd(&tally.bins[0][0], 1u) == 0u {{
+                y[id.x] = sum + f32(atomicLoad(&count)) + f32(atomicLoad(&tally.bins[1][99]));
+            }}
         }}""")
     kernel(5000, y=(y := wk.empty(5000)))
     np.testing.assert_array_equal(y, 96)

@@ -3,24 +3,26 @@
 import numpy as np
 import pytest
 
-from tests.runtime.test_metal_barriers import BROADCASTS, results
+from tests.runtime.test_barriers import BROADCASTS, results
 from wgpukernels import user_kernel
 from wgpukernels.runtime import user_shaders
 
 
 @pytest.fixture(autouse=True)
 def uncured(monkeypatch):
-    monkeypatch.setattr(user_shaders, "with_metal_barriers", lambda code, _: code)
+    monkeypatch.setattr(user_shaders, "with_firm_barriers", lambda code, *_: code)
     user_shaders.adapted.cache_clear()
     yield
     user_shaders.adapted.cache_clear()
 
 
-@pytest.mark.parametrize("name", BROADCASTS)
+@pytest.mark.parametrize("name", [name for name in BROADCASTS if "FXC" not in name])
 def test_a_load_moves_across_a_barrier(name, request):
     declarations, statements = BROADCASTS[name]
     # The writer must run after its readers.
-    statements = statements.replace("63u", "1u") if request.config.getoption("--backwards") else statements
+    statements = (
+        statements.replace("== 63u", "== 1u") if request.config.getoption("--backwards") else statements
+    )
     assert (results(declarations, statements) != 7).any()
 
 

@@ -13,6 +13,9 @@ from pathlib import Path
 import wgpu
 from wgpu.backends.wgpu_native.extras import set_instance_extras
 
+from wgpukernels.runtime.barriers import with_firm_barriers
+from wgpukernels.runtime.shaders import ZERO
+
 
 def shortest_of_each(paths: list[Path]) -> list[Path]:
     longest_first = sorted(paths, key=lambda path: (-path.stat().st_size, path.name))
@@ -40,7 +43,8 @@ def main() -> int:
     for path in paths:
         began = time.perf_counter()
         try:
-            module = device.create_shader_module(code=path.read_text(encoding="utf-8"))
+            code = with_firm_barriers(path.read_text(encoding="utf-8"), ZERO, "D3D12")
+            module = device.create_shader_module(code=code)
             device.create_compute_pipeline(layout="auto", compute={"module": module, "entry_point": "main"})
         except wgpu.GPUError as error:
             if arguments.fxc or "FXC D3DCompile error" not in str(error):

@@ -51,7 +51,7 @@ class Device(Losable):
         self.compiles_slowly = self.info.kind == "CPU" or (self.info.backend == "D3D12" and not uses_dxc())
         self.default_tuning = default_tuning(self.info, slow_compiler=self.compiles_slowly)
         self.tuning = stored_tuning(self.info) or self.default_tuning
-        self.pipelines = PipelineCache(self.handle, self.limits, is_metal=self.info.backend == "Metal")
+        self.pipelines = PipelineCache(self.handle, self.limits, backend=self.info.backend)
         self.buffers = BufferPool(self.handle, self.limits)
         self.mapper = Mapper(self, spins=adapter.info.kind != "CPU")
         self.copy_pace = Pace(self.limits.first_terms, _LEAST_COPY_WORDS)

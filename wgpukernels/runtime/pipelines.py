@@ -8,10 +8,10 @@ from typing import NamedTuple
 import wgpu
 
 from . import shaders
+from .barriers import with_firm_barriers
 from .bindings import LayoutKey
 from .errors import DeviceError, raise_if_lost
 from .limits import Limits
-from .metal_barriers import with_metal_barriers
 from .native import unchecked_module
 from .pacing import Pace
 from .shaders import Kernel, ParamFields
@@ -55,10 +55,10 @@ class PipelineCache:
     """One device's layouts, by `LayoutKey`, and its most recently used pipelines. Safe across threads."""
 
     def __init__(
-        self, device: wgpu.GPUDevice, limits: Limits, capacity: int = MAX_PIPELINES, *, is_metal: bool = False
+        self, device: wgpu.GPUDevice, limits: Limits, capacity: int = MAX_PIPELINES, backend: str = "Vulkan"
     ) -> None:
         self._device = device
-        self._is_metal = is_metal
+        self._backend = backend
         self._limits = limits
         self._lock = threading.Lock()
         self._layouts = cache(self._create_layout)
@@ -92,8 +92,8 @@ class PipelineCache:
     def compile(self, kernel: Kernel, fields: ParamFields) -> Pipeline:
         """Make a pipeline that the cache does not keep."""
         source, layout, buffers = kernel.given or shaders.render(kernel, fields)
-        if self._is_metal and not kernel.given:
-            source = with_metal_barriers(source, shaders.ZERO)
+        if not kernel.given:
+            source = with_firm_barriers(source, shaders.ZERO, self._backend)
         try:
             with self._lock:
                 group_layout = self._layouts(layout)

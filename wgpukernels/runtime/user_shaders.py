@@ -4,9 +4,9 @@ import re
 from dataclasses import replace
 from functools import lru_cache
 
+from .barriers import incurable_uses, with_firm_barriers
 from .bindings import Shader
 from .declarations import closing, least_workgroup_bytes, line_of
-from .metal_barriers import incurable_uses, with_metal_barriers
 from .pipelines import MAX_PIPELINES
 from .shaders import with_dry_run
 
@@ -27,9 +27,9 @@ def adapted(shader: Shader, backend: str, most_workgroup_bytes: int) -> tuple[Sh
     faults: list[Fault] = []
     if backend == "Metal":
         faults += incurable_uses(code)
-        code = with_metal_barriers(code, _ZERO)
         if bindings > _MOST_METAL_BINDINGS:
             faults.append((None, f"it has {bindings} bindings, and Metal allows {_MOST_METAL_BINDINGS}"))
+    code = with_firm_barriers(code, _ZERO, backend)
     if (size := least_workgroup_bytes(code)) > most_workgroup_bytes:
         reason = f"it takes {size:,} bytes of workgroup memory, and the limit is {most_workgroup_bytes:,}"
         if size > least_workgroup_bytes(shader.source):

@@ -36,10 +36,18 @@ from .oracles import (
     points,
 )
 
+# Its values pass between threads in the ways that runtime/barriers.py protects.
 _DOUBLING = """
 var<storage, read> x: array<f32>;
 var<storage, read_write> y: array<f32>;
-@compute @workgroup_size(1) fn main(@builtin(workgroup_id) id: vec3u) { y[id.x] = 2.0 * x[id.x]; }
+var<workgroup> factor: f32;
+var<workgroup> values: array<f32, 203>;
+@compute @workgroup_size(203) fn main(@builtin(local_invocation_index) thread: u32) {
+    if thread == 100u { factor = 2.0; }
+    workgroupBarrier();
+    values[202u - thread] = x[202u - thread];
+    y[thread] = workgroupUniformLoad(&factor) * values[thread];
+}
 """
 
 
@@ -137,7 +145,7 @@ def _check_sparse(metric: str) -> float:
 def _check_user_code() -> float:
     a, b, doubled = points(70, 0), points(131, 1), empty(203)
     found = cdist(a, b, Metric("a - s * b - 9.0", combine="max", params={"s": 2}))
-    Kernel(_DOUBLING)(203, x=to_device(a)[1], y=doubled)
+    Kernel(_DOUBLING)(1, x=to_device(a)[1], y=doubled)
     return error_of(found, all_pairs(lambda a, b: (a - 2 * b - 9).max(-1), a, b)) + error_of(
         doubled, 2 * a[1]
     )

@@ -1,11 +1,10 @@
-"""Rewriting a shader so that Apple's compiler cannot move a load across a barrier (gfx-rs/wgpu#4500).
+"""Rewriting a shader so that its barriers hold under the two compilers that break them.
 
-naga hands each workgroup variable and buffer to a Metal kernel as an argument. That compiler takes it that
-nothing but the argument reaches this memory, not even a barrier. So if a thread uses one address on both
-sides of a barrier, it may get the value from before, and miss what another thread wrote.
-
-The cure is that no two sides of a barrier seem to share an address. Each subscript gains `wk_offset`, and
-each barrier adds to that a zero which the compiler cannot know:
+**Apple's moves loads across a barrier** (gfx-rs/wgpu#4500). naga hands each workgroup variable and buffer to
+a Metal kernel as an argument, and the compiler takes it that nothing else reaches that memory, not even a
+barrier. So a thread that uses one address on both sides of a barrier may miss what another thread wrote.
+The cure is that no two sides seem to share an address. Each subscript gains `wk_offset`, and each barrier
+adds to that a zero which the compiler cannot know:
 
     shares[0] = 1.0;          shares[u32(0) + wk_offset] = 1.0;
     workgroupBarrier();       workgroupBarrier(); wk_offset += zero;
@@ -13,6 +12,10 @@ each barrier adds to that a zero which the compiler cannot know:
 
 A workgroup variable that is also used whole becomes the first of an array of two. In an array of one, the
 bounds check would turn the subscript back into a constant. Atomics are safe as they are.
+
+**DirectX 12's FXC deletes barriers.** It keeps one only if a variable is used just before it and just after,
+so a write and a read that are two barriers apart can lose both. It keeps a barrier that has a branch to
+itself, so each gets one that is always taken.
 """
 
 import re
@@ -24,51 +27,63 @@ _BARRIER = re.compile(r"\b(?:workgroup|storage)Barrier\b")
 _UNIFORM_LOAD = re.compile(r"\bworkgroupUniformLoad\s*\(")
 _SUBSCRIPT = re.compile(r"\s*\[")
 _MEMBERS_SUBSCRIPT = re.compile(r"(\s*\.\s*\w+)*\s*\[")
-_FUNCTIONS = """
+# By back end: what takes the place of each barrier, and what follows a uniform load.
+_FUNCTIONS = {
+    "Metal": """
 var<private> wk_offset: u32;
-fn wk_advance() -> u32 {{ wk_offset += {zero}; return 0u; }}
-fn wk_workgroupBarrier() {{ workgroupBarrier(); wk_advance(); }}
-fn wk_storageBarrier() {{ storageBarrier(); wk_advance(); }}
-"""
+fn wk_workgroupBarrier() { workgroupBarrier(); wk_offset += ZERO; }
+fn wk_storageBarrier() { storageBarrier(); wk_offset += ZERO; }
+fn wk_after_load() -> u32 { wk_offset += ZERO; return 0u; }
+""",
+    "D3D12": """
+fn wk_workgroupBarrier() { if ZERO == 0u { workgroupBarrier(); } }
+fn wk_storageBarrier() { if ZERO == 0u { storageBarrier(); } }
+fn wk_after_load() -> u32 { wk_workgroupBarrier(); return 0u; }
+""",
+}
 
 
-def with_metal_barriers(code: str, zero: str) -> str:
+def with_firm_barriers(code: str, zero: str, backend: str) -> str:
     """`code` has no comments, and keeps its lines. `zero` is WGSL for a uniform that holds 0."""
-    workgroup, storage = _shared(code)
-    if not (workgroup or storage):
+    if backend not in _FUNCTIONS or not _has_barrier(code):
         return code
     # Each edit goes on one character, so that it moves no other.
     edited = list(code)
-
-    def surround(first: int, last: int, before: str, after: str) -> None:
-        edited[first] = before + edited[first]
-        edited[last] += after
-
     for barrier in _BARRIER.finditer(code):
-        surround(barrier.start(), barrier.start(), "wk_", "")
-    # A uniform load is a barrier too. The array puts `wk_advance` after it, in an expression of any type.
+        _surround(edited, barrier.start(), barrier.start(), "wk_", "")
+    # A uniform load is a barrier too. The array puts a call after it, in an expression of any type.
     loads = [range(load.start(), closing(code, load.end() - 1)) for load in _UNIFORM_LOAD.finditer(code)]
     for load in loads:
-        surround(load.start, load.stop, "array(", ")[wk_advance()]")
+        _surround(edited, load.start, load.stop, "array(", ")[wk_after_load()]")
+    if backend == "Metal":
+        _add_offsets(edited, code, zero, loads)
+    return "".join(edited) + _FUNCTIONS[backend].replace("ZERO", zero)
 
+
+def _surround(edited: list[str], first: int, last: int, before: str, after: str) -> None:
+    edited[first] = before + edited[first]
+    edited[last] += after
+
+
+def _add_offsets(edited: list[str], code: str, zero: str, uniform_loads: list[range]) -> None:
+    workgroup, storage = _shared(code)
     for variable in workgroup + storage:
         found = list(uses(code, variable.name))
         is_doubled = variable in workgroup and not _is_always_subscripted(code, variable, found)
         if is_doubled:
-            surround(variable.type_span[0], variable.type_span[1] - 1, "array<", ", 2>")
+            _surround(edited, variable.type_span[0], variable.type_span[1] - 1, "array<", ", 2>")
         for use in found:
-            # A uniform load reads after its barrier.
-            offset = f"wk_offset + {zero}" if any(use.start() in load for load in loads) else "wk_offset"
+            is_after_barrier = any(use.start() in load for load in uniform_loads)
+            offset = f"wk_offset + {zero}" if is_after_barrier else "wk_offset"
             if is_doubled:
                 edited[use.end() - 1] += f"[{offset}]"
             elif subscript := _MEMBERS_SUBSCRIPT.match(code, use.end()):
                 edited[subscript.end() - 1] = "[u32("
                 edited[closing(code, subscript.end() - 1)] = f") + {offset}]"
-    return "".join(edited) + _FUNCTIONS.format(zero=zero)
 
 
 def incurable_uses(code: str) -> Iterator[tuple[int, str]]:
-    """Give the line, from 0, of each use that the rewriting cannot make safe, and what to write instead."""
+    """Give the line, from 0, of each use that cannot be made safe on Metal, and what to write instead."""
     workgroup, storage = _shared(code)
     for variable in workgroup + storage:
         for use in uses(code, variable.name):
@@ -82,12 +97,15 @@ def incurable_uses(code: str) -> Iterator[tuple[int, str]]:
                 yield line, f"{fault} unless it has a subscript; make this value an atomic"
 
 
+def _has_barrier(code: str) -> bool:
+    return bool(_BARRIER.search(code) or _UNIFORM_LOAD.search(code))
+
+
 def _shared(code: str) -> tuple[list[Variable], list[Variable]]:
     """Give the workgroup variables and the buffers that a barrier may order, apart from those of atomics."""
-    has_barrier = _BARRIER.search(code) or _UNIFORM_LOAD.search(code)
     workgroup, storage = (
         [each for each in variables(code, space) if is_ordered and not _is_atomic(code, each.type)]
-        for space, is_ordered in (("workgroup", has_barrier), ("storage", "storageBarrier" in code))
+        for space, is_ordered in (("workgroup", _has_barrier(code)), ("storage", "storageBarrier" in code))
     )
     return workgroup, storage
 

@@ -1,4 +1,4 @@
-"""Apple's compiler may move a load across a barrier. `make selftest-metal` runs these under one that does."""
+"""Barriers that compilers break. `make selftest-metal` and `make test-wine` run these under those."""
 
 import re
 
@@ -43,6 +43,11 @@ BROADCASTS = {
         "fn put(value: f32) { v.v.y = value; } fn half(v: f32) -> f32 { return v / 2.0; }",
         "let old = v.v.y; workgroupBarrier(); if t == 63u { put(2.0 * x[0]); } workgroupBarrier(); "
         "let got = half(v.v.y) + old;",
+    ),
+    "barriers that FXC deletes": (
+        "var<workgroup> v: f32; var<workgroup> w: array<f32, 64>;",
+        "if t == 63u { v = x[0]; } workgroupBarrier(); w[t] = 1.0; workgroupBarrier(); "
+        "let first = v; workgroupBarrier(); let got = first * w[63u - t];",
     ),
     "a loop": (
         "var<workgroup> v: array<f32, 2>;",
@@ -90,8 +95,12 @@ def test_no_kernel_has_a_plain_workgroup_variable():
 
 
 @pytest.mark.parametrize("name", BROADCASTS)
-def test_a_users_threads_see_each_others_writes(metal, name):
-    np.testing.assert_array_equal(results(*BROADCASTS[name]), 7)
+def test_a_users_threads_see_each_others_writes(name, monkeypatch):
+    info = current_device().info
+    # Vulkan needs no cure, so it can try them all.
+    for backend in ("Vulkan", "Metal", "D3D12") if info.backend == "Vulkan" else [info.backend]:
+        monkeypatch.setattr(current_device(), "info", info._replace(backend=backend))
+        np.testing.assert_array_equal(results(*BROADCASTS[name]), 7)
 
 
 def test_a_pointer_is_refused_on_metal_with_its_line(metal):
