@@ -18,6 +18,8 @@ jobs:
         with:
           python-version: "3.11"
       - uses: mamba-org/setup-micromamba@v2
+      # Wine runs in a user namespace, which Ubuntu forbids by default.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: bash .ci/run
 
   # Metal on macOS, and DirectX 12's software adapter on Windows, with the Windows SDK's DXC.
