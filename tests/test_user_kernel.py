@@ -120,6 +120,17 @@ def test_a_loops_values_last_into_its_continuing_block():
     np.testing.assert_array_equal(y, [0, 2, 0, 2, 0, 2, 2, 2])
 
 
+def test_the_limit_on_uniforms_leaves_one_for_the_library(defaults):
+    def call(count):
+        numbers = {f"n{number}": 1 for number in range(count)}
+        declared = "".join(f"var<uniform> {name}: u32;" for name in numbers)
+        wk.Kernel(declared + SOURCE)(1, x=wk.empty(1), y=wk.empty(1), factor=1, shift=0, **numbers)
+
+    call(9)
+    with pytest.raises(ValueError, match="12 uniforms, and the limit is 11"):
+        call(10)
+
+
 def test_a_long_table_is_no_long_chain():
     table = ", ".join(["-1e-3"] * 600)
     wk.Kernel(SOURCE.replace("factor *", f"array({table})[7] *"))(

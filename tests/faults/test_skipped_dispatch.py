@@ -83,6 +83,7 @@ def test_a_new_device_proves_each_pipeline_once(open_device, monkeypatch):
         ("alias Row = vec4f;", "array<Row>", "y[0].y += 1.0;"),
         ("", "mat4x4f", "y[0][1] += 1.0;"),
         ("struct S { n: atomic<i32>, rest: array<f32> }", "S", "y.rest[0] += 1.0;"),
+        ("struct S { @size(4 * (1 + 1)) a: array<f32, (4 >> 1)>, b: f32 }", "S", "y.a[1] += 1.0;"),
     ],
 )
 def test_a_users_kernel_raises_and_its_dry_run_changes_nothing(declarations, kind, statement, skipping):

@@ -30,7 +30,7 @@ BROADCASTS = {
         "let got = v[2] + old;",
     ),
     "an array of one": (
-        "const ONE = 1; var<workgroup> v: array<f32, ONE>;",
+        "const SIZE = 64u; var<workgroup> v: array<f32,\n SIZE / 64u>;",
         "if t == 63u { v[0] = x[0]; } workgroupBarrier(); let got = v[0];",
     ),
     "a whole array": (
@@ -108,10 +108,10 @@ def test_a_pointer_is_refused_on_metal_with_its_line(metal):
         results("var<workgroup> v: array<f32, 2>;", "let p = &v[0]; workgroupBarrier(); let got = *p;")
 
 
-def test_a_plain_value_in_a_buffer_is_refused_on_metal_with_its_line(metal):
-    kernel = wk.Kernel(
-        source("var<storage, read_write> v: f32;", "if t == 0u { v = 1.0; } storageBarrier(); let got = v;")
-    )
+@pytest.mark.parametrize(("kind", "place"), [("f32", "v"), ("f32", "*(&v)"), ("array<f32, 1>", "v[0]")])
+def test_a_lone_value_in_a_buffer_is_refused_on_metal_with_its_line(metal, kind, place):
+    statements = f"if t == 0u {{ {place} = 1.0; }} storageBarrier(); let got = {place};"
+    kernel = wk.Kernel(source(f"var<storage, read_write> v: {kind};", statements))
     with pytest.raises(ValueError, match=r"(?s)line 5 of source.*`v`.*make this value an atomic"):
         kernel(1, x=wk.empty(1), y=wk.empty(64), v=wk.empty(1))
 
@@ -119,8 +119,8 @@ def test_a_plain_value_in_a_buffer_is_refused_on_metal_with_its_line(metal):
 def test_what_needs_no_cure_is_not_refused(metal):
     np.testing.assert_array_equal(
         results(
-            "var<workgroup> a: array<atomic<u32>, 2>; var<workgroup> v: array<u32, 2>;",
-            "let p = &a[1]; atomicAdd(p, 1u); storageBarrier(); workgroupBarrier(); "
+            "const N = 1; var<workgroup> a: array<atomic<u32>, 2>; var<workgroup> v: array<u32, N>;",
+            "_ = &y; let p = &a[1]; atomicAdd(p, 1u); storageBarrier(); workgroupBarrier(); "
             "let got = f32(atomicLoad(p) + (t & v[0]) + arrayLength(&y)) + x[0];",
         ),
         64 + 65 + 7,
@@ -137,10 +137,10 @@ def test_a_doubled_variable_must_fit(metal):
 
 
 def test_too_many_bindings_are_refused_before_they_lose_the_device(metal):
-    numbers = {f"n{number}": 1.0 for number in range(28)}
-    kernel = wk.Kernel(source("".join(f"var<uniform> {name}: f32;" for name in numbers), "let got = n0;"))
+    arrays = {f"a{number}": wk.empty(1) for number in range(28)}
+    kernel = wk.Kernel(source("".join(f"var<storage> {name}: f32;" for name in arrays), "let got = a0;"))
     with pytest.raises(ValueError, match="30 bindings, and Metal allows 29"):
-        kernel(1, x=wk.empty(1), y=wk.empty(64), **numbers)
+        kernel(1, x=wk.empty(1), y=wk.empty(64), **arrays)
 
 
 @pytest.mark.parametrize(

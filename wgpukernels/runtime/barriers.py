@@ -10,8 +10,8 @@ adds to that a zero which the compiler cannot know:
     workgroupBarrier();       workgroupBarrier(); wk_offset += zero;
     let x = shares[0];        let x = shares[u32(0) + wk_offset];
 
-A workgroup variable that is also used whole becomes the first of an array of two. In an array of one, the
-bounds check would turn the subscript back into a constant. Atomics are safe as they are.
+A workgroup variable that is also used whole becomes the first of an array of two, and an array of one
+grows to two, since a bounds check would turn its subscript back into a constant. Atomics are left alone.
 
 **DirectX 12's FXC deletes barriers.** It keeps one only if a variable is used just before it and just after,
 so a write and a read that are two barriers apart can lose both. It keeps a barrier that has a branch to
@@ -27,6 +27,7 @@ _BARRIER = re.compile(r"\b(?:workgroup|storage)Barrier\b")
 _UNIFORM_LOAD = re.compile(r"\bworkgroupUniformLoad\s*\(")
 _SUBSCRIPT = re.compile(r"\s*\[")
 _MEMBERS_SUBSCRIPT = re.compile(r"(\s*\.\s*\w+)*\s*\[")
+_PLAIN_ASSIGNMENT = re.compile(r"(\s*\.\s*\w+)*[\s)]*(([-+*/%&|^]|<<|>>)?=(?!=)|\+\+|--)")
 # By back end: what takes the place of each barrier, and what follows a uniform load.
 _FUNCTIONS = {
     "Metal": """
@@ -68,13 +69,19 @@ def _surround(edited: list[str], first: int, last: int, before: str, after: str)
 def _add_offsets(edited: list[str], code: str, zero: str, uniform_loads: list[range]) -> None:
     workgroup, storage = _shared(code)
     for variable in workgroup + storage:
-        found = list(uses(code, variable.name))
-        is_doubled = variable in workgroup and not _is_always_subscripted(code, variable, found)
+        found, array = list(uses(code, variable.name)), array_parts(resolved(code, variable.type))
+        is_subscripted = len(array) == 2 and all(_SUBSCRIPT.match(code, use.end()) for use in found)
+        is_doubled = variable in workgroup and not is_subscripted
+        first, end = variable.type_span
         if is_doubled:
-            _surround(edited, variable.type_span[0], variable.type_span[1] - 1, "array<", ", 2>")
+            _surround(edited, first, end - 1, "array<", ", 2>")
+        elif variable in workgroup and length(code, array[1]) in (1, None):
+            edited[first:end] = [each if each == "\n" else "" for each in code[first:end]]
+            edited[first] += f"array<{array[0]}, max({array[1]}, 2)>"
         for use in found:
-            is_after_barrier = any(use.start() in load for load in uniform_loads)
-            offset = f"wk_offset + {zero}" if is_after_barrier else "wk_offset"
+            # A uniform load takes its address before its barrier, so it needs the offset that comes next.
+            is_uniform_load = any(use.start() in load for load in uniform_loads)
+            offset = f"wk_offset + {zero}" if is_uniform_load else "wk_offset"
             if is_doubled:
                 edited[use.end() - 1] += f"[{offset}]"
             elif subscript := _MEMBERS_SUBSCRIPT.match(code, use.end()):
@@ -86,15 +93,17 @@ def incurable_uses(code: str) -> Iterator[tuple[int, str]]:
     """Give the line, from 0, of each use that cannot be made safe on Metal, and what to write instead."""
     workgroup, storage = _shared(code)
     for variable in workgroup + storage:
-        for use in uses(code, variable.name):
+        found, array = list(uses(code, variable.name)), array_parts(resolved(code, variable.type))
+        is_array_of_one = len(array) == 2 and length(code, array[1]) == 1
+        fault = f"on Metal, a barrier does not protect `{variable.name}`"
+        for use in found:
             line, before = code.count("\n", 0, use.start()), code[max(use.start() - 200, 0) : use.start()]
-            fault = f"on Metal, a barrier does not protect `{variable.name}`"
-            if re.search(r"=[\s(]*&[\s(]*$", before):
+            if re.search(r"\blet\b[^;=]*=[\s(]*&[\s(]*$", before):
                 yield line, f"{fault} behind a pointer; name the variable itself at each use"
-            elif variable in storage and not (
-                _MEMBERS_SUBSCRIPT.match(code, use.end()) or re.search(r"\(\s*&\s*$", before)
-            ):
-                yield line, f"{fault} unless it has a subscript; make this value an atomic"
+            # A buffer's type cannot grow to take an offset. One that is named only once needs none.
+            has_no_offset = is_array_of_one or _PLAIN_ASSIGNMENT.match(code, use.end())
+            if variable in storage and has_no_offset and len(found) > 1:
+                yield line, f"{fault} here; make this value an atomic, or an element of an unsized array"
 
 
 def _has_barrier(code: str) -> bool:
@@ -113,9 +122,3 @@ def _shared(code: str) -> tuple[list[Variable], list[Variable]]:
 def _is_atomic(code: str, kind: str) -> bool:
     array = array_parts(kind := resolved(code, kind))
     return bool(re.match(r"atomic\s*<", resolved(code, array[0]) if array else kind))
-
-
-def _is_always_subscripted(code: str, variable: Variable, found: list[re.Match[str]]) -> bool:
-    array = array_parts(resolved(code, variable.type))
-    is_long = len(array) == 2 and length(code, array[1]) != 1
-    return is_long and all(_SUBSCRIPT.match(code, use.end()) for use in found)

@@ -69,10 +69,12 @@ def line_of(code: str, pattern: str) -> int | None:
 
 def items(text: str) -> list[str]:
     """Split a list at the commas that no bracket holds."""
-    found, depth = [""], 0
+    found, parentheses, angles = [""], 0, 0
     for token in re.findall(r"<<|\w+\s*<(?!<)|.", text, re.DOTALL):
-        depth += (token == "(" or (token != "<<" and token.endswith("<"))) - (token in ")>")
-        if token == "," and not depth:
+        parentheses += (token == "(") - (token == ")")
+        if not parentheses:  # within them, > may be an operator
+            angles += (token != "<<" and token.endswith("<")) - (token == ">")
+        if token == "," and not (parentheses or angles):
             found.append("")
         else:
             found[-1] += token
@@ -94,9 +96,9 @@ def array_parts(kind: str) -> list[str]:
 def members(code: str, kind: str) -> Iterator[tuple[str, str, str]]:
     """Give the name and type of a struct's members, with the code less that struct, so that a cycle ends."""
     if struct := re.search(rf"\bstruct\s+{re.escape(kind)}\s*\{{([^}}]*)\}}", code):
-        for member in items(re.sub(r"@\s*\w+\s*\([^)]*\)", "", struct[1])):
-            name, _, member_kind = member.partition(":")
-            yield name.strip(), member_kind, code.replace(struct[0], "")
+        for member in items(struct[1]):
+            attributes_and_name, _, member_kind = member.partition(":")
+            yield re.split(r"\W", attributes_and_name.strip())[-1], member_kind, code.replace(struct[0], "")
 
 
 def length(code: str, text: str) -> int | None:

@@ -13,20 +13,19 @@ from .device import Device
 from .errors import DeviceError, device_errors
 from .pipelines import Pipeline
 
-# More than any kernel's parameters.
-_ONES = np.ones(256, np.uint32)
 
-
-def prove_it_runs(device: Device, pipeline: Pipeline, buffers: list[Buffer]) -> None:
+def prove_it_runs(device: Device, pipeline: Pipeline, buffers: list[Buffer], uniform_words: int) -> None:
     """Raise `DeviceError` unless one workgroup of the pipeline runs. The buffers keep their contents."""
     pool, queue, epoch = device.buffers, device.queue, device.epoch
     word, staging = Span(buffers[pipeline.readonly], 0, 1), queue.staging(1)
     one, saved = (Span(pool.take(1), 0, 1) for _ in range(2))
-    bound = buffers + [uniform := pool.take(len(_ONES), UNIFORM)] * pipeline.uniforms
+    # Every uniform holds ones, and so the zero among them does.
+    ones, uniform = np.ones(uniform_words, np.uint32), pool.take(uniform_words, UNIFORM)
+    bound = buffers + [uniform] * pipeline.uniforms
     with device_errors(f"start {pipeline.path}.wgsl"):
-        pool.set_uniform(uniform, _ONES.tobytes())
+        pool.set_uniform(uniform, ones.tobytes())
         group = pool.bind_group(pipeline.group_layout, bound)
-    queue.write(one, _ONES[:1])
+    queue.write(one, ones[:1])
     commands: list[Command] = [
         Copy(device.copy_pace, 1, word, saved),
         Copy(device.copy_pace, 1, one, word),

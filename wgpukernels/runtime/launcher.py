@@ -79,7 +79,9 @@ class Batch:
         if not len(bound) == len(buffers) == len(pipeline.buffers):
             raise TypeError(f"{kernel.path}.wgsl binds {sorted(pipeline.buffers)}, and got {sorted(buffers)}")
         if not pipeline.has_run.is_set():
-            prove_it_runs(self.device, pipeline, [self.scratch(1).buffer for _ in bound])
+            prove_it_runs(
+                self.device, pipeline, [self.scratch(1).buffer for _ in bound], len(encoded) // WORD
+            )
         if len(set(bound)) < len(bound):
             bound = self._unaliased(bound, pipeline.readonly)
         group = bind(self.device.buffers, pipeline, bound, encoded)
@@ -115,7 +117,7 @@ class Batch:
             slots = ", ".join(f"{slot} is {name}" for slot, name in enumerate(pipeline.buffers))
             raise ValueError(f"the arrays do not suit the kernel (binding {slots}): {error}") from None
         if dispatch.written and not pipeline.has_run.is_set():
-            prove_it_runs(device, pipeline, bound[: len(spans)])
+            prove_it_runs(device, pipeline, bound[: len(spans)], 1)
         self._commands.append(dispatch)
 
     def _unaliased(self, bound: list[Buffer], readonly: int) -> list[Buffer]:

@@ -112,7 +112,14 @@ class PipelineCache:
                 f"the GPU could not compile {kernel.path}.wgsl: {error}\n{shaders.numbered(source)}"
             ) from error
         paces = defaultdict[int, Pace](partial(Pace, self._limits.first_terms, self._limits.least_groups))
-        counts, is_given = (layout.num_readonly_storage, layout.num_uniform_buffers), bool(kernel.given)
         return Pipeline(
-            handle, group_layout, buffers, *counts, kernel.path, is_given, threading.Event(), paces
+            handle,
+            group_layout,
+            buffers,
+            readonly=layout.num_readonly_storage,
+            uniforms=layout.num_uniform_buffers,
+            path=kernel.path,
+            is_given=bool(kernel.given),
+            has_run=threading.Event(),
+            paces=paces,
         )

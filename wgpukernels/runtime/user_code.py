@@ -82,8 +82,9 @@ def mistake(name: str, text: str, line: int | None, reason: str) -> ValueError:
 
 def compiled(device: Device, shader: Shader, explain: Callable[[int | None, str], ValueError]) -> Pipeline:
     """`explain` gets the line that the compiler points at, from 0, and its reasons."""
-    most_bytes = device.handle.limits["max-compute-workgroup-storage-size"]
-    shader, fault = adapted(shader, device.info.backend, most_bytes)
+    limits = device.handle.limits
+    most = limits["max-compute-workgroup-storage-size"], limits["max-uniform-buffers-per-shader-stage"]
+    shader, fault = adapted(shader, device.info.backend, *most)
     if fault:
         raise explain(*fault)
     try:

@@ -20,11 +20,18 @@ _MOST_METAL_BINDINGS = 29
 
 
 @lru_cache(MAX_PIPELINES)
-def adapted(shader: Shader, backend: str, most_workgroup_bytes: int) -> tuple[Shader, Fault | None]:
+def adapted(
+    shader: Shader, backend: str, most_workgroup_bytes: int, most_uniforms: int
+) -> tuple[Shader, Fault | None]:
     """The source has no comments, and keeps its lines."""
-    code, layout = _with_lasting_lets(shader.source), shader.layout
+    layout = shader.layout
+    code = shader.source if backend == "Vulkan" else _with_lasting_lets(shader.source)
     bindings = layout.num_storage_buffers + layout.num_uniform_buffers
     faults: list[Fault] = []
+    if layout.num_uniform_buffers >= most_uniforms:
+        faults.append(
+            (None, f"it has {layout.num_uniform_buffers} uniforms, and the limit is {most_uniforms - 1}")
+        )
     if backend == "Metal":
         faults += incurable_uses(code)
         if bindings > _MOST_METAL_BINDINGS:
@@ -41,12 +48,16 @@ def adapted(shader: Shader, backend: str, most_workgroup_bytes: int) -> tuple[Sh
 
 
 def _with_lasting_lets(code: str) -> str:
-    """Make a `var` of each `let` that a `continuing` block names, unless it is a pointer.
+    """Make a `var` of each `let` of a loop that its `continuing` block names, unless it is a pointer.
 
     In MSL and HLSL, naga works such a value out anew there, from whatever has changed (gfx-rs/wgpu#9815).
     """
-    openings = (block.end() - 1 for block in re.finditer(r"\bcontinuing\s*\{", code))
-    names = {name for at in openings for name in re.findall(r"\w+", code[at : closing(code, at)])}
-    return re.sub(
-        r"\blet(?=\s+(\w+)[^=]*=(?![\s(]*&))", lambda let: "var" if let[1] in names else "let", code
-    )
+    for loop in re.finditer(r"\bloop\s*\{", code):
+        body = code[loop.end() : closing(code, loop.end() - 1)]
+        blocks = re.finditer(r"\bcontinuing\s*\{", body)
+        used = " ".join(body[block.end() : closing(body, block.end() - 1)] for block in blocks)
+        for let in re.finditer(r"\blet\s+(\w+)[^=]*=(?![\s(]*&)", body):
+            if re.search(rf"\b{let[1]}\b", used):
+                at = loop.end() + let.start()
+                code = f"{code[:at]}var{code[at + 3 :]}"
+    return code

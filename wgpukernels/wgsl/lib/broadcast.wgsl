@@ -1,6 +1,6 @@
 // Passes a word from a workgroup's first thread to all of them, which may then branch on it around barriers.
 
-// It is atomic because Apple's compiler may load a plain variable before the barrier that should precede the load.
+// Apple's compiler may read a plain variable too early, before its barrier. An atomic needs no rewriting to be safe.
 var<workgroup> broadcast_word: atomic<u32>;
 
 // Every thread must call this. It is also a barrier.
