@@ -6,7 +6,7 @@ from pathlib import Path
 from building import as_msl
 
 from wgpukernels.runtime.barriers import incurable_uses, with_firm_barriers
-from wgpukernels.runtime.shaders import ZERO
+from wgpukernels.runtime.shaders import BARRIER_ZERO
 
 paths = sorted(Path(sys.argv[1]).glob("*.wgsl"))
 for path in paths:
@@ -14,7 +14,7 @@ for path in paths:
     try:
         for line, reason in incurable_uses(code):
             raise ValueError(f"line {line + 1}: {reason}")
-        as_msl(with_firm_barriers(code, ZERO, "Metal"))
+        as_msl(with_firm_barriers(code, BARRIER_ZERO, "Metal"))
     except ValueError as error:
         sys.exit(f"{path}: {error}")
 print(f"Metal's barriers: {len(paths)} passed")

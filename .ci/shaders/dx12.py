@@ -14,7 +14,7 @@ import wgpu
 from wgpu.backends.wgpu_native.extras import set_instance_extras
 
 from wgpukernels.runtime.barriers import with_firm_barriers
-from wgpukernels.runtime.shaders import ZERO
+from wgpukernels.runtime.shaders import BARRIER_ZERO
 
 
 def shortest_of_each(paths: list[Path]) -> list[Path]:
@@ -43,7 +43,7 @@ def main() -> int:
     for path in paths:
         began = time.perf_counter()
         try:
-            code = with_firm_barriers(path.read_text(encoding="utf-8"), ZERO, "D3D12")
+            code = with_firm_barriers(path.read_text(encoding="utf-8"), BARRIER_ZERO, "D3D12")
             module = device.create_shader_module(code=code)
             device.create_compute_pipeline(layout="auto", compute={"module": module, "entry_point": "main"})
         except wgpu.GPUError as error:

@@ -5,7 +5,7 @@ import pytest
 
 import wgpukernels as wk
 from tests.faults.calls import CALLS, INDEX_CALLS, KINDS, X, assert_state, sample_index
-from tests.support import assert_distances
+from tests.support import QUICK, assert_distances, gaussian
 from wgpukernels.runtime.native import Encoder
 from wgpukernels.runtime.pipelines import PipelineCache
 
@@ -58,6 +58,13 @@ def test_an_index_stays_as_it_was(kind, skipping):
         with pytest.raises(wk.DeviceError, match="skips"):
             skipping(kernel, lambda: add(index))
         assert_state(index, before)
+
+
+def test_reclaiming_does_not_hide_it(skipping):
+    index = wk.hnsw_build(gaussian(500, 8), **QUICK)
+    with pytest.raises(wk.DeviceError, match=r"skips hnsw/build/repair\.wgsl"):
+        skipping("repair", lambda: index.remove(range(400, 500)))
+    assert len(index) == 500
 
 
 def test_a_new_device_proves_each_pipeline_once(open_device, monkeypatch):

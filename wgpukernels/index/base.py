@@ -21,7 +21,7 @@ from ..inputs.scalars import one_of, positive_int, unwrapped
 from ..metrics.spec import Family, MetricSpec
 from ..neighbors.radius_hits import Hits
 from ..runtime.device import check_process
-from ..runtime.errors import DeviceError
+from ..runtime.errors import DeviceError, KernelError
 from ..runtime.flags import flag
 from ..runtime.host import Array
 from ..runtime.limits import MIB, WORD
@@ -249,6 +249,8 @@ class Index(Saveable, Generic[Held]):
         self._failed_to_reclaim = 0
         try:
             return self._reclaimed(replace(old, table=remaining), progress) if old.can_reclaim else None
+        except KernelError:
+            raise
         except (DeviceError, MemoryError, OSError):
             self._failed_to_reclaim = removed
             return None

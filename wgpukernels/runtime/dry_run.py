@@ -10,12 +10,12 @@ import numpy as np
 from .buffers import UNIFORM, Buffer, Span
 from .commands import Command, Copy, Dispatch
 from .device import Device
-from .errors import DeviceError, device_errors
+from .errors import KernelError, device_errors
 from .pipelines import Pipeline
 
 
 def prove_it_runs(device: Device, pipeline: Pipeline, buffers: list[Buffer], uniform_words: int) -> None:
-    """Raise `DeviceError` unless one workgroup of the pipeline runs. The buffers keep their contents."""
+    """Raise `KernelError` unless one workgroup of the pipeline runs. The buffers keep their contents."""
     pool, queue, epoch = device.buffers, device.queue, device.epoch
     word, staging = Span(buffers[pipeline.readonly], 0, 1), queue.staging(1)
     one, saved = (Span(pool.take(1), 0, 1) for _ in range(2))
@@ -43,7 +43,7 @@ def prove_it_runs(device: Device, pipeline: Pipeline, buffers: list[Buffer], uni
             if pipeline.is_given
             else (f"{pipeline.path}.wgsl", "please report this with `python -m wgpukernels selftest`")
         )
-        raise DeviceError(
+        raise KernelError(
             f"the GPU ({device.info.name}) skips {name}, as Metal does when a workgroup's threads "
             f"need more registers than it has; {cure}"
         )

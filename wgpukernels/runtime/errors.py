@@ -31,6 +31,10 @@ class DroppedWorkError(DeviceError):
         return f"the GPU dropped some work, as it may when it is short of time or memory; {self.args[0]}"
 
 
+class KernelError(DeviceError):
+    """The device cannot compile or run a kernel, so trying again will not help."""
+
+
 class ResultTooLargeError(ValueError, MemoryError):
     """The arguments ask for a result that host memory cannot hold."""
 

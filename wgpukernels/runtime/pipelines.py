@@ -10,7 +10,7 @@ import wgpu
 from . import shaders
 from .barriers import with_firm_barriers
 from .bindings import LayoutKey
-from .errors import DeviceError, raise_if_lost
+from .errors import KernelError, raise_if_lost
 from .limits import Limits
 from .native import unchecked_module
 from .pacing import Pace
@@ -93,7 +93,7 @@ class PipelineCache:
         """Make a pipeline that the cache does not keep."""
         source, layout, buffers = kernel.given or shaders.render(kernel, fields)
         if not kernel.given:
-            source = with_firm_barriers(source, shaders.ZERO, self._backend)
+            source = with_firm_barriers(source, shaders.BARRIER_ZERO, self._backend)
         try:
             with self._lock:
                 group_layout = self._layouts(layout)
@@ -108,7 +108,7 @@ class PipelineCache:
             )
         except wgpu.GPUError as error:
             raise_if_lost(error)
-            raise DeviceError(
+            raise KernelError(
                 f"the GPU could not compile {kernel.path}.wgsl: {error}\n{shaders.numbered(source)}"
             ) from error
         paces = defaultdict[int, Pace](partial(Pace, self._limits.first_terms, self._limits.least_groups))

@@ -16,7 +16,9 @@ Params = Mapping[str, int | float]
 ParamFields = tuple[tuple[str, str], ...]
 
 GRID_FIELDS: ParamFields = (("first_group", "u32"), ("grid_width", "u32"))
-ZERO = "params.zero"
+# A zero for runtime/barriers.py, as no grid is this wide. It cannot be `params.zero`: where only some threads
+# start a loop at that, FXC takes it to differ between threads.
+BARRIER_ZERO = "(params.grid_width >> 16u)"
 
 _Float = float | np.floating
 _TEMPLATES = jinja2.Environment(
@@ -78,7 +80,7 @@ def render(specialised: Kernel, fields: ParamFields) -> Shader:
     source += _TEMPLATES.get_template("lib/params.wgsl").render(fields=fields)
     code = re.sub("//.*", "", source)
     # Only the tick, which has one thread, does without the zero.
-    return assign_slots(with_dry_run(code, ZERO) if "zero" in dict(fields) else code)
+    return assign_slots(with_dry_run(code, "params.zero") if "zero" in dict(fields) else code)
 
 
 def with_dry_run(code: str, zero: str) -> str:
