@@ -24,7 +24,8 @@ def declined(tune, monkeypatch):
         return words, pace
 
     monkeypatch.setattr(expansion.Expansion, "launch", watched)
-    return lambda: np.concatenate([download(*each) for each in seen]).mean()
+    # A tile below `pdist`'s diagonal leaves its word as it was, which may be any number.
+    return lambda: np.concatenate([download(*each) != 0 for each in seen]).mean()
 
 
 @pytest.fixture
