@@ -1,7 +1,7 @@
 """Passes saved shaders to wgpu's own DirectX 12 back end. It needs Windows, or Wine.
 
 With `--fxc`, Microsoft's compiler builds the shortest form of each kernel, or with `--all` every form.
-Without it, every form is only translated to HLSL by wgpu's naga, and Wine's compiler then refuses it.
+Without it, every form is only translated to HLSL by wgpu's naga. Wine's own compiler comes next, and may refuse it.
 """
 
 import argparse
@@ -15,6 +15,9 @@ from wgpu.backends.wgpu_native.extras import set_instance_extras
 
 from wgpukernels.runtime.barriers import with_firm_barriers
 from wgpukernels.runtime.shaders import BARRIER_ZERO
+
+# How Wine refuses HLSL, and how it refuses what its compiler made of that.
+_AFTER_TRANSLATION = ("FXC D3DCompile error", "Internal error: Call failed")
 
 
 def shortest_of_each(paths: list[Path]) -> list[Path]:
@@ -47,7 +50,7 @@ def main() -> int:
             module = device.create_shader_module(code=code)
             device.create_compute_pipeline(layout="auto", compute={"module": module, "entry_point": "main"})
         except wgpu.GPUError as error:
-            if arguments.fxc or "FXC D3DCompile error" not in str(error):
+            if arguments.fxc or not any(each in str(error) for each in _AFTER_TRANSLATION):
                 failures += 1
                 print(f"{path.name}: {error}", flush=True)
         seconds[path.name] = time.perf_counter() - began
