@@ -1,7 +1,8 @@
 """Passes saved shaders to wgpu's own DirectX 12 back end. It needs Windows, or Wine.
 
 With `--fxc`, Microsoft's compiler builds the shortest form of each kernel, or with `--all` every form.
-Without it, every form is only translated to HLSL by wgpu's naga. Wine's own compiler comes next, and may refuse it.
+Without it, every form is only translated to HLSL by wgpu's naga. Wine's own compiler comes next, and
+may refuse it.
 """
 
 import argparse
