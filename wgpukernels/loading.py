@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from .hnsw.graph import Foreign
 from .hnsw.index import HNSWIndex
 from .hnsw.interchange.faiss_files import HEAD_BYTES, is_faiss_file
@@ -11,6 +9,7 @@ from .hnsw.interchange.faiss_format import is_faiss_index, read_faiss
 from .hnsw.interchange.faiss_rows import FaissRows
 from .hnsw.interchange.hnswlib_format import is_hnswlib_file, is_hnswlib_index, read_hnswlib
 from .hnsw.interchange.sources import chosen_metric, is_path, reading
+from .index.codecs import Codecs
 from .index.files import Path, Saved, read_snapshot
 from .index.flat import FlatIndex
 from .index.sharing import open_to_read
@@ -18,6 +17,7 @@ from .metrics.resolution import index_metric
 from .metrics.spec import MetricSpec
 from .runtime.flags import flag
 
+_ZIP_SIGNATURE = b"PK"
 _CLASSES: dict[str, type[FlatIndex | HNSWIndex]] = {each._KIND: each for each in (FlatIndex, HNSWIndex)}
 
 
@@ -35,6 +35,11 @@ def load_index(path: Path | Any, metric: str | None = None, *, mmap: bool = Fals
             return _imported(read_faiss(source), wanted)
         if is_hnswlib_file(head) or is_hnswlib_index(source):
             return _imported(read_hnswlib(source), wanted)
+        if is_path(source) and not head.startswith(_ZIP_SIGNATURE):
+            raise ValueError(
+                "it is not an index file that can be read here; the formats are wgpukernels' own .npz, "
+                "Faiss's and hnswlib's"
+            )
         if is_path(source):
             return _restored(source, wanted, mmap=mmap)
     raise TypeError(
@@ -52,9 +57,7 @@ def _imported(source: Foreign | FaissRows, wanted: MetricSpec | None) -> FlatInd
     if isinstance(source, Foreign):
         return HNSWIndex._of(source, wanted)
     metric = chosen_metric(wanted, source.metric, source.vectors)
-    index = FlatIndex(source.vectors.shape[1], metric.name, storage=source.codec.name)
-    index.add(source.vectors, source.ids)
-    return index
+    return FlatIndex._of(metric, Codecs(source.codec), source.vectors, source.ids)
 
 
 def _restored(path: str, wanted: MetricSpec | None, *, mmap: bool) -> FlatIndex | HNSWIndex:
@@ -65,17 +68,6 @@ def _restored(path: str, wanted: MetricSpec | None, *, mmap: bool) -> FlatIndex 
         raise ValueError(f"it holds an index of the unknown kind {kind!r}")
     if wanted and (built_for := index_metric(saved.setting("metric", str))) is not wanted:
         raise ValueError(f"it was built for metric {built_for.name!r}, not {wanted.name!r}")
-    if "shift" in snapshot:
-        _check_shift(saved)
     index = object.__new__(_CLASSES[kind])
     index.__setstate__(snapshot)
     return index
-
-
-def _check_shift(saved: Saved) -> None:
-    """Check it now. A bad shift would make every search fail with an error that blames the query."""
-    origin = saved.array("shift", np.number, (None,))
-    if origin.dtype.kind not in "iuf" or not np.isfinite(origin).all():
-        raise ValueError("its array 'shift' must hold finite real numbers")
-    if origin.any() and index_metric(saved.setting("metric", str)).invariance != "translation":
-        raise ValueError("it has a shift, which only a Euclidean index can have")

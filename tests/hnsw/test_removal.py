@@ -153,7 +153,7 @@ def test_an_imported_graph_is_linked_afresh_since_it_has_no_pins(walk_only):
 def test_a_search_keeps_its_snapshot_through_reclaiming(kind):
     x = gaussian(600, 8)
     index = filled(kind, x)
-    searcher, before = index._searcher, index.search(x[:9], 5)
+    searcher, before = index._working_searcher(), index.search(x[:9], 5)
     index.remove(range(200))
     index.add(x[:50] + 0.01)
     assert_same_hits(searcher.search(x[:9], 5, 64, None, None, None, None), before)

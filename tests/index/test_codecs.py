@@ -39,7 +39,6 @@ def codec(monkeypatch):
         decode=lambda encoded, dim: (encoded.astype(np.uint32) << 16).view(np.float32),
         values=ValueRange(smallest=2.0**-126, largest=255 * 2.0**120, overflow=511 * 2.0**119),
         epsilon=2.0**-7,
-        large_offset=2.0**5,
     )
     part = jinja2.DictLoader({f"lib/encodings/{row.encoding.part}": PART})
     monkeypatch.setattr(shaders._TEMPLATES, "loader", jinja2.ChoiceLoader([shaders._TEMPLATES.loader, part]))

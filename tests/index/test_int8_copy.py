@@ -51,10 +51,10 @@ def test_it_follows_changes_by_packing_only_the_new_rows(profile, int8_copy):
         assert_nearest(index.search(queries, 5), queries, X[live], ids=live)
     index.add(X[0] + 1)
     index.search(X[0], 1)
-    before = dict(index._searcher.finder.int8_copy._pages)
+    before = dict(index._working_searcher().finder.int8_copy._pages)
     index.add(X[0] + 2)
     assert index.search(X[0] + 2, 1).distances == 0
-    assert index._searcher.finder.int8_copy._pages == before
+    assert index._working_searcher().finder.int8_copy._pages == before
 
 
 def test_where_the_bound_is_too_loose_a_scan_answers_and_the_copy_rests(int8_copy, launches):

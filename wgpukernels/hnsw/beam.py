@@ -57,7 +57,7 @@ def beam_kernel(path: str, graph: ResidentGraph, shape: BeamShape, **inputs: int
 
 def query_words(graph: ResidentGraph) -> int:
     form = graph.formula.form
-    return 4 * (graph.records.quads * form.value_words + form.has_trailer)
+    return 4 * graph.records.quads * form.value_words + graph.records.encoding.trailer_words
 
 
 def pack_queries(batch: Batch, graph: ResidentGraph, chunk: Chunk) -> Packed:

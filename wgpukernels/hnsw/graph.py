@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..index.codecs import CODECS, Codecs
+from ..index.saved_rows import row_peaks
 from ..inputs.ids import check_distinct
 from ..inputs.row_checks import check_squarable, check_walkable
 from ..metrics.spec import Family, MetricSpec
@@ -81,16 +82,9 @@ class Graph(NamedTuple):
         """Raise `ValueError` for anything that would send a walk astray or make a distance wrong."""
         self.layers.check(flagged=not imported)
         check_distinct(self.ids[self.live])
-        codec = self.codecs.stored
-        if not self.vectors.size or codec.encoding.is_verbatim:
+        if not self.vectors.size:
             return
-        peaks = np.empty(len(self.vectors), codec.dtype)
-
-        def measure(rows: slice) -> None:
-            block = codec.decode(self.vectors[rows], self.dim)
-            peaks[rows] = np.maximum(block.max(axis=1), -block.min(axis=1))
-
-        in_blocks(measure, self.vectors)
+        peaks = row_peaks(self.codecs.stored, self.vectors, self.dim)
         check_walkable(peaks, "row {}".format, by_direction=metric.by_direction)
         if imported and metric.family is Family.EUCLIDEAN:
             check_squarable(peaks, "row {}".format)

@@ -42,6 +42,11 @@ class HostLinks:
         )
         return cls(Layers(levels, base, upper, layers.entry))
 
+    @classmethod
+    def copying(cls, layers: Layers) -> "HostLinks":
+        """Keep lists that lie in a file or belong to another library."""
+        return cls(cls(layers._replace(levels=layers.levels.astype(np.int64))).layers())
+
     def changed(self, limits: Limits, levels: Array, words: Array) -> "HostLinks":
         """Add nodes of these levels, with the downloaded `words` of `record_changes`."""
         lists = words.reshape(-1, _HEADER_WORDS + self._whole.widths[0])

@@ -50,7 +50,7 @@ class HNSWIndex(Index[ResidentGraph]):
         M: int = 16,
         ef_construction: int = 200,
         ef: int = DEFAULT_EF,
-        storage: DTypeLike = "float32",
+        storage: DTypeLike | None = None,
         refine: DTypeLike | None = None,
         seed: int = 0,
     ) -> None:
@@ -61,11 +61,10 @@ class HNSWIndex(Index[ResidentGraph]):
         self._adopt(graph, ef_construction, ef, seed)
 
     def _adopt(self, graph: ResidentGraph, ef_construction: int, ef: int, seed: int) -> None:
-        super().__init__(graph.metric, graph)
+        super().__init__(graph)
         self.ef = ef
         self._ef_construction = positive_int("ef_construction", ef_construction)
         self._seed = whole_number("seed", seed, 0)
-        self._release_working_memory(self.nbytes)
 
     @classmethod
     def from_faiss(cls, index: Any, metric: str | None = None) -> Self:
@@ -95,7 +94,7 @@ class HNSWIndex(Index[ResidentGraph]):
         metric = chosen_metric(wanted, built_for, graph.vectors)
         graph.check(metric, imported=True)
         index = cls.__new__(cls)
-        index._adopt(ResidentGraph.of(current_device(), graph, metric), ef_construction, ef, 0)
+        index._adopt(ResidentGraph.on_host(graph, metric), ef_construction, ef, 0)
         return index
 
     def to_faiss(self) -> Any:
@@ -110,7 +109,7 @@ class HNSWIndex(Index[ResidentGraph]):
         write_whole(path, lambda file: write_hnswlib(self._export(), file))
 
     def _export(self) -> Foreign:
-        if self._metric.indexes_bits:
+        if self._contents.metric.indexes_bits:
             raise ValueError(f"metric {self.metric!r} has no counterpart in a graph of floats; use `save`")
         with self._changing:  # a small `add` changes the links in place
             table = self._contents.table
@@ -152,10 +151,8 @@ class HNSWIndex(Index[ResidentGraph]):
         )
         return f"HNSWIndex({len(self):,} rows, dim={self.dim}, metric={self.metric!r}, {options})"
 
-    def _check_capacity(self, rows: int) -> None:
-        self._contents.check_capacity(rows)
-
-    def _finder(self, contents: ResidentGraph, earlier: Finder | None) -> Finder:
+    @staticmethod
+    def _finder(contents: ResidentGraph, earlier: Finder | None) -> Finder:
         return GraphFinder(contents)
 
     def _publish(self, new: Contents, start: ResidentGraph, progress: bool | None) -> None:
@@ -163,7 +160,7 @@ class HNSWIndex(Index[ResidentGraph]):
         try:
             self._contents = growth.run(progress)
         except BaseException:
-            self._contents = growth.abandoned() if start is before else before
+            self._contents = growth.abandoned(before) if start.links is before.links else before
             raise
 
     def _reclaimed(self, old: ResidentGraph, progress: bool | None) -> ResidentGraph:
@@ -205,7 +202,7 @@ class HNSWIndex(Index[ResidentGraph]):
         metric = index_metric(saved.setting("metric", str))
         graph = saved_graph(saved, metric)
         graph.check(metric, imported=False)
-        resident = ResidentGraph.of(current_device(), graph, metric, saved)
+        resident = ResidentGraph.on_host(graph, metric, saved)
         self._adopt(resident, *(saved.setting(name, int) for name in ("ef_construction", "ef", "seed")))
 
 

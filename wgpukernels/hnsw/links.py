@@ -20,7 +20,7 @@ from ..runtime.device import Device
 from ..runtime.host import Array
 from ..runtime.launcher import Batch, Buffers
 from ..runtime.limits import round_up, split
-from ..runtime.storage import Storage
+from ..runtime.storage import Absent, Storage
 from ..runtime.transfer import upload
 from .graph import Layers, tidy_links, upper_starts
 from .records import Pages
@@ -66,6 +66,12 @@ class Links:
     @classmethod
     def empty(cls, device: Device, base_width: int, upper_width: int) -> "Links":
         return cls(*_tables(device, 0, base_width, 0), base_width, upper_width)
+
+    @classmethod
+    def absent(cls, layers: Layers) -> "Links":
+        """Stand for lists that only the host holds."""
+        upper_words = len(layers.levels) + layers.upper_links.size
+        return cls(Absent(None, layers.base_links.size), Absent(None, upper_words), *layers.widths)
 
     @classmethod
     def of(cls, device: Device, layers: Layers, *, tidy: bool = True) -> "Links":

@@ -63,15 +63,16 @@ def _loads(encoding: Encoding, dim: int) -> int:
     return ceil_div(dim, _LOAD_WORDS * encoding.per_word)
 
 
-def no_records(device: Device, dim: int, metric: MetricSpec, codecs: Codecs) -> StoredRows:
-    if not 0 < dim <= device.max_dim:
-        raise ValueError(f"vectors must have 1 to {device.max_dim:,} values, got {dim:,}")
-    encoding = codecs.stored.encoding
-    words = max(_LOAD_WORDS, encoding.load_words) * _loads(encoding, dim)
-    words += _LOAD_WORDS * (metric.by_direction or encoding.has_trailer)
-    # Padding to whole sectors would be a large share of a compressed row.
-    stride = words if encoding.is_verbatim else round_up(words, min(words, _SECTOR_WORDS))
-    return no_vectors(device, dim, stride, codecs, by_direction=metric.exact.by_direction)
+def no_records(device: Device | None, dim: int, metric: MetricSpec, codecs: Codecs) -> StoredRows:
+    """Give no nodes, on the host alone."""
+
+    def stride_of(encoding: Encoding) -> int:
+        words = max(_LOAD_WORDS, encoding.load_words) * _loads(encoding, dim)
+        words += encoding.trailer_words or _LOAD_WORDS * metric.by_direction
+        # Padding to whole sectors would be a large share of a compressed row.
+        return words if encoding.is_verbatim else round_up(words, min(words, _SECTOR_WORDS))
+
+    return no_vectors(device, dim, stride_of, codecs, by_direction=metric.by_direction)
 
 
 def fingerprint(rows: StoredRows, metric: MetricSpec, nodes: range) -> Array:

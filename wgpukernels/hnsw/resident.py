@@ -8,14 +8,16 @@ from typing import Self
 import numpy as np
 
 from ..index.codecs import Codecs
-from ..index.contents import Contents, stored_metric
+from ..index.contents import Contents
 from ..index.files import Saved
 from ..index.ids import IdTable
 from ..index.lookup import Lookup
+from ..index.rounding import for_export, unshifted
 from ..index.row_access import decoded_rows
-from ..index.saved_rows import loaded
-from ..index.shift import origin_of, restored, shift_of
+from ..index.saved_rows import loaded, saved_shift
 from ..index.stored import StoredRows
+from ..index.vectors import emptied
+from ..inputs.float32_conversion import Shift
 from ..metrics.formula import Formula
 from ..metrics.formulas import in_bytes
 from ..metrics.spec import MetricSpec
@@ -32,48 +34,46 @@ from .records import RecordLayout, fingerprint, no_records
 _OTHER_BINDINGS = 3
 
 
-def known_vectors(rows: StoredRows, metric: MetricSpec, layers: Layers) -> Lookup:
-    """A duplicate is reached only through its original. Only pinned nodes are sure to be reached, so only
-    they can be originals.
+def known_vectors(
+    rows: StoredRows, metric: MetricSpec, layers: Layers, earlier: Lookup | None = None
+) -> Lookup:
+    """Complete the records, and give the nodes that a new duplicate may be chained to: any `earlier` ones.
+
+    A duplicate is reached only through its original. Only pinned nodes are sure to be reached, so only they
+    can be originals.
     """
-    pinned = np.flatnonzero(layers.pinned())
-    return Lookup().extended(fingerprint(rows, metric, range(rows.count))[pinned], pinned)[0]
+    found, pinned = fingerprint(rows, metric, range(rows.count)), np.flatnonzero(layers.pinned())
+    return earlier.rekeyed(found) if earlier else Lookup().extended(found[pinned], pinned)[0]
 
 
 @dataclass(frozen=True)
 class ResidentGraph(Contents):
-    metric: MetricSpec
     links: Links
-    fingerprints: Lookup  # the last node with each vector
+    fingerprints: (
+        Lookup | None
+    )  # the last node with each vector; a loaded graph has none until it is uploaded
     has_duplicates: bool
     host_links: HostLinks | None = None
-    links_stale: bool = False  # the device's lists hold an addition that was given up
 
     @classmethod
     def empty(
         cls, device: Device, dim: int, metric: MetricSpec, widths: tuple[int, int], codecs: Codecs
     ) -> "ResidentGraph":
-        rows = no_records(device, dim, metric, codecs)
-        return cls(
-            rows, IdTable(), None, stored_metric(metric, rows), Links.empty(device, *widths), Lookup(), False
-        )
+        rows = emptied(no_records(device, dim, metric, codecs))
+        return cls(rows, IdTable(), None, metric, Links.empty(device, *widths), Lookup(), False)
 
     @classmethod
-    def of(
-        cls, device: Device, graph: Graph, metric: MetricSpec, saved: Saved | None = None
-    ) -> "ResidentGraph":
-        """Upload a graph that has been checked, with what else a file of ours holds."""
-        nodes, dim, layers = len(graph.vectors), graph.dim, graph.layers
-        empty = cls.empty(device, dim, metric, layers.widths, graph.codecs)
-        empty.check_capacity(nodes)
-        shift = shift_of(saved.array("shift", np.number, (dim,))) if saved else None
-        next_id = saved.setting("next_id", int) if saved else 0
-        rows = loaded(empty.rows, graph.vectors, graph.ids, saved)
-        fingerprints = known_vectors(rows, empty.metric, layers)
+    def on_host(cls, graph: Graph, metric: MetricSpec, saved: Saved | None = None) -> "ResidentGraph":
+        """Keep a graph that has been checked, with what else a file of ours holds, and open no device."""
+        dim, layers = graph.dim, graph.layers
+        next_id, shift = (
+            (saved.setting("next_id", int), saved_shift(saved, dim, metric)) if saved else (0, None)
+        )
+        rows = loaded(no_records(None, dim, metric, graph.codecs), graph.vectors, saved)
         table, has_duplicates = IdTable.of(graph.ids, graph.live, next_id), layers.has_duplicates()
         return cls(
-            rows, table, shift, empty.metric, Links.of(device, layers), fingerprints, has_duplicates
-        ).backed_up()
+            rows, table, shift, metric, Links.absent(layers), None, has_duplicates, HostLinks.copying(layers)
+        )
 
     def backed_up(self, downloaded: Layers | None = None) -> Self:
         """Copy all the links to the host, if it keeps the rows."""
@@ -84,28 +84,41 @@ class ResidentGraph(Contents):
 
     @property
     def intact(self) -> bool:
-        return super().intact and not self.links_stale
+        return super().intact and self.links.base.is_intact
 
     @property
     def can_reclaim(self) -> bool:
-        return self.intact and self.links.is_editable
+        return self.links.is_editable
 
     def with_lookups_moved(self, move: Callable[[Array], Array]) -> Self:
-        return replace(super().with_lookups_moved(move), fingerprints=self.fingerprints.moved(move))
+        fingerprints = self.fingerprints and self.fingerprints.moved(move)
+        return replace(super().with_lookups_moved(move), fingerprints=fingerprints)
+
+    def with_recoded(self, rows: StoredRows, shift: Shift | None) -> Self:
+        """The links are uploaded anew, so that a failed addition cannot change those of this graph."""
+        return replace(self, rows=rows, shift=shift)._linked(self.layers())
+
+    def offloaded(self) -> Self:
+        layers = self.layers()
+        host_links = self.host_links or HostLinks(layers)
+        return replace(super().offloaded(), links=Links.absent(layers), host_links=host_links)
 
     def recovered(self) -> Self:
-        graph = self
-        if self.device.lost:
-            graph = super().recovered()
-            fingerprint(graph.rows, self.metric, range(graph.rows.count))
-        return replace(graph, links=Links.of(graph.device, self.layers()), links_stale=False)
+        return self if self.intact else super().recovered()._linked(self.layers())
+
+    def _linked(self, layers: Layers) -> Self:
+        """Upload the links of a graph whose records are on the device, and complete those records."""
+        graph = replace(self, links=Links.empty(self.device, *layers.widths))
+        graph.check_capacity(self.rows.count)
+        fingerprints = known_vectors(self.rows, self.metric, layers, self.fingerprints)
+        return replace(graph, links=Links.of(self.device, layers), fingerprints=fingerprints).backed_up()
 
     def layers(self) -> Layers:
         return self.host_links.layers() if self.host_links else self.links.download()
 
     def emptied(self, device: Device | None = None) -> "ResidentGraph":
         widths = self.links.base_width, self.links.upper_width
-        return self.empty(device or self.device, self.rows.dim, self.metric, widths, self.rows.codecs)
+        return self.empty(device or self.device, self.rows.dim, self.named_metric, widths, self.rows.codecs)
 
     @property
     def device(self) -> Device:
@@ -127,22 +140,25 @@ class ResidentGraph(Contents):
     def record_buffers(self) -> Buffers:
         return named_pages("records", self.rows.storage.pages)
 
-    def check_capacity(self, nodes: int) -> None:
+    @cached_property
+    def capacity(self) -> int:
         limits, records, lists = self.device.limits, self.records.pages.rows, self.links.layout.pages.rows
         pages = limits.storage_bindings - _OTHER_BINDINGS
         by_pages = max(min(some * records, (pages - some) * lists) for some in range(pages))
-        capacity = min(by_pages, limits.page_words // 2)  # the ids take one binding
-        if nodes > capacity:
+        return min(by_pages, limits.page_words // 2)  # the ids take one binding
+
+    def check_capacity(self, rows: int) -> None:
+        if rows > self.capacity:
             raise ValueError(
-                f"the graph would have {nodes:,} nodes, and the bindings of {self.device.info.name} "
-                f"hold {capacity:,} of this size, with removed ones that `compact` would free"
+                f"the graph would have {rows:,} nodes, and the bindings of {self.device.info.name} "
+                f"hold {self.capacity:,} of this size"
             )
 
     def exported(self) -> Graph:
         """Give the graph as other libraries hold it: float32, plain links, and unit rows for cosine."""
         vectors = decoded_rows(self.rows, np.arange(self.rows.count))
         if self.shift or vectors.dtype != np.float32:
-            vectors = restored(vectors, origin_of(self.shift, self.rows.dim))
+            vectors = for_export(unshifted(vectors, self.shift))
         if self.metric.exact.by_direction:
             norms = row_norms(vectors)[:, None]
             np.divide(vectors, norms, out=vectors, where=norms > 0)

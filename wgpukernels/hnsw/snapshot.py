@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ..index.codecs import Codecs
 from ..index.files import Saved, State
-from ..index.saved_rows import rows_state, saved_storage
+from ..index.saved_rows import rows_state, saved_codecs
 from ..metrics.spec import MetricSpec
 from .graph import Graph, Layers
 from .resident import ResidentGraph
@@ -25,7 +24,7 @@ def saved_graph(saved: Saved, metric: MetricSpec) -> Graph:
     if saved.version == 1:
         dim = saved.array("vectors", np.float32, (None, None)).shape[1]
         saved.assume({"storage": "float32", "seed": 0, "next_id": 0}, {"shift": np.broadcast_to(0.0, dim)})
-    codecs = Codecs.named(metric, **saved_storage(saved))
+    codecs = saved_codecs(saved, metric)
     vectors = saved.array("vectors", codecs.stored.empty(1).dtype, (None, None))
     dim = len(saved.array("shift", np.number, (None,)))  # encoded rows need not show it
     if vectors.shape[1] != codecs.stored.empty(dim).shape[1]:

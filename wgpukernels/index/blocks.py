@@ -17,6 +17,7 @@ from numpy.typing import DTypeLike
 
 from ..runtime.host import Array, empty_on_host
 from ..runtime.limits import MIB, Limits, format_bytes
+from .mapped_files import MappedFile
 
 HOST_COPY = "WGPUKERNELS_HOST_COPY"
 # Rows that may grow keep their file open, and macOS allows a process only 256 files.
@@ -29,9 +30,11 @@ class Purpose(NamedTuple):
     advice: str  # if there is no room for it
     leaves_memory: bool  # on any device, if it is large
 
-    def belongs_in_file(self, limits: Limits, size: int) -> bool:
+    def belongs_in_file(self, limits: Limits | None, size: int) -> bool:
         """In memory that the GPU shares, any copy would halve the largest index."""
-        return (self.leaves_memory or limits.shares_host_memory) and size >= _LEAST_FILE_BYTES
+        return size >= _LEAST_FILE_BYTES and (
+            self.leaves_memory or bool(limits and limits.shares_host_memory)
+        )
 
 
 RECOVERY = Purpose("recovery copy", f"{HOST_COPY}=0 keeps an index on the device alone", False)
@@ -41,10 +44,17 @@ REFINING = Purpose("finer copy", "an index without refine= has none", True)
 class SavedArray(np.ndarray[Any, np.dtype[Any]]):
     """A read-only map of an array in an index file, which an index may keep in place of a copy."""
 
+    file: MappedFile | None = None  # only of the whole array
+
 
 class SavedBlock:
-    def __init__(self, rows: SavedArray) -> None:
-        self.rows: Array = np.asarray(rows)
+    def __init__(self, rows: Array, file: MappedFile) -> None:
+        self._rows, self._file = rows, file
+
+    @property
+    def rows(self) -> Array:
+        self._file.check()
+        return self._rows
 
     def write(self, first: int, rows: Array) -> None:
         raise AssertionError("a saved block has no spare room")

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..inputs.chunk import BITS, FLOAT32, FLOAT64, Encoding
+from ..inputs.chunk import BITS, FLOAT32, FLOAT64, SHORT_TRAILER, Encoding
 from ..inputs.row_checks import ValueRange
 from ..inputs.rows import EncodedRows, Rows, rows_in
 from ..metrics.spec import MetricSpec
@@ -32,9 +32,7 @@ class Codec(NamedTuple):
     encode: Callable[[Array], Array]  # from rows of `dtype` with any strides to a 2-D array
     decode: Callable[[Array, int], Array]  # from that and `dim` to rows of `dtype`, rotated if it quantizes
     values: ValueRange = _ANY_VALUE
-    # These two tell shift.py when wide rows should be shifted.
     epsilon: float = 0.0  # the gap between neighbouring values, as a share of them
-    large_offset: float = math.inf  # a steady column this large is shifted even if the first rows are few
     oversample: int = 2  # the candidates that are first refined for each hit, by default
 
     @property
@@ -45,6 +43,15 @@ class Codec(NamedTuple):
     def dtype(self) -> type[np.generic]:
         """Of rows before they are encoded."""
         return np.bool_ if self.encoding.is_truth else _decoded_type(self.encoding)
+
+    @property
+    def before_quantizing(self) -> "Codec":
+        return CODECS["float32"] if self.quantizes else self
+
+    def with_trailer(self, words: int) -> "Codec":
+        """Give a quantizing codec with a trailer of this length."""
+        is_same = words == self.encoding.trailer_words
+        return self if is_same else _quantized(self.encoding.bits, self.oversample, words)
 
     def empty(self, dim: int) -> Array:
         """Give no rows, in the shape and dtype of encoded ones."""
@@ -67,9 +74,7 @@ def _decoded_type(encoding: Encoding) -> type[np.floating[Any]]:
     return np.float64 if encoding.is_wide else np.float32
 
 
-def _ieee(
-    dtype: type[np.floating[Any]], encoding: Encoding, values: ValueRange, large_offset: float
-) -> Codec:
+def _ieee(dtype: type[np.floating[Any]], encoding: Encoding, values: ValueRange = _ANY_VALUE) -> Codec:
     return Codec(
         np.dtype(dtype).name,
         encoding,
@@ -77,18 +82,18 @@ def _ieee(
         lambda encoded, _: encoded.astype(_decoded_type(encoding), copy=False),
         values,
         float(np.finfo(dtype).eps),
-        large_offset,
     )
 
 
-def _quantized(bits: int, oversample: int) -> Codec:
-    encoding = Encoding("codes.wgsl", bits, has_trailer=True)
-    return Codec(f"int{bits}", encoding, np.asarray, partial(_dequantized, bits), oversample=oversample)
+def _quantized(bits: int, oversample: int, trailer_words: int = SHORT_TRAILER) -> Codec:
+    encoding = Encoding("codes.wgsl", bits, trailer_words)
+    return Codec(f"int{bits}", encoding, np.asarray, partial(_dequantized, encoding), oversample=oversample)
 
 
-def _dequantized(bits: int, words: Array, _: int) -> Array:
-    """As `wgsl/lib/encodings/codes.wgsl`, times each row's step. The trailer stays at the end."""
-    codes, trailers = words[:, :-4, None], words[:, -4:].view(np.float32)
+def _dequantized(encoding: Encoding, words: Array, _: int) -> Array:
+    """As `wgsl/lib/encodings/codes.wgsl`, times each row's step. A short trailer follows."""
+    bits, end = encoding.bits, words.shape[1] - encoding.trailer_words
+    codes, trailers = words[:, :end, None], words[:, end : end + SHORT_TRAILER].view(np.float32)
     kept, middle = (np.uint32(0x01010101 * byte) for byte in (0xFF00 >> bits & 0xFF, 0x80 >> bits))
     planes = codes << np.arange(0, 8, bits, dtype=np.uint32) & kept | middle
     values = np.ascontiguousarray(planes).view(np.int8).reshape(len(words), codes.shape[1] * 32 // bits)
@@ -100,9 +105,9 @@ def _unpacked(words: Array, dim: int) -> Array:
 
 
 _ROWS = (
-    _ieee(np.float32, FLOAT32, _ANY_VALUE, 2.0**13),
-    _ieee(np.float16, Encoding("float16.wgsl", 16), ValueRange(2.0**-14, 65_504, 65_520), 2.0**8),
-    _ieee(np.float64, FLOAT64, _ANY_VALUE, 2.0**53),
+    _ieee(np.float32, FLOAT32),
+    _ieee(np.float16, Encoding("float16.wgsl", 16), ValueRange(2.0**-14, 65_504, 65_520)),
+    _ieee(np.float64, FLOAT64),
     _quantized(8, oversample=2),
     _quantized(4, oversample=3),
     _quantized(1, oversample=10),
@@ -119,36 +124,34 @@ class Codecs(NamedTuple):
 
     stored: Codec
     finer: Codec | None = None
+    is_named: bool = False  # the user chose `stored`, and with it any rounding
 
     @classmethod
-    def named(cls, metric: MetricSpec, storage: DTypeLike, refine: DTypeLike | None = None) -> "Codecs":
+    def named(
+        cls, metric: MetricSpec, storage: DTypeLike | None, refine: DTypeLike | None = None
+    ) -> "Codecs":
         if metric.indexes_bits:
-            if _name(storage) not in ("float32", "int1", "bool", _BITS.name) or refine is not None:
+            if _name(storage) not in ("None", "float32", "int1", "bool", _BITS.name) or refine is not None:
                 raise ValueError(
                     f"a {metric.name} index holds one bit a feature and is exact, so it takes neither "
                     f"storage nor refine; got {storage!r} and {refine!r}"
                 )
             return cls(_BITS)
-        stored = codec_named(storage)
+        stored = codec_named("float32" if storage is None else storage)
         if refine is None:
-            return cls(stored)
+            return cls(stored, is_named=storage is not None)
         if _name(refine) not in _FINER:
             raise ValueError(f"refine must be None or {' or '.join(map(repr, _FINER))}, got {refine!r}")
         if (finer := codec_named(refine)).encoding.bits <= stored.encoding.bits:
             raise ValueError(f"refine={finer.name!r} is no finer than storage={stored.name!r}; leave it out")
         return cls(stored, finer)
 
-    @property
-    def finest(self) -> Codec:
-        """The one that keeps values apart best. Rows are quantized from float32."""
-        return self.finer or (CODECS["float32"] if self.stored.quantizes else self.stored)
 
-
-def _name(storage: DTypeLike) -> str:
+def _name(storage: DTypeLike | None) -> str:
     return getattr(storage, "__name__", str(storage))
 
 
 def codec_named(storage: DTypeLike) -> Codec:
     if _name(storage) not in CODECS:
-        raise ValueError(f"storage must be {' or '.join(map(repr, CODECS))}, got {storage!r}")
+        raise ValueError(f"storage must be None or {' or '.join(map(repr, CODECS))}, got {storage!r}")
     return CODECS[_name(storage)]

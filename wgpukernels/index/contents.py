@@ -1,23 +1,27 @@
 """What an index holds at one moment, and the metric that its storage gives."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..inputs.arrays import AnyArray, real_rows
+from ..inputs.arrays import AnyArray, real_array, real_rows
 from ..inputs.bits import checked_bit_rows
+from ..inputs.chunk import FLOAT32
 from ..inputs.float32_conversion import Shift
 from ..metrics.resolution import estimated, for_packed_bits
 from ..metrics.spec import MetricSpec
 from ..metrics.wide import widened
 from ..runtime.array import device_for
 from ..runtime.host import Array
+from ..selection.lists import MAX_ITEMS
 from .ids import IdTable
+from .rounding import float32_blurs
 from .stored import StoredRows
-from .vectors import uploaded_again
+from .vectors import offloaded, uploaded
 
 
 @dataclass(frozen=True)
@@ -27,11 +31,39 @@ class Contents:
     rows: StoredRows
     table: IdTable
     shift: Shift | None
+    named_metric: MetricSpec  # as the user named it
+    wide_queries: bool = field(default=False, kw_only=True)  # searches take float64 queries unrounded
+
+    @cached_property
+    def metric(self) -> MetricSpec:
+        """The metric as it is computed on rows in this storage."""
+        metric, rows, encoding = self.named_metric, self.rows, self.rows.codec.encoding
+        if encoding.is_truth:
+            return for_packed_bits(metric)
+        if rows.codec.quantizes:
+            return estimated(metric, encoding, bounded=not rows.finer)  # refining must see the whole error
+        wide = (encoding.is_wide or self.wide_queries) and metric.invariance == "translation"
+        return widened(metric, rows.dim) if wide else metric
+
+    @cached_property
+    def may_widen(self) -> bool:
+        """Whether it is float32 by its own choice, under a metric for which float64 can matter."""
+        is_free = self.rows.codec.encoding == FLOAT32 and not (self.rows.is_named or self.wide_queries)
+        return is_free and self.named_metric.invariance == "translation"
+
+    def would_blur(self, vectors: AnyArray) -> bool:
+        """Tell whether these rows or queries need float64, where nobody asked for float32."""
+        return self.may_widen and float32_blurs(self.shift(np.asarray(vectors)) if self.shift else vectors)
 
     def checked(self, name: str, value: ArrayLike) -> AnyArray:
         """Give one row or a matrix of them, as wide as the index's and on no other device."""
-        read = checked_bit_rows if self.rows.codec.encoding.is_truth else real_rows
-        array = read(name, value, self.rows.dim)
+        read, array = (
+            checked_bit_rows if self.rows.codec.encoding.is_truth else real_rows,
+            real_array(name, value),
+        )
+        array = read(
+            name, np.empty((0, self.rows.dim), np.float32) if array.shape == (0,) else array, self.rows.dim
+        )
         if not isinstance(array, np.ndarray):
             device_for(array, default=self.rows.storage.device)
         return array
@@ -39,26 +71,34 @@ class Contents:
     @property
     def intact(self) -> bool:
         """Tell whether the device has all of it."""
-        return not self.rows.storage.device.lost
+        return self.rows.storage.is_intact
 
     @property
     def can_reclaim(self) -> bool:
-        return self.intact
+        return True
+
+    @property
+    def capacity(self) -> int:
+        """The most rows that it can have, with removed ones."""
+        return MAX_ITEMS
+
+    def check_capacity(self, rows: int) -> None:
+        if rows > self.capacity:
+            raise ValueError(f"an index holds at most {self.capacity:,} rows, and this would have {rows:,}")
 
     def with_lookups_moved(self, move: Callable[[Array], Array]) -> Self:
         return replace(self, table=self.table.with_lookup_moved(move))
 
+    def with_recoded(self, rows: StoredRows, shift: Shift | None) -> Self:
+        """Give the index with the same rows in other records, which are on the device."""
+        return replace(self, rows=rows, shift=shift)
+
+    def offloaded(self) -> Self:
+        """Give the index with no memory on the device."""
+        return replace(self, rows=offloaded(self.rows))
+
     def recovered(self) -> Self:
         """Upload the host's copy of what is not intact."""
-        return replace(self, rows=uploaded_again(self.rows, self.table.ids))
-
-
-def stored_metric(metric: MetricSpec, rows: StoredRows) -> MetricSpec:
-    """Give the metric as it is computed on rows in this storage."""
-    encoding = rows.codec.encoding
-    if encoding.is_truth:
-        return for_packed_bits(metric)
-    if rows.codec.quantizes:
-        return estimated(metric.exact, bounded=not rows.finer)  # refining must see the whole error
-    wide = encoding.is_wide and metric.invariance == "translation" and not metric.is_wide
-    return widened(metric, rows.dim) if wide else metric
+        return (
+            self if self.rows.storage.is_intact else replace(self, rows=uploaded(self.rows, self.table.ids))
+        )

@@ -18,10 +18,11 @@ from ..runtime.host import Array, empty_on_host
 from ..runtime.limits import MIB
 from .blocks import SavedArray, mapped
 from .checksums import crc32
+from .mapped_files import MappedFile
 from .sharing import open_to_read
 from .writing import write_whole
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 # Named arrays. "settings" holds one JSON text.
 Snapshot = dict[str, Array]
@@ -166,9 +167,14 @@ def _read_array(whole: BinaryIO, archive: zipfile.ZipFile, member: zipfile.ZipIn
             raise ValueError(f"{member.filename} is not the size that its header claims")
         is_plain = member.compress_type == zipfile.ZIP_STORED and not by_columns
         if is_plain and member.filename in _MAPPED:
-            array = _member_bytes(whole, member)[file.tell() :].view(dtype).reshape(shape)
+            data = _member_bytes(whole, member)
+            array = data[file.tell() :].view(dtype).reshape(shape)
             # NumPy would copy all of an unaligned array to take a few of its rows.
-            return array.view(SavedArray) if mmap and array.flags.aligned else array
+            if mmap and array.flags.aligned:
+                kept: SavedArray = array.view(SavedArray)
+                kept.file = MappedFile(whole.name, whole.fileno(), lambda: crc32(data) == member.CRC)
+                return kept
+            return array
         file.seek(0)
         return npy.read_array(file, allow_pickle=False)
 
@@ -208,6 +214,9 @@ class Saved:
 
     def has(self, setting: str) -> bool:
         return self._settings.get(setting) is not None
+
+    def has_array(self, name: str) -> bool:
+        return name in self._arrays
 
     def setting(self, name: str, kind: type[_Setting]) -> _Setting:
         value = self._settings.get(name)

@@ -1,37 +1,72 @@
 """`FlatIndex`."""
 
+from typing import Self
+
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..inputs.ids import id_array
-from ..inputs.rows import WideRows
+from ..inputs.rows import check_range
 from ..inputs.scalars import positive_int
-from ..metrics.resolution import for_operands, index_metric
-from ..neighbors.nearest import nearest
+from ..metrics.resolution import index_metric
+from ..metrics.spec import MetricSpec
 from ..neighbors.results import Neighbors
-from ..runtime.device import current_device
+from ..runtime.device import Device, current_device
 from ..runtime.host import Array
-from ..runtime.launcher import Batch
-from ..selection.lists import MAX_ITEMS
 from .base import Index
 from .codecs import Codecs
-from .contents import Contents, stored_metric
+from .contents import Contents
 from .files import Saved, Snapshot, State
 from .filters import Filters
 from .finding import Finder
 from .ids import IdTable
 from .int8_copy import Int8Copy
-from .saved_rows import loaded, rows_state, saved_storage
-from .shift import shift_of
+from .saved_rows import loaded, row_peaks, rows_state, saved_codecs, saved_shift
+from .stored import StoredRows
 from .vectors import no_vectors
 
 
-class FlatIndex(Index[Contents]):
-    """Vectors that stay on the GPU, all of which a search reads: by cosine, euclidean or dot distance, or
-    as bits by hamming or jaccard.
+def _no_rows(device: Device | None, dim: int, metric: MetricSpec, codecs: Codecs) -> StoredRows:
+    return no_vectors(
+        device, dim, lambda encoding: encoding.row_words(dim), codecs, by_direction=metric.by_direction
+    )
 
-    `storage` is "float64", "float32" or "float16", or "int8", "int4" or "int1", which give estimates.
-    `refine` keeps a "float16" or "float32" copy off the device, from which candidates are scored again.
+
+def _on_host(
+    dim: int, metric: MetricSpec, codecs: Codecs, vectors: Array, ids: Array, saved: Saved | None
+) -> Contents:
+    """Check encoded rows, and keep them until the device needs them."""
+    peaks = row_peaks(codecs.stored, vectors, dim)
+    for row in np.flatnonzero(~np.isfinite(peaks)):
+        raise ValueError(f"row {row} of vectors holds NaN or inf")
+    check_range("vectors", peaks)
+    next_id, shift = (saved.setting("next_id", int), saved_shift(saved, dim, metric)) if saved else (0, None)
+    table = IdTable(next_id=max(next_id, 0)).extended(id_array("ids", ids), replacing=False)
+    return Contents(loaded(_no_rows(None, dim, metric, codecs), vectors, saved), table, shift, metric)
+
+
+class FlatIndex(Index[Contents]):
+    """Vectors that stay on the GPU, all of which a search reads.
+
+    Parameters
+    ----------
+    dim : int
+        The values in a row, or its bits.
+    metric : str
+        "euclidean", "cosine" or "dot", or for bits "hamming" or "jaccard".
+    storage : str, optional
+        By default the index chooses: float32, or float64 once it is given rows that float32 would blur.
+        "float64", "float32" and "float16" round to that type; "int8", "int4" and "int1" give estimates.
+    refine : str, optional
+        "float16" or "float32" keeps such a copy off the device, from which candidates are scored again.
+
+    Examples
+    --------
+    >>> index = FlatIndex(1)
+    >>> index.add([[1_712_345_678], [1_712_345_679]])
+    array([0, 1])
+    >>> index.search([1_712_345_680], 1).distances
+    array([1.], dtype=float32)
     """
 
     _KIND, _VERSION = "flat", 1
@@ -41,17 +76,21 @@ class FlatIndex(Index[Contents]):
         dim: int,
         metric: str = "euclidean",
         *,
-        storage: DTypeLike = "float32",
+        storage: DTypeLike | None = None,
         refine: DTypeLike | None = None,
     ) -> None:
-        device, dim = current_device(), positive_int("dim", dim)
-        if dim > device.max_dim:
-            raise ValueError(f"dim is {dim:,}, and the limit is {device.max_dim:,}")
-        spec = index_metric(metric)
-        codecs = Codecs.named(spec, storage, refine)
-        stride = codecs.stored.encoding.row_words(dim)
-        rows = no_vectors(device, dim, stride, codecs, by_direction=spec.by_direction)
-        super().__init__(stored_metric(spec, rows), Contents(rows, IdTable(), None))
+        device, dim, spec = current_device(), positive_int("dim", dim), index_metric(metric)
+        rows = _no_rows(device, dim, spec, Codecs.named(spec, storage, refine))
+        super().__init__(Contents(rows, IdTable(), None, spec).recovered())
+
+    @classmethod
+    def _of(cls, metric: MetricSpec, codecs: Codecs, vectors: Array, ids: Array) -> Self:
+        """Give an index of another library's rows."""
+        index = cls.__new__(cls)
+        Index.__init__(
+            index, _on_host(vectors.shape[1], metric, codecs, codecs.stored.encode(vectors), ids, None)
+        )
+        return index
 
     @property
     def nbytes(self) -> int:
@@ -63,15 +102,10 @@ class FlatIndex(Index[Contents]):
             f"FlatIndex({len(self):,} rows, dim={self.dim}, metric={self.metric!r}, {self._storage_options})"
         )
 
-    def _check_capacity(self, rows: int) -> None:
-        if rows > MAX_ITEMS:
-            raise ValueError(
-                f"an index holds at most {MAX_ITEMS:,} rows, with removed ones that `compact` would free"
-            )
-
-    def _finder(self, contents: Contents, earlier: Finder | None) -> Finder:
+    @staticmethod
+    def _finder(contents: Contents, earlier: Finder | None) -> Finder:
         return Finder(
-            self._metric, contents.rows, Int8Copy(earlier.int8_copy if earlier else None, contents.rows)
+            contents.metric, contents.rows, Int8Copy(earlier.int8_copy if earlier else None, contents.rows)
         )
 
     def _publish(self, new: Contents, start: Contents, progress: bool | None) -> None:
@@ -97,15 +131,6 @@ class FlatIndex(Index[Contents]):
         """
         return self._working_searcher().search(q, k, 0, allow, exclude, oversample, progress)
 
-    def _search_unrounded(self, q: Array, k: int) -> Neighbors:
-        """As `search`, but wide queries keep their precision whatever the storage."""
-        if self._metric.is_wide or not (metric := for_operands(self._metric, [q])).is_wide:
-            return self.search(q, k)
-        searcher = self._working_searcher()
-        batch, queries = Batch(searcher.device), WideRows("q", q, searcher.contents.shift)
-        rows, forest = searcher.eligible().rows(), searcher.eligible().forest(metric)
-        return nearest(batch, metric, queries, rows, k, resident=False, progress=None, forest=forest)
-
     def _state(self) -> State:
         contents = self._contents
         table = contents.table
@@ -115,13 +140,12 @@ class FlatIndex(Index[Contents]):
 
     def __setstate__(self, state: Snapshot) -> None:
         saved = Saved(state)
-        dim = saved.setting("dim", int)
-        FlatIndex.__init__(self, dim, saved.setting("metric", str), **saved_storage(saved))
-        empty = self._contents.rows.codec.empty(dim)
+        dim, metric = (
+            positive_int("dim", saved.setting("dim", int)),
+            index_metric(saved.setting("metric", str)),
+        )
+        codecs = saved_codecs(saved, metric)
+        empty = _no_rows(None, dim, metric, codecs).codec.empty(dim)
         vectors = saved.array("vectors", empty.dtype, (None, empty.shape[1]))
-        ids = id_array("ids", saved.array("ids", np.int64, (len(vectors),)))
-        origin = saved.array("shift", np.number, (dim,))
-        table = IdTable(next_id=max(saved.setting("next_id", int), 0)).extended(ids, replacing=False)
-        rows = loaded(self._contents.rows, vectors, ids, saved, self._check_rows)
-        self._contents = Contents(rows, table, shift_of(origin))
-        self._release_working_memory(self.nbytes)
+        ids = saved.array("ids", np.int64, (len(vectors),))
+        super().__init__(_on_host(dim, metric, codecs, vectors, ids, saved))

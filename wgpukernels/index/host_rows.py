@@ -1,7 +1,6 @@
 """A copy of an index's rows on the host: one that outlives the device, or a finer one."""
 
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -48,23 +47,34 @@ class HostRows:
 
     ids = None
 
-    @classmethod
-    def if_wanted(cls, dim: int, codec: Codec) -> "HostRows | None":
-        return None if os.environ.get(HOST_COPY) == "0" else cls(dim, codec)
-
     def emptied(self) -> "HostRows":
         return HostRows(self.dim, self.codec, self.purpose)
 
-    def holding(self, encoded: Array, limits: Limits) -> "HostRows":
+    def holding(self, encoded: Array, limits: Limits | None) -> "HostRows":
         """Give a copy of these rows alone, or the rows themselves if they lie in an index file."""
         count = len(encoded)
-        if count and isinstance(encoded, SavedArray):
-            return replace(self, count=count, _blocks=(SavedBlock(encoded),), _starts=(0, count))
+        if count and isinstance(encoded, SavedArray) and encoded.file:
+            block = SavedBlock(np.asarray(encoded), encoded.file)
+            return replace(self, count=count, _blocks=(block,), _starts=(0, count))
         copy = self.emptied().extended(count, limits)
         in_parallel(partial(copy._write, 0, encoded.__getitem__), count, encoded.nbytes)
         return copy
 
-    def extended(self, rows: int, limits: Limits) -> "HostRows":
+    def filled_from(self, runs: Iterable[tuple[slice, Array]], count: int, limits: Limits) -> "HostRows":
+        """Give a copy that holds only these runs of encoded rows, which have `count` in all."""
+        copy = self.emptied().extended(count, limits)
+        for places, encoded in runs:
+            copy._write(places.start, encoded.__getitem__, slice(0, len(encoded)))
+        return copy
+
+    def placed_for(self, limits: Limits) -> "HostRows":
+        """Move rows that were loaded before there was a device to a file, if they belong in one."""
+        size = sum(block.rows.nbytes for block in self._blocks if isinstance(block, MemoryBlock))
+        if len(self._blocks) == 1 and self.purpose.belongs_in_file(limits, size):
+            return self.holding(self._blocks[0].rows[: self.count], limits)
+        return self
+
+    def extended(self, rows: int, limits: Limits | None) -> "HostRows":
         """Add rows for `filling` to write. Blocks grow with the count, so there are few."""
         count, blocks, starts = self.count + rows, self._blocks, self._starts
         for block, stop in zip(blocks, starts[1:], strict=True):

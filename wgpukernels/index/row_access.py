@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..inputs.chunk import Chunk
+from ..inputs.chunk import LONG_TRAILER, Chunk
 from ..metrics.formula import PLAIN
 from ..runtime.buffers import Span
-from ..runtime.device import check_process
 from ..runtime.host import Array, empty_on_host
 from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import ceil_div, split
@@ -56,7 +55,20 @@ def decoded_rows(stored: StoredRows, rows: Array) -> Array:
     for places, encoded in _runs(finest, rows):
         decoded = finest.codec.decode(encoded, stored.dim)
         vectors[places] = finest.rotation.undone(decoded) if finest.rotation else decoded
+    if finest.history:
+        kept = rows[rows < len(finest.history.first_rows)]
+        vectors[: len(kept)] = finest.history.first_rows[kept]
     return vectors
+
+
+def used_axes(stored: StoredRows) -> Array:
+    """Give the numbers of the axes that some quantized row refers to."""
+    assert stored.rotation
+    is_used = np.zeros(len(stored.rotation.axes), bool)
+    is_used[0] = len(is_used) == 1
+    for _, encoded in () if is_used[0] else _runs(stored, np.arange(stored.count)):
+        is_used[stored.rotation.own_axes(encoded[:, -LONG_TRAILER:])] = True
+    return np.flatnonzero(is_used)
 
 
 def reaches(stored: StoredRows, magnitude: float) -> bool:
@@ -67,7 +79,6 @@ def reaches(stored: StoredRows, magnitude: float) -> bool:
 
 def _runs(stored: StoredRows, rows: Array) -> Iterator[tuple[slice, Array]]:
     """Read encoded rows from the host's copy, or from the device if there is none."""
-    check_process()  # a forked child has the host's copy, but not the threads that read it
     if stored.host:
         return stored.host.take(rows)
     if stored.storage.device.lost:

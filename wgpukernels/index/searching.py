@@ -1,8 +1,9 @@
 """What a search does in either kind of index: reading its arguments, and routing each query."""
 
 from collections.abc import Callable, Hashable, Iterable
-from functools import lru_cache, partial
-from typing import TypeVar
+from dataclasses import replace
+from functools import cached_property, lru_cache, partial
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -32,6 +33,8 @@ _NO_FILTER = Filter(None, np.empty(0), True)
 
 _Kept = TypeVar("_Kept")
 _ByFilter = WeakKeyDictionary[Filter, _Kept]
+# Gives a version's finder, which may take over what the finder of an earlier one keeps.
+FinderMaker = Callable[[Any, Finder | None], Finder]
 
 
 class Searcher:
@@ -40,8 +43,11 @@ class Searcher:
     Nothing that it keeps refers back to it, so an old version's memory is freed as its last search ends.
     """
 
-    def __init__(self, contents: Contents, finder: Finder, owner: object) -> None:
-        self.contents, self.finder, self.was_intact = contents, finder, contents.intact
+    def __init__(
+        self, contents: Contents, make_finder: FinderMaker, earlier: Finder | None, owner: object
+    ) -> None:
+        self.contents, self._make_finder = contents, make_finder
+        self.finder = finder = make_finder(contents, earlier)
         self.device = contents.rows.storage.device
         self.filters, self.reader = FilterReader(owner, contents.table), QueryReader(finder.metric, contents)
         self._refiner = Refiner(finder, self.reader) if contents.rows.finer else None
@@ -51,6 +57,16 @@ class Searcher:
         self._eligibles: Callable[[int], _ByFilter[_ByFilter[Eligible]]] = lru_cache(1)(
             lambda _: WeakKeyDictionary()
         )
+
+    @cached_property
+    def _unrounded(self) -> "Searcher":
+        """Searches the same float32 rows for queries that float32 would blur."""
+        return Searcher(
+            replace(self.contents, wide_queries=True), self._make_finder, self.finder, self.filters.owner
+        )
+
+    def suiting(self, queries: AnyArray) -> "Searcher":
+        return self._unrounded if self.contents.would_blur(queries) else self
 
     def eligible(self, allow: Filter | None = None, exclude: Filter | None = None) -> Eligible:
         by_allowed = self._eligibles(self.device.epoch)
@@ -79,10 +95,12 @@ class Searcher:
         )
         if is_plain and type(q) is np.ndarray and (allow is None or type(allow) is Filter):
             key, routes = (q.shape, q.dtype, k, ef, self.device.epoch), self._routes.get(allow or _NO_FILTER)
-            if routes and (route := routes.get(key)):
+            if routes and (route := routes.get(key)) and not self.contents.would_blur(q):
                 return self._answer(q, route)
 
         given, k = self.contents.checked("q", q), positive_int("k", k)
+        if (searcher := self.suiting(given)) is not self:
+            return searcher.search(given, k, ef, allow, exclude, oversample, progress)
         oversample = None if oversample is None else factor("oversample", oversample)
         if oversample and not self._refiner:
             raise ValueError("oversample needs an index made with refine=, which scores the candidates again")
@@ -176,3 +194,5 @@ class Searcher:
         if forest := self.eligible().forest(self.finder.metric):
             forest.demand += MAX_ITEMS  # so that the next search builds the trees, if it would walk them
         self.search(samples[0][0], k, k, None, None, None, False)
+        if self.contents.may_widen:
+            self._unrounded.warm_up(k)

@@ -1,17 +1,19 @@
 """An index's rows as exact search reads them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
 
-from ..inputs.chunk import Chunk
+from ..inputs.chunk import Chunk, Encoding
 from ..inputs.rows import Partition
 from ..runtime.buffers import Span
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
 from ..runtime.limits import Limits
 from ..runtime.storage import Storage, upload_table
+from .axes import History
 from .codecs import Codec, Codecs
 from .host_rows import HostRows
 from .rotation import Rotation
@@ -27,9 +29,13 @@ class StoredRows:
     count: int
     ids: Storage | None
     codec: Codec
+    stride_of: Callable[[Encoding], int]  # gives the stride in any codec
+    is_named: bool  # see `Codecs`
+    keeps_host: bool  # while the device has the rows too
     host: HostRows | None = None  # every record's vector, whatever the picks
     finer: HostRows | None = None  # likewise
     rotation: Rotation | None = None  # if the codec quantizes
+    history: History | None = None  # likewise
     picks: Array | None = None  # ascending record numbers, if only some take part
     _uploaded_picks: dict[int, Span] = field(default_factory=dict, init=False)
 
@@ -39,7 +45,7 @@ class StoredRows:
 
     @property
     def codecs(self) -> Codecs:
-        return Codecs(self.codec, self.finer.codec if self.finer else None)
+        return Codecs(self.codec, self.finer.codec if self.finer else None, self.is_named)
 
     @property
     def width(self) -> int:
@@ -48,7 +54,9 @@ class StoredRows:
 
     def finest(self) -> "StoredRows":
         """Give the rows with any finer copy in their place, for reading on the host."""
-        return replace(self, codec=self.finer.codec, host=self.finer, rotation=None) if self.finer else self
+        if not self.finer:
+            return self
+        return replace(self, codec=self.finer.codec, host=self.finer, rotation=None, history=None)
 
     def only(self, numbers: Array) -> "StoredRows":
         """Keep the records with these ascending numbers, for copying them."""

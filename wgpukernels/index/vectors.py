@@ -1,27 +1,29 @@
 """A growing run of vectors on the device, with its copies on the host."""
 
+import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 import numpy as np
 
-from ..inputs.chunk import Chunk
+from ..inputs.chunk import Chunk, Encoding
 from ..inputs.rows import Rows, RowSource
 from ..metrics.formula import CODE_BYTES
 from ..runtime.buffers import Span
 from ..runtime.device import Device
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
-from ..runtime.limits import WORD, Limits, round_up
-from ..runtime.storage import Storage
+from ..runtime.limits import MAX_DIM, WORD, Limits, round_up
+from ..runtime.storage import Absent, Storage, check_size
 from ..runtime.transfer import download, upload
 from ..tiles.packing import RIGHT, pack
-from .blocks import REFINING
-from .codecs import Codecs
+from .axes import History
+from .blocks import HOST_COPY, REFINING
+from .codecs import Codec, Codecs
 from .host_rows import HostRows, lost_for_good
 from .rotation import Rotation
-from .row_access import encoded_rows, write_rows
+from .row_access import encoded_rows, used_axes, write_rows
 from .stored import StoredRows
 
 _SHARED_PART_WORDS = 1 << 21
@@ -29,31 +31,84 @@ _SHARED_PART_WORDS = 1 << 21
 USED_PER_SPARE = 8
 
 
-def no_vectors(device: Device, dim: int, stride: int, codecs: Codecs, *, by_direction: bool) -> StoredRows:
-    codec, finer = codecs.stored, codecs.finer and HostRows(dim, codecs.finer, REFINING)
-    width, axis = codec.encoding.width(dim), np.zeros(dim, np.float32)
-    rotation = Rotation(axis, width, by_direction) if codec.quantizes else None
-    records, ids = _no_records(device, stride)
-    return StoredRows(records, stride, dim, 0, ids, codec, HostRows.if_wanted(dim, codec), finer, rotation)
+def no_vectors(
+    device: Device | None,
+    dim: int,
+    stride_of: Callable[[Encoding], int],
+    codecs: Codecs,
+    *,
+    by_direction: bool,
+) -> StoredRows:
+    """Give no rows, on the host alone."""
+    if not 0 < dim <= MAX_DIM:
+        raise ValueError(f"vectors must have 1 to {MAX_DIM:,} values, got {dim:,}")
+    codec, nothing, keeps_host = codecs.stored, Absent(device, 0), os.environ.get(HOST_COPY) != "0"
+    rows = StoredRows(
+        nothing, stride_of(codec.encoding), dim, 0, nothing, codec, stride_of, codecs.is_named, keeps_host
+    )
+    rows.host, rows.finer = HostRows(dim, codec), codecs.finer and HostRows(dim, codecs.finer, REFINING)
+    if codec.quantizes:
+        rows.rotation = Rotation(np.zeros((1, dim), np.float32), rows.width, by_direction)
+        rows.history = History.empty(dim)
+    return rows
 
 
-def _no_records(device: Device, stride: int) -> tuple[Storage, Storage]:
-    """Give room for records and for ids. `appended` waits for its writes, which leave earlier rows alone."""
-    return Storage(device, 0, stride, of_index=True, grows=True), Storage(device, 0, 2, of_index=True)
+def emptied(stored: StoredRows, codec: Codec | None = None) -> StoredRows:
+    """Give room on the device for records and ids, in this codec or another."""
+    device, codec = stored.storage.device.working(), codec or stored.codec
+    if stored.dim > device.max_dim:
+        raise ValueError(f"dim is {stored.dim:,}, and the limit is {device.max_dim:,}")
+    stride = stored.stride_of(codec.encoding)
+    # `appended` waits for its writes, which leave earlier rows alone.
+    records, ids = Storage(device, 0, stride, of_index=True, grows=True), Storage(device, 0, 2, of_index=True)
+    host, finer = (
+        HostRows(stored.dim, codec) if stored.keeps_host else None,
+        stored.finer and stored.finer.emptied(),
+    )
+    return replace(
+        stored, storage=records, stride=stride, ids=ids, count=0, codec=codec, host=host, finer=finer
+    )
 
 
-def emptied(stored: StoredRows) -> StoredRows:
-    records, ids = _no_records(stored.storage.device.working(), stored.stride)
-    host, finer = (copy and copy.emptied() for copy in (stored.host, stored.finer))
-    return replace(stored, storage=records, ids=ids, count=0, host=host, finer=finer)
+def on_host(stored: StoredRows, device: Device | None, host: HostRows) -> StoredRows:
+    """Give the rows of `host`, which are to go to `device` when they are needed."""
+    records, ids = (Absent(device, host.count * words) for words in (stored.stride, 2))
+    return replace(stored, storage=records, ids=ids, count=host.count, host=host)
 
 
-def uploaded_again(stored: StoredRows, ids: Array) -> StoredRows:
-    """Bring a lost device's rows to its successor."""
+def offloaded(stored: StoredRows) -> StoredRows:
+    """Give the same rows with no memory on the device."""
+    host = stored.host or _copied(stored, HostRows(stored.dim, stored.codec), np.arange(stored.count))
+    return on_host(stored, stored.storage.device, host)
+
+
+def uploaded(stored: StoredRows, ids: Array) -> StoredRows:
+    """Bring rows that only the host has to the device, or to its successor if it is lost."""
     if not stored.host:
         raise lost_for_good()
-    rows = appended(replace(emptied(stored), host=None, finer=None), stored.host, ids)
-    return replace(rows, host=stored.host, finer=stored.finer)
+    start = replace(emptied(stored), host=None, finer=None)
+    check_size(start.storage.device, stored.count * stored.stride)
+    host = stored.host.placed_for(start.storage.device.limits) if stored.keeps_host else None
+    return replace(appended(start, stored.host, ids), host=host, finer=stored.finer)
+
+
+def only_rows(stored: StoredRows, numbers: Array, ids: Array, advance: Callable[[int], object]) -> StoredRows:
+    """Give a copy, on the device, of the rows with these ascending numbers. They may be on the host alone."""
+    if stored.storage.is_intact or not stored.host:
+        copy = appended(emptied(stored), stored.only(numbers), ids, advance=advance)
+    else:
+        finer = stored.finer and _copied(stored.finest(), stored.finer, numbers)
+        copy = on_host(stored, stored.storage.device, _copied(stored, stored.host, numbers))
+        copy = uploaded(replace(copy, finer=finer), ids)
+        advance(len(numbers))
+    if history := stored.history:
+        first_rows = history.first_rows[numbers[numbers < len(history.first_rows)]]
+        copy.history = History(first_rows, history.trend, len(used_axes(copy)))
+    return copy
+
+
+def _copied(stored: StoredRows, like: HostRows, numbers: Array) -> HostRows:
+    return like.filled_from(encoded_rows(stored, numbers).runs, len(numbers), stored.storage.device.limits)
 
 
 def appended(
@@ -112,7 +167,10 @@ def _quantized(batch: Batch, stored: StoredRows, chunk: Chunk) -> tuple[Chunk, S
     """Give float32 rows as codes, with their largest magnitudes."""
     assert stored.rotation
     (rotated, peaks), encoding = stored.rotation.apply(batch, chunk), stored.codec.encoding
-    form, words = CODE_BYTES._replace(per_word=encoding.per_word), encoding.words(stored.dim)
+    form = CODE_BYTES._replace(
+        per_word=encoding.per_word, stats_type=encoding.trailer_type, stats_words=encoding.trailer_words
+    )
+    words = encoding.words(stored.dim)
     codes = pack(batch, rotated, form, panel=1, depth=words, side=RIGHT).values
     return Chunk(codes, 0, words, chunk.rows, rotated.dim, encoding), peaks
 
@@ -120,7 +178,7 @@ def _quantized(batch: Batch, stored: StoredRows, chunk: Chunk) -> tuple[Chunk, S
 def _host_has(source: RowSource, copy: HostRows) -> bool:
     """Tell whether the host can encode these rows for a copy. If not, they come back from the device."""
     if not isinstance(source, Rows):
-        return True
+        return isinstance(source, StoredRows)
     return not source.resident and source.encoding.is_verbatim == copy.codec.encoding.is_verbatim
 
 

@@ -1,5 +1,7 @@
 """`index.radius_search`."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -13,7 +15,6 @@ from ..runtime.launcher import Batch
 from ..runtime.progress import progress_bar
 from .filters import Filters, QueryGroup, are_dropped
 from .finer_rows import DAMAGED, FinerRows
-from .rotation import DecodedRows
 from .searching import Searcher
 
 
@@ -21,8 +22,13 @@ def search_within(
     searcher: Searcher, q: ArrayLike, radius: float, allow: Filters, exclude: Filters, progress: bool | None
 ) -> Hits:
     given, radius = searcher.contents.checked("q", q), threshold("radius", radius)
-    queries, resident = searcher.reader.exact(given), not isinstance(given, np.ndarray)
-    batch, metric = Batch(searcher.device), searcher.finder.metric.exact
+    searcher, resident = searcher.suiting(given), not isinstance(given, np.ndarray)
+    queries, metric, tuning = searcher.reader.exact(given), searcher.finder.metric, searcher.device.tuning
+    if searcher.contents.rows.finer:
+        metric = metric.exact
+    elif metric.estimates:  # a query that was rounded to int8 could lose hits near the radius
+        queries, tuning = searcher.reader.for_storage(queries), replace(tuning, int8_prefilter=False)
+    batch = Batch(searcher.device, tuning)
     groups, pieces = searcher.filters.groups(queries.count, allow, exclude), []
 
     def hits_of(group: QueryGroup, *, resident: bool, progress: bool | None) -> Hits:
@@ -53,10 +59,8 @@ def search_within(
 
 
 def _rows(searcher: Searcher, group: QueryGroup) -> tuple[RowSource, Forest | None]:
-    """Give the rows as `get` does: from the finer copy, or else decoded. Others may keep trees."""
+    """Give the rows of any finer copy, or else those on the device with their trees."""
     stored, eligible = searcher.contents.rows, searcher.eligible(group.allow, group.exclude)
     if stored.finer:
         return FinerRows(stored, *eligible.numbers_and_ids()), None
-    if stored.rotation:
-        return DecodedRows(eligible.rows(), stored.rotation), None
     return eligible.rows(), eligible.forest(searcher.finder.metric)

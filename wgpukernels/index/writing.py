@@ -20,6 +20,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, BinaryIO, cast
 
+from .mapped_files import refuse_if_mapped
 from .permissions import copy_permissions
 from .sharing import when_free
 
@@ -37,7 +38,9 @@ _OTHER_HOSTS_SECONDS = 3600
 def write_whole(path: str | os.PathLike[str] | BinaryIO, write: Writer) -> None:
     """Replace the file that `path` leads to, keeping its permissions. Anything else is written to."""
     if not isinstance(path, str | bytes | os.PathLike):
-        _write_stream(binary_file(path, "write"), write)
+        stream = binary_file(path, "write")
+        refuse_if_mapped(lambda: os.fstat(stream.fileno()))
+        _write_stream(stream, write)
         return
     name = os.fsdecode(path)
     if not os.path.basename(name):
@@ -47,6 +50,7 @@ def write_whole(path: str | os.PathLike[str] | BinaryIO, write: Writer) -> None:
         if _is_replaceable(name, target):
             _replace(target, write)
         else:
+            refuse_if_mapped(partial(os.stat, name))
             with open(name, "wb", buffering=0) as file:
                 _write_stream(file, write)
     except OSError as error:

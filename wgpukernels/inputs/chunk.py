@@ -11,13 +11,25 @@ from ..runtime.limits import ceil_div, round_up
 from ..runtime.shaders import Params
 from ..runtime.storage import upload_table
 
+# The words of a trailer, in an index with one axis and with several.
+SHORT_TRAILER, LONG_TRAILER = 4, 8
+
 
 class Encoding(NamedTuple):
     """How a row's values lie in words. `wgsl/lib/encoding.wgsl` says what the part must define."""
 
     part: str  # a file in wgsl/lib/encodings/
     bits: int  # of one value: a power of two, up to 64
-    has_trailer: bool = False  # four words follow a row's values: see wgsl/metrics/lib/estimates.wgsl
+    trailer_words: int = 0  # after a rotated or quantized row's values: see wgsl/metrics/lib/estimates.wgsl
+
+    @property
+    def has_trailer(self) -> bool:
+        return self.trailer_words > 0
+
+    @property
+    def trailer_type(self) -> str:
+        """Its name in WGSL."""
+        return "LongTrailer" if self.trailer_words == LONG_TRAILER else "vec4u"
 
     @property
     def is_truth(self) -> bool:
@@ -47,7 +59,7 @@ class Encoding(NamedTuple):
         return round_up(dim, 128 // self.bits) if self.has_trailer else dim
 
     def words(self, dim: int) -> int:
-        return ceil_div(self.width(dim) * self.bits, 32) + 4 * self.has_trailer
+        return ceil_div(self.width(dim) * self.bits, 32) + self.trailer_words
 
     def row_words(self, dim: int) -> int:
         """Give the words of a stored row. Packed values are padded to whole loads."""
@@ -58,7 +70,7 @@ class Encoding(NamedTuple):
 FLOAT32 = Encoding("float32.wgsl", 32)
 FLOAT64 = Encoding("float64.wgsl", 64)
 BITS = Encoding("bits.wgsl", 1)
-ROTATED = FLOAT32._replace(has_trailer=True)
+ROTATED = FLOAT32._replace(trailer_words=SHORT_TRAILER)
 
 
 class ChunkFormat(NamedTuple):

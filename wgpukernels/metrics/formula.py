@@ -21,7 +21,7 @@ class Form(NamedTuple):
     @property
     def has_trailer(self) -> bool:
         """Whether its stats are the trailer of a rotated or quantized row."""
-        return self.stats_type == "vec4u"
+        return self.stats_type in ("vec4u", "LongTrailer")
 
     @property
     def flag_word(self) -> str:

@@ -114,7 +114,8 @@ def estimate(finish: str, conclude: str = "{}") -> Formula:
 
 def in_bytes(estimate: Formula) -> Formula:
     """Give the same estimate with the query as int8, for four products an instruction."""
-    return estimate._replace(form=CODE_BYTES, accumulate="sum + dot4I8Packed(a, b)", sum_type="i32")
+    form = CODE_BYTES._replace(stats_type=estimate.form.stats_type, stats_words=estimate.form.stats_words)
+    return estimate._replace(form=form, accumulate="sum + dot4I8Packed(a, b)", sum_type="i32")
 
 
 # Quotients

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..inputs.arrays import AnyArray, check_width, option_table
 from ..inputs.bits import BitRows, packed_bits, packed_rows
+from ..inputs.chunk import Encoding
 from ..inputs.float32_conversion import fits_float32, float32_rows, weighted_float32_rows
 from ..inputs.row_checks import check_weighted_range
 from ..inputs.rows import Rows, Transform, WideRows
@@ -112,10 +113,12 @@ def for_operands(metric: MetricSpec, operands: list[AnyArray]) -> MetricSpec:
     return for_packed_bits(metric) if metric.formula.form == BITS and on_host else metric
 
 
-def estimated(metric: MetricSpec, *, bounded: bool) -> MetricSpec:
+def estimated(metric: MetricSpec, codes: Encoding, *, bounded: bool) -> MetricSpec:
     """Give the metric for rotated queries and quantized rows. If `bounded`, it keeps to its range."""
     if not (metric.index and (formula := metric.index.estimate)):
         raise ValueError(f"metric {metric.name!r} cannot be estimated from quantized rows")
+    form = formula.form._replace(stats_type=codes.trailer_type, stats_words=codes.trailer_words)
+    formula = formula._replace(form=form)
     if bounded:
         formula = formula._replace(conclude=metric.index.bounded.format(formula.conclude))
     return replace(metric, formula=formula, family=Family.GENERAL, box_bound="", estimates=metric)

@@ -197,8 +197,12 @@ def plan_count(job: Job, queries: int, *, coarse: bool = False) -> list[Pass]:
 
     The radius is `coarse` if rounding wide rows to float32 adds few rows to a count.
     """
-    # A user's formula has no error bound by which to widen the radius.
-    if queries < job.tuning.fewest_tiled(job.rows.dim) or job.metric.formula.user_code:
+    # Neither a user's formula nor an estimate has an error bound by which to widen the radius.
+    if (
+        queries < job.tuning.fewest_tiled(job.rows.dim)
+        or job.metric.formula.user_code
+        or job.metric.estimates
+    ):
         return [SCORE_EVERY_ROW]
     prefilters = _prefilters(job, queries, counting=True)
     tight = prefilters[-1:]

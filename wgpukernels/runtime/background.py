@@ -4,6 +4,8 @@
 one hangs. `SimpleQueue` is written in C, and has no such moment.
 """
 
+import os
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -46,6 +48,11 @@ class WorkerPool:
     def __init__(self, size: int, name: str) -> None:
         self._size = size
         self._name = name
+        self._forget_threads()
+        if sys.platform != "win32":  # a forked child has none of them
+            os.register_at_fork(after_in_child=self._forget_threads)
+
+    def _forget_threads(self) -> None:
         self._started = 0
         self._jobs: SimpleQueue[Job] = SimpleQueue()
 

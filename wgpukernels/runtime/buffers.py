@@ -13,7 +13,7 @@ from typing import NamedTuple
 import wgpu
 
 from . import shutdown
-from .errors import DeviceError, device_errors
+from .errors import DeviceMemoryError, device_errors
 from .limits import MIB, WORD, Limits, describe_budget, format_bytes, round_up
 
 STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
@@ -184,7 +184,7 @@ class BufferPool:
         if self.used_bytes + size > budget:
             gc.collect()  # the traceback of an earlier failure may be all that holds some
         if (used := self.used_bytes) + size > budget:
-            raise DeviceError(
+            raise DeviceMemoryError(
                 f"the GPU could not allocate {format_bytes(size)}: {format_bytes(used)} is in use, "
                 f"{describe_budget(budget)}"
             )
@@ -193,7 +193,7 @@ class BufferPool:
     def _allocate(self, size: int, usage: int) -> Allocation:
         if self._limits.memory_bytes:
             self._make_room(size, self._limits.memory_bytes)
-        with device_errors(f"allocate {format_bytes(size)}"):
+        with device_errors(f"allocate {format_bytes(size)}", DeviceMemoryError):
             try:
                 handle = self._device.create_buffer(size=size, usage=usage)
             except wgpu.GPUError:

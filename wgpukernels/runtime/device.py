@@ -108,13 +108,23 @@ _owner_pid: int | None = None
 
 def check_process() -> None:
     """Refuse a forked child: it has the driver's state but none of its threads, and would hang."""
-    global _owner_pid
-    _owner_pid = _owner_pid or os.getpid()
-    if _owner_pid != os.getpid():
+    if _owner_pid and _owner_pid != os.getpid():
         raise DeviceError(
             "the GPU cannot be used in a process forked after its first use; "
             'start workers with multiprocessing.get_context("spawn")'
         )
+
+
+def _claim_for_process() -> None:
+    """Record that this process is about to load the driver."""
+    global _owner_pid
+    check_process()
+    _owner_pid = os.getpid()
+
+
+def opened_device() -> Device | None:
+    """Give the current device, if one is open already."""
+    return _current
 
 
 def _open(wanted: int | str) -> Device:
@@ -126,7 +136,7 @@ def _open(wanted: int | str) -> Device:
 
 def current_device() -> Device:
     global _current
-    check_process()
+    _claim_for_process()
     with _lock:
         _current = _current.working() if _current else _open(os.environ.get("WGPUKERNELS_DEVICE") or 0)
         return _current
@@ -134,7 +144,7 @@ def current_device() -> Device:
 
 def devices() -> list[DeviceInfo]:
     """List the Metal, Vulkan and DirectX 12 adapters, best first."""
-    check_process()
+    _claim_for_process()
     with _lock:
         return [adapter.info for adapter in find_adapters()]
 
@@ -147,7 +157,7 @@ def use_device(index_or_name: int | str) -> DeviceInfo:
     global _current
     if not isinstance(index_or_name, Integral | str):
         raise TypeError(f"index_or_name must be an int or a str, got {type(index_or_name).__name__}")
-    check_process()
+    _claim_for_process()
     with _lock:
         _current = _open(index_or_name)
         return _current.info

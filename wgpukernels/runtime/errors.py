@@ -31,6 +31,10 @@ class DroppedWorkError(DeviceError):
         return f"the GPU dropped some work, as it may when it is short of time or memory; {self.args[0]}"
 
 
+class DeviceMemoryError(DeviceError):
+    """The device, or the budget, has no room for an allocation."""
+
+
 class KernelError(DeviceError):
     """The device cannot compile or run a kernel, so trying again will not help."""
 
@@ -75,8 +79,8 @@ def raise_if_lost(error: Exception) -> None:
 class device_errors:
     """Reports wgpu's failures as `DeviceError`. It is a class because a generator would slow every launch."""
 
-    def __init__(self, action: str) -> None:
-        self._action = action
+    def __init__(self, action: str, raised: type[DeviceError] = DeviceError) -> None:
+        self._action, self._raised = action, raised
 
     def __enter__(self) -> None:
         pass
@@ -84,4 +88,4 @@ class device_errors:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, wgpu.GPUError):
             raise_if_lost(error)
-            raise DeviceError(f"the GPU could not {self._action}: {error}") from error
+            raise self._raised(f"the GPU could not {self._action}: {error}") from error

@@ -2,13 +2,13 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from .buffers import Buffer, Span
-from .device import Device
-from .errors import DeviceError
+from .device import Device, current_device
+from .errors import DeviceMemoryError
 from .host import Array, copy_in_parallel
 from .launcher import Batch
 from .limits import WORD, describe_budget, format_bytes, split
@@ -58,6 +58,11 @@ class Storage:
     @property
     def nbytes(self) -> int:
         return sum(page.allocation.size for page in self.pages)
+
+    @property
+    def is_intact(self) -> bool:
+        """Tell whether the device holds the words."""
+        return not self.device.lost
 
     def grown(self, batch: Batch, words: int, used: int) -> "Storage":
         """Give a storage of `words` that starts with the `used` words of this one. Full pages are shared."""
@@ -131,11 +136,33 @@ class Storage:
         downloads.finish()
 
 
+class Absent(Storage):
+    """Stands for words that only the host holds so far. Making one touches no GPU.
+
+    With no `device`, they are to go to the one that is current when it is first asked for.
+    """
+
+    def __init__(self, device: Device | None, words: int) -> None:
+        self._device, self.words, self.pages = device, words, []
+
+    @cached_property
+    def device(self) -> Device:  # type: ignore[override]
+        return self._device or current_device()
+
+    @property
+    def nbytes(self) -> int:
+        return self.words * WORD
+
+    @property
+    def is_intact(self) -> bool:
+        return False
+
+
 def check_size(device: Device, words: int) -> None:
     size, budget = words * WORD, device.limits.memory_bytes
     if size > (budget or _LARGEST_BYTES):
         reason = f", {describe_budget(budget)}" if budget else ""
-        raise DeviceError(f"{format_bytes(size)} is more than {device.info.name} can hold{reason}")
+        raise DeviceMemoryError(f"{format_bytes(size)} is more than {device.info.name} can hold{reason}")
 
 
 def upload_table(device: Device, table: Array) -> Buffer:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ... import (
     FlatIndex,
+    HNSWIndex,
     Neighbors,
     hnsw_build,
     hnsw_search,
@@ -97,11 +98,17 @@ def _check_filters() -> float:
     return _neighbor_error(index.search(queries, 10, allow=allow), exact)
 
 
-def _check_decoding() -> float:
-    queries, index = points(3, 32), FlatIndex(203, storage=np.int8)
-    index.add(points(100, 33))
-    exact = all_pairs(FORMULAS["euclidean"], queries, index.get(index.ids))
-    return error_of(index.radius_search(queries, np.inf)[1], np.sort(exact).ravel())
+def _check_axes() -> float:
+    """Give the largest relative error of estimates among and between two clouds that lie far apart."""
+    first, second = points(100, 33) + 9, points(100, 32) + 9 * np.sign(points(1, 31))
+    vectors, error = np.vstack([first, second]), 0.0
+    exact = all_pairs(FORMULAS["euclidean"], vectors[::5] + 1, vectors)
+    for kind in (FlatIndex, partial(HNSWIndex, M=8, ef_construction=40)):
+        index = kind(vectors.shape[1], storage=np.int8)
+        for cloud in (first, second):
+            index.add(cloud)
+        error = max(error, _hit_error(index.search(vectors[::5] + 1, 128), exact))
+    return error
 
 
 def _check_removal() -> float:
@@ -173,7 +180,7 @@ def checks() -> Iterator[Check]:
         else:
             yield Check(f"FlatIndex, {name}", partial(_check_flat_index, codec))
     yield Check("FlatIndex, filtered", _check_filters)
-    yield Check("radius_search of decoded rows", _check_decoding)
+    yield Check("indexes, int8 on two axes", _check_axes, 2.0**-8)
     yield Check("FlatIndex, refined", _check_refining)
     for metric in ("hamming", "jaccard"):
         yield Check(f"knn and hnsw of bits, {metric}", partial(_check_bits, metric))

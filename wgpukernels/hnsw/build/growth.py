@@ -13,6 +13,7 @@ from ...runtime.progress import progress_bar
 from ...runtime.transfer import download
 from ...selection.lists import Lists
 from ..host_links import most_changed_tasks, record_changes
+from ..links import Links
 from ..records import fingerprint
 from ..resident import ResidentGraph, known_vectors
 from .insertion import Insertion
@@ -47,11 +48,9 @@ class Growth:
             return replace(graph, links=links)
         old.check_editable()
 
-        fingerprints, reshifted = graph.fingerprints, graph.shift is not self._start.shift
-        if reshifted:
-            fingerprints = fingerprints.rekeyed(fingerprint(graph.rows, graph.metric, range(old.nodes)))
+        assert graph.fingerprints
         found = fingerprint(graph.rows, graph.metric, range(old.nodes, graph.rows.count))
-        fingerprints, earlier = fingerprints.extended(found, nodes)
+        fingerprints, earlier = graph.fingerprints.extended(found, nodes)
         duplicates = earlier >= 0
         levels = np.minimum(self._random.geometric(1 - 1 / old.upper_width, len(nodes)) - 1, _HIGHEST_LEVEL)
         levels[duplicates] = 0
@@ -59,7 +58,7 @@ class Growth:
         if graph.host_links:
             one_step = min(one_step, most_changed_tasks(old))
         small = bool(old.nodes and len(nodes) + levels.sum() <= one_step and levels.max() <= old.top_level)
-        links = old.extended(levels, in_place=small and not reshifted)
+        links = old.extended(levels, in_place=small)
         has_duplicates = graph.has_duplicates or bool(duplicates.any())
         self._graph = replace(graph, links=links, fingerprints=fingerprints, has_duplicates=has_duplicates)
 
@@ -115,13 +114,13 @@ class Growth:
         words = download(batch, changes)
         return replace(graph, host_links=graph.host_links.changed(batch.device.limits, levels, words))
 
-    def abandoned(self) -> ResidentGraph:
-        """Give the graph to keep after a failure."""
-        start, rows = self._start, self._graph.rows
+    def abandoned(self, start: ResidentGraph) -> ResidentGraph:
+        """Give the graph to keep after a failure, from the one whose links were extended."""
+        rows = self._graph.rows
         if not self._changed_in_place:
             return start
         if start.host_links:
-            return replace(start, links_stale=True)
+            return replace(start, links=Links.absent(start.layers()))  # they are uploaded again
         # There is no host copy to restore, and old lists may link to the new nodes.
         # They stay, as removed rows.
         table = start.table.padded(rows.count - start.rows.count)

@@ -1,6 +1,5 @@
 """Reading a graph out of a Faiss index, and writing one into it."""
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,9 @@ _METRIC_TYPES: dict[str | None, int] = {"dot": 0, "cosine": 0, "euclidean": 1}
 
 
 def is_faiss_index(source: Any) -> bool:
-    faiss = sys.modules.get("faiss")  # whoever has such an index has imported it
-    return faiss is not None and isinstance(source, faiss.Index | faiss.IndexBinary)
+    """Judge by the names of its classes, since Faiss may be missing, or have a stand-in."""
+    names = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(source).__mro__}
+    return bool(names & {("faiss", "Index"), ("faiss", "IndexBinary")})
 
 
 def read_faiss(source: Any) -> Foreign | FaissRows:

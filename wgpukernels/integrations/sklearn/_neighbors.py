@@ -116,7 +116,7 @@ class _Nearest(_Fitted):
                 raise ValueError(f"algorithm='hnsw' needs unweighted euclidean or cosine, got {metric!r}")
             return None
         wide = metric == "euclidean" and may_round(rows)
-        settings: dict[str, Any] = {"storage": np.float64 if wide else np.float32}
+        settings: dict[str, Any] = {"storage": np.float64 if wide else None}
         kind, extra = (HNSWIndex, self.hnsw_params or {}) if approximate else (FlatIndex, {})
         index = kind(rows.shape[1], metric, **settings | extra)
         index.add(rows)
@@ -138,8 +138,6 @@ class _Nearest(_Fitted):
             )
         if self._index is None or is_sparse(queries):
             found = knn(queries, self._fit_X, wanted, self.effective_metric_, **self.effective_metric_params_)
-        elif isinstance(self._index, FlatIndex):
-            found = self._index._search_unrounded(queries, wanted)
         else:
             found = self._index.search(queries, wanted)
         distances, ids = self._distances(found.distances, queries), np.asarray(found.ids)

@@ -35,8 +35,12 @@ fn source_words(at: vec4u) -> vec4u {
 }
 
 {% if format.encoding.has_trailer %}
-fn source_trailer(start: u32) -> vec4u {
-    return source_words(start + params.dim / PER_WORD + vec4u(0u, 1u, 2u, 3u));
+const TRAILER_WORDS = {{ format.encoding.trailer_words }}u;
+
+fn source_trailer(start: u32) -> {{ format.encoding.trailer_type }} {
+    let at = start + params.dim / PER_WORD + vec4u(0u, 1u, 2u, 3u);
+    let head = source_words(at);
+    return {{ coding.trailer(format.encoding, "head", "source_words(at + 4u)") }};
 }
 
 fn source_bytes(start: u32, quad: u32) -> u32 {

@@ -26,3 +26,8 @@ fn decode_quad(words: vec4u, quad: u32) -> vec4u {
 }
 {% endif %}
 {% endmacro %}
+
+{# An expression for a row's trailer, from one for its first four words, `head`, and one for any next four. #}
+{% macro trailer(encoding, head, tail) -%}
+{{ "LongTrailer({0}.x, {0}.y, {0}.z, {0}.w, {1})".format(head, tail) if encoding.trailer_words > 4 else head }}
+{%- endmacro %}

@@ -7,6 +7,17 @@ const NO_DIRECTION = 8u;  // its norm is zero or not finite, so it has no cosine
 const FLAGS = 15u;
 const UNSUITED = 0xffffffffu;  // in place of a shifted row's norm, if too many pairs would cancel
 
+// The stats of a quantized row in an index with several axes: see metrics/lib/estimates.wgsl.
+struct LongTrailer {
+    x: u32,
+    y: u32,
+    z: u32,
+    w: u32,
+    cross_terms: vec4u,
+}
+
+const AXIS_BITS = 7u;  // of its `y`, for the number of the row's axis
+
 const TINY_BITS = (127u - 38u) << 23u;
 const HUGE_EXPONENT = 53;
 // More than the longest row can lose to products that underflow.

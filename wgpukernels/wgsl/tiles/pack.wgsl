@@ -11,6 +11,8 @@
 var<storage, read_write> packed: array<u32>;
 var<storage, read_write> stats: array<{{ form.stats_type }}>;
 
+alias Stats = {{ form.stats_type }};
+
 const FORM_PER_WORD = {{ form.per_word }}u;
 const PARTS = {{ form.parts }}u;
 const VALUE_WORDS = {{ form.value_words }}u;

@@ -1,5 +1,6 @@
 {# Distances from one query to nodes, with a team of lanes on each. `shape` is a `BeamShape` of hnsw/beam.py.
    The query is a node if `query_is_node`, and otherwise a row of the kernel's `queries`. #}
+{% import "lib/encoding.wgsl" as coding %}
 {% import "lib/loops.wgsl" as loops %}
 {% import "hnsw/lib/pages.wgsl" as paged %}
 {% import "hnsw/lib/records.wgsl" as vectors %}
@@ -25,7 +26,7 @@ sum = {{ "select(sum, %s, %s)" % (term, inside) if inside else term }};
 const THREADS = {{ shape.threads }}u;
 const FAN = {{ shape.fan }}u;
 const TEAM = {{ shape.team }}u;
-const QUERY_QUADS = LOADS * LOAD_QUADS + {{ estimates | int }}u;
+const QUERY_QUADS = LOADS * LOAD_QUADS + {{ records.encoding.trailer_words // 4 }}u;
 
 // Four of the query's words.
 alias Quad = {{ "Split" if exact else "vec4<%s>" % formula.form.word_type }};
@@ -35,7 +36,7 @@ var<workgroup> partials: array<{{ "u32" if formula.more_sums else "f32" }}, FAN 
 var<private> thread: u32;
 var<private> query: u32;
 var<private> query_inverse_norm: f32;
-var<private> query_trailer: vec4u;
+var<private> query_trailer: {{ records.encoding.trailer_type }};
 // A short query stays in registers.
 {% for j in range(unroll) if in_registers %}
 {% for q in quads %}
@@ -57,13 +58,23 @@ fn query_quad(load: u32, quad: u32) -> Quad {
 {% endif %}
 }
 
+{% if estimates %}
+fn load_trailer(node: u32) -> {{ records.encoding.trailer_type }} {
+    let head = trailer_quad(node, 0u);
+    return {{ coding.trailer(records.encoding, "head", "trailer_quad(node, 1u)") }};
+}
+
+{% endif %}
 fn set_query(number: u32) {
     query = number;
 {% if query_is_node %}
     query_inverse_norm = inverse_norm_of(number);
 {% endif %}
-{% if estimates %}
-    query_trailer = {{ "load_trailer(number)" if query_is_node else "queries[(number + 1u) * QUERY_QUADS - 1u]" }};
+{% if estimates and query_is_node %}
+    query_trailer = load_trailer(number);
+{% elif estimates %}
+    let at = number * QUERY_QUADS + LOADS * LOAD_QUADS;
+    query_trailer = {{ coding.trailer(records.encoding, "queries[at]", "queries[at + 1u]") }};
 {% endif %}
 {% for j in range(unroll) if in_registers %}
 {% for q in quads %}
@@ -75,7 +86,8 @@ fn set_query(number: u32) {
 // A second sum is a count, like the first, and takes the high half of the same word.
 fn accumulate(sum: {{ Sums }}, mine: Quad, words: Load, quad: u32) -> {{ Sums }} {
     let a = {{ "vec4f()" if exact else "mine" }};
-    let b = {{ "exact_difference(mine, split(words))" if exact else "quad_of(words, quad)" }};
+{% set theirs = "split(words)" if records.encoding.is_wide else "Split(quad_of(words, quad), vec4f(), vec4f())" %}
+    let b = {{ "exact_difference(mine, %s)" % theirs if exact else "quad_of(words, quad)" }};
     return vec4(
 {% for i in "xyzw" %}
         add_term0(sum.{{ i }}, a.{{ i }}, b.{{ i }}, 0.0){{ " + (add_term1(0u, a.%s, b.%s, 0.0) << 16u)" % (i, i) if formula.more_sums }},

@@ -15,7 +15,7 @@ doubles_in({{ page }}[{{ start }} + 2u * {{ at }}], {{ page }}[{{ start }} + 2u 
 {% set wide = records.encoding.is_wide %}
 {{ paged.bind("records", records.pages, access, "vec4u") }}
 {{ coding.declare(records.encoding) }}
-// A vector takes LOADS loads. The next 16 bytes may be a trailer: a quantized row's, or one with the inverse norm.
+// A vector takes LOADS loads. A trailer may follow: a quantized row's, or one with the inverse norm.
 alias Load = {{ "Doubles" if wide else "vec4u" }};
 // Not `Load()`, whose HLSL would define the zero of a vec4u a second time.
 const NO_LOAD = {{ "Doubles(vec4u(0u), vec4u(0u))" if wide else "vec4u(0u)" }};
@@ -35,16 +35,16 @@ fn load_record(node: u32, at: u32) -> Load {
     return words;
 }
 
-fn load_trailer(node: u32) -> vec4u {
+fn trailer_quad(node: u32, quad: u32) -> vec4u {
     var words = vec4u();
 {% call(page) paged.holding("records", records.pages, "node") %}
-    words = {{ page }}[record_start(node) + TRAILER];
+    words = {{ page }}[record_start(node) + TRAILER + quad];
 {% endcall %}
     return words;
 }
 
 fn inverse_norm_of(node: u32) -> f32 {
-    return {{ "bitcast<f32>(load_trailer(node).y)" if records.normalized else "1.0" }};
+    return {{ "bitcast<f32>(trailer_quad(node, 0u).y)" if records.normalized else "1.0" }};
 }
 
 {% if records.encoding.is_verbatim %}
@@ -59,7 +59,7 @@ fn quad_of(words: Load, quad: u32) -> vec4u {
 }
 
 // The record as it is, with any trailer.
-const QUADS = LOADS + {{ records.encoding.has_trailer | int }}u;
+const QUADS = LOADS + {{ records.encoding.trailer_words // 4 }}u;
 
 fn node_quad(node: u32, quad: u32) -> vec4u {
     return load_record(node, quad);

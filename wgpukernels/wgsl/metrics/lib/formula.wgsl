@@ -1,4 +1,5 @@
 {# A `Formula` of metrics/formula.py as WGSL functions. The kernel includes float.wgsl and row_stats.wgsl. #}
+{% import "metrics/lib/estimates.wgsl" as estimates %}
 {% import "metrics/lib/whole_power.wgsl" as whole_power %}
 
 {% macro functions(weighted) %}
@@ -17,7 +18,7 @@ var<private> w: f32;
 
 {{ functions(formula.weighted) }}
 {% if formula.form.has_trailer %}
-{% include "metrics/lib/estimates.wgsl" %}
+{{ estimates.declare(formula.form) }}
 {% endif %}
 {% if formula.form.join %}
 {% include "metrics/lib/joins.wgsl" %}

@@ -44,21 +44,23 @@ fn quantize(words: u32) -> vec2f {
     return select(vec2f(), vec2f(times_pow2(steps.x, power), times_pow2(steps.y, power)), product > 0.0);
 }
 
-fn pack_row() -> vec4u {
+fn pack_row() -> Stats {
     let words = params.dim / FORM_PER_WORD;
     var trailer = source_trailer(row_start);
     if PER_WORD == 1u {
         // A query is only ever a left operand, and needs the step that leaves its products unbiased.
         let steps = bitcast<vec2u>(quantize(words));
         trailer.x = (select(steps.x, steps.y, params.side == 0u) & ~FLAGS) | (trailer.x & FLAGS);
-        trailer.y = steps.y;
+        trailer.y = select(steps.y, (steps.y & ~AXIS_BITS) | (trailer.y & AXIS_BITS), TRAILER_WORDS > 4u);
     } else {
         for (var word = lane; word < words && is_written; word += LANES) {
             write_word(word, source_bytes(row_start, word));
         }
     }
     for (var word = words + lane; writes_at(word); word += LANES) {
-        write_word(word, select(0u, trailer[(word - words) % 4u], params.panel == 1u));
+        let place = (word - words) % TRAILER_WORDS;
+        let unchanged = source_word(row_start + params.dim / PER_WORD + place);
+        write_word(word, select(0u, select(unchanged, select(trailer.x, trailer.y, place == 1u), place < 2u), params.panel == 1u));
     }
     return trailer;
 }

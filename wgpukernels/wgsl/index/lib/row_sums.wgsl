@@ -1,4 +1,4 @@
-// What the rotation and its inverse share. A workgroup of 32 takes one row.
+// Sums and maxima over one row, which a workgroup of 32 shares.
 
 const THREADS = 32u;
 
@@ -29,21 +29,4 @@ fn row_sum(mine: vec4f) -> f32 {
         sum += from_bits(shares[other]);
     }
     return sum;
-}
-
-fn scramble(seed: u32) -> u32 {
-    let mixed = (seed ^ (seed >> 16u)) * 0x7feb352du;
-    return (mixed ^ (mixed >> 15u)) * 0x846ca68bu;
-}
-
-// Flips the signs of a quad's values, in the same random way each time.
-fn flipped(bits: vec4u, quad: u32, stage: u32) -> vec4u {
-    let random = scramble((stage + 1u) * (params.width / 4u) + quad);
-    return bits ^ ((vec4u(random) << vec4u(0u, 1u, 2u, 3u)) & vec4u(SIGN_BIT));
-}
-
-// It is its own inverse.
-fn mixed_quad(v: vec4f) -> vec4f {
-    let pairs = vec4f(v.x + v.y, v.x - v.y, v.z + v.w, v.z - v.w);
-    return 0.5 * vec4f(pairs.xy + pairs.zw, pairs.xy - pairs.zw);
 }

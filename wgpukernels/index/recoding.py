@@ -1,0 +1,120 @@
+"""Making an index's storage suit the rows that are about to be added. No stored row changes by it."""
+
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from ..inputs.arrays import AnyArray
+from ..inputs.chunk import LONG_TRAILER, SHORT_TRAILER
+from ..inputs.float32_conversion import Shift
+from ..inputs.rows import Rows, RowSource, rows_in
+from ..runtime.host import Array
+from .axes import FIRST_ROWS, MOST_AXES, WINDOW_ROWS, History, Trend, mean_direction, usable
+from .codecs import CODECS, Codec
+from .contents import Contents
+from .rotation import CrossedRows, Rotation
+from .rounding import first_stray, huge_offset, unshifted
+from .row_access import decoded_rows, used_axes
+from .stored import StoredRows
+from .vectors import appended, emptied
+
+_SAMPLED_VALUES = 1 << 20
+
+_Held = TypeVar("_Held", bound=Contents)
+
+
+class Coding(NamedTuple):
+    """How an index turns the rows that it is given into records."""
+
+    codec: Codec
+    shift: Shift | None
+    rotation: Rotation | None
+    history: History | None
+
+    @classmethod
+    def suiting(cls, contents: Contents, new: AnyArray) -> "Coding":
+        """Give the coding for the index's rows together with `new` ones, or refuse those."""
+        rows = contents.rows
+        codec, shift = (CODECS["float64"] if contents.would_blur(new) else rows.codec), contents.shift
+        if not rows.count:
+            keeps_all = codec.encoding.is_wide and contents.named_metric.invariance == "translation"
+            shift = huge_offset(new) if keeps_all and isinstance(new, np.ndarray) else None
+        elif shift:
+            shift = _kept_shift(rows, shift, np.asarray(new), codec)
+        if not (rows.rotation and rows.history):
+            return cls(codec, shift, None, None)
+        source = Rows("x", np.asarray(new) if shift else new, shift)
+        is_young = len(rows.history.first_rows) == rows.count
+        axes, history = _first_axis(rows, source) if is_young else _later_axes(rows, source)
+        rotation = rows.rotation if axes is rows.rotation.axes else replace(rows.rotation, axes=axes)
+        trailer_words = LONG_TRAILER if len(axes) > 1 else SHORT_TRAILER
+        return cls(codec.with_trailer(trailer_words), shift, rotation, history)
+
+    def rewrites(self, contents: Contents) -> bool:
+        """Tell whether the index's records must be made anew for it."""
+        rows = contents.rows
+        is_same = self.codec.encoding == rows.codec.encoding and self.rotation is rows.rotation
+        return not (is_same and self.shift is contents.shift)
+
+    def applied(self, old: _Held) -> _Held:
+        """Give the index in this coding."""
+        rows = old.rows
+        if not self.rewrites(old):
+            return replace(old, rows=replace(rows, history=self.history)) if self.history else old
+        source: RowSource
+        if rows.count and self.rotation and len(self.rotation.axes) > 1:
+            source = CrossedRows(
+                rows if rows.storage.is_intact or not rows.host else rows.host, self.rotation
+            )
+        else:
+            values = decoded_rows(replace(rows, finer=None), np.arange(rows.count))
+            values = values if self.shift else unshifted(values, old.shift)
+            source = rows_in(self.codec.encoding)("the index", values)
+        start = replace(emptied(rows, self.codec), finer=None, rotation=self.rotation, history=self.history)
+        recoded = replace(appended(start, source, old.table.ids), finer=rows.finer)
+        return old.with_recoded(recoded, self.shift)
+
+
+def _kept_shift(rows: StoredRows, shift: Shift, new: Array, codec: Codec) -> Shift | None:
+    """Give the shift up if it is in the way and float64 holds the stored rows without it."""
+    stray = first_stray(shift, new, rows.finer.codec if rows.finer else codec.before_quantizing)
+    if codec.encoding.is_wide and (stray or codec is not rows.codec):
+        stored = decoded_rows(rows, np.arange(rows.count))
+        if np.array_equal(shift(unshifted(stored, shift)), stored):
+            return None
+    if stray:
+        row, column = stray
+        raise ValueError(
+            f"row {row} of x is far from {shift.origin[column]} in column {column}, where the index's rows "
+            f"lie close to that; {codec.name} cannot keep both apart, so use another index for it"
+        )
+    return shift
+
+
+def _first_axis(rows: StoredRows, new: Rows) -> tuple[Array, History]:
+    """Fit one axis, for an index that still has all its rows as they came."""
+    assert rows.rotation and rows.history
+    first_rows, sample = rows.history.first_rows, new.sample(max(_SAMPLED_VALUES // new.dim, FIRST_ROWS))
+    if new.count < FIRST_ROWS:
+        sample = np.vstack([first_rows, sample])
+        first_rows = sample if len(sample) < FIRST_ROWS else first_rows
+    sample = usable(sample, by_direction=rows.rotation.by_direction)
+    axes = mean_direction(sample)[None]
+    return axes, History(first_rows, Trend.after(sample, axes))
+
+
+def _later_axes(rows: StoredRows, new: Rows) -> tuple[Array, History]:
+    """Add an axis if the new rows need one, in a place that no stored row refers to."""
+    assert rows.rotation and rows.history
+    axes, history = rows.rotation.axes, rows.history
+    step = max(new.count // WINDOW_ROWS, 1)
+    sample = usable(new.sample(-(-new.count // step)), by_direction=rows.rotation.by_direction)
+    trend, axis = history.trend.following(sample, axes, history.axes_in_use)
+    if axis is None:
+        return axes, history._replace(trend=trend)
+    used = used_axes(rows)
+    if len(used) < MOST_AXES:
+        kept, axes = axes[used], np.zeros((MOST_AXES, new.dim), np.float32)
+        axes[used], axes[np.setdiff1d(np.arange(MOST_AXES), used)[0]] = kept, axis
+    return axes, History(history.first_rows, Trend.after(sample, axes), min(len(used) + 1, MOST_AXES))

@@ -1,0 +1,81 @@
+"""Telling when float32, or an offset that an index subtracts, would blur rows together."""
+
+import numpy as np
+
+from ..inputs.arrays import AnyArray, narrow
+from ..inputs.float32_conversion import Shift, fits_float32, is_wide, row_blocks
+from ..runtime.host import Array, in_blocks
+from .codecs import Codec
+
+# Embeddings have many small values, so float32 moves each by under a millionth, and they lie far apart.
+_LEAST_EMBEDDING_DIM = 16
+_LARGEST_EMBEDDING_VALUE = 32
+_LEAST_EMBEDDING_SPREAD = 2.0**-8  # as a share of their largest value
+_SAMPLED_ROWS = 32
+# From here on, float64 has gaps between whole numbers, and a graph could not square a value.
+_HUGE = 2.0**53
+# A shift may cost a value this many times the storage's own rounding.
+_TOLERATED_ROUNDINGS = 8
+# An export must leave this share of the distinct rows distinct, and move values by at most this share of the
+# widest column's spread.
+_DISTINCT_SHARE, _MOVED_SHARE = 0.99, 1 / 16
+
+
+def float32_blurs(vectors: AnyArray) -> bool:
+    """Tell whether float32 would change some of these rows, which do not look like embeddings."""
+    if not (isinstance(vectors, np.ndarray) and is_wide(vectors) and vectors.size):
+        return False
+    return not (_are_embeddings(np.atleast_2d(vectors)) or fits_float32(vectors))
+
+
+def _are_embeddings(rows: Array) -> bool:
+    if rows.shape[1] < _LEAST_EMBEDDING_DIM or rows.dtype.kind != "f":
+        return False
+    peaks: list[float] = []
+    in_blocks(lambda some: peaks.append(max(rows[some].max(), -rows[some].min())), rows)
+    if not (peak := max(peaks)) < _LARGEST_EMBEDDING_VALUE:
+        return False
+    spread = np.ptp(rows[:: max(len(rows) // _SAMPLED_ROWS, 1)], axis=0).max() if len(rows) > 1 else 0
+    return not 0 < spread < _LEAST_EMBEDDING_SPREAD * peak
+
+
+def huge_offset(vectors: Array) -> Shift | None:
+    """Give what even float64 must subtract to keep rows apart, as it must for times in nanoseconds."""
+    rows = np.atleast_2d(vectors)
+    is_huge = np.abs(rows[0].astype(np.float64)) >= _HUGE
+    return Shift.common_to([np.where(is_huge, rows, 0)]) if is_huge.any() else None
+
+
+def shift_of(origin: Array) -> Shift | None:
+    return Shift(origin) if origin.any() else None
+
+
+def unshifted(stored: Array, shift: Shift | None) -> Array:
+    return np.asarray(stored + shift.origin.astype(np.float64)) if shift else stored
+
+
+def for_export(exact: Array) -> Array:
+    """Round float64 rows to float32, which is all that other libraries hold, unless that merges them."""
+    rounded = narrow("the index", exact)
+    before, after = (len({row.tobytes() for row in rows}) for rows in (exact, rounded))
+    spread = np.ptp(exact, axis=0).max() if len(exact) else 0
+    if after < _DISTINCT_SHARE * before or np.abs(rounded - exact).max(initial=0) > _MOVED_SHARE * spread > 0:
+        raise ValueError(
+            f"the index's rows lie close together at up to {np.abs(exact).max():.6g} from the origin, "
+            "where float32 cannot keep them apart; subtract that offset from the rows, and build again"
+        )
+    return rounded
+
+
+def first_stray(shift: Shift, vectors: Array, codec: Codec) -> tuple[int, int] | None:
+    """Find the row and column of a value that is too far from the shift to keep its precision."""
+    first, least = 0, max(codec.values.smallest, float(np.finfo(np.float32).smallest_normal))
+    for block in row_blocks(np.atleast_2d(vectors)):
+        with np.errstate(all="ignore"):
+            values = block.astype(np.float64)
+            error = np.abs(unshifted(codec.rounded(shift(block)), shift) - values)
+            strays = error > _TOLERATED_ROUNDINGS * codec.epsilon * (np.abs(values) / 2 + least)
+        for row, column in np.argwhere(strays & (shift.origin != 0))[:1]:
+            return first + int(row), int(column)
+        first += len(block)
+    return None
