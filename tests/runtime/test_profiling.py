@@ -1,3 +1,4 @@
+import contextvars
 import threading
 import time
 
@@ -43,6 +44,26 @@ def test_a_profile_has_its_inner_blocks_but_no_other_thread_or_later_call(timest
     wk.cdist(X, X, "cosine")
     assert calls(inner) == {"pairs": 1, "pack": 2}
     assert calls(outer) == {"reduce": 1, **calls(inner)}
+
+
+def test_an_inherited_context_is_not_profiled(timestamps):
+    """Free-threaded Python gives a new thread its starter's context, as asyncio gives a task."""
+    profiled = []
+
+    def work():
+        profiled.append(profiling.is_profiling())
+        wk.topk(X, 3)
+        with wk.profile() as own:
+            wk.sum(X)
+        profiled.append(calls(own))
+
+    with wk.profile() as p:
+        inherited = contextvars.copy_context()
+        other = threading.Thread(target=inherited.run, args=(work,))
+        other.start()
+        other.join()
+    inherited.run(work)
+    assert profiled == [False, {"reduce": 1}] * 2 and not p.kernels
 
 
 def test_long_submissions_and_many_of_them(timestamps, monkeypatch):

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
+from threading import get_ident
 from typing import NamedTuple
 
 import numpy as np
@@ -93,34 +95,61 @@ class Stopwatch:
             self._result._add(name, max(elapsed, 0) * self._tick_seconds, began)
 
 
-_active: ContextVar[tuple[Profile, dict[Device, Stopwatch]] | None] = ContextVar("profile", default=None)
+@dataclass
+class _Block:
+    """One `with profile()`. New threads and tasks may inherit it with their context, and outlive it."""
+
+    thread: int | None = field(default_factory=get_ident)  # None once the block has ended
+    result: Profile = field(default_factory=Profile)
+    stopwatches: dict[Device, Stopwatch] = field(default_factory=dict)
+
+
+_active: ContextVar[_Block | None] = ContextVar("profile", default=None)
+
+
+def _own_block() -> _Block | None:
+    block = _active.get()
+    return block if block and block.thread == get_ident() else None
 
 
 def is_profiling() -> bool:
-    return _active.get() is not None
+    return _own_block() is not None
 
 
 def stopwatch_for(device: Device) -> Stopwatch | None:
-    if not (active := _active.get()):
+    if not (block := _own_block()):
         return None
-    result, stopwatches = active
-    if device not in stopwatches:
-        stopwatches[device] = Stopwatch(device, result)
-    return stopwatches[device]
+    if device not in block.stopwatches:
+        block.stopwatches[device] = Stopwatch(device, block.result)
+    return block.stopwatches[device]
 
 
 @contextmanager
 def profile() -> Iterator[Profile]:
-    """Time the kernels that this thread runs in the block. The result is complete once the block ends."""
-    outer, result = _active.get(), Profile()
-    stopwatches: dict[Device, Stopwatch] = {}
-    token = _active.set((result, stopwatches))
+    """Time the kernels that this thread runs in a `with` block. Other threads are not timed.
+
+    Yields
+    ------
+    Profile
+        Each kernel's calls and GPU time. It is complete once the block ends.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> with wk.profile() as p:
+    ...     distances = wk.cdist(wk.to_device([[0, 0]]), [[3, 4]], "cityblock")
+    >>> p.kernels["pairs"].calls
+    1
+    """
+    outer, block = _own_block(), _Block()
+    token = _active.set(block)
     try:
-        yield result
+        yield block.result
     finally:
+        block.thread = None
         _active.reset(token)
-    for stopwatch in stopwatches.values():
+    for stopwatch in block.stopwatches.values():
         stopwatch.read()
     if outer:
-        for name, (calls, seconds) in result.kernels.items():
-            outer[0]._add(name, seconds, calls)
+        for name, (calls, seconds) in block.result.kernels.items():
+            outer.result._add(name, seconds, calls)
