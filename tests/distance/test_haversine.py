@@ -86,6 +86,15 @@ def test_bad_places_are_named():
         wk.cdist(x, degrees, "haversine")
     with pytest.raises(ValueError, match="row 0 of queries has the latitude -91"):
         wk.radius_search([-91, 0], x, 1, "haversine")
+    singapore = [[1.29, 103.85], [1.35, 103.99]]
+    for call in (
+        lambda: wk.cdist(singapore[:1], singapore[1:], "haversine"),
+        lambda: wk.pdist(singapore, "haversine"),
+        lambda: wk.knn(x, singapore, 1, "haversine"),
+        lambda: wk.radius_search(singapore[0], x, 1, "haversine"),
+    ):
+        with pytest.raises(ValueError, match=r"row 0 of \w+ has the longitude 103\.85.*with np\.radians"):
+            call()
     with pytest.raises(ValueError, match=r"2 columns.*X has shape \(5, 3\)"):
         wk.pdist(np.zeros((5, 3)), "haversine")
     with pytest.raises(TypeError, match="takes no argument 'w'"):
@@ -96,8 +105,8 @@ def test_bad_places_are_named():
     assert np.isnan(wk.cdist(x[:1], x, "haversine")).tolist() == [[False, False, False, True, False]]
 
 
-def test_the_poles_of_float32_and_any_longitude_are_taken():
-    found = wk.pdist(np.array([[np.pi / 2, 0], [-np.pi / 2, 7]], np.float32), "haversine")
+def test_the_poles_of_float32_and_a_whole_turn_of_longitude_are_taken():
+    found = wk.pdist(np.array([[np.pi / 2, 0], [-np.pi / 2, 2 * np.pi]], np.float32), "haversine")
     np.testing.assert_allclose(found, np.pi, rtol=1e-6)
-    assert wk.cdist([[0.5, 1]], [[0.5, 1 - 4 * np.pi]], "haversine") < 1e-15
+    assert wk.cdist([[0.5, 1]], [[0.5, 1 - 2 * np.pi]], "haversine") < 1e-15
     assert wk.knn([0, 0], np.empty((0, 2)), 1, "haversine").ids == -1

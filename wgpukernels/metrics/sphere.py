@@ -5,6 +5,8 @@ import numpy as np
 from ..runtime.host import Array
 
 _POLE = float(np.float32(np.pi / 2))  # float32 rounds it up
+# An angle past these limits is taken to be in degrees. Longitudes from 0 to 2π may stray a little.
+_RANGES = (("latitude", _POLE, "±π/2"), ("longitude", 6.3, "±2π"))
 
 
 def check_places(name: str, places: Array) -> None:
@@ -12,12 +14,13 @@ def check_places(name: str, places: Array) -> None:
         raise ValueError(
             f"haversine needs 2 columns, latitude and longitude, but {name} has shape {places.shape}"
         )
-    latitudes = np.atleast_2d(places)[:, 0]
-    if (outside := np.flatnonzero(np.abs(latitudes, dtype=np.float64, casting="same_kind") > _POLE)).size:
-        raise ValueError(
-            f"row {outside[0]} of {name} has the latitude {latitudes[outside[0]]}, which is outside ±π/2; "
-            "haversine takes (latitude, longitude) in radians, so convert degrees with np.radians"
-        )
+    for angles, (angle, limit, in_words) in zip(np.atleast_2d(places).T, _RANGES, strict=True):
+        if (outside := np.flatnonzero(np.abs(angles, dtype=np.float64, casting="same_kind") > limit)).size:
+            raise ValueError(
+                f"row {outside[0]} of {name} has the {angle} {angles[outside[0]]}, which is outside "
+                f"{in_words}; haversine takes (latitude, longitude) in radians, "
+                "so convert degrees with np.radians"
+            )
 
 
 def unit_vectors(places: Array) -> Array:
