@@ -8,6 +8,7 @@ import pytest
 
 import wgpukernels as wk
 from tests.support import assert_close, assert_distances, exact, far_clusters, gaussian, tolerance
+from tests.wide_values import assert_wide_calls
 
 MINKOWSKI = [
     ("euclidean", {}),
@@ -129,17 +130,31 @@ def test_absolute_bounds_hold_for_the_values_given(metric):
     assert_distances(wk.cdist(x, x, metric), x, x, metric)
 
 
-def test_ratios_and_products_are_within_their_further_bounds():
+@pytest.mark.parametrize("metric", ["braycurtis", "canberra"])
+def test_ratios_keep_their_differences(metric):
+    np.testing.assert_allclose(wk.cdist([[1.7e9]], [[1.7e9 + 30]], metric), 30 / (3.4e9 + 30), rtol=1e-6)
+    x, w = far_clusters(1500, 11), np.arange(11.0)
+    assert_wide_calls(x, metric, exact(x[:70], x, metric), 4e-5)
+    assert_distances(wk.cdist(x[:60], -x[:60], metric, w=w), x[:60], -x[:60], metric, w=w)
+    stored = np.float32(x[:60])
+    assert_distances(np.asarray(wk.cdist(x[:60], wk.to_device(stored), metric)), x[:60], stored, metric)
+
+
+@pytest.mark.parametrize("metric", ["braycurtis", "canberra"])
+def test_ratios_at_the_edges_of_exponents_and_of_the_range(metric):
+    values = (np.array([1, 2 - 2.0**-24])[:, None] + np.array([0, 1, -1, 2**15, -(2**29)]) * 2.0**-52).ravel()
+    scales = [1, 2.0**70, 2.0**126.5, -(2.0**126.5)] + [1e-50, 2.0**-1022, 1e-320] * (metric == "canberra")
+    x = np.append(np.outer(scales, values), [0, np.inf, np.nan])[:, None]
+    assert_distances(wk.cdist(x, x, metric), x, x, metric)
+    for call in (partial(wk.cdist, [[0.1]], [[0], [1e39]]), partial(wk.knn, [0.1], [[0], [1e39]], 1)):
+        with pytest.raises(ValueError, match=r"holds a value of magnitude 1e\+39"):
+            call(metric)
+
+
+def test_products_are_within_their_further_bound():
     x = far_clusters(60, 11)
-    sizes, sums = np.abs(x)[:, None] + np.abs(x), np.abs(x[:, None] + x)
-    for metric in ("braycurtis", "canberra", "dot"):
-        expected = exact(x, x, metric)
-        further = {
-            "braycurtis": 2.0**-24 * (1 + expected) * sizes.sum(axis=2) / sums.sum(axis=2),
-            "canberra": 2.0**-23 * 11,
-            "dot": 2.0**-23 * np.abs(x) @ np.abs(x).T,
-        }[metric]
-        assert_close(wk.cdist(x, x, metric), expected, tolerance(x, x, metric, expected) + further)
+    expected, further = exact(x, x, "dot"), 2.0**-23 * np.abs(x) @ np.abs(x).T
+    assert_close(wk.cdist(x, x, "dot"), expected, tolerance(x, x, "dot", expected) + further)
 
 
 def test_dice_is_within_its_further_bound():

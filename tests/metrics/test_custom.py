@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import wgpukernels as wk
-from tests.support import assert_same_hits, gaussian
+from tests.support import assert_same_hits, far_clusters, gaussian
+from tests.wide_values import assert_wide_calls
+from wgpukernels.metrics.differences import with_difference
 from wgpukernels.runtime import pipelines
 
 CASES = {
@@ -61,6 +63,65 @@ def test_padding_adds_nothing(term, expected):
 
 def test_wide_rows_are_narrowed_and_not_shifted():
     assert wk.cdist([[1e9, 1e9]], [[1e9 + 1, 1e9 + 1]], wk.Metric("a")) == 2e9
+
+
+def test_a_difference_of_wide_values_is_exact():
+    cityblock = wk.Metric("abs(a - b)")
+    assert wk.cdist([[1.7e9]], [[1.7e9 + 30]], cityblock) == 30
+    assert wk.pdist([[2**62], [2**62 + 30]], cityblock) == 30
+    with pytest.raises(ValueError, match=r"vectors holds a value of magnitude 1e\+39"):
+        wk.knn([0.1], [[1e39], [0.2]], 1, wk.Metric("min(abs(a - b), 1.0)"))
+
+
+WIDE_CASES = {
+    "differences alone": (
+        wk.Metric("inverse_order + select(a - b, 2.0 * (b - a), a < b)", params={"inverse_order": 3}),
+        lambda a, b: (3 + np.where(a < b, 2 * (b - a), a - b)).sum(-1),
+    ),
+    "differences and values": (
+        wk.Metric("abs(b - a) / (abs(a) + 2.0 * abs(b))", combine="max"),
+        lambda a, b: (np.abs(b - a) / (np.abs(a) + 2 * np.abs(b))).max(-1),
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("case", "profile"), [*zip(WIDE_CASES, ("tiny", "native"), strict=True)], indirect=["profile"]
+)
+def test_wide_differences_are_exact_in_every_call(case, profile):
+    (metric, formula), y = WIDE_CASES[case], far_clusters(1500, 11)
+    assert_wide_calls(y, metric, formula(y[:70, None], y), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("term", "expected"),
+    [
+        ("1.0 + a - b + 2.0", "1.0 + d - 0.0 + 2.0"),
+        ("f32(b>=a) * (b-a)", "f32(0.0>=d) * (0.0-d)"),
+        ("f32(a - b < t && a != b)", "f32(d - 0.0 < t && d != 0.0)"),
+        *((term, term) for term in ("2.0 * a - b", "1.0 - a - b", "-a - b", "a - b / 2.0", "beta - b")),
+        *((term, term) for term in ("a - b2", "v.a - b", "f32(a < b + 1.0)", "f32(1.0 + a < b)")),
+    ],
+)
+def test_only_whole_differences_are_rewritten(term, expected):
+    assert with_difference(term, "d") == expected
+
+
+def test_rounding_is_refused_only_where_it_would_show():
+    metric = wk.Metric("abs(sqrt(a) - sqrt(b))")
+    x = np.random.default_rng(0).random((300, 3))
+    x[:, 2] = 1 - 1e-9 * x[:, 2]  # float32 merges these, but other columns set the rows apart
+    expected = np.abs(np.sqrt(x[:, None]) - np.sqrt(x)).sum(-1)
+    np.testing.assert_allclose(wk.cdist(x, x, metric), expected, atol=1e-6)
+    np.testing.assert_allclose(wk.cdist(x, np.float32(x), metric), expected, atol=1e-6)
+    x[:, 1] = 1.7e9 + np.arange(300)
+    for call in (lambda: wk.pdist(x, metric), lambda: wk.knn(x[0], x, 1, metric)):
+        with pytest.raises(ValueError, match=r"rounding to float32 merges .* column 1.*`a - b`"):
+            call()
+    with pytest.raises(ValueError, match="rounding to float32"):
+        wk.cdist([[1.7e9]], [[1.7e9 + 30]], wk.Metric("max(a, b) - min(a, b)"))
+    assert wk.pdist(np.float32(x), metric).shape == (300 * 299 // 2,)
+    np.testing.assert_allclose(wk.cdist(x, x, wk.Metric("a * b")), x @ x.T, 1e-6)
 
 
 @pytest.mark.parametrize("combine", ["sum", "min"])

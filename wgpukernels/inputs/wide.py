@@ -17,13 +17,13 @@ def may_round(array: AnyArray) -> bool:
     return is_wide(array) and not is_small_integers(array)
 
 
-def wide_rows(arrays: dict[str, AnyArray]) -> list[Rows]:
-    """Give the operands of a formula of differences, less any offset that they share.
+def wide_rows(arrays: dict[str, AnyArray], *, shifted: bool = True) -> list[Rows]:
+    """Give the operands of a formula of exact differences. If `shifted`, they lose any common offset.
 
     That keeps float32 passes useful on such data, and the differences of integers past 2**53 exact.
     """
     hosts = [np.atleast_2d(each) for each in arrays.values() if isinstance(each, np.ndarray) and each.size]
-    shift = Shift.common_to(hosts) if len(hosts) == len(arrays) else None
+    shift = Shift.common_to(hosts) if shifted and len(hosts) == len(arrays) else None
     return [
         (WideRows if shift or is_wide(array) else Rows)(name, array, shift) for name, array in arrays.items()
     ]

@@ -19,10 +19,12 @@ from ..runtime.pipelines import Pipeline
 from ..runtime.transfer import download
 from ..runtime.tuning import TILE_STEP
 from ..runtime.user_code import compiled, mistake, plain_code
-from .formula import PLAIN, RELATIVE_BLOCKS, Formula
+from .differences import check_rounding, has_difference, names_values, with_difference
+from .formula import EXACT_PAIRS, PLAIN, RELATIVE_BLOCKS, Formula
 from .spec import MetricSpec
 
 _TERM = "custom_term(a, b, custom_params())"
+_WIDE_TERM = "custom_wide_term(a, b, a_minus_b, custom_params())"
 _TAKEN_NAMES = ("a", "b", "total", "dim", "params")
 _SLOW_FUNCTIONS = r"/|%|\b(pow|exp2?|log2?|sqrt|inverseSqrt|a?(sin|cos|tan)h?|atan2)\b"
 
@@ -43,10 +45,25 @@ _COMBINATIONS = {
 
 
 class Metric:
-    """A distance of your own, from WGSL expressions in f32. `Metric("abs(a - b)")` is cityblock.
+    """A distance of your own, from WGSL expressions in f32.
 
-    `term` is taken of each column's values `a` and `b`. `combine` is "sum", "max" or "min", and `finish`
-    gives the distance from that `total` and from `dim`. Both can name the numbers in `params`.
+    Parameters
+    ----------
+    term : str
+        An expression in one column's values, `a` and `b`. For float64 and integer rows, `a - b` and
+        comparisons of the two use the values as given.
+    combine : {"sum", "max", "min"}
+        How the columns' terms become one `total`.
+    finish : str
+        An expression that gives the distance from `total` and `dim`, the number of columns.
+    params : dict, optional
+        Numbers that both expressions can name. A call's keyword arguments replace them.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> wk.cdist([[1.7e9]], [[1.7e9 + 30]], wk.Metric("abs(a - b)")).tolist()
+    [[30.0]]
     """
 
     def __init__(
@@ -133,7 +150,7 @@ class Metric:
     @cached_property
     def _spec(self) -> MetricSpec:
         formula, total = _COMBINATIONS[self._combine]
-        values = ", ".join(f"params.metric_{name}" for name in self._params)
+        values = ", ".join(f"params.metric_custom_{name}" for name in self._params)
         reader = f"fn custom_params() -> CustomParams {{ return CustomParams({values}); }}\n"
         code = self._codes["term"]
         operations = len(re.findall(r"[-+*<>]|\b(?!abs)\w+\s*\(", code)) + 6 * len(
@@ -145,12 +162,20 @@ class Metric:
             cost=formula.cost + max(operations, 1),
             user_code=self._definitions[0] + reader,
         )
+        if has_difference(code) and names_values(code):
+            before, after = self._function("wide_term", "a: f32, b: f32, custom_difference: f32")
+            wide = formula._replace(
+                form=EXACT_PAIRS,
+                accumulate=formula.accumulate.replace(_TERM, _WIDE_TERM),
+                user_code=formula.user_code + before + with_difference(code, "custom_difference") + after,
+            )
+            formula = formula._replace(wide=wide)
         return MetricSpec(
             repr(self),
             formula,
+            invariance="none" if names_values(code) else "translation",
             options=tuple(self._params),
             configure=self._configured,
-            constants=self._params,
         )
 
     def _configured(
@@ -160,11 +185,12 @@ class Metric:
         if not (dim := operands[0].shape[-1]):
             raise ValueError("a Metric needs rows with at least one column")
         pipeline = self._probe(device := device_for(*operands))
-        given = {name: real_number(name, options[name]) for name in self._params if name in options}
+        check_rounding(self._codes["term"], operands)
+        values = {name: real_number(name, options.get(name, usual)) for name, usual in self._params.items()}
         # Skipping the padding takes a tenth longer, but a parameter's new value must compile nothing.
         is_harmless = self._combine == "sum" and not self._params and _is_zero_at_zero(device, pipeline)
-        formula = spec.formula._replace(skips_padding=not is_harmless and dim % TILE_STEP != 0)
-        return replace(spec, formula=formula, constants={**self._params, **given})
+        formula = spec.formula.throughout(skips_padding=not is_harmless and dim % TILE_STEP != 0)
+        return replace(spec, formula=formula, constants={f"custom_{name}": values[name] for name in values})
 
     def _probe(self, device: Device) -> Pipeline:
         """Compile the expressions alone, where they cannot name anything of the kernels'."""

@@ -17,6 +17,7 @@ class Form(NamedTuple):
     in_place_part: str = ""  # a file in wgsl/tiles/lib/stream/ that reads such rows without packing them
     parts: int = 1  # the words that a value is taken apart into
     join: str = ""  # for several parts, the functions of wgsl/metrics/lib/joins.wgsl that give `a` and `b`
+    joins_pairs: bool = False  # its terms can also name `a_minus_b` and `a_plus_b`, which are exact
 
     @property
     def has_trailer(self) -> bool:
@@ -54,6 +55,9 @@ ONE_FLOAT = PLAIN._replace(part="split.wgsl")
 TWO_FLOATS = ONE_FLOAT._replace(parts=2, join="two_floats")
 THREE_FLOATS = ONE_FLOAT._replace(parts=3, join="three_floats")
 ON_SPHERE = THREE_FLOATS._replace(join="on_sphere")
+# Wide rows for a formula that also names the values. In octaves, a power of two brings each pair near 1.
+EXACT_PAIRS = THREE_FLOATS._replace(join="exact_pairs", joins_pairs=True)
+IN_OCTAVES = Form("octaves.wgsl", parts=4, join="in_octaves", joins_pairs=True)
 # For estimates from quantized rows: as floats, and as bytes.
 CODE_VALUES = Form("code_values.wgsl", stats_type="vec4u", stats_words=4, in_place_part="code_rows.wgsl")
 CODE_BYTES = Form("codes.wgsl", "u32", per_word=4, stats_type="vec4u", stats_words=4)
@@ -89,6 +93,7 @@ class Formula(NamedTuple):
     rescue: "Formula | None" = None  # redoes the pairs whose sums left float32's range
     needed_when: str = ""  # in a rescue, the test of the last attempt's `distance` and both rows' `stats`
     search_rescue: "Formula | None" = None  # replaces `rescue` in searches
+    wide: "Formula | None" = None  # replaces this one for rows that float32 would round
     skips_padding: bool = False  # for a term that zeros do not make zero
     # A user's functions. Kernels then keep their bounds checks, and searches leave NaN distances out.
     user_code: str = ""
@@ -107,11 +112,11 @@ class Formula(NamedTuple):
         return self, *(self.rescue.attempts if self.rescue else ())
 
     def throughout(self, **changes: Any) -> "Formula":
-        """Change fields of this formula and of all its rescues."""
-        rescue, search_rescue = (
-            each and each.throughout(**changes) for each in (self.rescue, self.search_rescue)
+        """Change fields of this formula and of all those that can replace it."""
+        rescue, search_rescue, wide = (
+            each and each.throughout(**changes) for each in (self.rescue, self.search_rescue, self.wide)
         )
-        return self._replace(**changes, rescue=rescue, search_rescue=search_rescue)
+        return self._replace(**changes, rescue=rescue, search_rescue=search_rescue, wide=wide)
 
     @property
     def in_place_part(self) -> str:

@@ -6,6 +6,8 @@ from .formula import (
     CODE_VALUES,
     COSINE_BLOCKS,
     DISTRIBUTION,
+    EXACT_PAIRS,
+    IN_OCTAVES,
     LABEL,
     ON_SPHERE,
     PLAIN,
@@ -127,16 +129,23 @@ def quotient(form: Form, above: str, below: str, finish: str = "quotient(sum, su
 
 
 def braycurtis(weight: str = "") -> Formula:
+    def rescued(form: Form, terms: tuple[str, str], shrunk: tuple[str, str]) -> Formula:
+        plain, rescue = (quotient(form, f"{weight}abs({x})", f"{weight}abs({y})") for x, y in (terms, shrunk))
+        return plain._replace(rescue=rescue._replace(needed_when=_HAS_HUGE))
+
     a, b = "shrunk_value(a)", "shrunk_value(b)"
-    rescue = quotient(PLAIN, f"{weight}abs({a} - {b})", f"{weight}abs({a} + {b})")
-    plain = quotient(PLAIN, f"{weight}abs(a - b)", f"{weight}abs(a + b)")
-    return plain._replace(rescue=rescue._replace(needed_when=_HAS_HUGE))
+    wide = rescued(
+        EXACT_PAIRS, ("a_minus_b", "a_plus_b"), ("shrunk_sum(a, -b, a_minus_b)", "shrunk_sum(a, b, a_plus_b)")
+    )
+    return rescued(PLAIN, ("a - b", "a + b"), (f"{a} - {b}", f"{a} + {b}"))._replace(wide=wide)
 
 
 def canberra(weight: str = "") -> Formula:
-    plain = Formula(PLAIN, f"sum + {weight}canberra_term(a, b)", cost=8, search_finish=_ZERO_IF_UNDEFINED)
+    term = f"sum + {weight}canberra_term(a, b, {{}})"
+    plain = Formula(PLAIN, term.format("a - b"), cost=8, search_finish=_ZERO_IF_UNDEFINED)
+    wide = plain._replace(form=IN_OCTAVES, accumulate=term.format("a_minus_b"))
     rescue = plain._replace(accumulate=f"sum + {weight}huge_canberra_term(a, b)", needed_when=_HAS_HUGE)
-    return plain._replace(rescue=rescue)
+    return plain._replace(rescue=rescue, wide=wide)
 
 
 JENSEN_SHANNON = Formula(

@@ -23,7 +23,7 @@ from .formula import BITS, PACKED_BITS, WIDE_LABEL
 from .spec import Family, MetricSpec
 from .table import METRICS
 from .weighting import with_weights
-from .wide import widened
+from .wide import widened, with_exact_pairs
 
 
 def _named(metric: object) -> MetricSpec | None:
@@ -107,6 +107,8 @@ def for_operands(metric: MetricSpec, operands: list[AnyArray]) -> MetricSpec:
     """Choose the form of the rows that keeps what the metric compares."""
     if (metric.invariance == "translation" or metric.norm) and any(map(may_round, operands)):
         return widened(metric, operands[0].shape[-1])
+    if metric.formula.wide and not all(map(fits_float32, operands)):
+        return with_exact_pairs(metric, metric.formula.wide)
     on_host = all(isinstance(array, np.ndarray) for array in operands)
     if metric.invariance == "relabelling" and on_host and not all(map(fits_float32, operands)):
         return replace(metric, formula=metric.formula.throughout(form=WIDE_LABEL))
@@ -149,8 +151,11 @@ def operand_rows(
         operands = [packed_rows(name, array, bits) for name, array in arrays.items()]
     elif metric.transform:
         operands = _transformed(metric, metric.transform, device, arrays)
-    elif metric.is_wide:
-        operands = wide_rows(arrays)
+    elif metric.is_wide or metric.formula.form.joins_pairs:
+        operands = wide_rows(arrays, shifted=metric.is_wide)
+        for rows in operands if metric.formula.user_code else ():  # a user's term may hide an overflow
+            if isinstance(rows, WideRows):
+                rows.refuse_out_of_range()
     elif metric.formula.form == WIDE_LABEL:
         operands = label_rows({name: np.asarray(array) for name, array in arrays.items()})
     elif weights is not None:

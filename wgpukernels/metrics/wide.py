@@ -31,6 +31,11 @@ def widened(metric: MetricSpec, dim: int) -> MetricSpec:
     return replace(metric, formula=formula, constants={**metric.constants, **constants})
 
 
+def with_exact_pairs(metric: MetricSpec, wide: Formula) -> MetricSpec:
+    """Give the metric with its `wide` formula. The constant is for the stats of rows that are split."""
+    return replace(metric, formula=wide, constants={**metric.constants, "inverse_order": 1})
+
+
 def _rounding_budget(metric: MetricSpec, norm: Norm, dim: int) -> float:
     """Give the share of a norm that float32 arithmetic leaves of the error bound."""
     longest_sum = 0 if metric.formula.maximum else max(min(dim, 128), dim / RELATIVE_BLOCKS + 8)

@@ -87,6 +87,10 @@ fn source_quad(start: u32, quad: u32) -> vec4u {
 {% endif %}
 }
 
+fn source_doubles(start: u32, features: vec4u) -> Doubles {
+    return as_doubles(source_values(start, features));
+}
+
 fn source_split(start: u32, features: vec4u) -> Split {
     return Split(bitcast<vec4f>(source_values(start, features)), vec4f(), vec4f());
 }

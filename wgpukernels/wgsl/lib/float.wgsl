@@ -18,6 +18,23 @@ struct Split {
     low: vec4f,
 }
 
+// Four float64 values, as their words. lib/encodings/float64.wgsl narrows and splits them.
+struct Doubles {
+    low: vec4u,
+    high: vec4u,
+}
+
+const REBIAS = 1023u - 127u;
+
+// The float64 values of these float32 bits. A denormal becomes zero.
+fn as_doubles(bits: vec4u) -> Doubles {
+    let size = bits & vec4u(magnitude_mask());
+    let rebias = select(vec4u(REBIAS << 20u), vec4u(REBIAS << 21u), size >= vec4u(INF_BITS));
+    let kept = size >= vec4u(SMALLEST_NORMAL_BITS);
+    let high = select(vec4u(), (size >> vec4u(3u)) + rebias, kept) | (bits & vec4u(SIGN_BIT));
+    return Doubles(select(vec4u(), bits << vec4u(29u), kept), high);
+}
+
 // The same bits, of which the compiler then knows nothing.
 fn hidden(bits: u32) -> u32 {
     return bits ^ params.zero;

@@ -1,12 +1,5 @@
 // IEEE double precision: a low word and then a high one. Metal has no f64, so all of this works on bits.
 
-// Four values.
-struct Doubles {
-    low: vec4u,
-    high: vec4u,
-}
-
-const REBIAS = 1023u - 127u;
 const DROPPED_BITS = 29u;  // of the mantissa, by float32
 
 fn doubles_in(first: vec4u, second: vec4u) -> Doubles {

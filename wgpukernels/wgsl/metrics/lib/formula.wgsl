@@ -38,19 +38,19 @@ var<private> w: f32;
    A kernel with two formulas gives each a `prefix`. #}
 {% macro define(formula, prefix="") %}
 {% set Sum, Word, Stats = formula.sum_type, formula.form.word_type, formula.form.stats_type %}
+{% set paired = formula.form.joins_pairs %}
 {% for term in formula.terms %}
 {% set add_term = prefix ~ "add_term" ~ loop.index0 %}
-fn {{ add_term }}(sum: {{ Sum }}, a: {{ Word }}, b: {{ Word }}, peak: f32) -> {{ Sum }} {
+fn {{ add_term }}(sum: {{ Sum }}, a: {{ Word }}, b: {{ Word }}, {{ "a_minus_b: f32, a_plus_b: f32, " if paired }}peak: f32) -> {{ Sum }} {
     return {{ term }};
 }
 
 // One value of a left row against those of four right rows.
-fn {{ prefix }}add_terms{{ loop.index0 }}(sums: vec4<{{ Sum }}>, a: {{ Word }}, b: vec4<{{ Word }}>, peaks: vec4f) -> vec4<{{ Sum }}> {
+fn {{ prefix }}add_terms{{ loop.index0 }}(sums: vec4<{{ Sum }}>, a: {{ Word }}, b: {{ "Pairs" if paired else "vec4<%s>" % Word }}, peaks: vec4f) -> vec4<{{ Sum }}> {
     return vec4(
-        {{ add_term }}(sums.x, a, b.x, peaks.x),
-        {{ add_term }}(sums.y, a, b.y, peaks.y),
-        {{ add_term }}(sums.z, a, b.z, peaks.z),
-        {{ add_term }}(sums.w, a, b.w, peaks.w),
+{% for i in "xyzw" %}
+        {{ add_term }}(sums.{{ i }}, {{ ("b.a.{0}, b.b.{0}, b.a_minus_b.{0}, b.a_plus_b.{0}" if paired else "a, b.{0}").format(i) }}, peaks.{{ i }}),
+{% endfor %}
     );
 }
 
@@ -60,9 +60,10 @@ fn {{ prefix }}finish({% for n in formula.sums %}sum{{ n or "" }}: {{ Sum }}, {%
 }
 {% endmacro %}
 
-{# The arguments `a` and `b` of `add_terms`, from lists with a WGSL expression for each of their parts. #}
+{# The arguments `a` and `b` of `add_terms`, from lists with a WGSL expression for each of their parts.
+   A form that `joins_pairs` gives both values in `b`. #}
 {% macro left(form, a) -%}
-{{ "%s_left(%s)" % (form.join, a | join(", ")) if form.join else a[0] }}
+{{ "%s_left(%s)" % (form.join, a | join(", ")) if form.join and not form.joins_pairs else a[0] }}
 {%- endmacro %}
 
 {% macro right(form, a, b) -%}

@@ -37,6 +37,36 @@ fn on_sphere_left(a0: f32, a1: f32, a2: f32) -> f32 {
     return a0;
 }
 
+// For a form that `joins_pairs`: four pairs of rounded values, with their exact differences and sums.
+struct Pairs {
+    a: vec4f,
+    b: vec4f,
+    a_minus_b: vec4f,
+    a_plus_b: vec4f,
+}
+
+fn pairs_of(a: Split, b: Split) -> Pairs {
+    return Pairs(a.high, b.high, exact_difference(b, a), exact_difference(Split(-b.high, -b.middle, -b.low), a));
+}
+
+fn exact_pairs_right(a0: f32, a1: f32, a2: f32, b0: vec4f, b1: vec4f, b2: vec4f) -> Pairs {
+    return pairs_of(Split(vec4f(a0), vec4f(a1), vec4f(a2)), Split(b0, b1, b2));
+}
+
+// A mantissa times 2^`octaves`, if that is below 1. The least factor leaves nothing of it beside another value.
+fn lowered_mantissa(high: vec4f, middle: vec4f, low: vec4f, octaves: vec4f) -> Split {
+    let factor = bitcast<vec4f>(vec4u(clamp(octaves + 127.0, vec4f(127.0 - 60.0), vec4f(127.0))) << vec4u(23u));
+    return Split(fenced(high * factor), fenced(middle * factor), fenced(low * factor));
+}
+
+// Each pair is divided by its larger value's power of two. A denormal float64 may have nothing in its first part.
+fn in_octaves_right(a0: f32, a1: f32, a2: f32, a3: f32, b0: vec4f, b1: vec4f, b2: vec4f, b3: vec4f) -> Pairs {
+    let a = lowered_mantissa(vec4f(a0), vec4f(a1), vec4f(a2), a3 - b3);
+    let b = lowered_mantissa(b0, b1, b2, b3 - a3);
+    let exact = pairs_of(a, b);
+    return Pairs(a.high + (a.middle + a.low), b.high + (b.middle + b.low), exact.a_minus_b, exact.a_plus_b);
+}
+
 // One-word labels that are equal, and zero, where the two-word ones are.
 fn labels_right(a0: u32, a1: u32, b0: vec4u, b1: vec4u) -> vec4u {
     let differences = (b0 ^ vec4u(a0)) | (b1 ^ vec4u(a1));

@@ -86,15 +86,21 @@ fn shrunk_value(x: f32) -> f32 {
     return times_pow2(x, -20);
 }
 
-fn canberra_term(a: f32, b: f32) -> f32 {
+// a + b, shrunk likewise, from its `exact` value unless that has overflowed.
+fn shrunk_sum(a: f32, b: f32, exact: f32) -> f32 {
+    return select(shrunk_value(a) + shrunk_value(b), shrunk_value(exact), magnitude(exact) < INF_BITS);
+}
+
+fn canberra_term(a: f32, b: f32, difference: f32) -> f32 {
     let size = abs(a) + abs(b);
-    return select(abs(a - b) / size, 0.0, bitcast<u32>(size) < hidden(SMALLEST_NORMAL_BITS));
+    return select(abs(difference) / size, 0.0, bitcast<u32>(size) < hidden(SMALLEST_NORMAL_BITS));
 }
 
 // Division by a number near float32's largest gives zero.
 fn huge_canberra_term(a: f32, b: f32) -> f32 {
     let power = select(0, -8, max(exponent(a), exponent(b)) > 100);
-    return canberra_term(times_pow2(a, power), times_pow2(b, power));
+    let scaled = vec2f(times_pow2(a, power), times_pow2(b, power));
+    return canberra_term(scaled.x, scaled.y, scaled.x - scaled.y);
 }
 
 // a log(a / m) + b log(b / m) with m = (a + b) / 2, for probabilities. NaN beside zero or NaN adds nothing,

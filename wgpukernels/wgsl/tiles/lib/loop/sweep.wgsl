@@ -67,7 +67,7 @@
 {% if tiling.formula.weighted %}
         w = weights[step * {{ tile.step // form.value_words }}u + {{ feature }}].y;
 {% endif %}
-        {{ "if step * STEP + %s < params.dim " % feature if tiling.formula.skips_padding }}{
+        {{ "if step * %du + %s < params.dim " % (tile.step // form.value_words, feature) if tiling.formula.skips_padding }}{
 {% for cell in range(tile.cells) %}
 {% set row, quad = cell // tile.column_quads, cell % tile.column_quads %}
 {% set a, b = form.each_part("a_%s%d_{}.%s" % (registers, row // 4, "xyzw"[row % 4])), form.each_part("b_%s%d_{}" % (registers, quad)) %}
