@@ -1,9 +1,11 @@
+import math
+
 import numpy as np
 import pytest
 from scipy.special import kl_div
 
 import wgpukernels as wk
-from tests.support import gaussian
+from tests.support import far_clusters, gaussian
 
 SINGLE = {
     wk.sum: np.sum,
@@ -65,8 +67,9 @@ def test_the_bits_do_not_depend_on_the_place_or_the_run(profile):
 @pytest.mark.parametrize(
     "special", [[np.nan], [-np.nan], [np.inf], [-np.inf], [np.inf, -np.inf], [np.inf, np.nan]]
 )
-def test_nan_and_inf_propagate_as_in_numpy(special):
-    a, b = gaussian(2, 20_000)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_nan_and_inf_propagate_as_in_numpy(special, dtype):
+    a, b = gaussian(2, 20_000).astype(dtype)
     a[[3, 19_999][: len(special)]] = special
     with np.errstate(invalid="ignore"):
         for ours, theirs in SINGLE.items():
@@ -109,6 +112,46 @@ def test_differences_survive_a_common_offset(offset):
     assert wk.max_abs_diff(a, a + 1) == 1 and wk.reconstruction_error(a, a + 2) == 400
 
 
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ([0, 1.7e9], [0, 1.7e9 + 30]),
+        ([0, 2**62], [0, 2**62 + 30]),
+        ([-(2**63), 20], [-(2**63), -10]),
+        (np.uint64([0, 2**63 - 10]), np.uint64([0, 2**63 + 20])),
+        (np.int32([0, 2**31 - 1]), [0.0, 2.0**31 + 29]),
+        (np.float32([0, 2**40]), [0, 2**40 + 30]),
+    ],
+)
+def test_wide_differences_are_exact_with_no_common_offset(a, b):
+    for pair in ((a, b), (b, a)):
+        assert wk.max_abs_diff(*pair) == 30 and wk.reconstruction_error(*pair) == 900
+
+
+@pytest.mark.parametrize("scale", [1, 1e24, 1e-15])
+def test_wide_values_beside_their_roundings(tiny, scale):
+    v = np.abs(far_clusters(3000, 7)) * scale
+    wh = np.float32(v)
+    gap = v - wh
+    for placed in (np.float64(wh), wk.to_device(wh)):
+        assert wk.max_abs_diff(v, placed) == pytest.approx(np.abs(gap).max(), rel=1e-6, abs=0)
+        assert wk.reconstruction_error(placed, v) == pytest.approx(np.sum(gap**2), rel=1e-6, abs=0)
+        expected = np.sum(gap**2 / (v + wh))  # the series' first term, which is all of it to 1e-7
+        assert wk.kl_divergence(v, placed, epsilon=0) == pytest.approx(expected, rel=1e-4, abs=0)
+
+
+def test_wide_sums_are_those_of_float64(tiny):
+    assert wk.sum([1.7e9 + 30, -1.7e9]) == 30 and wk.sum([2**24, 1]) == 2**24 + 1
+    assert wk.sum([1e-320, 3e-308]) == 1e-320 + 3e-308
+    rng = np.random.default_rng(0)
+    first = rng.standard_normal(20_000) * 2.0 ** rng.integers(-40, 40, 20_000)
+    assert abs(wk.sum(first) - math.fsum(first)) <= 1e-14 * np.abs(first).sum()
+    second = first * (rng.standard_normal(20_000) * 2.0 ** rng.integers(-60, 60, 20_000) - 1)
+    np.testing.assert_allclose(wk.sum([first, second], 0), first + second, rtol=2.0**-24)
+    for pair in np.column_stack([first, second])[:50]:
+        assert wk.sum(pair) == pytest.approx(pair.sum(), rel=2.0**-52, abs=0)
+
+
 @pytest.mark.parametrize("spread", [1e-6, 1e-3, 0.1, 0.5, 3, 20])
 def test_kl_does_not_cancel(spread):
     rng = np.random.default_rng(0)
@@ -149,6 +192,7 @@ def test_bad_arguments(tiny):
         (lambda: wk.kl_divergence(1, 1, epsilon=-1), ValueError, "epsilon must be"),
         (lambda: wk.kl_divergence(1, 0, epsilon=1e-300), ValueError, "epsilon must be 0, or"),
         (lambda: wk.sum([1e39]), ValueError, "past float32"),
+        (lambda: wk.max_abs_diff([0], [1e39]), ValueError, "b holds .* past float32"),
         (lambda: wk.sum([1j]), TypeError, "real numbers"),
         (lambda: wk.sum(np.broadcast_to(0, 10**12)), ValueError, "limit"),
     ]:

@@ -20,6 +20,7 @@ from ..runtime.limits import ceil_div, split
 from ..runtime.shaders import kernel
 from ..runtime.transfer import downloads_into
 from ..selection.keys import NONE, wide_key_params
+from .feeding import unrounded
 
 _FAN_IN = 32  # values that become one partial
 _COALESCED_VALUES = 32  # that neighbouring threads should read together
@@ -27,13 +28,13 @@ _PARTIAL_SUM_WORDS = 2
 
 
 class AxisReduction(NamedTuple):
-    """A sum in float32, or an extreme in a type that holds the values exactly."""
+    """A sum or an extreme, in a type that does not round wide values to float32."""
 
     adds: bool = False
     flip: int = 0  # all ones takes the least value
 
     def conversion(self, name: str, array: AnyArray) -> Conversion:
-        return Conversion.to_float32(name) if self.adds else Conversion.exact(name, array)
+        return unrounded(name, array) if self.adds else Conversion.exact(name, array)
 
 
 SUMS, MAXIMA, MINIMA = AxisReduction(adds=True), AxisReduction(), AxisReduction(flip=NONE)
@@ -97,7 +98,7 @@ class _Folder:
         self._batch, self._conversion, self._array = batch, conversion, array
         self._length, self._columns = length, columns
         self._partial_words = _PARTIAL_SUM_WORDS if reduction.adds else conversion.words
-        combining = "sum" if reduction.adds else "wide" if conversion.wide else "extreme"
+        combining = (("extreme", "wide"), ("sum", "doubles"))[reduction.adds][conversion.wide]
         self._kernel = kernel(
             "reduction/reduce_axis",
             combining=combining,

@@ -1,20 +1,21 @@
 """The values of whole arrays, in C order, as the pieces that a reduction takes."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
-from ..inputs.arrays import AnyArray, narrow
-from ..inputs.float32_conversion import Shift, is_wide
+from ..inputs.arrays import AnyArray
+from ..inputs.float32_conversion import is_wide
+from ..inputs.rows import check_range
 from ..inputs.values import Conversion, stage_run
 from ..runtime.array import DeviceArray, location
 from ..runtime.buffers import Span
+from ..runtime.host import Array
 from ..runtime.launcher import Batch
 from ..runtime.limits import Limits, ceil_div, round_up, split
 from .fold import BLOCK, Feed
-
-_SAMPLE_VALUES = 32
 
 
 def check_count(limits: Limits, name: str, array: AnyArray) -> None:
@@ -23,9 +24,9 @@ def check_count(limits: Limits, name: str, array: AnyArray) -> None:
         raise ValueError(f"{name} has {array.size:,} values, and this device's limit is {most:,}")
 
 
-def feed_of(batch: Batch, arrays: dict[str, AnyArray], shift: Shift | None = None) -> Feed:
+def feed_of(batch: Batch, arrays: dict[str, AnyArray]) -> Feed:
     """Pieces are whole blocks, so the result has the same bits wherever the values lie."""
-    limits = batch.device.limits
+    limits, conversions = batch.device.limits, _conversions(arrays)
     count, most = next(iter(arrays.values())).size, limits.page_words
     bounds = {0, count}
     for array in arrays.values():
@@ -34,30 +35,39 @@ def feed_of(batch: Batch, arrays: dict[str, AnyArray], shift: Shift | None = Non
             for start, _ in storage.spans(words):  # only a block that crosses pages is copied
                 bounds |= {start - start % BLOCK, min(round_up(start, BLOCK), count)}
         else:
-            most = limits.staging_words
+            most = max(limits.staging_words // max(each.words for each in conversions), BLOCK)
 
     def pieces() -> Iterator[list[Span]]:
         for start, stop in pairwise(sorted(bounds)):
             for part in split(range(start, stop), most, BLOCK):
                 yield [
-                    stage_run(batch, array, part, _conversion(name, shift)) for name, array in arrays.items()
+                    stage_run(batch, array, part, conversion)
+                    for array, conversion in zip(arrays.values(), conversions, strict=True)
                 ]
 
-    return Feed(pieces, ceil_div(count, BLOCK))
+    dtypes = (
+        tuple(each.dtype.str[1:] for each in conversions) if any(each.wide for each in conversions) else ()
+    )
+    return Feed(pieces, ceil_div(count, BLOCK), dtypes)
 
 
-def _conversion(name: str, shift: Shift | None) -> Conversion:
-    plain = Conversion.to_float32(name)
-    return plain._replace(convert=lambda values: narrow(name, shift(values))) if shift else plain
+def unrounded(name: str, array: AnyArray) -> Conversion:
+    """Convert wide values to float64, and the others to float32. All must be within float32's range."""
+
+    def convert(values: Array) -> Array:
+        check_range(name, values)
+        with np.errstate(under="ignore"):
+            return values.astype(np.float64, copy=False)
+
+    return Conversion(np.dtype(np.float64), convert) if is_wide(array) else Conversion.to_float32(name)
 
 
-def common_shift(*arrays: AnyArray) -> Shift | None:
-    """Find an offset that all the values share, and that would cost their differences precision."""
-    hosts = [array for array in arrays if isinstance(array, np.ndarray)]
-    if len(hosts) < len(arrays) or not any(map(is_wide, hosts)):
-        return None
-    samples = [array.flat[:_SAMPLE_VALUES][:, None] for array in hosts]
-    if not Shift.common_to(samples):
-        return None
-    ends = [np.array([[end.reduce(array, None)] for end in (np.fmin, np.fmax)]) for array in hosts]
-    return Shift.common_to(samples + ends)
+def _conversions(arrays: dict[str, AnyArray]) -> list[Conversion]:
+    """Two arrays are subtracted, so wide ones keep all their bits."""
+    if len(arrays) == 1:
+        return [Conversion.to_float32(*arrays)]
+    kind = np.result_type(*(array.dtype for array in arrays.values())).kind
+    if kind in "iu" and any(map(is_wide, arrays.values())):
+        dtype = np.dtype(f"{kind}8")
+        return [Conversion(dtype, partial(np.asarray, dtype=dtype))] * 2
+    return [unrounded(name, array) for name, array in arrays.items()]

@@ -4,9 +4,11 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from ..runtime.buffers import Span
 from ..runtime.launcher import VALUE_TERMS, Batch
-from ..runtime.limits import ceil_div
+from ..runtime.limits import WORD, ceil_div
 from ..runtime.shaders import kernel
 from ..runtime.transfer import download
 from ..selection.keys import NONE, from_bits, value_of
@@ -20,7 +22,11 @@ _LARGEST_GROWN = 2.0**50  # an epsilon past this would overflow
 
 
 class Reduction(NamedTuple):
-    """`map` is a WGSL expression of the f32 values `a` and `b`, or of `bits`, which is `a` as a word."""
+    """`map` is a WGSL expression of the f32 values `a` and `b`, or of `bits`, which is `a` as a word.
+
+    It can also name a - b, which is taken before wide values are rounded: `difference` is scaled by the
+    `power`, and `gap` only if that grows it. `same` tells whether the two values are equal.
+    """
 
     map: str
     degree: int = 0  # of a sum, in its inputs; with 0, the largest word is taken instead
@@ -30,14 +36,14 @@ class Reduction(NamedTuple):
 
 
 SUM = Reduction("shrunk(a)", degree=1)
-SQUARES = Reduction("scaled_square(a, 0.0)", degree=2, underflows=True)
-SQUARED_DIFFERENCES = Reduction("scaled_square(a, b)", degree=2, underflows=True)
+SQUARES = Reduction("squared(shrunk(grown(a, false)))", degree=2, underflows=True)
+SQUARED_DIFFERENCES = Reduction("squared(difference)", degree=2, underflows=True)
 DIVERGENCE = Reduction(
-    "divergence(grown(a, b), grown(b, a), grown(params.epsilon, 0.0))", degree=1, underflows=True
+    "divergence(grown(a, same), grown(b, same), gap, grown(params.epsilon, false))", degree=1, underflows=True
 )
 MAX = Reduction("ranking(bits, 0u, NONE)", decode=value_of)
 MIN = Reduction("ranking(bits, NONE, NONE)", decode=lambda word: value_of(word ^ NONE))
-LARGEST_DIFFERENCE = Reduction("magnitude(a - b)")
+LARGEST_DIFFERENCE = Reduction("magnitude(difference)")
 
 
 class Feed(NamedTuple):
@@ -45,6 +51,7 @@ class Feed(NamedTuple):
 
     pieces: Callable[[], Iterable[Sequence[Span]]]
     partials: int  # the blocks in all the pieces, counting each piece's last as whole
+    dtypes: tuple[str, ...] = ()  # of two arrays that are not both float32, as NumPy's codes
 
     @classmethod
     def of(cls, pieces: list[list[Span]]) -> "Feed":
@@ -68,7 +75,7 @@ def reduce(batch: Batch, reduction: Reduction, feed: Feed, epsilon: float = 0.0)
 def _fold(batch: Batch, reduction: Reduction, feed: Feed, epsilon: float) -> int:
     partials, done = batch.scratch(feed.partials), 0
     for spans in feed.pieces():
-        done += _launch(batch, reduction, spans, partials._replace(offset=done), epsilon)
+        done += _launch(batch, reduction, spans, partials._replace(offset=done), epsilon, feed.dtypes)
         if feed.partials > 1:  # the device starts while more is recorded
             batch.submit()
     while partials.words > 1:
@@ -77,21 +84,35 @@ def _fold(batch: Batch, reduction: Reduction, feed: Feed, epsilon: float) -> int
     return int(download(batch, partials)[0])
 
 
-def _launch(batch: Batch, reduction: Reduction, spans: Sequence[Span], partials: Span, epsilon: float) -> int:
+def _launch(
+    batch: Batch,
+    reduction: Reduction,
+    spans: Sequence[Span],
+    partials: Span,
+    epsilon: float,
+    dtypes: tuple[str, ...] = (),
+) -> int:
     first, second = spans[0], spans[-1]
-    groups, aligned = ceil_div(first.words, BLOCK), not (first.offset | second.offset) % 4
+    count = first.words * WORD // np.dtype(dtypes[0]).itemsize if dtypes else first.words
+    groups, aligned = ceil_div(count, BLOCK), not (dtypes or (first.offset | second.offset) % 4)
     formula, degree, _, _, power = reduction
     inputs = {name: span.buffer for name, span in zip(("first", "second"), spans, strict=False)}
     batch.launch(
         kernel(
-            "reduction/reduce", map=formula, adds=degree > 0, power=power, inputs=len(spans), aligned=aligned
+            "reduction/reduce",
+            map=formula,
+            adds=degree > 0,
+            power=power,
+            inputs=len(spans),
+            aligned=aligned,
+            dtypes=dtypes,
         ),
         {**inputs, "partials": partials.buffer},
         groups=groups,
         group_terms=BLOCK * VALUE_TERMS,
         params={
             "epsilon": epsilon,
-            "count": first.words,
+            "count": count,
             "first_offset": first.offset,
             "second_offset": second.offset,
             "first_partial": partials.offset,

@@ -16,7 +16,7 @@ from ..runtime.flags import flag
 from ..runtime.launcher import Batch
 from . import fold
 from .axis import MAXIMA, MINIMA, SUMS, AxisReduction, reduce_axes
-from .feeding import check_count, common_shift, feed_of
+from .feeding import check_count, feed_of
 
 DEFAULT_EPSILON = 1e-10
 LEAST_EPSILON = 2.0**-126  # some drivers take anything smaller as zero
@@ -27,8 +27,31 @@ def sum(x: ArrayLike, axis: None = None) -> float: ...
 @overload
 def sum(x: ArrayLike, axis: int) -> AnyArray: ...
 def sum(x: ArrayLike, axis: int | None = None) -> float | AnyArray:
-    """Add up all the values of an array, or give the float32 sums along `axis`."""
-    return _reduce(fold.SUM, _checked(x=x)) if axis is None else _along(SUMS, x, axis)
+    """Add up all the values of an array, or those along an axis.
+
+    Parameters
+    ----------
+    x : array_like or DeviceArray
+        float64, and integers of 32 bits or more, are added in float64.
+    axis : int, optional
+        The axis to add along.
+
+    Returns
+    -------
+    float or array
+        With an `axis`, a float32 array, which is on the device if `x` is.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> wk.sum([1.7e9 + 30, -1.7e9])
+    30.0
+    """
+    if axis is None:
+        return _whole(fold.SUM, SUMS, x)
+    sums = _along(SUMS, x, axis)
+    with np.errstate(all="ignore"):
+        return sums.astype(np.float32, copy=False) if isinstance(sums, np.ndarray) else sums
 
 
 @overload
@@ -40,7 +63,7 @@ def min(x: ArrayLike, axis: int | None = None) -> float | AnyArray:
 
     Values are exact: an integer that no float holds is an int, and wide input keeps its dtype along an axis.
     """
-    return _extreme(fold.MIN, MINIMA, x) if axis is None else _along(MINIMA, x, axis)
+    return _whole(fold.MIN, MINIMA, x) if axis is None else _along(MINIMA, x, axis)
 
 
 @overload
@@ -52,7 +75,7 @@ def max(x: ArrayLike, axis: int | None = None) -> float | AnyArray:
 
     Values are exact: an integer that no float holds is an int, and wide input keeps its dtype along an axis.
     """
-    return _extreme(fold.MAX, MAXIMA, x) if axis is None else _along(MAXIMA, x, axis)
+    return _whole(fold.MAX, MAXIMA, x) if axis is None else _along(MAXIMA, x, axis)
 
 
 def frobenius_norm(x: ArrayLike, *, squared: bool = False) -> float:
@@ -62,17 +85,70 @@ def frobenius_norm(x: ArrayLike, *, squared: bool = False) -> float:
 
 
 def max_abs_diff(a: ArrayLike, b: ArrayLike) -> float:
-    """Give the largest |a - b| of two arrays of one shape."""
-    return _reduce(fold.LARGEST_DIFFERENCE, _checked(a=a, b=b), shifting=True)
+    """Find the largest difference between two arrays.
+
+    Parameters
+    ----------
+    a, b : array_like or DeviceArray
+        Arrays of one shape. float64 and integer values are subtracted before they are rounded.
+
+    Returns
+    -------
+    float
+        The largest |a - b|.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> wk.max_abs_diff([0, 1.7e9], [0, 1.7e9 + 30])
+    30.0
+    """
+    return _reduce(fold.LARGEST_DIFFERENCE, _checked(a=a, b=b))
 
 
 def reconstruction_error(v: ArrayLike, wh: ArrayLike) -> float:
-    """Give the sum of (v - wh)², with no root and no half."""
-    return _reduce(fold.SQUARED_DIFFERENCES, _checked(v=v, wh=wh), shifting=True)
+    """Measure how far an approximation `wh` is from `v`, by squared differences.
+
+    Parameters
+    ----------
+    v, wh : array_like or DeviceArray
+        Arrays of one shape. float64 and integer values are subtracted before they are rounded.
+
+    Returns
+    -------
+    float
+        The sum of (v - wh)², with no root and no half.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> wk.reconstruction_error([0, 1.7e9], [0, 1.7e9 + 30])
+    900.0
+    """
+    return _reduce(fold.SQUARED_DIFFERENCES, _checked(v=v, wh=wh))
 
 
 def kl_divergence(v: ArrayLike, wh: ArrayLike, *, epsilon: float = DEFAULT_EPSILON) -> float:
-    """Give the sum of v log(v / wh) - v + wh, with `epsilon` added to both. Neither may be negative."""
+    """Measure how far an approximation `wh` is from `v`, by the generalized Kullback-Leibler divergence.
+
+    Parameters
+    ----------
+    v, wh : array_like or DeviceArray
+        Arrays of one shape, with no negative value.
+    epsilon : float
+        Added to every value of both, so that a zero in `wh` gives a finite term.
+
+    Returns
+    -------
+    float
+        The sum of v log(v / wh) - v + wh.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> round(wk.kl_divergence([1, 2], [2, 1]), 4)
+    0.6931
+    """
     arrays = _checked(v=v, wh=wh)
     rounded = non_negative("epsilon", epsilon)
     if epsilon and rounded < LEAST_EPSILON:
@@ -106,7 +182,7 @@ def _along(reduction: AxisReduction, x: ArrayLike, axis: int) -> AnyArray:
     return reduce_axes(batch, reduction, "x", array, range(axis, axis + 1))
 
 
-def _extreme(of_float32: fold.Reduction, of_wide: AxisReduction, x: ArrayLike) -> float:
+def _whole(of_float32: fold.Reduction, of_wide: AxisReduction, x: ArrayLike) -> float:
     array = real_array("x", x)
     if not is_wide(array) or not array.size:
         return _reduce(of_float32, {"x": array})
@@ -116,9 +192,7 @@ def _extreme(of_float32: fold.Reduction, of_wide: AxisReduction, x: ArrayLike) -
     return float(value) if float(value) == value else value
 
 
-def _reduce(
-    reduction: fold.Reduction, arrays: dict[str, AnyArray], *, shifting: bool = False, epsilon: float = 0.0
-) -> float:
+def _reduce(reduction: fold.Reduction, arrays: dict[str, AnyArray], *, epsilon: float = 0.0) -> float:
     name, first = next(iter(arrays.items()))
     batch = Batch(device_for(*arrays.values()))
     if not first.size:
@@ -126,5 +200,4 @@ def _reduce(
             return 0.0
         raise ValueError(f"{name} is empty, with shape {first.shape}, so it has no least or greatest value")
     check_count(batch.device.limits, name, first)
-    shift = common_shift(*arrays.values()) if shifting else None
-    return fold.reduce(batch, reduction, feed_of(batch, arrays, shift), epsilon)
+    return fold.reduce(batch, reduction, feed_of(batch, arrays), epsilon)

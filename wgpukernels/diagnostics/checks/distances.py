@@ -19,6 +19,7 @@ from ... import (
     squareform,
     to_device,
 )
+from ...reduction import functions as reductions
 from ..fast_paths import (
     expanded_distances,
     rounded_first_distances,
@@ -124,6 +125,30 @@ def _check_wide_cdist() -> float:
     return max(error_of(cdist(x, x), exact), error_of(rounded_first_distances(x), exact))
 
 
+def _check_wide_ratios() -> float:
+    x = far_apart(70, 11)
+    metrics: list[tuple[str | Metric, str]] = [
+        ("braycurtis", "braycurtis"),
+        ("canberra", "canberra"),
+        (Metric("abs(a - b) / (abs(a) + abs(b))"), "canberra"),
+    ]
+    return max(
+        error_of(cdist(x, x, metric), all_pairs(FORMULAS[name], x, x), 1e-30) for metric, name in metrics
+    )
+
+
+def _check_wide_reductions() -> float:
+    times = 1.7e9 + points(70, 28).astype(np.float64).ravel()
+    steps, later = np.arange(len(times)), times[::-1]
+    pairs = [
+        (reductions.sum([times, -later - 1]), -len(times)),
+        (reductions.reconstruction_error(times, later), ((times - later) ** 2).sum()),
+        (reductions.max_abs_diff(times, to_device(times.astype(np.float32))), np.abs(times - 1.7e9).max()),
+        (reductions.max_abs_diff(steps << 40, (steps << 40) + 3), 3),
+    ]
+    return error_of(*np.array(pairs).T)
+
+
 def _check_wide_hamming() -> float:
     x = 2**60 + points(70, 27).astype(np.int64)
     return error_of(cdist(x, x, "hamming"), (x[:, None] != x).mean(-1))
@@ -168,6 +193,8 @@ def checks() -> Iterator[Check]:
     yield Check("normalize", _check_normalize)
     yield Check("cdist haversine", _check_haversine)
     yield Check("cdist of float64", _check_wide_cdist)
+    yield Check("ratios of float64", _check_wide_ratios)
+    yield Check("sums and differences of float64", _check_wide_reductions)
     yield Check("hamming of int64", _check_wide_hamming)
     for metric in ("cosine", "euclidean", "cityblock"):
         yield Check(f"sparse {metric}", partial(_check_sparse, metric))

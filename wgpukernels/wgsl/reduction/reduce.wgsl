@@ -6,6 +6,7 @@
 {% include "lib/entries.wgsl" %}
 {% include "reduction/lib/divergence.wgsl" %}
 {% import "reduction/lib/tree.wgsl" as trees %}
+{% import "reduction/lib/wide_differences.wgsl" as wide %}
 {% set names = ("first", "second")[:inputs] %}
 {% for name in names %}
 var<storage, read> {{ name }}: array<{{ "vec4u" if aligned else "u32" }}>;
@@ -27,18 +28,41 @@ fn shrunk(x: f32) -> f32 {
 }
 
 // Values grow only after a tiny result. Any that would then overflow is equal to the one it is compared with.
-fn grown(x: f32, other: f32) -> f32 {
-    return {{ "times_pow2(select(x, 0.0, x == other), %d)" % power if power > 0 else "x" }};
+fn grown(x: f32, same: bool) -> f32 {
+    return {{ "times_pow2(select(x, 0.0, same), %d)" % power if power > 0 else "x" }};
 }
 
-fn scaled_square(a: f32, b: f32) -> f32 {
-    let difference = shrunk(grown(a, b)) - shrunk(grown(b, a));
-    return difference * difference;
+fn squared(x: f32) -> f32 {
+    return x * x;
 }
 
+{% if dtypes %}
+{{ wide.declare(names, dtypes) }}
+fn map(place: u32) -> u32 {
+    let left = first_value(min(place, params.count - 1u));
+    let right = second_value(min(place, params.count - 1u));
+    let a = scaled_difference(left, vec2u(), 0);
+    let b = scaled_difference(right, vec2u(), 0);
+    let same = all(left == right);
+    let gap = scaled_difference(left, right, {{ [power, 0] | max }});
+    let difference = scaled_difference(left, right, {{ power }});
+    return select(0u, bitcast<u32>({{ map }}), place < params.count);
+}
+
+fn mapped_quad(quad: u32) -> u32 {
+    var words = vec4u();
+    for (var i = params.zero; i < 4u; i++) {
+        words = vec4u(words.yzw, map(4u * quad + i));
+    }
+    return {{ trees.tree_of("words[{}]", 4) }};
+}
+{% else %}
 fn map(bits: u32, second_bits: u32) -> u32 {
     let a = bitcast<f32>(bits);
     let b = bitcast<f32>(second_bits);
+    let same = a == b;
+    let gap = grown(a, same) - grown(b, same);
+    let difference = shrunk(grown(a, same)) - shrunk(grown(b, same));
     return bitcast<u32>({{ map }});
 }
 
@@ -56,6 +80,7 @@ fn mapped_quad(quad: u32) -> u32 {
     let words = select(vec4u(), mapped, places < vec4u(params.count));
     return {{ trees.tree_of("words[{}]", 4) }};
 }
+{% endif %}
 
 @compute @workgroup_size(128)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {

@@ -5,6 +5,7 @@
 //
 // Ways of combining:
 //   sum      a partial sum has a second word, the same sum scaled down, which stands in if the first overflows
+//   doubles  a sum in float64
 //   extreme  the greatest float32, or with `params.flip` the least; NaN wins
 //   wide     the same, for the types of lib/wide_keys.wgsl
 {% include "lib/float.wgsl" %}
@@ -54,6 +55,23 @@ fn write(at: u32, walk: Walk) {
     }
     output[at + params.output_words - 1u] = shrunk;
     output[at] = sum;
+}
+{% elif combining == "doubles" %}
+{% include "reduction/lib/double_sum.wgsl" %}
+alias Total = vec2u;
+
+fn combine(a: Total, b: Total) -> Total {
+    return double_sum(a, b);
+}
+
+fn load(at: u32) -> Total {
+    return vec2u(source[at + 1u], source[at]);
+}
+
+fn write(at: u32, walk: Walk) {
+    let sum = total_by_load(walk);
+    output[at] = sum.y;
+    output[at + 1u] = sum.x;
 }
 {% elif combining == "extreme" %}
 alias Total = u32;

@@ -1,9 +1,8 @@
 // One term of the Kullback-Leibler divergence, v log(v / w) - v + w, as scaled by the kernel's `shrunk`.
-// It is NaN for a value that is negative or not finite.
-fn divergence(bare_v: f32, bare_w: f32, epsilon: f32) -> f32 {
+// It is NaN for a value that is negative or not finite. `gap` is v - w, from before any rounding.
+fn divergence(bare_v: f32, bare_w: f32, gap: f32, epsilon: f32) -> f32 {
     let v = bare_v + epsilon;
     let w = bare_w + epsilon;
-    let gap = bare_v - bare_w;
 
     // With u = (v - w) / (v + w), the term is (v + w) ((1 + u) atanh(u) - u), whose series does not cancel.
     // Both sides of `share` are brought near 2, since division by a huge number gives zero.
