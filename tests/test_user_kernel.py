@@ -120,6 +120,28 @@ def test_a_loops_values_last_into_its_continuing_block():
     np.testing.assert_array_equal(y, [0, 2, 0, 2, 0, 2, 2, 2])
 
 
+def test_a_loops_variables_start_at_zero_on_each_turn():
+    kernel = wk.Kernel("""
+        alias Real = f32;
+        struct Tally { counts: array<f32, 2> }
+        var<storage, read_write> y: array<f32>;
+        @compute @workgroup_size(1) fn main() {
+            for (var at: u32; at < 3u; at++) {var sum: Real;
+                var<function> tally: Tally;
+                for (var turn: i32; turn < 2; turn++) { sum += 1.0; tally.counts[turn] += 10.0; }
+                y[at] = sum + tally.counts[1];
+            }
+        }""")
+    kernel(1, y=(y := wk.empty(3)))
+    np.testing.assert_array_equal(y, 12)
+
+
+def test_int64_is_not_read_as_single_words():
+    kernel = wk.Kernel("var<storage, read> ids: array<u32>; @compute @workgroup_size(1) fn main() {}")
+    with pytest.raises(TypeError, match=r"ids holds int64.*array<vec2u>"):
+        kernel(1, ids=wk.topk(wk.to_device([5, 6]), 2)[1])
+
+
 def test_the_limit_on_uniforms_leaves_one_for_the_library(defaults):
     def call(count):
         numbers = {f"n{number}": 1 for number in range(count)}

@@ -14,7 +14,7 @@ from .runtime.array import DeviceArray, device_for, location
 from .runtime.bindings import LayoutKey, Shader
 from .runtime.buffers import Span
 from .runtime.commands import MAX_GRID_SIDE
-from .runtime.declarations import line_of
+from .runtime.declarations import closing, line_of, resolved
 from .runtime.device import Device
 from .runtime.launcher import Batch
 from .runtime.limits import WORD, format_bytes
@@ -26,6 +26,9 @@ _DECLARATION = re.compile(
     r"(?P<attributes>(?:@\s*\w+\s*\([^()]*\)\s*)*)\bvar\s*<\s*(?P<space>storage|uniform)\s*"
     r"(?:,\s*(?P<access>\w+)\s*)?,?\s*>\s*(?P<name>\w+)\s*:\s*(?P<type>[^;@:]*?)\s*;"
 )
+_LOOP = re.compile(r"\b(?:loop|for|while)\b[^{]*\{")
+_BARE_VARIABLE = re.compile(r"(\bvar\b\s*(?:<\s*function\s*>\s*)?\w+\s*:([^;={}]*));")
+_NOT_FOR_INT64 = re.compile(r"\b(f32|vec\df)\b|^array\s*<\s*(atomic\s*<\s*)?[iu]32\b")
 _INTEGERS = {"u32": range(2**32), "i32": range(-(2**31), 2**31)}
 _READ, _WRITTEN, _UNIFORM = range(3)
 
@@ -39,7 +42,22 @@ class _Binding(NamedTuple):
 class Kernel:
     """A compute shader of your own, whose entry point is `main` and whose bindings are in group 0.
 
-    It is compiled by its first call on each device.
+    Parameters
+    ----------
+    source : str
+        The WGSL. It is compiled by the kernel's first call on each device.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> double = wk.Kernel('''
+    ...     @group(0) @binding(0) var<storage, read_write> x: array<f32>;
+    ...     @compute @workgroup_size(1) fn main(@builtin(workgroup_id) id: vec3u) { x[id.x] *= 2.0; }
+    ... ''')
+    >>> x = wk.to_device([1.0, 2.0])
+    >>> double(2, x=x)
+    >>> wk.sum(x)
+    6.0
     """
 
     def __init__(self, source: str) -> None:
@@ -58,9 +76,8 @@ class Kernel:
 
         read, written, uniforms = (sum(each.kind == kind for each in self._bindings) for kind in range(3))
         names = tuple(binding.name for binding in self._bindings[: read + written])
-        self._shader = Shader(
-            with_zeroing(_DECLARATION.sub(renumbered, code)), LayoutKey(read + written, uniforms, read), names
-        )
+        adapted = with_zeroing(_with_fresh_variables(_DECLARATION.sub(renumbered, code)))
+        self._shader = Shader(adapted, LayoutKey(read + written, uniforms, read), names)
 
     def _binding(self, match: re.Match[str]) -> _Binding:
         line, reason = match.string.count("\n", 0, match.start("name")), ""
@@ -120,6 +137,19 @@ class Kernel:
         batch.submit()
 
 
+def _with_fresh_variables(code: str) -> str:
+    """WGSL starts a `var` with no value at zero on each turn of a loop, but wgpu does so only once."""
+    loops = [range(loop.end(), closing(code, loop.end() - 1)) for loop in _LOOP.finditer(code)]
+
+    def zeroed(variable: re.Match[str]) -> str:
+        kind = " ".join(resolved(code, variable[2]).split())
+        return (
+            f"{variable[1]} = {kind}();" if any(variable.start() in loop for loop in loops) else variable[0]
+        )
+
+    return _BARE_VARIABLE.sub(zeroed, code)
+
+
 def _grid(workgroups: Any) -> tuple[int, ...]:
     counts = list(workgroups) if np.ndim(workgroups) else [workgroups]
     if not 1 <= len(counts) <= 3:
@@ -144,8 +174,11 @@ def _array(binding: _Binding, value: object) -> DeviceArray:
         raise TypeError(
             f"{binding.name} must be a DeviceArray from to_device or empty, got {type(value).__name__}"
         )
-    if value.dtype != np.float32 and re.search(r"\b(f32|vec\df)\b", binding.type):
-        raise TypeError(f"{binding.name} holds {value.dtype}, which the kernel cannot read as {binding.type}")
+    if value.dtype != np.float32 and _NOT_FOR_INT64.search(binding.type):
+        raise TypeError(
+            f"{binding.name} holds {value.dtype}, which the kernel cannot read as {binding.type}; "
+            "declare it as array<vec2u>, with the low word first"
+        )
     return value
 
 
