@@ -49,6 +49,6 @@ def check_rounding(term: str, operands: list[AnyArray]) -> None:
     if (merged := merged_column(sample[:, columns])) is not None:
         raise ValueError(
             f"rounding to float32 merges most of the distinct values in column {columns[merged]}, and the "
-            f"metric's term {term.strip()!r} reads `a` or `b` rounded; write it with `a - b`, which is exact, "
-            "subtract the column's offset, or accept the rounding with .astype(np.float32)"
+            f"metric's term {term.strip()!r} reads `a` or `b` rounded; write it with `a - b`, which is "
+            "exact, subtract the column's offset, or accept the rounding with .astype(np.float32)"
         )
