@@ -6,7 +6,7 @@ import numpy as np
 
 from ..inputs.arrays import AnyArray
 from ..inputs.float32_conversion import is_wide
-from ..inputs.merged_columns import merged_column
+from ..runtime.host import Array
 
 _OPERAND = r"(?<![\w.])[ab]\b"
 # `a - b` or a comparison of the two, in either order, where no neighbouring operator binds more tightly.
@@ -17,7 +17,8 @@ _DIFFERENCE = re.compile(
 # Sums, products, roots and extremes do not magnify the rounding of their operands. Anything else may.
 _MAY_CANCEL = re.compile(r"(?<!\d[eE])-|[%<>=]|\b(?!(?:abs|sqrt|min|max)\b)\w+\s*\(")
 _SAMPLED_VALUES, _SAMPLED_ROWS = 1 << 16, 512
-_NEGLIGIBLE_SHARE = 1e-3
+_NOISE_SHARE = 2.0**-48  # of a column's largest value; a smaller gap is float64's own rounding
+_NEGLIGIBLE_SHARE = 1e-3  # of the least distance between successive rows
 
 
 def has_difference(term: str) -> bool:
@@ -41,14 +42,22 @@ def check_rounding(term: str, operands: list[AnyArray]) -> None:
         return
     most = min(max(_SAMPLED_VALUES // wide[0].shape[1], 2), _SAMPLED_ROWS)
     sample = np.concatenate([array[:most] for array in wide], dtype=np.float64, casting="same_kind")
-    with np.errstate(all="ignore"):
-        # A column does not matter if its rounding is small beside what sets the rows apart.
-        gaps = np.fmax.reduce(np.abs(np.diff(sample, axis=0)), axis=1)
-        steps = np.spacing(np.fmax.reduce(np.abs(sample), initial=0).astype(np.float32))
-        columns = np.flatnonzero(steps > _NEGLIGIBLE_SHARE * gaps.min(where=gaps > 0, initial=np.inf))
-    if (merged := merged_column(sample[:, columns])) is not None:
+    if (column := _merged_column(sample)) is not None:
         raise ValueError(
-            f"rounding to float32 merges most of the distinct values in column {columns[merged]}, and the "
+            f"rounding to float32 merges most of the distinct values in column {column}, and the "
             f"metric's term {term.strip()!r} reads `a` or `b` rounded; write it with `a - b`, which is "
             "exact, subtract the column's offset, or accept the rounding with .astype(np.float32)"
         )
+
+
+def _merged_column(rows: Array) -> int | None:
+    """Find a column where float32 closes most gaps between sorted values, and that sets the rows apart."""
+    with np.errstate(all="ignore"):
+        values = np.sort(rows, axis=0)
+        rounded, peaks = values.astype(np.float32), np.fmax.reduce(np.abs(rows), initial=0)
+        apart = np.diff(values, axis=0) > _NOISE_SHARE * peaks
+        merged = 2 * (apart & (rounded[1:] == rounded[:-1])).sum(axis=0) > apart.sum(axis=0)
+        distances = np.fmax.reduce(np.abs(np.diff(rows, axis=0)), axis=1)
+        nearest = distances.min(where=distances > 0, initial=np.inf)
+        merged &= np.spacing(peaks.astype(np.float32)) > _NEGLIGIBLE_SHARE * nearest
+    return int(merged.argmax()) if merged.any() else None
