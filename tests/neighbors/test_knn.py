@@ -184,10 +184,14 @@ def assert_within(found, queries, x, radius, metric, **options):
     """The hits are the start of what `knn` ranks, and none that is clearly inside is missing."""
     offsets, distances, ids = map(np.asarray, found)
     ranked = wk.knn(queries, x, len(x), metric, **options)
-    inside = ranked.distances <= np.float32(radius)
-    assert offsets.dtype == np.int64 and offsets.tolist() == [0, *np.cumsum(inside.sum(axis=1))]
-    np.testing.assert_array_equal(ids, ranked.ids[inside])
-    np.testing.assert_array_equal(distances, ranked.distances[inside])
+    inside = np.arange(len(x)) < np.diff(offsets)[:, None]
+    assert offsets.dtype == np.int64 and offsets[0] == 0 and inside[ranked.distances <= radius].all()
+    # Hits that rounding put past the radius are given at it, and so come in the order of their rows.
+    lowered = np.minimum(ranked.distances[inside], radius)
+    order = np.lexsort((ranked.ids[inside], lowered, np.nonzero(inside)[0]))
+    np.testing.assert_array_equal(ids, ranked.ids[inside][order])
+    np.testing.assert_array_equal(distances, lowered)
+    np.testing.assert_allclose(distances, ranked.distances[inside], rtol=1e-5)
     assert_nearest(ranked, queries, x, metric, **options)
 
 

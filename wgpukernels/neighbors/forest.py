@@ -39,6 +39,7 @@ class Goal(NamedTuple):
     usual_steps: int
     k: int = 0
     radius: float = math.inf
+    edge: float = math.inf  # a hit that is further is reported at this distance
 
 
 class Forest:
@@ -173,6 +174,7 @@ class Forest:
                     "k": goal.k,
                     "lists": int(bool(found)),
                     "radius_key": key_of(goal.radius),
+                    "largest_key": key_of(goal.edge),
                     "most_steps": goal.most_steps,
                     "slack_ulps": min(math.ceil(slack * 2**24), NONE),
                 },

@@ -12,19 +12,21 @@ from ..inputs.arrays import AnyArray, check_width, real_matrix, real_rows, refus
 from ..inputs.bits import packed_bits
 from ..inputs.float32_conversion import fits_float32
 from ..inputs.rows import Rows, WideRows
-from ..inputs.scalars import positive_int, threshold
+from ..inputs.scalars import positive_int
 from ..inputs.sparse import is_sparse
 from ..metrics.custom import Metric
 from ..metrics.resolution import for_operands, operand_rows, resolve_metric, sparse_metric
 from ..metrics.spec import MetricSpec
+from ..metrics.wide import widened
 from ..reduction.functions import frobenius_norm
 from ..runtime.array import DeviceArray, device_for
+from ..runtime.host import empty_on_host
 from ..runtime.launcher import Batch
 from ..selection.lists import MAX_ITEMS
-from ..sparse.pairs import SparsePairs
-from ..sparse.rows import sparse_operands
+from ..sparse.rows import SparseRows, sparse_operands
+from .boundary import read_radius, sparse_boundary
 from .exact import NotFiniteError
-from .nearest import nearest
+from .nearest import SIZE_ADVICE, nearest
 from .radius import within
 from .results import Neighbors
 from .sparse_search import SparseSearch
@@ -45,9 +47,10 @@ def knn(
     The metrics and `packed` are those of `cdist`. The ids are row numbers, and ties go to the lower one.
     """
     k = positive_int("k", k)
-    if search := _sparse_search(queries, vectors, metric, kwargs, packed, progress):
-        return search.nearest(k)
-    with _operands(queries, vectors, metric, kwargs, packed) as (batch, spec, left, right, resident):
+    if is_sparse(queries) or is_sparse(vectors):
+        batch, spec, rows, resident = _sparse_operands(queries, vectors, metric, kwargs, packed)
+        return SparseSearch(batch, spec, *rows, resident=resident, progress=progress).nearest(k)
+    with _operands(queries, vectors, metric, kwargs, packed, k) as (batch, spec, left, right, resident):
         return nearest(batch, spec, left, right, k, resident=resident, progress=progress)
 
 
@@ -61,27 +64,52 @@ def radius_search(
     progress: bool | None = None,
     **kwargs: Any,
 ) -> tuple[AnyArray, AnyArray, AnyArray]:
-    """Find every row of `vectors` at most `radius` from each query, as (offsets, distances, ids).
+    """Find every row of `vectors` that is at most `radius` from each query.
 
-    The hits of query i, nearest first, are at `offsets[i]:offsets[i + 1]`.
+    Parameters
+    ----------
+    queries : array_like or sparse matrix, (d,) or (n, d)
+    vectors : array_like or sparse matrix, (m, d)
+    radius : float
+        A pair at exactly this distance is a hit. So may be one that is past it by float32's rounding, and
+        its distance is then given as the radius.
+    metric, packed, **kwargs
+        As in `cdist`.
+    progress : bool, optional
+        Whether to show a progress bar. By default long work shows one on a terminal.
+
+    Returns
+    -------
+    offsets : int64 array, (n + 1,)
+        The hits of query i, nearest first, are at `offsets[i]:offsets[i + 1]` of the other two.
+    distances : float32 array
+        None is above `radius`.
+    ids : int64 array
+        The hits' row numbers.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> offsets, distances, ids = wk.radius_search([[0, 0]], [[0.1, 0], [0.2, 0], [0, 0]], 0.1)
+    >>> offsets.tolist(), ids.tolist()
+    ([0, 2], [2, 0])
     """
-    radius = threshold("radius", radius)
-    if search := _sparse_search(queries, vectors, metric, kwargs, packed, progress):
-        return search.within(radius)
+    radius = read_radius(radius)
+    if is_sparse(queries) or is_sparse(vectors):
+        batch, spec, rows, resident = _sparse_operands(queries, vectors, metric, kwargs, packed)
+        spec, boundary = sparse_boundary(spec, radius, *(each.matrix for each in rows))
+        return SparseSearch(batch, spec, *rows, resident=resident, progress=progress).within(boundary)
     with _operands(queries, vectors, metric, kwargs, packed) as (batch, spec, left, right, resident):
         return within(batch, spec, left, right, radius, resident=resident, progress=progress)
 
 
-def _sparse_search(
+def _sparse_operands(
     queries: ArrayLike,
     vectors: ArrayLike,
     metric_argument: object,
     options: dict[str, Any],
     packed: bool | int,
-    progress: bool | None,
-) -> SparseSearch | None:
-    if not (is_sparse(queries) or is_sparse(vectors)):
-        return None
+) -> tuple[Batch, MetricSpec, tuple[SparseRows, SparseRows], bool]:
     metric, batch = sparse_metric(metric_argument, options, packed), Batch(device_for(queries, vectors))
     left, right = sparse_operands(metric, batch.device, {"queries": queries, "vectors": vectors})
     _check_vectors(right.matrix.shape)
@@ -89,9 +117,7 @@ def _sparse_search(
         left.matrix.refuse_non_finite()
         right.matrix.refuse_non_finite()
     resident = isinstance(queries, DeviceArray) or isinstance(vectors, DeviceArray)
-    return SparseSearch(
-        SparsePairs(batch, metric, left, right, search=True), resident=resident, progress=progress
-    )
+    return batch, metric, (left, right), resident
 
 
 def _check_vectors(shape: tuple[int, ...]) -> None:
@@ -106,16 +132,25 @@ def _operands(
     metric_argument: object,
     options: dict[str, Any],
     packed: bool | int,
+    k: int = 0,
 ) -> Iterator[tuple[Batch, MetricSpec, Rows, Rows, bool]]:
-    """Check the arguments, and name the row if the search meets NaN or inf."""
+    """Check the arguments, and name the row if the search meets NaN or inf.
+
+    A result of `k` hits a query that cannot fit is refused before any row is read.
+    """
     right = real_matrix("vectors", vectors)
     arrays = {"queries": real_rows("queries", queries, right.shape[1]), "vectors": right}
     device = device_for(*arrays.values())
     check_width(device, vectors=right)
     _check_vectors(right.shape)
     resident = any(isinstance(array, DeviceArray) for array in arrays.values())
+    if not resident:
+        empty_on_host((*arrays["queries"].shape[:-1], k), np.int64, SIZE_ADVICE)
     bits = packed_bits(packed, arrays, device.max_dim)
     metric = resolve_metric(metric_argument, options, list(arrays.values()), bits)
+    if metric.transform and metric.norm and not metric.is_wide:
+        # Rounding whitened rows would move a distance by a share of their size, which no radius can allow for.
+        metric = widened(metric, right.shape[1])
     if metric.may_be_undefined:
         for name, array in arrays.items():
             refuse_non_finite(name, array)

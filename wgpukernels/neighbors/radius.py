@@ -19,9 +19,9 @@ from ..runtime.limits import MIB, Limits, ceil_div
 from ..runtime.progress import progress_bar
 from ..runtime.storage import Storage
 from ..runtime.transfer import download
-from ..selection.keys import key_of
 from ..selection.lists import Lists, Wanted, rank_turns, select_in_turns
 from ..selection.results import UNPROVEN, ResultBuffer, Results, most_lists
+from .boundary import Boundary, dense_boundary
 from .exact import ExactSearch, NotFiniteError
 from .forest import Forest, Goal
 from .nearest import most_queries, query_parts, search_progress
@@ -48,7 +48,11 @@ def within(
     progress: bool | None,
     forest: Forest | None = None,
 ) -> Hits:
-    """Raises `NotFiniteError` if the vectors are at fault. `forest` is theirs, if they keep one."""
+    """Find each query's rows within `radius`, which must not have been rounded.
+
+    Raises `NotFiniteError` if the vectors are at fault. `forest` is theirs, if they keep one.
+    """
+    metric, boundary = dense_boundary(metric, radius, vectors.dim)
     if not vectors.count:
         queries.refuse_bad_values()
     try:
@@ -56,12 +60,11 @@ def within(
         forest.demand += queries.count
         search = _counted
         if vectors.count and queries.count:
-            if goal := _pruned_goal(batch, forest, queries, radius):
+            if goal := _pruned_goal(batch, forest, queries, boundary):
                 return _pruned(batch, forest, goal, queries, vectors, resident=resident, progress=progress)
-            search = (
-                _searched_first if _repays_first_search(batch, metric, queries, vectors, radius) else search
-            )
-        return search(batch, metric, queries, vectors, radius, resident=resident, progress=progress)
+            if _repays_first_search(batch, metric, queries, vectors, boundary.reach):
+                search = _searched_first
+        return search(batch, metric, queries, vectors, boundary, resident=resident, progress=progress)
     except NotFiniteError:
         queries.refuse_bad_values()
         raise
@@ -72,11 +75,12 @@ def _sample(queries: Rows) -> Rows:
     return queries.only(np.arange(count) * queries.count // count)
 
 
-def _pruned_goal(batch: Batch, forest: Forest, queries: Rows, radius: float) -> Goal | None:
+def _pruned_goal(batch: Batch, forest: Forest, queries: Rows, boundary: Boundary) -> Goal | None:
     if not prunes(forest.job, queries.count, forest.demand, 1):
         return None
     sample = _sample(queries)
-    return forest.tried(batch, sample.stage(batch, range(sample.count)), queries.count, radius=radius)
+    goal = forest.tried(batch, sample.stage(batch, range(sample.count)), queries.count, radius=boundary.reach)
+    return goal and goal._replace(edge=boundary.edge)
 
 
 def _pruned(
@@ -97,8 +101,8 @@ def _pruned(
         )
     if not len(given_up):
         return hits
-    pieces = [Piece.of(np.arange(queries.count), hits)]
-    return _with_crowded(batch, metric, queries, vectors, goal.radius, pieces, given_up, resident, progress)
+    pieces, boundary = [Piece.of(np.arange(queries.count), hits)], Boundary(goal.edge, goal.radius)
+    return _with_crowded(batch, metric, queries, vectors, boundary, pieces, given_up, resident, progress)
 
 
 def _with_crowded(
@@ -106,7 +110,7 @@ def _with_crowded(
     metric: MetricSpec,
     queries: Rows,
     vectors: RowSource,
-    radius: float,
+    boundary: Boundary,
     pieces: list[Piece],
     crowded: Array,
     resident: bool,
@@ -117,7 +121,7 @@ def _with_crowded(
         # Few are left, so they get a bar only if they take long.
         some, progress = queries.only(crowded), None if progress else progress
         hits = _counted(
-            batch, metric, some, vectors, radius, resident=resident and some is queries, progress=progress
+            batch, metric, some, vectors, boundary, resident=resident and some is queries, progress=progress
         )
         if some is queries:
             return hits
@@ -163,7 +167,7 @@ def _searched_first(
     metric: MetricSpec,
     queries: Rows,
     vectors: RowSource,
-    radius: float,
+    boundary: Boundary,
     *,
     resident: bool,
     progress: bool | None,
@@ -174,7 +178,7 @@ def _searched_first(
         # Lists are seldom full, so they need not fit one download.
         most = min(batch.device.limits.chunk_words // (4 * _FIRST_HITS), most_queries(batch, search, queries))
         for part in queries.partition(batch.device.limits).parts(most):
-            wanted = Wanted(_FIRST_HITS, ceiling=key_of(radius))
+            wanted = boundary.wanted(_FIRST_HITS)
             passes = _Passes(batch, search, queries.stage(batch, part), wanted, _EXPECTED_HITS)
             is_crowded[part.start : part.stop] = full = passes.counts == _FIRST_HITS
             passes.counts[full] = 0
@@ -191,7 +195,7 @@ def _searched_first(
                 )
             pieces.append(Piece.of(np.arange(part.start, part.stop), (offsets, results.values, results.ids)))
     crowded = np.flatnonzero(is_crowded)
-    return _with_crowded(batch, metric, queries, vectors, radius, pieces, crowded, resident, progress)
+    return _with_crowded(batch, metric, queries, vectors, boundary, pieces, crowded, resident, progress)
 
 
 def _counted(
@@ -199,7 +203,7 @@ def _counted(
     metric: MetricSpec,
     queries: Rows,
     vectors: RowSource,
-    radius: float,
+    boundary: Boundary,
     *,
     resident: bool,
     progress: bool | None,
@@ -219,14 +223,14 @@ def _counted(
     with search_progress(batch, progress, 2 * queries.count * vectors.count, vectors.dim) as advance:
         search = ExactSearch(batch, metric, vectors, advance)
         parts = query_parts(batch, search, queries, 1)
-        coarse = _is_coarse(metric, queries, radius)
-        bounds = [search.count(queries.stage(batch, part), radius, coarse=coarse) for part in parts]
+        coarse = _is_coarse(metric, queries, boundary.reach)
+        bounds = [search.count(queries.stage(batch, part), boundary.reach, coarse=coarse) for part in parts]
         room = sum(int(counts.sum(dtype=np.int64)) for counts in bounds)
         results = Results(batch, (room,), resident=resident, advice=SIZE_ADVICE)
         for part, counts in zip(parts, bounds, strict=True):
             for band in even_bands(limits, counts):
                 rows, k = part[band], int(counts[band].max())
-                select_in_turns(batch, Wanted(k, ceiling=key_of(radius)), partial(take, rows))
+                select_in_turns(batch, boundary.wanted(k), partial(take, rows))
                 # The bar's total allows one turn for each band.
                 advance((1 - len(rank_turns(limits, k))) * len(rows) * vectors.count)
     assert total <= room, "a count fell short of its hits"

@@ -5,10 +5,11 @@ from functools import partial
 
 import numpy as np
 
+from ..metrics.spec import MetricSpec
 from ..runtime.array import copy_on_device
 from ..runtime.buffers import Span
 from ..runtime.host import Array
-from ..runtime.launcher import VALUE_TERMS
+from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import ceil_div
 from ..runtime.progress import progress_bar
 from ..runtime.shaders import kernel
@@ -17,8 +18,10 @@ from ..selection.keys import key_of
 from ..selection.lists import Lists, Wanted, concatenate, merge, rank_turns, select, select_in_turns
 from ..selection.results import NOT_FINITE, ResultBuffer, Results, most_lists
 from ..sparse.pairs import BAND_QUERIES, SparsePairs
+from ..sparse.rows import SparseRows
 from ..tiles.layout import Placement
 from . import nearest, radius_hits
+from .boundary import Boundary
 from .nearest import receive_in_place
 from .radius import even_bands
 from .results import Neighbors
@@ -27,9 +30,18 @@ _COUNTED_LOADS = 32
 
 
 class SparseSearch:
-    def __init__(self, pairs: SparsePairs, *, resident: bool, progress: bool | None) -> None:
-        self._pairs, self._batch, self._resident = pairs, pairs.batch, resident
-        self._queries, self._vectors = pairs.left, pairs.right
+    def __init__(
+        self,
+        batch: Batch,
+        metric: MetricSpec,
+        queries: SparseRows,
+        vectors: SparseRows,
+        *,
+        resident: bool,
+        progress: bool | None,
+    ) -> None:
+        self._pairs = pairs = SparsePairs(batch, metric, queries, vectors, search=True)
+        self._batch, self._queries, self._vectors, self._resident = batch, queries, vectors, resident
         self._bar = partial(progress_bar, progress, "pairs", brief=pairs.is_brief)
         self._advance: Callable[[int], object] = lambda _: None
         if not self._vectors.count:
@@ -54,7 +66,7 @@ class SparseSearch:
                 select_in_turns(batch, Wanted(k), partial(take, part))
         return Neighbors(results.values, results.ids)
 
-    def within(self, radius: float) -> radius_hits.Hits:
+    def within(self, boundary: Boundary) -> radius_hits.Hits:
         """One sweep counts the hits, and a second selects that many."""
         batch, limits = self._batch, self._batch.device.limits
         parts, offsets = (
@@ -72,7 +84,7 @@ class SparseSearch:
 
         with self._bar(2 * self._queries.count * self._vectors.count) as self._advance:
             for part in parts:
-                offsets[part.start + 1 : part.stop + 1] = self._counts(part, radius)
+                offsets[part.start + 1 : part.stop + 1] = self._counts(part, boundary.reach)
             np.cumsum(offsets, out=offsets)
             results = Results(
                 batch, (int(offsets[-1]),), resident=self._resident, advice=radius_hits.SIZE_ADVICE
@@ -80,7 +92,7 @@ class SparseSearch:
             for part in parts:
                 counts = np.diff(offsets[part.start : part.stop + 1])
                 for band in even_bands(limits, counts):
-                    wanted = Wanted(int(counts[band].max()), ceiling=key_of(radius))
+                    wanted = boundary.wanted(int(counts[band].max()))
                     select_in_turns(batch, wanted, partial(take, part, range(len(part))[band]))
                     self._advance(
                         (1 - len(rank_turns(limits, wanted.k))) * len(counts[band]) * self._vectors.count

@@ -57,6 +57,7 @@ class Wanted(NamedTuple):
     ceiling: int = NONE  # wide keys have none
     flip: int = 0  # all ones puts the largest scores first
     nan_key: int = NAN_FIRST
+    largest_key: int = NONE  # keys from this up to the ceiling are lowered to it, and so are tied
 
 
 def rank_turns(limits: Limits, k: int) -> list[range]:
@@ -148,6 +149,7 @@ def _select(
             "floor_key": wanted.floor[0] & NONE,
             "floor_index": wanted.floor[1],
             "ceiling_key": wanted.ceiling,
+            "largest_key": wanted.largest_key,
             **key_params,
         },
     )

@@ -41,6 +41,12 @@ def _team(words: int) -> int:
     return 1 if words <= 16 else 4 if words <= 64 else 8 if words <= 256 else 16
 
 
+def longest_sum(dim: int) -> int:
+    """Give the most additions that a term of a row goes through: those of its lane, and then its team's."""
+    team = _team(dim)
+    return min(round_up(ceil_div(dim, team), 4) + team - 2, dim - 1)
+
+
 class Stream:
     """The streaming loop for one formula and width. Only the methods that take a batch need a device."""
 

@@ -82,13 +82,15 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         // Steps come in scattered order. In order, sorted input would replace the held entries at every step.
         let first = begin + step * params.hop % params.steps * STEP + thread;
         var pending = 0u;
+        let last_key = {{ "limit.x" if wide else "select(limit.x, params.ceiling_key, limit.x == params.largest_key)" }};
 {% call loops.repeat("load", loads, unrolled) %}
-        pending |= select(0u, 1u << load, entry_at(list_start, min(first + load * THREADS, end - 1u)).x <= limit.x);
+        pending |= select(0u, 1u << load, entry_at(list_start, min(first + load * THREADS, end - 1u)).x <= last_key);
 {% endcall %}
         pending &= (1u << min((end - min(first, end) + THREADS - 1u) / THREADS, {{ loads }}u)) - 1u;
         loop {
             while pending != 0u {
-                let entry = entry_at(list_start, first + firstTrailingBit(pending) * THREADS);
+                var entry = entry_at(list_start, first + firstTrailingBit(pending) * THREADS);
+                entry.x = min(entry.x, params.largest_key);
                 if is_before(entry, limit) && !is_before(entry, floor) {
                     let slot = atomicAdd(&claimed, 1u);
                     if slot >= CAPACITY {

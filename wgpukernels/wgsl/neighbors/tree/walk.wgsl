@@ -109,7 +109,7 @@ fn visit_leaf(leaf: u32, number: u32) {
             limit = entries[number * params.k];
 {% else %}
             if params.lists == 1u {
-                entries[tally] = entry;
+                entries[tally] = vec2u(min(entry.x, params.largest_key), entry.y);
             }
             tally++;
 {% endif %}
