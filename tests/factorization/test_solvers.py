@@ -79,6 +79,32 @@ def test_descent_stops_as_scikit_learn_and_needs_fewer_iterations():
     )
 
 
+@pytest.mark.parametrize("profile", ["native", "tiny"], indirect=True)
+def test_a_shuffled_descent_takes_scikit_learns_steps(profile):
+    options = {"shuffle": True, "max_iter": 5, "tol": 0}
+    fit = wk.nmf(V, RANK, solver="cd", init=(W, H), seed=3, **options)
+    assert_follows(fit, peer(V, "cd", "frobenius", random_state=3, **options))
+
+
+def test_a_large_fixed_h_does_not_stop_the_updates_early():
+    plain, large = (wk.nmf(V, RANK, h=H * scale) for scale in (1, 10_000))
+    assert large.error == pytest.approx(plain.error, rel=1e-3)
+
+
+@pytest.mark.parametrize("init", ["nndsvda", "nndsvdar"])
+@pytest.mark.parametrize("scale", [1e-5, 255, 1e12])
+def test_filled_starts_follow_the_scale_of_v(init, scale):
+    plain, scaled = (wk.nmf(V[:90] / V[:90].max() * each, 3, init=init, max_iter=0) for each in (1, scale))
+    assert plain.w.all() and plain.h.all()
+    np.testing.assert_allclose(scaled.w @ scaled.h / scale, plain.w @ plain.h, atol=1e-3)
+
+
+def test_updates_warn_that_they_cannot_move_the_zeros_of_a_start():
+    with pytest.warns(UserWarning, match="keeps the zeros") as caught:
+        wk.nmf(V, 2, init="nndsvd", max_iter=1)
+    assert [each.filename for each in caught] == [__file__]
+
+
 @pytest.mark.slow
 def test_a_rank_whose_descent_takes_several_launches(launches):
     h = np.eye(2000, dtype=np.float32)

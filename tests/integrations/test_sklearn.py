@@ -243,6 +243,7 @@ def test_estimator_checks_of_nmf(estimator, check):
     [
         {"init": "random", "alpha_W": 0.01, "l1_ratio": 0.5},
         {"init": "random", "solver": "mu", "beta_loss": "kullback-leibler", "alpha_H": 0.01},
+        {"init": "random", "shuffle": True},
         {},
     ],
 )
@@ -255,6 +256,26 @@ def test_nmf_equals_scikit_learns(options):
     np.testing.assert_allclose(got.transform(new), peer.transform(new), atol=1e-3)
     assert (got.n_iter_, got.n_components_) == (peer.n_iter_, 3)
     assert got.reconstruction_err_ == pytest.approx(peer.reconstruction_err_, rel=1e-4)
+
+
+@pytest.mark.parametrize("peak", [1, 255, 30_000])
+def test_nmf_fits_as_well_at_any_scale(peak):
+    rng = np.random.default_rng(0)
+    v = rng.random((100, 4)) ** 3 @ rng.random((4, 50)) ** 3
+    v, model = v / v.max() * peak, ours.NMF(4, random_state=0)
+    assert np.linalg.norm(model.fit_transform(v) @ model.components_ - v) < 0.00035 * np.linalg.norm(v)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_nmf_leaves_spare_components_zero():
+    z = np.random.default_rng(0).random((40, 12))
+    z[:, 4:] = 0
+    model = ours.NMF(8, init="nndsvd", random_state=0)
+    w = model.fit_transform(z)
+    assert 0.3 < w.max() < 1 and not w[:, 4:].any() and not model.components_[4:].any()
+    with pytest.warns(UserWarning, match="keeps the zeros") as caught:
+        ours.NMF(2, init="nndsvd", solver="mu", tol=0, max_iter=1).fit(z)
+    assert len(caught) == 1
 
 
 def test_nmf_takes_the_other_starts_and_names_what_it_cannot_do():

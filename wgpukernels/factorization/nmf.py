@@ -1,5 +1,6 @@
 """`nmf`."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from ..inputs.arrays import AnyArray, empty_result, real_matrix
 from ..inputs.scalars import non_negative, one_of, positive_int, unwrapped, whole_number
 from ..inputs.sparse import dense_or_sparse
 from ..runtime.array import DeviceArray, device_for
+from ..runtime.flags import flag
 from ..runtime.launcher import Batch
 from ..runtime.progress import progress_bar
 from .start import SVD_STARTS, Init, max_rank, start
@@ -41,18 +43,52 @@ def nmf(
     init: str | tuple[ArrayLike, ArrayLike | None] | None = None,
     seed: int = 0,
     solver: str = "mu",
+    shuffle: bool = False,
     l1: float | tuple[float, float] = 0.0,
     l2: float | tuple[float, float] = 0.0,
     h: ArrayLike | None = None,
     progress: bool | None = None,
 ) -> Factorization:
-    """Factorise a non-negative `v` (n, m), dense or sparse, as `w` (n, rank) times `h` (rank, m).
+    """Write a non-negative matrix as the product of two thinner non-negative ones, `w @ h`.
 
-    `loss` is "frobenius" or "kl", and `solver` is "mu" (multiplicative updates) or "cd" (coordinate descent).
-    `stop="loss"` is scikit-learn's rule for that solver, and `stop="change"` tests whether `h` moved by less
-    than `tol` in 10 iterations; `tol=0` never stops early. The start is `init=(w, h)`, "nndsvd" or "nndsvda",
-    or else drawn from `seed`. The penalties `l1` and `l2` are each one number, or a pair for `w` and `h`.
-    With `h`, only `w` is fitted.
+    Parameters
+    ----------
+    v : array_like or sparse matrix, (n, m)
+    rank : int
+        The number of components.
+    loss : {"frobenius", "kl"}
+    max_iter : int
+        The most iterations. With 0 the result is the start.
+    tol : float
+        The threshold of `stop`. With 0 the fit never stops early.
+    stop : {"loss", "change"}
+        scikit-learn's rule for the solver, or whether `h` moved by less than `tol` in 10 iterations.
+    init : {"random", "nndsvd", "nndsvda", "nndsvdar"} or (w, h), optional
+        The start, which by default is random.
+    seed : int
+        Draws the start, and the orders of `shuffle`.
+    solver : {"mu", "cd"}
+        Multiplicative updates, or coordinate descent.
+    shuffle : bool
+        Whether coordinate descent takes the components in a new order at each step.
+    l1, l2 : float or (float, float)
+        The penalties on both factors, or on `w` and on `h`.
+    h : array_like, (rank, m), optional
+        Components to keep, so that only `w` is fitted.
+    progress : bool, optional
+        Whether to show a progress bar. By default long work shows one on a terminal.
+
+    Returns
+    -------
+    Factorization
+        With `w` (n, rank), `h` (rank, m), `error` and `n_iter`.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> fit = wk.nmf([[1, 2], [3, 6]], 1, solver="cd")
+    >>> (fit.w @ fit.h).round().tolist()
+    [[1.0, 2.0], [3.0, 6.0]]
     """
     matrix, rank = dense_or_sparse("v", v), positive_int("rank", rank)
     kl = one_of("loss", loss, ("frobenius", "kl", "kullback-leibler")) != "frobenius"
@@ -60,6 +96,8 @@ def nmf(
     max_iter, seed = whole_number("max_iter", max_iter, 0), whole_number("seed", seed, 0)
     if (descends := one_of("solver", solver, ("mu", "cd")) == "cd") and kl:
         raise ValueError("solver='cd' minimises only the frobenius loss; use solver='mu' for kl")
+    # scikit-learn's generator, so that a seed gives its orders.
+    shuffler = np.random.RandomState(seed % 2**32) if flag("shuffle", shuffle) and descends else None
     on_w, on_h = map(Penalty, _pair("l1", l1), _pair("l2", l2))
     shapes = (matrix.shape[0], rank), (rank, matrix.shape[1])
     first = _read_init(init, h, shapes)
@@ -70,9 +108,11 @@ def nmf(
         empty_result(batch.device if resident else None, shape, np.float32, "use a lower rank")
         for shape in shapes
     )
+    if first.method == "nndsvd" and max_iter and not descends:
+        warnings.warn("solver='mu' keeps the zeros of init='nndsvd'; try 'nndsvda'", stacklevel=2)
 
     begun = start(batch, matrix, rank, first, seed, descends=descends)
-    updates, n_iter = Updates(batch, begun, Problem(kl, descends, first.fixes_h, (on_w, on_h))), 0
+    updates, n_iter = Updates(batch, begun, Problem(kl, descends, first.fixes_h, (on_w, on_h), shuffler)), 0
     rule: Rule | None = None
     if tol and stop == "change":
         watched, power = (begun.w, begun.w_power) if first.fixes_h else (begun.h, begun.h_power)

@@ -13,11 +13,11 @@ from .blocks import Blocks
 from .data import Data
 from .products import Matrix, Multiplier
 
-# As in scikit-learn: the further vectors of the randomised SVD, and what counts as zero in the start.
-SPARE_VECTORS = 10
-_LEAST_VALUE = 1e-6
+SPARE_VECTORS = 10  # of the randomised SVD, as in scikit-learn
 # Keeps the Cholesky factor of a float32 Gram matrix finite where the columns depend on each other.
 _RIDGE = 2.0**-20
+# A singular vector with less than this share of every column of V is only rounding error.
+_NOISE = 2.0**-20
 _CACHED_VALUES = 1 << 16
 
 
@@ -87,8 +87,15 @@ def nndsvd(
     rotation = np.linalg.eigh(right.gram())[1][:, ::-1]
     left.times(rotation)
     right.times(rotation)
-    w, h = _larger_halves(left.on_host(rank), right.on_host(rank))
+    w, h = _larger_halves(left.on_host(rank), _without_noise(right.on_host(rank)))
     return w, h.T
+
+
+def _without_noise(right: Array) -> Array:
+    """Zero the vectors that are past V's own rank. A fit would divide by them, and give huge weights."""
+    sizes = np.abs(right)
+    right *= (sizes > _NOISE * sizes.max(axis=1, keepdims=True)).any(axis=0)
+    return right
 
 
 def _larger_halves(left: Array, right: Array) -> tuple[Array, Array]:
@@ -114,8 +121,7 @@ def _half_norms(vectors: Array) -> Array:
 
 def _scaled(vectors: Array, scales: Array) -> Array:
     def scale(rows: slice) -> None:
-        values = vectors[rows] * scales.astype(np.float32)
-        vectors[rows] = np.abs(values * (values >= _LEAST_VALUE))
+        vectors[rows] = np.maximum(vectors[rows] * scales.astype(np.float32), 0)
 
     in_blocks(scale, vectors)
     return vectors

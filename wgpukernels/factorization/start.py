@@ -19,7 +19,7 @@ from .nndsvd import SPARE_VECTORS, nndsvd
 from .products import PADDING
 from .sparse_data import SparseData
 
-SVD_STARTS = ("nndsvd", "nndsvda")
+SVD_STARTS = ("nndsvd", "nndsvda", "nndsvdar")
 
 _MAX_RANK = 4096
 _BAND_UNIT = 64
@@ -27,7 +27,10 @@ _BAND_UNIT = 64
 _COMFORTABLE_OCTAVES = 20
 # More than this many below 1, thresholds that are meant to be negligible would not be.
 _FAINT_OCTAVES = 10
-# Past this many, after scaling, a given factor's Gram matrix could leave float32.
+# scikit-learn's starts suit a V whose largest value is within this factor of 1.
+_ORDINARY_FACTOR = 4
+_LEAST_IN_START = 1e-6  # below this, scikit-learn takes a value of an SVD start for zero
+# Past this many octaves, after scaling, a given factor's Gram matrix could leave float32.
 _FACTOR_OCTAVES = 24
 # Below this, values that matter would be lost in narrowing, before they can be scaled.
 _LEAST_PEAK = 2.0**-100
@@ -96,17 +99,35 @@ def start(
         if init.h is not None and not init.fixes_h:
             load_given("init[1]", h, init.h, h_power, may_be_zero=False)
     elif init.fixes_h:  # as scikit-learn's `transform`
-        level = np.float32(0 if descends else math.sqrt(mean() / rank))
+        level = np.float32(0 if descends else _level(mean(), reduce(batch, SUM, h.feed) / columns, rank))
         w.load(batch, Rows("init", np.broadcast_to(level, (rows, rank))), 0)
     elif init.method in SVD_STARTS:
-        fill = np.float32(mean() if init.method == "nndsvda" else 0)
+        unit = _factor_unit(math.ldexp(peak, 2 * power))
+        fill = 0.0 if init.method == "nndsvd" else mean() / unit
         for factor, values in zip((w, h), nndsvd(batch, data, bands, rank, widest, rng), strict=True):
-            factor.load(batch, Rows("init", values, lambda rows: rows + fill * (rows == 0)), 0)
+            zeros = values < _LEAST_IN_START * unit
+            shares = np.abs(rng.standard_normal(zeros.sum())) / 100 if init.method == "nndsvdar" else 1
+            values[zeros] = fill * shares
+            factor.load(batch, Rows("init", values), 0)
     else:  # scikit-learn's "random" start: the product has about the mean of V
         size = math.sqrt(mean() / rank)
         for factor, shape in ((w, (rows, rank)), (h, (rank, columns))):
             factor.load(batch, Rows("init", np.abs(rng.standard_normal(shape, np.float32)) * size), 0)
     return Start(data, w, h, w_power, h_power, _threshold_scale(math.frexp(peak)[1], power))
+
+
+def _factor_unit(peak: float) -> float:
+    """Give the scale that makes an SVD start what it would be if V's largest value were near 1.
+
+    scikit-learn fills zeros with V's mean, but factors grow only as the root of V. For large values that start
+    is so bad that the stopping rules, which compare with the start, are met at once.
+    """
+    return 1.0 if 1 / _ORDINARY_FACTOR <= peak <= _ORDINARY_FACTOR or not peak else math.sqrt(peak)
+
+
+def _level(mean: float, column_sum: float, rank: int) -> float:
+    """Give the start of W for a fixed H: scikit-learn's, unless W H would then be far above V's `mean`."""
+    return min(math.sqrt(mean / rank), 2 * _ORDINARY_FACTOR * mean / (column_sum or 1))
 
 
 def _half_power(peak: float) -> int:

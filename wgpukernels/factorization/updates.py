@@ -11,6 +11,7 @@ from ..runtime.buffers import Span
 from ..runtime.launcher import Batch, Buffers, Recording
 from ..runtime.limits import LOOP_BUDGET, ceil_div, split
 from ..runtime.shaders import Params, kernel
+from ..runtime.storage import upload_table
 from .blocks import Blocks
 from .data import Data
 from .products import PADDING, Matrix, Multiplier
@@ -35,6 +36,7 @@ class Problem(NamedTuple):
     descends: bool  # by coordinates, in place of multiplicative updates
     fixes_h: bool
     penalties: tuple[Penalty, Penalty]  # on W and on H
+    shuffler: np.random.RandomState | None = None  # draws the order of each descent's components
 
 
 class Updates:
@@ -47,6 +49,7 @@ class Updates:
         self._loss_power = (w_power + h_power) * (1 if problem.kl else 2)
         self._iteration = Recording(batch.device)
         self._products, self._violations = Multiplier(self._iteration), list[Span]()
+        self._orders: list[Span] = []  # of the components, for each factor that is shuffled
         self._band_words = max(w.row_major[0, 0].span.words, h.row_major[0, 0].span.words)
         self._record(v, w, h.T, {**self._scaled(problem.penalties[0], w_power), "least": 0.0})
         if not problem.fixes_h:
@@ -63,6 +66,8 @@ class Updates:
         """Improve `factor`, where X is near it times the transpose of `other`."""
         products, kl = self._products, self._problem.kl
         gram, numerators = other.gram(products, of_ones=kl), products.working("numerators", self._band_words)
+        if self._problem.shuffler:
+            self._orders.append(self._iteration.scratch(gram.columns))
         for (band, _), block in factor.row_major.items():
             if kl:
                 floor = max(_FLOOR * self._shrink**2, _LEAST_FLOOR)
@@ -96,9 +101,10 @@ class Updates:
     def _descend(self, transposed: Matrix, gram: Matrix, buffers: Buffers, params: Params) -> None:
         rank, rows = transposed.rows, transposed.columns
         self._violations.append(violations := self._iteration.scratch(rows))
+        buffers = {**buffers, "order": self._orders[-1].buffer} if self._orders else buffers
         for panels in split(range(rank // PADDING), LOOP_BUDGET // (rank // PADDING + 2)):
             self._iteration.launch(
-                kernel("factorization/descend", threads=_DESCENT_THREADS),
+                kernel("factorization/descend", shuffled=bool(self._orders), threads=_DESCENT_THREADS),
                 {**buffers, "gram": gram.buffer, "violations": violations.buffer},
                 groups=ceil_div(rows, _DESCENT_THREADS),
                 group_terms=_DESCENT_THREADS * len(panels) * PADDING * rank * 4,
@@ -113,6 +119,11 @@ class Updates:
 
     def iterate(self) -> None:
         """Update W and then H."""
+        for order in self._orders:
+            assert self._problem.shuffler
+            components = np.arange(order.words, dtype=np.uint32)  # the padding stays last
+            self._problem.shuffler.shuffle(components[: len(self._first.w.column_bands[0])])
+            self._batch.copy(Span(upload_table(self._batch.device, components), 0, order.words), order)
         self._iteration.append_to(self._batch)
         self._batch.submit()
 

@@ -38,13 +38,13 @@ def _check_nmf(loss: str, form: Callable[[Array], Any]) -> float:
     return max(error_of(fit.w, w, 1e-3), error_of(fit.h, h, 1e-3))
 
 
-def _check_descent() -> float:
+def _check_descent(*, shuffle: bool) -> float:
     """One sweep over W."""
     v, h = points(150, 18).astype(np.float64), points(9, 20).astype(np.float64)
     w = np.zeros((150, 9))
-    for part, row in enumerate(h):
-        w[:, part] = np.maximum((v - w @ h) @ row / (row @ row), 0)
-    return error_of(nmf(v, 9, solver="cd", h=h, max_iter=1).w, w)
+    for part in np.random.RandomState(0).permutation(9) if shuffle else range(9):
+        w[:, part] = np.maximum((v - w @ h) @ h[part] / (h[part] @ h[part]), 0)
+    return error_of(nmf(v, 9, solver="cd", shuffle=shuffle, h=h, max_iter=1).w, w)
 
 
 def _check_kmeans_step(x: Array, form: Callable[[Array], Any]) -> float:
@@ -72,7 +72,8 @@ def checks() -> Iterator[Check]:
     for loss in ("frobenius", "kl"):
         yield Check(f"nmf {loss}", partial(_check_nmf, loss, np.asarray))
         yield Check(f"nmf {loss}, sparse", partial(_check_nmf, loss, as_sparse))
-    yield Check("nmf, coordinate descent", _check_descent)
+    yield Check("nmf, coordinate descent", partial(_check_descent, shuffle=False))
+    yield Check("nmf, shuffled descent", partial(_check_descent, shuffle=True))
     yield Check("kmeans, by int8", _check_int8_shortlist)
     for kind, form in (("", np.asarray), (", sparse", as_sparse)):
         yield Check(f"kmeans, one step{kind}", partial(_check_kmeans_step, points(700, 37), form))

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ _LOSSES = {"frobenius": "frobenius", 2: "frobenius", "kullback-leibler": "kl", 1
 class NMF(decomposition.NMF):  # type: ignore[misc]
     """As `sklearn.decomposition.NMF`, for the Frobenius and Kullback-Leibler losses.
 
-    It works in float32, `verbose` shows a progress bar, and `shuffle` has no effect.
+    It works in float32, and `verbose` shows a progress bar.
     """
 
     def fit_transform(
@@ -54,10 +55,16 @@ class NMF(decomposition.NMF):  # type: ignore[misc]
             )
         alphas = np.array([self.alpha_W, self.alpha_W if self.alpha_H == "same" else self.alpha_H])
         strengths = alphas * rows.shape[::-1]
+        if self.shuffle and "seed" not in start:
+            seed = self.random_state  # as a seed, an integer gives scikit-learn's orders
+            start["seed"] = (
+                seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1)
+            )
         fit = nmf(
             rows,
             loss=_LOSSES[self.beta_loss],
             solver=self.solver,
+            shuffle=self.shuffle,
             max_iter=self.max_iter,
             tol=self.tol,
             l1=tuple(strengths * self.l1_ratio),
@@ -81,20 +88,10 @@ class NMF(decomposition.NMF):  # type: ignore[misc]
             return {"rank": np.shape(h)[0] if rank == "auto" else rank or dim, "init": (w, h)}
         if w is not None or h is not None:
             warnings.warn("W and H are ignored, unless init='custom'", RuntimeWarning, stacklevel=3)
-        if self.init == "nndsvd" and self.solver == "mu":
-            warnings.warn("solver='mu' keeps the zeros of init='nndsvd'; try 'nndsvda'", stacklevel=3)
         rank = dim if rank in ("auto", None) else rank
         method = self.init or ("nndsvda" if rank <= min(count, dim) else "random")
         if method == "random":  # drawn as scikit-learn does, so that a `random_state` gives its start
             size = math.sqrt(rows.mean() / rank)
             h, w = (size * np.abs(random.standard_normal(shape)) for shape in ((rank, dim), (count, rank)))
             return {"rank": rank, "init": (w, h)}
-        seed = int(random.randint(2**31 - 1))
-        if method != "nndsvdar":
-            return {"rank": rank, "init": method, "seed": seed}
-        first = nmf(rows, rank, init="nndsvd", seed=seed, max_iter=0)
-        factors = np.asarray(first.w), np.asarray(first.h)
-        for factor in factors:
-            zeros = factor == 0
-            factor[zeros] = rows.mean() / 100 * np.abs(random.standard_normal(np.count_nonzero(zeros)))
-        return {"rank": rank, "init": factors}
+        return {"rank": rank, "init": method, "seed": int(random.randint(2**31 - 1))}

@@ -1,17 +1,26 @@
 // Coordinate descent on a block of a factor: each value in turn takes its best value of at least 0, given the others.
 // It also adds up each row's projected gradients, which vanish at a minimum.
 //
-// A thread takes one row, eight values at a time, with no workgroup memory.
-var<storage, read> numerators: array<vec4f>;
-var<storage, read> gram: array<vec4f>;
-var<storage, read_write> row_major: array<vec4f>;
+// A thread takes one row, a panel of eight values at a time, with no workgroup memory. If `shuffled`, `order` lists
+// the components of each panel, whose values are then read one by one.
+{% set Word = "f32" if shuffled else "vec4f" %}
+var<storage, read> numerators: array<{{ Word }}>;
+var<storage, read> gram: array<{{ Word }}>;
+{% if shuffled %}
+var<storage, read> order: array<u32>;
+{% endif %}
+var<storage, read_write> row_major: array<{{ Word }}>;
 var<storage, read_write> transposed: array<f32>;
 var<storage, read_write> violations: array<f32>;
 
-fn gram_panel(component: u32, panel: u32) -> mat2x4f {
-    return mat2x4f(gram[component * params.quads + 2u * panel], gram[component * params.quads + 2u * panel + 1u]);
-}
-
+{# The panel's values in one row of a matrix. #}
+{% macro panel_of(matrix, row) -%}
+{% if shuffled -%}
+mat2x4f({% for i in range(8) %}{{ matrix }}[4u * ({{ row }}) * params.quads + component{{ i }}], {% endfor %})
+{%- else -%}
+mat2x4f({% for i in range(2) %}{{ matrix }}[({{ row }}) * params.quads + 2u * panel + {{ i }}u], {% endfor %})
+{%- endif %}
+{%- endmacro %}
 @compute @workgroup_size({{ threads }})
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let row = group_number(id) * {{ threads }}u + thread;
@@ -20,19 +29,22 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     }
     var violation = select(violations[row], 0.0, params.first_panel == 0u);
     for (var panel = params.first_panel; panel < params.end_panel; panel++) {
-        let at = row * params.quads + 2u * panel;
-        var values = mat2x4f(row_major[at], row_major[at + 1u]);
+{% for i in range(8) %}
+        let component{{ i }} = {{ ("order[8u * panel + %du]" if shuffled else "8u * panel + %du") % i }};
+{% endfor %}
+        var values = {{ panel_of("row_major", "row") }};
         var gradients = mat2x4f();
         for (var first = 0u; first < 4u * params.quads; first += 8u) {
 {% for i in range(8) %}
-            gradients += gram_panel(first + {{ i }}u, panel) * transposed[(first + {{ i }}u) * params.rows + row];
+            gradients += {{ panel_of("gram", "first + %du" % i) }} * transposed[(first + {{ i }}u) * params.rows + row];
 {% endfor %}
         }
-        gradients += values * params.l2 + mat2x4f(params.l1 - numerators[at], params.l1 - numerators[at + 1u]);
+        let targets = {{ panel_of("numerators", "row") }};
+        gradients += values * params.l2 + mat2x4f(params.l1 - targets[0], params.l1 - targets[1]);
 {% for i in range(8) %}
 {% set place = "[%d][%d]" % (i // 4, i % 4) %}
         {
-            let products = gram_panel(8u * panel + {{ i }}u, panel);
+            let products = {{ panel_of("gram", "component%d" % i) }};
             let curvature = products{{ place }} + params.l2;
             let gradient = gradients{{ place }};
             let before = values{{ place }};
@@ -40,11 +52,16 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
             violation += abs(select(gradient, min(gradient, 0.0), before == 0.0));
             gradients += products * (after - before);
             values{{ place }} = after;
-            transposed[(8u * panel + {{ i }}u) * params.rows + row] = after;
+            transposed[component{{ i }} * params.rows + row] = after;
+{% if shuffled %}
+            row_major[4u * row * params.quads + component{{ i }}] = after;
+{% endif %}
         }
 {% endfor %}
-        row_major[at] = values[0];
-        row_major[at + 1u] = values[1];
+{% if not shuffled %}
+        row_major[row * params.quads + 2u * panel] = values[0];
+        row_major[row * params.quads + 2u * panel + 1u] = values[1];
+{% endif %}
     }
     violations[row] = violation;
 }
