@@ -1,5 +1,7 @@
 """The estimators, against scikit-learn's own and its estimator checks."""
 
+import pickle
+
 import ml_dtypes
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from sklearn.datasets import load_digits, make_blobs
 from sklearn.decomposition import NMF
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.manifold import TSNE, Isomap, trustworthiness
+from sklearn.metrics import DistanceMetric
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -109,6 +112,24 @@ def test_a_fitted_estimator_can_stand_for_its_rows():
         np.testing.assert_array_equal(refitted.kneighbors(X, 1)[1][:, 0], range(300))
 
 
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("manhattan", {}),
+        ("minkowski", {"p": 3, "w": np.arange(1.0, 8)}),
+        ("seuclidean", {"V": np.arange(1.0, 8)}),
+        ("mahalanobis", {"V": np.eye(7) + 1}),
+        ("dice", {}),
+    ],
+)
+def test_a_metric_object_or_a_tree_gives_its_metric(name, options):
+    x, metric = np.maximum(X, 0) + np.eye(1, 7), DistanceMetric.get_metric(name, **options)
+    expected = np.sort(metric.pairwise(x[:9], x))[:, :5]
+    tree = (neighbors.KDTree if name == "manhattan" else neighbors.BallTree)(x, metric=name, **options)
+    for fitted in (ours.NearestNeighbors(metric=metric).fit(x), ours.NearestNeighbors().fit(tree)):
+        np.testing.assert_allclose(pickle.loads(pickle.dumps(fitted)).kneighbors(x[:9])[0], expected, 1e-5)
+
+
 def test_dice_is_boolean_and_large_offsets_are_kept():
     x = np.maximum(X, 0)[np.any(X > 0, axis=1)]
     expected = neighbors.NearestNeighbors(metric="dice").fit(x > 0).kneighbors()[0]
@@ -140,6 +161,13 @@ def test_dbscan_pipeline(metric, eps):
     expected = DBSCAN(eps, metric=metric).fit_predict(x)
     assert expected.max() >= 2
     np.testing.assert_array_equal(pipeline.fit_predict(x), expected)
+
+
+@pytest.mark.parametrize("eps", [0.1, 0.3, 0.7])
+def test_dbscan_joins_rows_that_are_exactly_eps_apart(eps):
+    dbscan = DBSCAN(eps, min_samples=2, metric="precomputed")
+    pipeline = make_pipeline(ours.RadiusNeighborsTransformer(radius=eps), dbscan)
+    assert pipeline.fit_predict([[0, 0], [eps, 0]]).tolist() == [0, 0]
 
 
 def test_bad_arguments():

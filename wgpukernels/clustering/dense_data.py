@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..inputs.arrays import AnyArray, check_width
-from ..inputs.chunk import Chunk
+from ..inputs.chunk import FLOAT32, FLOAT64, Chunk
 from ..inputs.float32_conversion import Shift, float32_rows, is_wide
 from ..inputs.rows import Rows, WideRows, check_range
 from ..inputs.wide import wide_rows
 from ..metrics.formula import UNIT
+from ..runtime.device import Device
 from ..runtime.host import Array
 from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import ceil_div
@@ -32,14 +33,10 @@ class DenseData(Dataset[DenseBlock]):
     def __init__(
         self, batch: Batch, matrix: AnyArray, weights: Array | None, k: int, *, cosine: bool
     ) -> None:
-        check_width(batch.device, x=matrix)
         self.rows = rows = float32_rows("row scale", x=matrix)[0] if cosine else _euclidean_rows(matrix)
         super().__init__(batch, rows.dim, rows.encoding, weights, cosine=cosine)
         self.count, self.columns, self.longest = rows.count, rows.dim, rows.dim
         limits = batch.device.limits
-        # The sums of all the clusters, and of a block's runs, must fit one buffer.
-        if k > (most := limits.page_words // 2 // (rows.encoding.words(rows.dim + 3) + 4)):
-            raise ValueError(f"k is {k:,}, and the limit for rows of {rows.dim:,} columns is {most:,}")
         pass_words = max(
             plan.row_words(rows.dim) for plan in plan_shortlists(limits, batch.tuning, k, rows.dim)
         )
@@ -117,6 +114,15 @@ class DenseData(Dataset[DenseBlock]):
         weights, reading = self._staged_weights(part), Reading(chunk.format, chunk.is_aligned)
         self.batch.submit()
         return DenseBlock(part, weights, chunk.stats, reading, chunk.buffers, chunk.params, chunk)
+
+
+def check_dense_size(device: Device, matrix: AnyArray, k: int, *, cosine: bool) -> None:
+    """Refuse rows or centres that are too large for the device, without reading a value."""
+    check_width(device, x=matrix)
+    dim, encoding = matrix.shape[1], FLOAT64 if is_wide(matrix) and not cosine else FLOAT32
+    # The sums of all the clusters, and of a block's runs, must fit one buffer.
+    if k > (most := device.limits.page_words // 2 // (encoding.words(dim + 3) + 4)):
+        raise ValueError(f"k is {k:,}, and the limit for rows of {dim:,} columns is {most:,}")
 
 
 def _euclidean_rows(matrix: AnyArray) -> Rows:

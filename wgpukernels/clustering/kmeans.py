@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..inputs.arrays import AnyArray, real_array, refuse_non_finite
 from ..inputs.chunk import Chunk
+from ..inputs.float32_conversion import is_wide
 from ..inputs.row_checks import NON_NEGATIVE, is_negative_or_not_finite, refuse_first
 from ..inputs.scalars import non_negative, one_of, positive_int, whole_number
 from ..inputs.sparse import SparseMatrix, dense_or_sparse
@@ -20,7 +21,7 @@ from ..runtime.host import Array, empty_on_host
 from ..runtime.launcher import Batch
 from ..runtime.progress import progress_bar
 from ..selection.lists import MAX_ITEMS
-from .dense_data import DenseData
+from .dense_data import DenseData, check_dense_size
 from .lloyd import Lloyd, mean_variance
 from .means import Report
 from .passes import Data
@@ -79,9 +80,15 @@ def kmeans(
     batch = Batch(device_for(matrix, given, given_weights))
     count, dim = matrix.shape
     _check_shape(count, dim, k, needs_rows=bool(method or max_iter))
+    # What cannot fit is refused before any value is read.
+    if isinstance(matrix, SparseMatrix):
+        dtype = np.float64 if is_wide(matrix.values) else np.float32
+        empty_on_host((k, dim), dtype, "the centres are dense, so drop unused columns or lower k")
+    else:
+        check_dense_size(batch.device, matrix, k, cosine=cosine)
+    labels = empty_on_host((count,), np.int64, "cluster a sample of the rows")
     weights, heaviest = _weights(given_weights, count)
     start = None if given is None else _start(given, k, dim, cosine=cosine)
-    labels = empty_on_host((count,), np.int64, "cluster a sample of the rows")
 
     data: Data = (
         SparseData(batch, matrix, weights, k, start, cosine=cosine)

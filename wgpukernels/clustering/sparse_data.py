@@ -45,9 +45,6 @@ class SparseData(Dataset[SparseBlock]):
         cosine: bool,
     ) -> None:
         self._result_dtype = np.dtype(np.float64 if is_wide(matrix.values) else np.float32)
-        empty_on_host(
-            (k, matrix.dim), self._result_dtype, "the centres are dense, so drop unused columns or lower k"
-        )
         matrix.refuse_non_finite()
         matrix = matrix if matrix.values.all() else matrix.without_zeros()
         self.columns, self._used = matrix.dim, _used_columns(matrix, start)

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import neighbors
+from sklearn.metrics import DistanceMetric
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
 from ... import FlatIndex, HNSWIndex, Metric, knn, radius_search
@@ -39,8 +40,12 @@ class _Fitted:
         """Keep the rows of `X` for searching."""
         if self.algorithm not in _ALGORITHMS:
             raise ValueError(f"algorithm must be one of {', '.join(_ALGORITHMS)}, got {self.algorithm!r}")
-        metric, options = self._effective_metric()
-        rows = self._rows(getattr(X, "_fit_X", X), reset=True)  # X may be a fitted estimator
+        given = self.metric
+        if isinstance(X, neighbors.KDTree | neighbors.BallTree):  # scikit-learn searches it by its own metric
+            given = next(each for each in X.__getstate__() if isinstance(each, DistanceMetric))
+            X = np.asarray(X.data)
+        metric, options = self._effective_metric(given)
+        rows = self._rows(getattr(X, "_fit_X", X), metric, reset=True)  # X may be a fitted estimator
         if (spec := METRICS.get(str(metric))) and spec.check and not is_sparse(rows):
             spec.check("X", rows)
         knn(rows[:1], rows[:1], 1, metric, **options)  # a bad metric should fail here, not in a search
@@ -50,16 +55,16 @@ class _Fitted:
         self.n_samples_fit_ = self._n_features_out = rows.shape[0]
         return self
 
-    def _effective_metric(self) -> tuple[str | Metric, dict[str, Any]]:
-        if isinstance(self.metric, Metric):
-            return self.metric, dict(self.metric_params or {})
-        name = metric_name(_OWN_ALIASES.get(str(self.metric), self.metric))
+    def _effective_metric(self, given: Any) -> tuple[str | Metric, dict[str, Any]]:
+        options = dict(self.metric_params or {})
+        if isinstance(given, Metric):
+            return given, options
+        if isinstance(given, DistanceMetric):
+            given, options = _name_and_options(given)
+        name = metric_name(_OWN_ALIASES.get(str(given), given))
         if name is None:
-            raise ValueError(f"metric must be one of {', '.join(sorted(METRICS))}, got {self.metric!r}")
-        metric, options = (
-            self.metric if self.metric in _KEPT_ALIASES else name,
-            dict(self.metric_params or {}),
-        )
+            raise ValueError(f"metric must be one of {', '.join(sorted(METRICS))}, got {given!r}")
+        metric = given if given in _KEPT_ALIASES else name
         if metric == "minkowski" and options.setdefault("p", self.p) in _METRICS_BY_POWER:
             metric = _METRICS_BY_POWER[options.pop("p")]
         if metric == "mahalanobis" and "V" in options:
@@ -73,16 +78,16 @@ class _Fitted:
     ) -> FlatIndex | HNSWIndex | None:
         return None
 
-    def _rows(self, X: ArrayLike, *, reset: bool) -> Array:
+    def _rows(self, X: ArrayLike, metric: str | Metric, *, reset: bool) -> Array:
         rows = validated(self, X, reset=reset)
         # scikit-learn's dice is boolean; SciPy's is not.
-        return rows != 0 if str(self.metric).lower() == "dice" else rows
+        return rows != 0 if metric == "dice" else rows
 
     def _queries(self, X: ArrayLike | None) -> tuple[Array, bool]:
         """Also tell whether they are the fitted rows."""
         check_is_fitted(self)
         rows = self._fit_X
-        queries = rows if X is None else self._rows(X, reset=False)
+        queries = rows if X is None else self._rows(X, self.effective_metric_, reset=False)
         return queries, queries is rows or _are_equal(queries, rows)
 
     def _distances(self, found: object, queries: Array) -> Array:
@@ -185,6 +190,20 @@ class _Within(_Fitted):
         return (
             (_ragged(distances, offsets), _ragged(ids, offsets)) if return_distance else _ragged(ids, offsets)
         )
+
+
+def _name_and_options(metric: Any) -> tuple[str, dict[str, Any]]:
+    """Read a `DistanceMetric`, which shows its name only in its class and its options only in its state."""
+    name, (p, vector, matrix, *_) = (
+        type(metric).__name__.partition("Distance")[0].lower(),
+        metric.__getstate__(),
+    )
+    options = {
+        "minkowski": {"p": p, "w": vector if len(vector) else None},
+        "seuclidean": {"V": vector},
+        "mahalanobis": {"VI": matrix},
+    }
+    return name, options.get(name, {})
 
 
 def _are_equal(first: Any, second: Any) -> bool:
