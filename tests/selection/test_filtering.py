@@ -22,6 +22,13 @@ def test_the_minimum_is_rounded_as_the_scores_are():
         assert wk.filter_by_similarity(np.array([-0.0, -1e-42, 0.0], dtype), 0).tolist() == [0, 2]
 
 
+def test_a_float16_score_reaches_the_minimum_that_it_was_rounded_from():
+    scores = np.float16(np.arange(100) / 100)
+    for percent in range(100):
+        assert wk.filter_by_similarity(scores, percent / 100)[0] == percent
+    assert wk.filter_by_similarity(scores, 1e-9)[0] == 1 and not len(wk.filter_by_similarity(scores, 1e9))
+
+
 def test_bad_arguments():
     for scores, minimum, error, message in [
         ([[1.0]], 0, ValueError, "1-D"),

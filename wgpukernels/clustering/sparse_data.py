@@ -8,7 +8,7 @@ from ..inputs.chunk import FLOAT32, FLOAT64, ChunkFormat
 from ..inputs.float32_conversion import is_wide
 from ..inputs.rows import check_range
 from ..inputs.sparse import SparseMatrix
-from ..runtime.host import Array, empty_on_host
+from ..runtime.host import Array
 from ..runtime.launcher import Batch
 from ..runtime.limits import Limits, ceil_div, round_up, runs_within
 from ..runtime.storage import upload_table

@@ -119,8 +119,8 @@ def start(
 def _factor_unit(peak: float) -> float:
     """Give the scale that makes an SVD start what it would be if V's largest value were near 1.
 
-    scikit-learn fills zeros with V's mean, but factors grow only as the root of V. For large values that start
-    is so bad that the stopping rules, which compare with the start, are met at once.
+    scikit-learn fills zeros with V's mean, but factors grow only as the root of V. For large values
+    that start is so bad that the stopping rules, which compare with the start, are met at once.
     """
     return 1.0 if 1 / _ORDINARY_FACTOR <= peak <= _ORDINARY_FACTOR or not peak else math.sqrt(peak)
 

@@ -149,7 +149,7 @@ def _operands(
     bits = packed_bits(packed, arrays, device.max_dim)
     metric = resolve_metric(metric_argument, options, list(arrays.values()), bits)
     if metric.transform and metric.norm and not metric.is_wide:
-        # Rounding whitened rows would move a distance by a share of their size, which no radius can allow for.
+        # Rounding whitened rows would move a distance by a share of their size, past a radius.
         metric = widened(metric, right.shape[1])
     if metric.may_be_undefined:
         for name, array in arrays.items():

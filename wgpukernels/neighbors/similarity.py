@@ -23,12 +23,32 @@ _SIZE_ADVICE = "score slices of the distances"
 def similarity_scores(distances: ArrayLike, metric: str) -> AnyArray:
     """Turn search distances into float32 scores that rise with similarity.
 
-    cosine gives 1 - d, euclidean 1 / (1 + d), and dot (1 - d) / 2.
+    Parameters
+    ----------
+    distances : array_like
+        Of any shape.
+    metric : str
+        The metric that gave them: cosine, hamming and jaccard score 1 - d, euclidean 1 / (1 + d), and dot
+        (1 - d) / 2.
+
+    Returns
+    -------
+    array
+        The scores, on the device if `distances` is. Those of bits are rounded as their ratio of counts would
+        be, so 2 shared bits of 5 reach a cut-off of 0.4.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> scores = wk.similarity_scores([0.6, 0.61], "tanimoto")
+    >>> wk.filter_by_similarity(scores, 0.4).tolist()
+    [0]
     """
     if isinstance(distances, Neighbors):
         raise TypeError("distances must be an array, got a whole search result; pass its .distances")
     support = index_metric(metric).index
     assert support
+    formula = f"as_ratio({support.similarity})" if support.of_bits else support.similarity
     given = real_array("distances", distances)
     batch, resident = Batch(device_for(given)), isinstance(given, DeviceArray)
     scores = empty_result(batch.device if resident else None, given.shape, np.float32, _SIZE_ADVICE)
@@ -37,7 +57,7 @@ def similarity_scores(distances: ArrayLike, metric: str) -> AnyArray:
     def score(places: range, target: Span) -> None:
         source = stage_run(batch, given, places, Conversion.to_float32("distances"))
         batch.launch(
-            kernel("neighbors/similarity", formula=support.similarity, threads=threads),
+            kernel("neighbors/similarity", formula=formula, threads=threads),
             {"distances": source.buffer, "scores": target.buffer},
             groups=ceil_div(len(places), threads),
             params={"source_offset": source.offset, "offset": target.offset, "count": len(places)},

@@ -25,11 +25,28 @@ _SCORES_PER_GROUP = 16_384
 def filter_by_similarity(scores: ArrayLike, minimum: float) -> AnyArray:
     """Give the ascending int64 indices of the 1-D `scores` that are at least `minimum`.
 
-    For scores of a type that float32 holds, `minimum` is rounded to float32. Others meet it exactly.
+    Parameters
+    ----------
+    scores : array_like, (n,)
+        NaN never passes.
+    minimum : float
+        It is rounded as the scores are, so a float32 or float16 score of 0.7 reaches 0.7. Scores of float64,
+        or of 32- or 64-bit integers, meet it exactly.
+
+    Returns
+    -------
+    int64 array
+        On the device if `scores` is.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> wk.filter_by_similarity([0.7, 0.2, 0.9], 0.7).tolist()
+    [0, 2]
     """
     array = real_array("scores", scores)
     conversion = Conversion.exact("scores", array)
-    comparison = _comparison(minimum, conversion)
+    comparison = _comparison(minimum, conversion, array.dtype)
     if array.ndim != 1:
         raise ValueError(f"scores must be 1-D, got shape {array.shape}; filter one row at a time")
     if len(array) > MAX_ITEMS:
@@ -53,9 +70,12 @@ def filter_by_similarity(scores: ArrayLike, minimum: float) -> AnyArray:
     return result
 
 
-def _comparison(minimum: Any, conversion: Conversion) -> dict[str, int] | None:
+def _comparison(minimum: Any, conversion: Conversion, dtype: np.dtype[Any]) -> dict[str, int] | None:
     """Give the parameters of `wgsl/selection/lib/threshold.wgsl`, or None if no score can pass."""
     rounded = threshold("minimum", minimum)
+    if dtype == np.float16 and abs(rounded) <= float(np.finfo(dtype).max):
+        with np.errstate(under="ignore"):
+            rounded = float(np.float16(rounded)) or rounded  # a zero must not reach a minimum above it
     if not conversion.wide:
         return {"minimum_key": key_of(rounded)}
     # Python compares its own numbers exactly, where NumPy would round an integer to float64.
