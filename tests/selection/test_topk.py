@@ -68,7 +68,6 @@ def test_bad_arguments():
         ([1, 2], 0, ValueError, "at least 1"),
         ([1, 2], 1.0, TypeError, "integer"),
         (1.0, 1, ValueError, "at least one axis"),
-        ([1e300, 1], 1, ValueError, "past float32"),
     ]:
         with pytest.raises(error, match=message):
             wk.topk(scores, k)

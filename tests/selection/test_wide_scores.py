@@ -14,9 +14,10 @@ def assert_topk(scores, k, largest=True):
     values, indices = wk.topk(scores, k, largest=largest)
     descending = -scores if scores.dtype.kind == "f" else ~scores
     expected = np.argsort(descending if largest else scores, axis=-1, kind="stable")[..., :k]
-    assert values.dtype == np.float32 and indices.dtype == np.int64
+    dtype = np.dtype(f"{scores.dtype.kind}{min(scores.dtype.itemsize, 8)}")
+    assert values.dtype == dtype and indices.dtype == np.int64
     np.testing.assert_array_equal(indices, expected)
-    np.testing.assert_array_equal(values, np.take_along_axis(scores, expected, -1).astype(np.float32))
+    np.testing.assert_array_equal(values, np.take_along_axis(scores, expected, -1).astype(dtype))
 
 
 def test_values_that_narrow_alike():
@@ -44,8 +45,8 @@ def test_a_long_rising_row():
         assert_topk(2**60 + np.arange(200_001), k)
 
 
-def test_only_a_returned_value_must_fit_float32():
-    assert wk.topk([1e300, 1, 2], 2, largest=False)[1].tolist() == [1, 2]
+def test_no_value_need_fit_float32():
+    assert wk.topk([1e300, 1, 2], 2)[0].tolist() == [1e300, 2]
     assert wk.filter_by_similarity([1e300, 1e299], 2e299).tolist() == [0]
 
 

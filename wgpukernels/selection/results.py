@@ -1,10 +1,11 @@
 """From sorted lists to the caller's arrays: the host side of `wgsl/selection/*results.wgsl`."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from ..inputs.arrays import AnyArray, empty_result, narrow
+from ..inputs.arrays import AnyArray, empty_result
 from ..runtime.array import DeviceArray, location
 from ..runtime.buffers import Buffer, Span
 from ..runtime.host import Array
@@ -88,13 +89,21 @@ class ResultBuffer(NamedTuple):
 
 
 class Results:
-    """A call's float32 values and int64 ids, on the device or on the host."""
+    """A call's values and int64 ids, on the device or on the host. Only `receive_wide` takes a `dtype`."""
 
-    def __init__(self, batch: Batch, shape: tuple[int, ...], *, resident: bool, advice: str) -> None:
+    def __init__(
+        self,
+        batch: Batch,
+        shape: tuple[int, ...],
+        *,
+        resident: bool,
+        advice: str,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
         self._batch = batch
         device = batch.device if resident else None
         self.ids: AnyArray = empty_result(device, shape, np.int64, advice)
-        self.values: AnyArray = empty_result(device, shape, np.float32, advice)
+        self.values: AnyArray = empty_result(device, shape, dtype, advice)
 
     def receive(self, source: ResultBuffer, first: int, lists: int = 0) -> Array:
         """Submit, put a buffer's hits in place from hit `first` on, and give its first `lists` statuses."""
@@ -111,9 +120,9 @@ class Results:
             download_into(batch, source.span(lists), *targets, statuses)
         return statuses
 
-    def receive_wide(self, name: str, lists: Lists, dtype: np.dtype[Any], flip: int, first: int) -> None:
+    def receive_wide(self, lists: Lists, flip: int, first: int) -> None:
         """Submit, and put full lists with wide keys in place from hit `first` on, which is on the host."""
-        batch, hits = self._batch, lists.lists * lists.length
+        batch, hits, dtype = self._batch, lists.lists * lists.length, self.values.dtype
         output, threads = batch.scratch(hits * (2 + dtype.itemsize // WORD)), batch.tuning.elementwise_threads
         batch.launch(
             kernel("selection/wide_results", threads=threads),
@@ -121,6 +130,6 @@ class Results:
             groups=ceil_div(hits, threads),
             params={"hits": hits, "flip": flip, **wide_key_params(dtype)},
         )
-        values = np.empty(hits, dtype)
-        download_into(batch, output, np.ravel(self.ids)[first : first + hits], values)
-        np.ravel(self.values)[first : first + hits] = narrow(name, values)
+        download_into(
+            batch, output, *(np.ravel(array)[first : first + hits] for array in (self.ids, self.values))
+        )

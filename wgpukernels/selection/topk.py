@@ -29,9 +29,29 @@ from .results import ResultBuffer, Results, most_lists, most_wide_lists
 
 
 def topk(scores: ArrayLike, k: int, *, largest: bool = True) -> tuple[AnyArray, AnyArray]:
-    """Give the `k` best scores along the last axis, best first, as float32 values and int64 indices.
+    """Give the `k` best scores along the last axis, best first, and their places.
 
-    Scores are ordered by their true values. Ties go to the lower index, and NaN comes last.
+    Parameters
+    ----------
+    scores : array_like, (..., n)
+        They are ordered by their true values. Ties go to the lower index, and NaN comes last.
+    k : int
+        From 1 to n.
+    largest : bool
+        Whether the best are the largest, or else the smallest.
+
+    Returns
+    -------
+    values : array, (..., k)
+        Unrounded: float32 if that holds the type of `scores`, and otherwise of that type.
+    indices : int64 array, (..., k)
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> values, indices = wk.topk([1696234718, 1923530159, 7], 2)
+    >>> values.tolist(), indices.tolist()
+    ([1923530159, 1696234718], [1, 0])
     """
     array = real_array("scores", scores)
     k = positive_int("k", k)
@@ -44,8 +64,10 @@ def topk(scores: ArrayLike, k: int, *, largest: bool = True) -> tuple[AnyArray, 
         raise ValueError(f"the last axis of scores has {length:,} values, and the limit is {MAX_ITEMS:,}")
     batch = Batch(device_for(array))
     limits, resident = batch.device.limits, isinstance(array, DeviceArray)
-    results = Results(batch, (*array.shape[:-1], k), resident=resident, advice="pass slices of the rows")
-    conversion = Conversion.exact("scores", array)
+    conversion, shape = Conversion.exact("scores", array), (*array.shape[:-1], k)
+    results = Results(
+        batch, shape, resident=resident, advice="pass slices of the rows", dtype=conversion.dtype
+    )
     if conversion.wide:
         most, most_rows = limits.chunk_words // WIDE_ENTRY_WORDS, most_wide_lists(limits, k)
     else:
@@ -56,7 +78,7 @@ def topk(scores: ArrayLike, k: int, *, largest: bool = True) -> tuple[AnyArray, 
     def take(band: range, turn: Wanted, first_rank: int) -> Lists:
         lists, first = _best(batch, array, conversion, band, most, turn), band.start * k + first_rank
         if lists.wide:
-            results.receive_wide("scores", lists, conversion.dtype, turn.flip, first)
+            results.receive_wide(lists, turn.flip, first)
         else:
             buffer = ResultBuffer.empty(batch, len(band) * turn.k, len(band))
             buffer.fill(batch, lists, turn.k, flip=turn.flip)
