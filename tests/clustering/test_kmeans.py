@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import time
 
 import numpy as np
 import pytest
@@ -233,6 +234,23 @@ def test_kept_rows_leave_room_for_the_centres(open_device, monkeypatch):
     open_device()
     x = gaussian(2000, 256)
     assert_consistent(wk.kmeans(x, 256, init=x[:256], max_iter=1), x)
+
+
+def test_what_cannot_fit_is_refused_before_a_value_is_read(open_device, monkeypatch):
+    """Reading these rows would take many seconds, and would find the NaN."""
+    monkeypatch.setenv("WGPUKERNELS_MEMORY", str(32 << 20))
+    open_device()
+    x, started = np.broadcast_to(np.nan, (10**6, 4096)), time.monotonic()
+    for call, error, message in [
+        (lambda: wk.kmeans(np.broadcast_to(1.0, x.shape), 10**6), ValueError, "k is 1,000,000"),
+        (lambda: wk.kmeans(x, 10**6, init=x), ValueError, "k is 1,000,000"),
+        (lambda: wk.kmeans(x, 2000), wk.DeviceError, "budget is 32"),
+        (lambda: wk.nmf(x[: 10**5, :8], 1000), wk.DeviceError, "budget is 32"),
+        (lambda: wk.knn(np.broadcast_to(1.0, x.shape), x, 10**9), MemoryError, "slices of the queries"),
+    ]:
+        with pytest.raises(error, match=message):
+            call()
+    assert time.monotonic() - started < 3
 
 
 def test_a_tiny_row_is_labelled_beside_ordinary_centres():

@@ -15,6 +15,7 @@ from ..runtime.host import Array
 from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import ceil_div
 from ..runtime.shaders import kernel
+from ..runtime.storage import check_size
 from ..runtime.transfer import download
 from ..tiles.packing import prepare
 from .dataset import LARGEST, MOST_BLOCK_ROWS, SAMPLED_ROWS, WORKING_WORDS, Block, Dataset, Reading, unit_rows
@@ -123,6 +124,7 @@ def check_dense_size(device: Device, matrix: AnyArray, k: int, *, cosine: bool) 
     # The sums of all the clusters, and of a block's runs, must fit one buffer.
     if k > (most := device.limits.page_words // 2 // (encoding.words(dim + 3) + 4)):
         raise ValueError(f"k is {k:,}, and the limit for rows of {dim:,} columns is {most:,}")
+    check_size(device, 2 * k * (encoding.words(dim) + dim))  # a step holds centres and sums twice, at least
 
 
 def _euclidean_rows(matrix: AnyArray) -> Rows:

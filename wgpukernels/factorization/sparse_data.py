@@ -9,7 +9,6 @@ from ..runtime.buffers import Buffer, Span
 from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import ceil_div, round_up
 from ..runtime.shaders import kernel
-from ..runtime.storage import check_size
 from ..sparse.segments import Segments, upload_segments
 from .blocks import Blocks
 from .products import PADDING, Multiplier
@@ -54,7 +53,6 @@ class SparseData:
         cls, batch: Batch, matrix: SparseMatrix, row_bands: list[range], column_bands: list[range], rank: int
     ) -> "SparseData":
         """Its values are float32, and `rank` is that of the widest factor, with its padding."""
-        check_size(batch.device, 4 * len(matrix.values))
         return cls(
             _side(batch, matrix, row_bands, column_bands, rank),
             _side(batch, matrix.transposed(), column_bands, row_bands, rank),

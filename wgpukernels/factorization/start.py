@@ -13,6 +13,7 @@ from ..inputs.sparse import SparseMatrix
 from ..reduction.fold import MAX, MIN, SUM, reduce
 from ..runtime.launcher import Batch
 from ..runtime.limits import Limits, round_up, split
+from ..runtime.storage import check_size
 from .blocks import Blocks
 from .data import Data, DenseData
 from .nndsvd import SPARE_VECTORS, nndsvd
@@ -69,6 +70,9 @@ def start(
 ) -> Start:
     """Coordinate descent can start from a W of zeros, and multiplicative updates cannot."""
     limits, (rows, columns) = batch.device.limits, v.shape
+    # V and both factors are held twice. What cannot fit is refused before any value is read.
+    entries = 2 * len(v.values) if isinstance(v, SparseMatrix) else rows * columns
+    check_size(batch.device, 2 * (entries + (rows + columns) * round_up(rank, PADDING)))
     widest = min(rank + SPARE_VECTORS, rows, columns, max_rank(limits)) if init.method in SVD_STARTS else rank
     bands, data, peak = _sparse(batch, v, widest) if isinstance(v, SparseMatrix) else _dense(batch, v, widest)
     w, h = Blocks.zeros(batch, bands[0], [range(rank)]), Blocks.zeros(batch, [range(rank)], bands[1])
