@@ -211,7 +211,11 @@ def test_searches_take_weights_and_bits(defaults, metric, options):
         found = wk.knn(queries, x, 6, metric, **options)
         assert_nearest(found, queries, x, metric, **options)
         offsets, _, ids = wk.radius_search(queries, x, found.distances[0, -1], metric, **options)
-        np.testing.assert_array_equal(ids[: offsets[1]][:6], found.ids[0])
+        nearer = found.ids[0][
+            found.distances[0] < found.distances[0, -1]
+        ]  # the rest are tied on the boundary
+        np.testing.assert_array_equal(ids[: len(nearer)], nearer)
+        assert set(found.ids[0]) <= set(ids[: offsets[1]])
 
 
 @pytest.mark.parametrize("method", ["single", "ward", "average"])

@@ -104,7 +104,7 @@ def _check_haversine() -> float:
 
 def _check_scores() -> float:
     d = points(20, 4).astype(np.float64)
-    expected = {"cosine": 1 - d, "euclidean": 1 / (1 + d), "dot": (1 - d) / 2}
+    expected = {"cosine": 1 - d, "euclidean": 1 / (1 + d), "dot": (1 - d) / 2, "jaccard": 1 - d}
     return max(error_of(similarity_scores(d, metric), scores) for metric, scores in expected.items())
 
 
