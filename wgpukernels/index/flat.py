@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..inputs.ids import id_array
 from ..inputs.rows import check_range
 from ..inputs.scalars import positive_int
+from ..inputs.wide import may_round
 from ..metrics.resolution import index_metric
 from ..metrics.spec import MetricSpec
 from ..neighbors.results import Neighbors
@@ -130,6 +131,12 @@ class FlatIndex(Index[Contents]):
         An index with `refine` scores `oversample * k` candidates again.
         """
         return self._working_searcher().search(q, k, 0, allow, exclude, oversample, progress)
+
+    def _search_unrounded(self, q: Array, k: int) -> Neighbors:
+        """As `search`, but even wide queries that look like embeddings keep their precision."""
+        searcher = self._working_searcher()
+        searcher = searcher.unrounded if searcher.contents.may_widen and may_round(q) else searcher
+        return searcher.search(q, k, 0, None, None, None, None)
 
     def _state(self) -> State:
         contents = self._contents

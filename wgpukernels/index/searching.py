@@ -59,14 +59,14 @@ class Searcher:
         )
 
     @cached_property
-    def _unrounded(self) -> "Searcher":
+    def unrounded(self) -> "Searcher":
         """Searches the same float32 rows for queries that float32 would blur."""
         return Searcher(
             replace(self.contents, wide_queries=True), self._make_finder, self.finder, self.filters.owner
         )
 
     def suiting(self, queries: AnyArray) -> "Searcher":
-        return self._unrounded if self.contents.would_blur(queries) else self
+        return self.unrounded if self.contents.would_blur(queries) else self
 
     def eligible(self, allow: Filter | None = None, exclude: Filter | None = None) -> Eligible:
         by_allowed = self._eligibles(self.device.epoch)
@@ -195,4 +195,4 @@ class Searcher:
             forest.demand += MAX_ITEMS  # so that the next search builds the trees, if it would walk them
         self.search(samples[0][0], k, k, None, None, None, False)
         if self.contents.may_widen:
-            self._unrounded.warm_up(k)
+            self.unrounded.warm_up(k)

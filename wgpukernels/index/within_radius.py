@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..inputs.rows import RowSource
-from ..inputs.scalars import threshold
+from ..neighbors.boundary import read_radius
 from ..neighbors.exact import NotFiniteError
 from ..neighbors.forest import Forest
 from ..neighbors.radius import within
@@ -21,7 +21,7 @@ from .searching import Searcher
 def search_within(
     searcher: Searcher, q: ArrayLike, radius: float, allow: Filters, exclude: Filters, progress: bool | None
 ) -> Hits:
-    given, radius = searcher.contents.checked("q", q), threshold("radius", radius)
+    given, radius = searcher.contents.checked("q", q), read_radius(radius)
     searcher, resident = searcher.suiting(given), not isinstance(given, np.ndarray)
     queries, metric, tuning = searcher.reader.exact(given), searcher.finder.metric, searcher.device.tuning
     if searcher.contents.rows.finer:

@@ -25,7 +25,7 @@ _EUCLIDEAN = MetricSpec(
     sparse=sparse_formulas.euclidean(),
     weighting=EUCLIDEAN_WEIGHTING,
     index=IndexSupport(
-        "1.0 / (1.0 + distance)",
+        "quotient(1.0, 1.0 + distance)",
         estimate=formulas.estimate("estimated_square({})", "signed_root({})"),
         bounded="max({}, 0.0)",
     ),

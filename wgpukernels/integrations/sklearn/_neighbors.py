@@ -143,6 +143,8 @@ class _Nearest(_Fitted):
             )
         if self._index is None or is_sparse(queries):
             found = knn(queries, self._fit_X, wanted, self.effective_metric_, **self.effective_metric_params_)
+        elif isinstance(self._index, FlatIndex):
+            found = self._index._search_unrounded(queries, wanted)
         else:
             found = self._index.search(queries, wanted)
         distances, ids = self._distances(found.distances, queries), np.asarray(found.ids)
