@@ -8,16 +8,13 @@ import pytest
 
 import wgpukernels as wk
 from tests.support import assert_distances, gaussian
-from wgpukernels.runtime.array import empty_on_device, location
-from wgpukernels.runtime.device import current_device
+from wgpukernels.runtime.array import location
 from wgpukernels.tiles.expansion import Expansion
 
 
 def on_device(x):
     """Upload float32 or int64 as it is."""
-    array, words = empty_on_device(current_device(), x.shape, x.dtype, ""), x.reshape(-1).view(np.uint32)
-    location(array)[0].fill(words.__getitem__, len(words), 1)
-    return array
+    return wk.to_device(x, x.dtype)
 
 
 def any_bits(shape, dtype):
@@ -129,7 +126,6 @@ def test_scalars():
     assert int(wk.to_device(-2.5)) == -2
     assert "abc"[resident_ids[0][0]] == "c"
     assert [bool(wk.to_device(value)) for value in (0, [[0]], 3, [np.nan])] == [False, False, True, True]
-    assert wk.to_device([0, 0]) and not wk.to_device([])
     np.testing.assert_array_equal(x[resident_ids[1]], x[[0, -1]])
 
 
@@ -139,6 +135,9 @@ def test_scalars():
         (float, TypeError, r"0-D.*\(4, 3\)"),
         (lambda a: int(a[0][:1]), TypeError, r"0-D.*\(1,\)"),
         (lambda a: operator.index(a[0][0]), TypeError, "int64"),
+        (lambda a: bool(wk.to_device([0, 0])), ValueError, r"truth value.*\(2,\) is ambiguous"),
+        (lambda a: bool(a[:0]), ValueError, "ambiguous"),
+        (lambda a: len(a[0][0]), TypeError, r"PyTorch.*np\.asarray"),  # where torch.as_tensor(a) ends
         (lambda a: a[0, 3], IndexError, "index 3 is out of range for axis 1"),
         (lambda a: a[0, 0, 0], IndexError, "too many"),
         (lambda a: a[[0, 4]], IndexError, "row 4 is out of range"),
@@ -147,7 +146,7 @@ def test_scalars():
         (lambda a: a[np.array([2**64 - 1], np.uint64)], IndexError, "out of range"),
         (lambda a: a[on_device(np.array([0, 2**32]))], IndexError, "row 4294967296 is out of range"),
         (lambda a: a[[True, False]], IndexError, r"mask of shape \(2,\)"),
-        (lambda a: a[a[0]], TypeError, "DeviceArray of float32"),
+        (lambda a: a[a[0]], TypeError, "DeviceArray of float32.*dtype='int64'"),
         (lambda a: a[[[0], [1, 2]]], TypeError, "no array of ids"),
         (lambda a: a[np.ma.array([0, 1], mask=[0, 1])], ValueError, "masked"),
         (lambda a: a[[np.ma.array([0, 1], mask=[0, 1])]], ValueError, "masked"),
@@ -170,7 +169,7 @@ def test_gathering_follows_numpy(profile, shape, dtype):
             ids = random.integers(-count, count, ids_shape)
             assert_same_bits(array[ids], expected[ids])
         if count:
-            assert_same_bits(array[on_device(ids)], expected[ids])
+            assert_same_bits(array[on_device(ids % count)], expected[ids])
             assert_same_bits(array[np.arange(count)[::-1]], expected[::-1])
 
 
@@ -205,6 +204,17 @@ def test_a_searchs_ids_gather_its_rows(profile):
     assert_same_bits(rows, x[np.argsort(-x[:9], axis=1)[:, :4]])
     assert_same_bits(ids[[8, 0]], np.asarray(ids)[[8, 0]])
     assert wk.max(rows[3]) == np.asarray(rows)[3].max()
+
+
+def test_a_searchs_padding_is_no_row():
+    x = gaussian(3, 4)
+    store = wk.to_device(x)
+    ids = wk.knn(store[:2], store, 4).ids
+    for key in (ids, ids[1], ids[0][3], (ids[0][3], 0), (ids[0], ...)):
+        with pytest.raises(IndexError, match="-1 is the padding"):
+            store[key]
+    order = np.linalg.norm(x[:2, None] - x, axis=2).argsort()
+    assert_same_bits(store[ids[ids >= 0]], x[order.ravel()])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int64])

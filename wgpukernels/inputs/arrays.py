@@ -1,8 +1,8 @@
 """Checking array arguments, and placing them on a device."""
 
 import math
-import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..runtime.array import DeviceArray, device_for, empty_on_device, location
 from ..runtime.device import Device, current_device
 from ..runtime.host import Array, empty_on_host
-from ..runtime.limits import split
+from ..runtime.limits import WORD, split
 from .foreign import host_array, refuse_masked
-from .merged_columns import merged_column
 from .places import Place
+from .rounding import FLOAT64_WHOLE, has_large, refuse_spoilt
 from .scalars import whole_number
 
 AnyArray = Array | DeviceArray
@@ -34,7 +34,10 @@ def real_array(name: str, value: ArrayLike) -> AnyArray:
     array = any_array(name, value)
     if isinstance(array, DeviceArray):
         if array.dtype != np.float32:
-            raise TypeError(f"{name} must hold float32 values, got a DeviceArray of {array.dtype} ids")
+            raise TypeError(
+                f"{name} must hold float32 values, got a DeviceArray of {array.dtype} ids; "
+                f"pass np.asarray({name}) to use them as values"
+            )
         return array
     if array.dtype == object:  # as from a DataFrame with columns of several types
         return _objects_as_float64(name, array)
@@ -166,16 +169,15 @@ def empty_result(device: Device | None, shape: tuple[int, ...], dtype: DTypeLike
     return empty_on_device(device, shape, dtype, advice) if device else empty_on_host(shape, dtype, advice)
 
 
-def _uploaded(name: str, array: Array) -> DeviceArray:
-    """Copy a checked real array to the current device."""
-    result = empty_on_device(
-        current_device(), array.shape, np.float32, "pass it as a NumPy array", uploaded=True
-    )
+def _uploaded(array: Array, dtype: DTypeLike, convert: Callable[[Array], Array]) -> DeviceArray:
+    """Copy an array to the current device. Several threads may `convert` its rows to `dtype` at once."""
+    result = empty_on_device(current_device(), array.shape, dtype, "pass it as a NumPy array", uploaded=True)
     storage, _ = location(result)
-    row_words = math.prod(array.shape[1:])
+    words = result.dtype.itemsize // WORD
+    row_words = math.prod(array.shape[1:]) * words
     if array.ndim == 0 or row_words > storage.device.limits.staging_words:
-        array, row_words = array.reshape(-1), 1
-    storage.fill(lambda rows: narrow(name, array[rows]), len(array), row_words)
+        array, row_words = array.reshape(-1), words
+    storage.fill(lambda rows: convert(array[rows]), len(array), row_words)
     return result
 
 
@@ -186,17 +188,80 @@ def empty(shape: int | Sequence[int]) -> DeviceArray:
     return empty_on_device(current_device(), sizes, np.float32, "make a smaller one")
 
 
-def to_device(x: ArrayLike) -> DeviceArray:
-    """Copy an array to the current device as float32. Calls given a `DeviceArray` return one."""
-    if isinstance(x, DeviceArray) and device_for(x) is current_device():
-        return x
-    array = np.asarray(real_array("x", np.asarray(x) if isinstance(x, DeviceArray) else x))
-    result = _uploaded("x", array)
-    if (column := merged_column(array)) is not None:
-        what = f"column {column} of x" if array.ndim > 1 else "x"
-        warnings.warn(
-            f"float32 merges most of the distinct values in {what}; subtract their offset or rescale them "
-            "before to_device, or pass the NumPy array to the call itself",
-            stacklevel=2,
-        )
+def to_device(x: ArrayLike, dtype: DTypeLike | None = None) -> DeviceArray:
+    """Copy an array to the current device, so that calls need not upload it again.
+
+    A call that is given a `DeviceArray` returns its arrays on the device too.
+
+    Parameters
+    ----------
+    x : array_like or DeviceArray
+        Real numbers, of any shape.
+    dtype : {None, "float32", "int64"}
+        None gives float32, unless that would spoil the values; a `DeviceArray` keeps its type.
+        "float32" always rounds. "int64" keeps whole numbers exactly, for use as ids.
+
+    Returns
+    -------
+    DeviceArray
+        The copy, or `x` itself if it is on the current device and has that type.
+
+    Raises
+    ------
+    ValueError
+        With no `dtype`, if float32 would change an integer, or would merge the values of a column with a
+        large offset, such as Unix times. With "int64", if a value is not a whole number that it holds.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import wgpukernels as wk
+    >>> store = wk.to_device([[0.5, 1.0], [2.0, 3.0]])
+    >>> np.asarray(store[wk.to_device([1], dtype="int64")]).tolist()
+    [[2.0, 3.0]]
+    """
+    wanted = None if dtype is None else _device_dtype(dtype)
+    if isinstance(x, DeviceArray):
+        wanted = wanted or x.dtype.name
+        if wanted == x.dtype.name and device_for(x) is current_device():
+            return x
+    array = host_array("x", x)
+    if wanted == "int64":
+        if array.dtype == object:  # Python's integers must not pass through float64
+            array = host_array("x", array.tolist())
+        return _uploaded(np.asarray(real_array("x", array)), np.int64, _as_int64)
+    array = np.asarray(real_array("x", array))
+    is_checked, large = not wanted and array.size and not np.can_cast(array.dtype, np.float32), []
+
+    def narrowed(rows: Array) -> Array:
+        rows = narrow("x", rows)
+        if is_checked:
+            large.append(has_large(rows))
+        return rows
+
+    result = _uploaded(array, np.float32, narrowed)
+    if is_checked:
+        refuse_spoilt("x", array, large=any(large))
     return result
+
+
+def _device_dtype(dtype: DTypeLike) -> str:
+    with suppress(TypeError, ValueError):
+        if (name := np.dtype(dtype).name) in ("float32", "int64"):
+            return name
+    raise ValueError(f"dtype must be None, 'float32' or 'int64', got {dtype!r}")
+
+
+def _as_int64(values: Array) -> Array:
+    """Convert exactly. A float past 2**53 is refused, since it may be an integer that was rounded already."""
+    if not np.can_cast(values.dtype, np.int64):
+        if values.dtype.kind == "f":
+            fits = (values == np.floor(values)) & (np.abs(values) < np.float64(FLOAT64_WHOLE))
+        else:
+            fits = values < 2**63
+        if not fits.all():
+            raise ValueError(
+                f"x holds {values[~fits][0]}, and dtype='int64' needs whole numbers below 2**63 in "
+                "magnitude, or below 2**53 if they come as floats"
+            )
+    return values.astype(np.int64, copy=False)

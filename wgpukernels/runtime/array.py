@@ -54,7 +54,11 @@ class DeviceArray:
 
     def __len__(self) -> int:
         if not self._shape:
-            raise TypeError("a 0-D DeviceArray has no length")
+            # PyTorch reads an unknown object as nested sequences, and so ends here.
+            raise TypeError(
+                "a 0-D DeviceArray has no length; to give a DeviceArray to another library, such as "
+                "PyTorch, download it with np.asarray(array)"
+            )
         return self._shape[0]
 
     @overload
@@ -79,7 +83,7 @@ class DeviceArray:
         return view if view.ndim else np.asarray(view)[()]
 
     def _view(self, row: object, axis: int) -> "DeviceArray":
-        return self._from_row(position(row, len(self), axis), self._shape[1:])
+        return self._from_row(position(_without_padding(row), len(self), axis), self._shape[1:])
 
     def _from_row(self, first: int, shape: tuple[int, ...]) -> "DeviceArray":
         start = self._words.start + first * _words_in(self._shape[1:], self._dtype)
@@ -88,7 +92,7 @@ class DeviceArray:
     def _rows(self, key: object, axis: int) -> "DeviceArray":
         length = len(self)
         if not isinstance(key, slice):
-            return self._gathered(*chosen_rows(key, self._shape, axis))
+            return self._gathered(*chosen_rows(_without_padding(key), self._shape, axis))
         try:
             chosen = range(length)[key]
         except (TypeError, ValueError):
@@ -127,8 +131,12 @@ class DeviceArray:
         return int(self._number())
 
     def __bool__(self) -> bool:
-        """NumPy refuses more than one value, but `if array:` is a released way to test for rows."""
-        return bool(np.asarray(self)) if self.size == 1 else len(self) > 0
+        if self.size != 1:
+            raise ValueError(
+                f"the truth value of a DeviceArray of shape {self._shape} is ambiguous; use len(array) "
+                "to test for rows, or np.asarray(array).any() or .all()"
+            )
+        return bool(np.asarray(self))
 
     def __index__(self) -> int:
         if self.ndim or self._dtype.kind != "i":
@@ -192,6 +200,19 @@ class DeviceArray:
 
     def __repr__(self) -> str:
         return f"DeviceArray(shape={self._shape}, dtype={self._dtype}, on {self._storage.device.info.name})"
+
+
+def _without_padding(key: object) -> object:
+    """Download ids that are on the device. They come from searches, so -1 must not mean the last row."""
+    if not isinstance(key, DeviceArray) or key.dtype != np.int64:
+        return key
+    ids = np.asarray(key)
+    if (least := ids.min(initial=0)) < 0:
+        raise IndexError(
+            f"the ids hold {least}, and ids on the device cannot be negative: -1 is the padding of a search "
+            "that found fewer than k rows; leave it out with ids[ids >= 0]"
+        )
+    return ids
 
 
 def _words_in(shape: tuple[int, ...], dtype: DTypeLike) -> int:

@@ -33,7 +33,8 @@ def chosen_rows(key: object, shape: tuple[int, ...], axis: int) -> tuple[Array, 
     if not ids.size:
         return np.empty(ids.shape, np.int64), 1
     if ids.dtype.kind not in "iu":
-        raise unsupported(f"{type(key).__name__} of {ids.dtype}" if ids.ndim else repr(key))
+        what = f"{type(key).__name__} of {ids.dtype}" if ids.ndim else repr(key)
+        raise unsupported(what + " (to_device keeps ids with dtype='int64')" * (ids.dtype == np.float32))
     least, greatest = int(ids.min()), int(ids.max())
     for number in (least, greatest):
         position(number, shape[0], axis)
