@@ -38,7 +38,7 @@ def test_changes_filters_and_files(kind, metric, host_copy, monkeypatch, tmp_pat
     monkeypatch.setenv("WGPUKERNELS_HOST_COPY", host_copy)
     x, queries = fingerprints(400, 203), fingerprints(9, 203, 1)
     index, ids = KINDS[kind](203, metric), np.arange(400)
-    packed = np.packbits(np.pad(x, ((0, 0), (0, 5)), constant_values=True), axis=1)
+    packed = np.packbits(x, axis=1)
     for rows in (
         x[:100],
         packed[100:200],
@@ -51,7 +51,7 @@ def test_changes_filters_and_files(kind, metric, host_copy, monkeypatch, tmp_pat
     np.testing.assert_array_equal(index.get(ids), x)
     index.remove(ids[:50])
     index.save(tmp_path / "index")
-    copies = [index, wk.load_index(tmp_path / "index", mmap=True), pickle.loads(pickle.dumps(index))]
+    copies = [index, wk.load_index(tmp_path / "index", metric, mmap=True), pickle.loads(pickle.dumps(index))]
     assert_same_index(copies[1], index)
     index.compact()
     for copy in copies:

@@ -6,15 +6,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..runtime.host import Array
+from ..runtime.array import DeviceArray, location
+from ..runtime.host import Array, in_blocks
+from ..runtime.launcher import Batch
 from ..runtime.limits import MAX_DIM, WORD, ceil_div
+from ..runtime.shaders import kernel
+from ..runtime.transfer import download
 from .arrays import AnyArray, real_rows
 from .chunk import BITS
 from .row_checks import refuse_first
 from .rows import Rows
 from .scalars import positive_int, unwrapped
+from .sparse import SparseMatrix
 
-_BYTE_RULE = "a byte from np.packbits, from 0 to 255; view wider words as np.uint8, and add 128 to int8 ones"
+_BYTE_RULE = (
+    "a byte from np.packbits, from 0 to 255; view wider words as np.uint8, and give bytes less 128 as np.int8"
+)
+_TANIMOTO_RULE = (
+    "0 or 1, since tanimoto compares bits; pass packed=True for rows from np.packbits, or use jaccard to "
+    "take every value but 0 for a set bit"
+)
 _BIT_RULE = "0 or 1; for rows from np.packbits, let dim count bits, or build with packed=True"
 
 
@@ -29,8 +40,6 @@ class BitRows(Rows):
             return np.ascontiguousarray(packed).view(np.uint32)
         padded = np.zeros((len(packed), WORD * self.stride), np.uint8)
         padded[:, : packed.shape[1]] = packed
-        if self.dim % 8:
-            padded[:, self.dim // 8] &= 0xFF00 >> self.dim % 8 & 0xFF
         return padded.view(np.uint32)
 
     def _packed(self, values: Array) -> Array:
@@ -38,10 +47,19 @@ class BitRows(Rows):
 
 
 class PackedRows(BitRows):
-    """A host array of bytes from `np.packbits`, of which the first `dim` bits count."""
+    """A host array of bytes from `np.packbits`, which hold `dim` bits and then zeros."""
 
     def _packed(self, values: Array) -> Array:
-        return values.astype(np.uint8, copy=False)
+        return _unsigned(values)
+
+
+def _unsigned(values: Array) -> Array:
+    """Give packed bytes as uint8. int8 ones are less 128, as sentence-transformers' "binary" rows are."""
+    return (
+        values.view(np.uint8) ^ np.uint8(128)
+        if values.dtype == np.int8
+        else values.astype(np.uint8, copy=False)
+    )
 
 
 def packed_bits(packed: Any, arrays: Mapping[str, Any], most: int = MAX_DIM) -> int | None:
@@ -60,12 +78,18 @@ def packed_bits(packed: Any, arrays: Mapping[str, Any], most: int = MAX_DIM) -> 
 
 
 def packed_rows(name: str, array: AnyArray, bits: int) -> Rows:
-    """A `DeviceArray` holds each byte as a float, so it is downloaded."""
+    """Check packed bytes, and give their rows. A `DeviceArray` holds them as floats, so it is downloaded."""
     host = np.asarray(array)
     if host.dtype == bool:
         raise TypeError(f"{name} holds bools, not packed bytes; pass np.packbits({name}, axis=-1)")
-    if host.dtype != np.uint8:
+    if host.dtype not in (np.uint8, np.int8):
         refuse_first(name, host, lambda some: ~np.isin(some, np.arange(256)), _BYTE_RULE)
+    if bits % 8 and (padding := _unsigned(host[..., -1:]) & (0xFF >> bits % 8)).any():
+        raise ValueError(
+            f"row {np.flatnonzero(padding)[0]} of {name} has padding that is not zero after its {bits:,} "
+            "bits; the bit order must be high bit first, as np.packbits has it. For low bit first, as RDKit "
+            f"has it, pass np.packbits(np.unpackbits({name}, -1, count={bits}, bitorder='little'), -1)"
+        )
     return PackedRows(name, host, dim=bits)
 
 
@@ -85,6 +109,46 @@ def bit_rows(name: str, array: AnyArray, dim: int) -> Rows:
     host = np.asarray(array)
     if host.shape[-1] != dim or (dim == 1 and host.dtype == np.uint8 and host.max(initial=0) > 1):
         return packed_rows(name, host, dim)
-    if host.dtype != bool:
-        refuse_first(name, host, lambda some: (some != 0) & (some != 1), _BIT_RULE)
+    _refuse_non_bits(name, host, _BIT_RULE)
     return BitRows(name, host)
+
+
+def check_fingerprints(name: str, rows: AnyArray | SparseMatrix) -> None:
+    """Refuse values other than 0 and 1 under the name tanimoto, which for counts means another formula."""
+    if not isinstance(rows, SparseMatrix):
+        _refuse_non_bits(name, rows, _TANIMOTO_RULE)
+    elif (bad := _is_no_bit(rows.values)).any():
+        rows.refuse_first(bad, _TANIMOTO_RULE)
+
+
+def _is_no_bit(values: Array) -> Array:
+    return np.asarray((values != 0) & (values != 1))
+
+
+def _refuse_non_bits(name: str, array: AnyArray, rule: str) -> None:
+    if array.dtype == bool or not array.size:
+        return
+    if _has_non_bits_on_device(array) if isinstance(array, DeviceArray) else _has_non_bits(array):
+        refuse_first(name, array, _is_no_bit, rule)
+
+
+def _has_non_bits(array: Array) -> bool:
+    table, found = np.atleast_2d(array), []
+    in_blocks(lambda rows: found.append(_is_no_bit(table[rows]).any()), table)
+    return any(found)
+
+
+def _has_non_bits_on_device(array: DeviceArray) -> bool:
+    """Look at the values where they lie, since a download would take far longer than a search of them."""
+    storage, words = location(array)
+    batch = Batch(storage.device)
+    found, threads = batch.scratch(1), batch.tuning.elementwise_threads
+    batch.clear(found)
+    for _, span in storage.spans(words):
+        batch.launch(
+            kernel("inputs/find_non_bits", threads=threads),
+            {"source": span.buffer, "found": found.buffer},
+            groups=ceil_div(span.words, threads),
+            params={"offset": span.offset, "words": span.words},
+        )
+    return bool(download(batch, found)[0])

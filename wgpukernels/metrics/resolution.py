@@ -21,7 +21,7 @@ from ..runtime.tuning import TILE_STEP
 from .custom import Metric
 from .formula import BITS, PACKED_BITS, WIDE_LABEL
 from .spec import Family, MetricSpec
-from .table import METRICS
+from .table import METRICS, STRICT_ALIASES
 from .weighting import with_weights
 from .wide import widened, with_exact_pairs
 
@@ -38,6 +38,8 @@ def _named(metric: object) -> MetricSpec | None:
         )
         raise TypeError(f"metric must be a name or a Metric, got {type(metric).__name__}{hint}")
     name = metric.lower()
+    if name in STRICT_ALIASES:
+        return STRICT_ALIASES[name]
     return METRICS.get(name) or next((row for row in METRICS.values() if name in row.aliases), None)
 
 
@@ -50,7 +52,7 @@ def metric_name(metric: object) -> str | None:
 def index_metric(metric: object) -> MetricSpec:
     """Find a metric that indexes support."""
     if (named := _named(metric)) and named.index:
-        return named
+        return METRICS[named.name]  # one object, by whichever alias
     supported = ", ".join(name for name, row in METRICS.items() if row.index)
     raise ValueError(f"metric must be one of {supported}, got {metric!r}")
 
@@ -146,6 +148,9 @@ def operand_rows(
     metric: MetricSpec, device: Device, bits: int | None = None, /, **arrays: AnyArray
 ) -> list[Rows]:
     """Give the named operands' rows as a resolved metric's formula takes them: left first, and right last."""
+    if metric.check and not metric.transform and bits is None:  # `_transformed` checks what it downloads
+        for name, array in arrays.items():
+            metric.check(name, array)
     weights = metric.column_weights
     if bits is not None:
         operands = [packed_rows(name, array, bits) for name, array in arrays.items()]

@@ -82,7 +82,7 @@ class MetricSpec:
     # WGSL for the least distance of any row in a box, from the `distance` and the first `sum` of the box's
     # nearest point. With it, k-d trees prune searches of short rows.
     box_bound: str = ""
-    check: Callable[[str, Array], None] | None = None  # refuses a named operand that `transform` cannot take
+    check: Callable[[str, Any], None] | None = None  # refuses a named operand that the metric cannot take
     # Rewrites float64 rows on the host, and may change their width. Its result is not shifted.
     transform: Transform | None = None
     bool_formula: Formula | None = None  # a faster one for when both operands have dtype bool

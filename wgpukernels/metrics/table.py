@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from functools import partial
 
+from ..inputs.bits import check_fingerprints
 from . import formulas, sparse_formulas
 from .formula import CENTRED, PLAIN, UNIT, Formula
 from .options import EUCLIDEAN_WEIGHTING, with_exponent, with_variances, with_whitening
@@ -177,3 +178,5 @@ _ROWS = (
 )
 
 METRICS = {metric.name: metric for metric in _ROWS}
+# Aliases that take less than their row does.
+STRICT_ALIASES = {"tanimoto": replace(METRICS["jaccard"], check=check_fingerprints)}

@@ -104,6 +104,9 @@ def sparse_operands(metric: MetricSpec, device: Device, operands: Mapping[str, A
         else:
             matrix = sparse_matrix(name, value, may_be_row=name == "queries")
             matrices.append(_within_limit(matrix, device.max_dim))
+    if metric.check:
+        for matrix in matrices:
+            metric.check(matrix.name, matrix)
     left, right = matrices[0], matrices[-1]
     if left.dim != right.dim:
         raise ValueError(

@@ -1,12 +1,14 @@
 """Checks of selection, reductions and subscripts."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
 from ... import (
     filter_by_similarity,
+    pdist,
     to_device,
     topk,
 )
@@ -40,6 +42,16 @@ def _check_gather() -> float:
     return error_of(to_device(x)[ids], x[ids])
 
 
+def _check_non_bits() -> float:
+    bits = (points(70, 26) > 0).astype(np.float32)
+    pdist(to_device(bits), "tanimoto")
+    bits[-1, -1] = 2
+    with suppress(ValueError):
+        pdist(to_device(bits), "tanimoto")
+        return 1
+    return 0
+
+
 def _check_reductions() -> float:
     a, b = (points(200, seed).astype(np.float64) + 1 for seed in (16, 17))
     pairs = [
@@ -70,5 +82,6 @@ def checks() -> Iterator[Check]:
     yield Check("filter_by_similarity", _check_filter, 0)
     yield Check("topk, filter and max of int64", _check_wide_order, 0)
     yield Check("DeviceArray rows by id", _check_gather, 0)
+    yield Check("DeviceArray values that are not bits", _check_non_bits, 0)
     yield Check("reductions", _check_reductions)
     yield Check("reductions along an axis", _check_axis_reductions)
