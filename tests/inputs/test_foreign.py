@@ -10,10 +10,12 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
+from sklearn import neighbors
 
 import wgpukernels as wk
 from tests.support import gaussian
 from wgpukernels.inputs.arrays import real_array
+from wgpukernels.integrations.sklearn import NearestNeighbors
 from wgpukernels.runtime.flags import flag
 
 X = gaussian(5, 4)
@@ -266,3 +268,49 @@ def test_only_masked_entries_are_refused(name, value, call):
 def test_what_cannot_be_read_is_named(value, error, message):
     with pytest.raises(error, match=message):
         wk.pdist(value)
+
+
+class ArrayView(np.ndarray):
+    """As a subset of an AnnData holds its dense values."""
+
+    def toarray(self):
+        return self.copy()
+
+
+class PolarsFrame:
+    """As much of a polars frame as is needed."""
+
+    def __init__(self, **columns):
+        self._table = pd.DataFrame(columns)
+        self.columns, self.shape = list(columns), self._table.shape
+
+    def __getitem__(self, name):
+        return self._table[name].to_numpy()
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        X.view(ArrayView),
+        pd.DataFrame({"embedding": list(X)}, index=range(10, 15)),
+        pd.DataFrame({0: pd.Series(X.tolist(), dtype=pd.ArrowDtype(LISTS[0]))}),
+        pa.table({"embedding": list(X)}),
+        PolarsFrame(embedding=list(X)),
+    ],
+    ids=["AnnData", "pandas", "pandas on Arrow", "Arrow", "polars"],
+)
+def test_dense_rows_in_a_wrapper(value):
+    assert_read_as(value, X)
+    ours, theirs = (
+        NearestNeighbors(n_neighbors=2).fit(value),
+        neighbors.NearestNeighbors(n_neighbors=2).fit(X),
+    )
+    np.testing.assert_array_equal(ours.kneighbors(value)[1], theirs.kneighbors(X)[1])
+
+
+def test_a_frame_of_one_column_names_a_missing_row_and_keeps_a_features_name():
+    with pytest.raises(ValueError, match="row 1 of X is missing"):
+        NearestNeighbors().fit(pd.DataFrame({"embedding": [X[0], None, X[1]]}))
+    heights = pd.DataFrame({"height": X[:, 0]})
+    assert_read_as(heights, X[:, :1])
+    assert NearestNeighbors().fit(heights).feature_names_in_.tolist() == ["height"]

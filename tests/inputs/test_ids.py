@@ -9,8 +9,6 @@ from wgpukernels.inputs.ids import id_array
 
 MASK = [0, 0, 1, 1, 0, 1]
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
-
 
 def index_of(rows):
     index = wk.FlatIndex(4)
@@ -22,7 +20,7 @@ def found(index, allow):
     return set(index.search(np.zeros(4), 6, allow=allow).ids.tolist()) - {-1}
 
 
-@pytest.mark.parametrize("dtype", [bool, np.uint8, np.int8])
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.int8, np.int64])
 @pytest.mark.parametrize("mask", [MASK, [1] * 6, [0] * 3])
 def test_a_mask_is_refused_as_allow(mask, dtype):
     message = f"allow must be an array of integer ids, got dtype {np.dtype(dtype)}.*flatnonzero"
@@ -49,11 +47,12 @@ def test_real_ids_are_taken(rows, ids, dtype):
     assert found(index_of(rows), np.array(ids).astype(dtype)) == set(ids) - {-1}
 
 
-@pytest.mark.parametrize("ids", [MASK, np.array(MASK, np.int32)])
-def test_wider_integers_stay_ids_with_a_warning(ids):
-    with pytest.warns(UserWarning, match="read as the ids 0 and 1") as caught:
-        assert found(index_of(6), ids) == {0, 1}
-    assert [warning.filename for warning in caught] == [__file__]
+@pytest.mark.parametrize("missing", ["raise", "ignore"])
+def test_a_mask_in_a_list_removes_nothing(missing):
+    index = index_of(6)
+    with pytest.raises(TypeError, match=r"as a mask.*list each once"):
+        index.remove(MASK, missing=missing)
+    assert len(index) == 6
 
 
 def test_other_ids_are_checked_only_against_given_lengths():

@@ -32,8 +32,11 @@ def host_array(name: str, value: object) -> Array:
 def _read(place: Place, value: Any) -> Array:
     if len(place.subscripts) > _MOST_AXES:
         raise ValueError(f"{place.name} is nested more than {_MOST_AXES} deep")
-    if hasattr(value, "toarray"):
+    if looks_sparse(value):
         raise TypeError(f"{place} is a sparse {type(value).__name__}; pass {place}.toarray()")
+    if (only := only_column(value)) is not None:
+        rows = _read(place, only)
+        return rows if rows.ndim > 1 else rows[:, None]
     if (column := as_list_column(value)) is not None:
         return list_column_values(place, column)
     if isinstance(value, Sequence) and not isinstance(value, _BUFFERS) and not hasattr(value, "__array__"):
@@ -46,6 +49,23 @@ def _read(place: Place, value: Any) -> Array:
     if not array.dtype.hasobject or not array.ndim or _are_scalars(set(map(type, array.flat))):
         return array
     return _stacked(place, array.tolist())
+
+
+def looks_sparse(value: object) -> bool:
+    """Tell a sparse matrix of any library. AnnData's views of dense arrays have `toarray` too."""
+    return hasattr(value, "toarray") and not isinstance(value, np.ndarray)
+
+
+def only_column(value: Any) -> Any:
+    """Give the column of a pandas, polars or Arrow table that has only one, and None for anything else."""
+    shape = getattr(value, "shape", None)
+    if not (isinstance(shape, tuple) and shape[1:] == (1,) and hasattr(value, "columns")):
+        return None
+    return (
+        value.iloc[:, 0]
+        if hasattr(value, "iloc")
+        else value[getattr(value, "column_names", value.columns)[0]]
+    )
 
 
 def _is_tensor(value: object) -> bool:

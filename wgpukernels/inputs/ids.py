@@ -1,7 +1,5 @@
 """Checking the ids that users give."""
 
-import inspect
-import warnings
 from collections.abc import Collection, Sequence, Set
 from itertools import islice
 from typing import Any
@@ -89,26 +87,12 @@ def _is_one_id(item: object) -> bool:
 
 
 def _check_not_mask(name: str, ids: Array, mask_lengths: Collection[int]) -> None:
-    """A 0 or 1 for each row is a mask if it is in bytes. Wider integers may be ids that repeat."""
-    if ids.size <= 2 or ids.size not in mask_lengths or ids.max() > 1 or ids.min() < 0:
-        return
-    if ids.itemsize == 1:
-        raise _mask_error(name, ids)
-    warnings.warn(
-        f"{name} has a 0 or 1 for each row, and is read as the ids 0 and 1; if it is a mask, {_MASK_ADVICE}",
-        stacklevel=_callers_level(),
-    )
+    """Refuse a 0 or 1 for each of three rows or more. As ids they would repeat, so a mask is meant."""
+    if ids.size > 2 and ids.size in mask_lengths and ids.max() <= 1 and ids.min() >= 0:
+        raise _mask_error(name, ids, "; if they are the ids 0 and 1, list each once")
 
 
-def _mask_error(name: str, mask: Array) -> TypeError:
+def _mask_error(name: str, mask: Array, detail: str = "") -> TypeError:
     return TypeError(
-        f"{name} must be an array of integer ids, got dtype {mask.dtype} as a mask; {_MASK_ADVICE}"
+        f"{name} must be an array of integer ids, got dtype {mask.dtype} as a mask; {_MASK_ADVICE}{detail}"
     )
-
-
-def _callers_level() -> int:
-    """Give the `stacklevel` of the nearest frame outside the library."""
-    frame, level = inspect.currentframe(), 0
-    while frame and frame.f_globals.get("__name__", "").startswith("wgpukernels."):
-        frame, level = frame.f_back, level + 1
-    return level
