@@ -314,3 +314,8 @@ def test_a_frame_of_one_column_names_a_missing_row_and_keeps_a_features_name():
     heights = pd.DataFrame({"height": X[:, 0]})
     assert_read_as(heights, X[:, :1])
     assert NearestNeighbors().fit(heights).feature_names_in_.tolist() == ["height"]
+
+
+def test_an_estimator_names_embeddings_among_other_columns():
+    with pytest.raises(ValueError, match=r"X\[0, 1\] has length 4"):
+        NearestNeighbors().fit(pd.DataFrame({"id": range(5), "embedding": list(X)}))

@@ -21,5 +21,10 @@ def validated(estimator: object, X: ArrayLike, **options: Any) -> Array:
     if not hasattr(X, "columns") and not looks_sparse(X):
         X = host_array("X", X)
         X = real_array("X", X) if X.dtype.isbuiltin == 2 else X  # such as bfloat16
-    rows: Array = validate_data(estimator, X, accept_sparse="csr", **options)
+    try:
+        rows: Array = validate_data(estimator, X, accept_sparse="csr", **options)
+    except ValueError:
+        if hasattr(X, "columns"):
+            host_array("X", X)  # names embeddings among other columns, where scikit-learn gives NumPy's error
+        raise
     return rows
