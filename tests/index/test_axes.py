@@ -64,7 +64,6 @@ def test_one_row_at_a_time():
     first, second, queries = cloud(100, 1), cloud(400, 2), cloud(200, 2, 3)
     index = built([*first, *second[:100], *np.split(second[100:], 30)], "int4")
     index.remove(range(100))
-    # Until a window of rows has passed, the axis is that of one row.
     assert recall_of(index, queries, second) >= recall_of(built([second], "int4"), queries, second) - 0.03
 
 

@@ -16,6 +16,7 @@ MOST_AXES = 8  # wgsl/lib/row_stats.wgsl has three bits for the number
 # Fewer rows than this say too little about those to come, so the axis is fitted again at each addition.
 FIRST_ROWS = 64
 WINDOW_ROWS = 256
+_ROUGH_WINDOW_ROWS = 32  # after an axis that came from only a few rows
 # Rows have jumped if this share of them have squared rests of so many times the usual.
 _JUMPED_SHARE, _JUMP = 1 / 8, 4
 _LEAST_USUAL_ROWS = 16
@@ -51,7 +52,8 @@ class Trend(NamedTuple):
                 return self, axis
         directions, rows = self.directions + unit(sample).sum(axis=0), self.rows + len(sample)
         trend = Trend(directions, rows, self.shares + shares.sum(), self.squares + squares.sum())
-        if rows < WINDOW_ROWS:
+        is_rough = in_use > 1 and math.isinf(self.usual_square)
+        if rows < (_ROUGH_WINDOW_ROWS if is_rough else WINDOW_ROWS):
             return trend._replace(usual_square=self.usual_square), None
         restarted = Trend(np.zeros_like(directions), usual_square=trend.squares / rows)
         return restarted, _better_axis(directions / rows, trend.shares / rows, in_use)

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..inputs.arrays import AnyArray, real_array, real_rows
-from ..inputs.bits import checked_bit_rows
+from ..inputs.bits import bit_rows, checked_bit_rows
 from ..inputs.chunk import FLOAT32
 from ..inputs.float32_conversion import Shift
+from ..inputs.rows import Rows, rows_in
 from ..metrics.resolution import estimated, for_packed_bits
 from ..metrics.spec import MetricSpec
 from ..metrics.wide import widened
@@ -67,6 +68,15 @@ class Contents:
         if not isinstance(array, np.ndarray):
             device_for(array, default=self.rows.storage.device)
         return array
+
+    def to_store(self, vectors: AnyArray) -> Rows:
+        """Give checked rows as they go to the device, to be added."""
+        encoding = self.rows.codec.encoding
+        if encoding.is_truth:
+            return bit_rows("x", vectors, self.rows.dim)
+        return rows_in(encoding)(
+            "x", np.asarray(vectors) if self.shift or encoding.is_wide else vectors, self.shift
+        )
 
     @property
     def intact(self) -> bool:

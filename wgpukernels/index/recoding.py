@@ -71,7 +71,12 @@ class Coding(NamedTuple):
             values = decoded_rows(replace(rows, finer=None), np.arange(rows.count))
             values = values if self.shift else unshifted(values, old.shift)
             source = rows_in(self.codec.encoding)("the index", values)
-        start = replace(emptied(rows, self.codec), finer=None, rotation=self.rotation, history=self.history)
+        start = replace(
+            emptied(rows, self.codec, rows.count + rows.room),
+            finer=None,
+            rotation=self.rotation,
+            history=self.history,
+        )
         recoded = replace(appended(start, source, old.table.ids), finer=rows.finer)
         return old.with_recoded(recoded, self.shift)
 

@@ -36,6 +36,7 @@ class StoredRows:
     finer: HostRows | None = None  # likewise
     rotation: Rotation | None = None  # if the codec quantizes
     history: History | None = None  # likewise
+    room: int = 0  # for so many more rows, if these are uploaded from the host
     picks: Array | None = None  # ascending record numbers, if only some take part
     _uploaded_picks: dict[int, Span] = field(default_factory=dict, init=False)
 

@@ -15,7 +15,7 @@ from ..runtime.device import Device
 from ..runtime.host import Array
 from ..runtime.launcher import Batch
 from ..runtime.limits import MAX_DIM, WORD, Limits, round_up
-from ..runtime.storage import Absent, Storage, check_size
+from ..runtime.storage import Absent, Storage
 from ..runtime.transfer import download, upload
 from ..tiles.packing import RIGHT, pack
 from .axes import History
@@ -53,20 +53,21 @@ def no_vectors(
     return rows
 
 
-def emptied(stored: StoredRows, codec: Codec | None = None) -> StoredRows:
-    """Give room on the device for records and ids, in this codec or another."""
+def emptied(stored: StoredRows, codec: Codec | None = None, room: int = 0) -> StoredRows:
+    """Give no rows, with `room` for some on the device, in this codec or another."""
     device, codec = stored.storage.device.working(), codec or stored.codec
     if stored.dim > device.max_dim:
         raise ValueError(f"dim is {stored.dim:,}, and the limit is {device.max_dim:,}")
     stride = stored.stride_of(codec.encoding)
     # `appended` waits for its writes, which leave earlier rows alone.
-    records, ids = Storage(device, 0, stride, of_index=True, grows=True), Storage(device, 0, 2, of_index=True)
+    records = Storage(device, room * stride, stride, of_index=True, grows=True)
+    ids = Storage(device, 2 * room, 2, of_index=True)
     host, finer = (
         HostRows(stored.dim, codec) if stored.keeps_host else None,
         stored.finer and stored.finer.emptied(),
     )
     return replace(
-        stored, storage=records, stride=stride, ids=ids, count=0, codec=codec, host=host, finer=finer
+        stored, storage=records, stride=stride, ids=ids, count=0, room=0, codec=codec, host=host, finer=finer
     )
 
 
@@ -86,8 +87,7 @@ def uploaded(stored: StoredRows, ids: Array) -> StoredRows:
     """Bring rows that only the host has to the device, or to its successor if it is lost."""
     if not stored.host:
         raise lost_for_good()
-    start = replace(emptied(stored), host=None, finer=None)
-    check_size(start.storage.device, stored.count * stored.stride)
+    start = replace(emptied(stored, room=stored.count + stored.room), host=None, finer=None)
     host = stored.host.placed_for(start.storage.device.limits) if stored.keeps_host else None
     return replace(appended(start, stored.host, ids), host=host, finer=stored.finer)
 

@@ -1,0 +1,36 @@
+"""Refusing rows that an index could not store, or would answer wrongly for."""
+
+from ..inputs.row_checks import MIN_PEAK, check_squarable, check_storable, check_walkable
+from ..inputs.rows import Rows
+from ..metrics.spec import Family, MetricSpec
+from ..runtime.host import Array
+from .row_access import reaches
+from .stored import StoredRows
+
+
+def check_rows(
+    metric: MetricSpec, stored: StoredRows, source: Rows, part: range, peaks: Array, *, walks: bool
+) -> None:
+    """Refuse a `part` of the rows to be added, by their largest magnitudes. An index that `walks` is a graph."""
+    codecs, by_direction = stored.codecs, metric.by_direction
+
+    def row_name(row: int) -> str:
+        return f"row {part[row]} of {source.name}"
+
+    def are_all_below(magnitude: float) -> bool:
+        return not part.start and 0 < peaks.max() < magnitude and not reaches(stored, magnitude)
+
+    for argument, codec in (("storage", codecs.stored), ("refine", codecs.finer)):
+        if not codec:
+            continue
+        check_storable(source, part, peaks, argument, codec.name, codec.values, by_direction=by_direction)
+        if are_all_below(codec.values.smallest):
+            raise ValueError(
+                f"{row_name(int(peaks.argmax()))} has the largest value, {peaks.max():.3g}, which is too "
+                f"small for {codec.name}; scale the rows up or use {argument}='float32'"
+            )
+    if walks or codecs.stored.quantizes:
+        check_walkable(peaks, row_name, by_direction=by_direction)
+        squares = metric.family is Family.EUCLIDEAN or (codecs.stored.quantizes and not by_direction)
+        if squares and are_all_below(MIN_PEAK):
+            check_squarable(peaks, row_name)

@@ -1,0 +1,144 @@
+"""An index's present version: publishing it, bringing it to the device, and finding room to change it."""
+
+import gc
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Generic, TypeVar, cast
+
+from ..runtime.device import check_process
+from ..runtime.errors import DeviceError, DeviceMemoryError, KernelError
+from ..runtime.limits import MIB
+from .blocks import kept
+from .contents import Contents
+from .finding import Finder
+from .ids import IdTable
+from .searching import Searcher
+
+# Removed rows are reclaimed once there is one for this many live ones. With the room to grow, an index then
+# takes under 1.3 times the memory of its rows.
+_LIVE_PER_REMOVED = 8
+_LEAST_RECLAIMED = 64
+# The wait for searches that still read memory which a change needs.
+_NAPS = (0.005,) * 400
+
+Held = TypeVar("Held", bound=Contents)
+
+
+class Versions(Generic[Held]):
+    def __init__(self, contents: Held) -> None:
+        self._lock = threading.RLock()
+        self._identity = object()  # for its filters, which must not keep it alive
+        self._failed_to_reclaim = 0  # this many removed rows
+        # One value, so that they change together. Only contents that are on the device have a searcher.
+        self._version: tuple[Held, Searcher | None] = contents, None
+        self._contents = contents
+
+    @property
+    def _contents(self) -> Held:
+        return self._version[0]
+
+    @_contents.setter
+    def _contents(self, contents: Held) -> None:
+        earlier = searcher.finder if (searcher := self._version[1]) else None
+        searcher = Searcher(contents, self._finder, earlier, self._identity) if contents.intact else None
+        self._version = contents, searcher
+
+    @property
+    def _changing(self) -> "threading.RLock":
+        check_process()  # a forked child may have inherited the lock from a thread that it lacks
+        return self._lock
+
+    def _on_device(self) -> Held:
+        return cast(Held, self._working_searcher().contents)
+
+    def _working_searcher(self) -> Searcher:
+        """Give the searcher for a call that needs the GPU, and first upload the index if it is not there."""
+        while not (searcher := self._version[1]) or searcher.device.lost:
+            with self._changing:
+                if self._version[1] is searcher:
+                    self._contents = self._contents.recovered()
+                    self._release_working_memory(self.nbytes)
+        return searcher
+
+    @staticmethod
+    def _finder(contents: Held, earlier: Finder | None) -> Finder:
+        raise NotImplementedError
+
+    def _reclaimed(self, old: Held, progress: bool | None) -> Held:
+        """Give a copy without the removed rows. It shares nothing that a change would write to."""
+        raise NotImplementedError
+
+    @property
+    def nbytes(self) -> int:
+        raise NotImplementedError
+
+    def _change(
+        self,
+        remaining: IdTable,
+        finish: Callable[[Held, bool], None],
+        progress: bool | None,
+        *,
+        added: int = 0,
+        must_reclaim: bool = False,
+        copies: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """Make a change that leaves the `remaining` rows, and reclaim the removed ones if they are many.
+
+        `finish` publishes the change. It gets the contents to start from, and whether those were reclaimed.
+        `copies` tells whether it copies the whole index in any case. If the device has no room for a copy
+        beside the index, the index first moves to the host, and comes back with room for `added` rows.
+        """
+        removed = remaining.count - remaining.total
+        least = max(remaining.total // _LIVE_PER_REMOVED, _LEAST_RECLAIMED, 2 * self._failed_to_reclaim)
+        can_reclaim = bool(removed) and (self._contents.can_reclaim or must_reclaim)
+        is_worthwhile = self._contents.intact and (removed >= least or not remaining.total)
+        is_due = can_reclaim and (must_reclaim or is_worthwhile)
+
+        def attempt(reclaims: bool, room: int = 0) -> None:
+            start = self._contents
+            start = replace(start, rows=replace(start.rows, room=room)) if room else start
+            finish(
+                self._reclaimed(replace(start, table=remaining), progress) if reclaims else start, reclaims
+            )
+            if reclaims:
+                self._failed_to_reclaim = 0
+
+        try:
+            try:
+                return attempt(is_due)
+            except DeviceMemoryError:
+                if not (can_reclaim or copies()):
+                    raise
+            self._leave_device()
+            return attempt(can_reclaim, added)
+        except (DeviceError, MemoryError, OSError) as error:
+            if must_reclaim or not is_due or isinstance(error, KernelError):
+                raise
+        # Reclaiming can wait, as it must while the disk is full.
+        self._failed_to_reclaim = removed
+        return attempt(False)
+
+    def _leave_device(self) -> None:
+        """Free the index's device memory, once the searches under way have ended."""
+        records = weakref.ref(self._contents.rows.storage)
+        self._contents = self._contents.offloaded()
+        gc.collect()
+        for nap in _NAPS:
+            if records():
+                time.sleep(nap)
+
+    def _release_working_memory(self, added_bytes: int) -> None:
+        """After a large change, give the host back the memory of scratch, outgrown pages and lookups."""
+        device = self._contents.rows.storage.device
+        if device.limits.shares_host_memory and added_bytes >= MIB:
+            # The change is made, so a fault here must not fail it.
+            with self._changing, suppress(OSError):
+                if self._contents.rows.host:
+                    self._contents = self._contents.with_lookups_moved(partial(kept, device.limits))
+            with suppress(DeviceError):
+                device.release_idle()
