@@ -268,14 +268,14 @@ def assert_same_hits(found, expected):
 
 
 def assert_within(hits, queries, x, radius, metric="euclidean", ids=None):
-    """Check a radius search. A pair within rounding of the radius may go either way."""
-    offsets, distances, found = map(np.asarray, hits)
-    expected, ids = (
-        search_distances(queries, x, metric),
-        np.arange(len(x)) if ids is None else np.asarray(ids),
-    )
+    assert_hits(hits, search_distances(queries, x, metric), radius, np.arange(len(x)) if ids is None else ids)
+
+
+def assert_hits(hits, expected, radius, ids):
+    """Check a radius search against all distances. A pair within rounding of it may go either way."""
+    (offsets, distances, found), ids = map(np.asarray, hits), np.asarray(ids)
     slack = 1e-5 * max(abs(radius), 1)
-    assert len(offsets) == len(queries) + 1 and offsets[-1] == len(distances) == len(found)
+    assert len(offsets) == len(expected) + 1 and offsets[-1] == len(distances) == len(found)
     for row, start, stop in zip(expected, offsets, offsets[1:], strict=False):
         by_id, some = dict(zip(ids.tolist(), row, strict=True)), found[start:stop].tolist()
         assert set(ids[row < radius - slack]) <= set(some) <= set(ids[row <= radius + slack])

@@ -17,6 +17,7 @@ from tests.support import ROOT, nearest
 FIXTURES = ROOT / "tests/fixtures"
 INDEXES = sorted([*FIXTURES.rglob("flat-*"), *FIXTURES.rglob("hnsw-*")])
 SIGNATURES = [line for path in FIXTURES.rglob("signatures.txt") for line in path.read_text().splitlines()]
+CHANGED_DEFAULTS = {"storage": None}  # see CHANGELOG.md
 ROWS = np.arange(40 * 5).reshape(40, 5) ** 2 % 101
 
 # scikit-learn warns of any pickle from another of its versions.
@@ -118,7 +119,8 @@ def test_signatures_only_gain_optional_parameters(line):
     current = inspect.signature(value).parameters
     for place, old in enumerate(released.values()):
         assert current[old.name].kind == old.kind
-        assert old.default is old.empty or current[old.name].default == old.default
+        expected = CHANGED_DEFAULTS.get(old.name, old.default)
+        assert old.default is old.empty or current[old.name].default == expected
         assert old.kind != old.POSITIONAL_OR_KEYWORD or list(current)[place] == old.name
     for new in current.values():
         assert new.name in released or new.default is not new.empty or new.kind == new.VAR_KEYWORD

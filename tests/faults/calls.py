@@ -1,6 +1,7 @@
 """One call of each kind, and indexes to make them on, for tests that inject a fault at every step."""
 
 import dataclasses
+import pickle
 from functools import partial
 
 import numpy as np
@@ -60,10 +61,16 @@ def assert_state(index, expected):
 
 
 def assert_copy_is_the_devices(index):
-    contents = index._contents
+    contents = index._on_device()
     rows = np.arange(contents.rows.count)
     resident = encoded_rows(dataclasses.replace(contents.rows, host=None), rows).whole()
     np.testing.assert_array_equal(encoded_rows(contents.rows, rows).whole(), resident)
     if isinstance(index, wk.HNSWIndex):
         for kept, links in zip(contents.host_links.layers(), contents.links.download(), strict=True):
             np.testing.assert_array_equal(kept, links)
+
+
+def uploaded(pickled):
+    index = pickle.loads(pickled)
+    index._on_device()
+    return index

@@ -21,6 +21,7 @@ from tests.faults.calls import (
     assert_copy_is_the_devices,
     assert_state,
     sample_index,
+    uploaded,
 )
 from tests.support import QUICK, assert_distances, assert_same_index, gaussian, run_python
 from wgpukernels.runtime import device as device_module
@@ -145,7 +146,7 @@ def test_any_allocation_of_an_index_may_fail(card, kind, name):
 @pytest.mark.parametrize("kind", KINDS)
 def test_any_allocation_of_a_load_may_fail(card, kind):
     index = sample_index(kind)
-    assert_same_index(until_it_fits(card, partial(pickle.loads, pickle.dumps(index))), index)
+    assert_same_index(until_it_fits(card, partial(uploaded, pickle.dumps(index))), index)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -20,6 +20,7 @@ from tests.faults.calls import (
     assert_copy_is_the_devices,
     assert_state,
     sample_index,
+    uploaded,
 )
 from tests.support import assert_distances, assert_same_index, gaussian
 from wgpukernels.runtime.device import current_device
@@ -141,7 +142,7 @@ def test_an_index_with_no_host_copy_keeps_its_rows(kind, monkeypatch):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_load_reports_it(kind):
     index = sample_index(kind)
-    assert_same_index(despite_each(dropping_submission, partial(pickle.loads, pickle.dumps(index))), index)
+    assert_same_index(despite_each(dropping_submission, partial(uploaded, pickle.dumps(index))), index)
 
 
 def test_transfers_of_many_pieces_report_it(open_device):

@@ -7,6 +7,7 @@ import pickle
 import sys
 import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 
 import joblib
 import numpy as np
@@ -66,8 +67,8 @@ def test_a_forked_child_cannot_make_new_calls(indexes, tmp_path):
             "to_device": lambda: wk.to_device(X),
             "pdist": lambda: wk.pdist(X),
             "hnsw_build": lambda: wk.hnsw_build(X),
-            "load_index": lambda: wk.load_index(tmp_path / "index"),
-            "unpickling": lambda: pickle.loads(pickled),
+            "load_index": lambda: wk.load_index(tmp_path / "index").search(X, 1),
+            "unpickling": lambda: pickle.loads(pickled).add(X),
         }
     )
 
@@ -94,16 +95,13 @@ def test_a_forked_child_cannot_use_an_inherited_array():
     )
 
 
-def index_calls(index, path):
+def index_calls(index):
     return {
         "search": lambda: index.search(X, 3),
         "search for one": lambda: index.search(X[0], 3),
         "filtered search": lambda: index.search(X, 3, allow=[1, 2]),
-        "get": lambda: index.get(0),
         "add": lambda: index.add(X),
         "compact": index.compact,
-        "save": lambda: index.save(path),
-        "pickling": lambda: pickle.dumps(index),
     }
 
 
@@ -111,21 +109,24 @@ def index_calls(index, path):
 def test_a_forked_child_cannot_use_an_inherited_index(indexes, tmp_path):
     for index in indexes:
         index.search(X[0], 3)  # leaves a recording for the child to inherit
-        assert_refused(index_calls(index, tmp_path / "index"))
+        assert_refused(index_calls(index))
+        assert in_a_fork(lambda index=index: (index.get(3) == X[3]).all().item()) == "returned True"
         assert_nearest(index.search(X, 3), X, X)
-    assert_refused({"save_hnswlib": lambda: indexes[1].save_hnswlib(tmp_path / "index")})
+    assert_refused(
+        {name: partial(getattr(indexes[1], name), tmp_path / "index") for name in ("save", "save_hnswlib")}
+    )
     assert not os.listdir(tmp_path)
 
 
 @linux_only
-def test_locks_that_another_thread_held_do_not_hang_the_child(indexes, tmp_path):
+def test_locks_that_another_thread_held_do_not_hang_the_child(indexes):
     arrays, graph = [wk.to_device(X) for _ in range(200)], indexes[1]
     lock = current_device().buffers._lock
     with graph._changing, ThreadPoolExecutor(1) as other:
         other.submit(lock.acquire).result()
         gc.disable()  # a finaliser in this thread would wait for that lock
         try:
-            assert_refused(index_calls(graph, tmp_path / "index") | {"remove": lambda: graph.remove(0)})
+            assert_refused(index_calls(graph) | {"remove": lambda: graph.remove(0)})
             assert in_a_fork(arrays.clear) == "returned None"
         finally:
             other.submit(lock.release).result()

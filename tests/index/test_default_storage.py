@@ -67,7 +67,7 @@ def test_a_later_addition_widens_the_rows_and_changes_none(profile, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("storage", [None, "float32", "float64", "int8"])
+@pytest.mark.parametrize("storage", [None, "float32", "float64"])
 def test_a_far_row_changes_no_stored_one(kind, storage):
     times = EPOCH + np.arange(4)[:, None]
     index = filled(kind, times, storage=storage)

@@ -40,7 +40,7 @@ def built(metric="cosine", storage="float32", offset=0):
 INDEXES = {
     "flat": flat,
     "flat float16": lambda: flat("dot", "float16"),
-    "flat shifted": lambda: flat("euclidean", offset=1e9),
+    "flat shifted": lambda: flat("euclidean", "float16", 1e9),
     "flat empty": lambda: wk.FlatIndex(9, "dot"),
     "hnsw": graph,
     "hnsw dot": lambda: graph("dot"),

@@ -102,7 +102,7 @@ def test_float16_rounds_as_numpy_does(host_copy, monkeypatch):
 
 @pytest.mark.parametrize("first", [1, 100])
 @pytest.mark.parametrize("offset", [1e9, 10**12])
-def test_the_first_add_fixes_a_shift(offset, first):
+def test_a_common_offset_costs_no_precision(offset, first):
     x = np.random.default_rng(0).integers(0, 1000, (300, 4)) + offset
     index = filled(x[:first])
     index.add(x[first:])
@@ -122,10 +122,11 @@ def test_a_shift_that_would_spoil_later_rows_is_given_up(storage, first):
 
 def test_a_shift_that_the_stored_rows_need_is_kept():
     x = gaussian(64, 2).astype(np.float64) + 1e9
-    index = filled(x)
+    index = filled(x, storage="float16")
+    before = index.get(range(64))
     with pytest.raises(ValueError, match=r"row 1 of x is far from 1000000\d+.* in column 0"):
         index.add([x[0], [5, 1e9]])
-    np.testing.assert_allclose(index.get(range(64)) - x, 0, atol=1e-6)
+    np.testing.assert_array_equal(index.get(range(64)), before)
     index.remove(range(64))
     assert index.get(index.add([5, 6])).tolist() == [[5, 6]]
 
@@ -133,11 +134,8 @@ def test_a_shift_that_the_stored_rows_need_is_kept():
 def test_dense_rows_are_not_merged_by_a_stray_one():
     x = 1.7e9 + np.arange(10_000.0)[:, None]
     index = filled(x)
-    with pytest.raises(ValueError, match="row 0 of x is far from"):
-        index.add([5.0])
+    assert index.get(index.add([5.0])).tolist() == [[5]]
     assert index.search(x[500], 3).ids.tolist() == [500, 499, 501]
-    index.add(x - 1.7e9, range(10_000), replace=True)
-    assert index.get(5).tolist() == [5]
 
 
 def test_few_first_rows_show_an_offset_that_float16_needs():

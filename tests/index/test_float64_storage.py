@@ -95,7 +95,7 @@ def test_export_refuses_rows_that_it_would_blur():
     np.testing.assert_array_equal(build(wk.HNSWIndex, x).to_faiss().reconstruct_n(), np.float32(x))
 
 
-@pytest.mark.parametrize("storage", ["float32", "float64"])
+@pytest.mark.parametrize("storage", [None, "float64"])
 def test_a_query_does_not_depend_on_its_batch(storage):
     x, queries = unix_times()
     index = build(wk.FlatIndex, x, storage=storage)

@@ -12,8 +12,8 @@ import pytest
 import wgpukernels as wk
 from tests.support import (
     KINDS,
+    assert_hits,
     assert_same_index,
-    assert_within,
     cone,
     faiss_index,
     filled,
@@ -33,6 +33,14 @@ STORAGES = [
     {"storage": "int1", "refine": "float16", "metric": "cosine"},
     {"metric": "jaccard"},
 ]
+
+
+def distances_of(index, queries):
+    """Give the distances to the rows that `get` gives, or the estimates of a scan for one query at a time."""
+    if index.refine or not index.storage.startswith("int"):
+        return search_distances(queries, index.get(index.ids), index.metric)
+    scans = [index.search(query, 2000) for query in queries]
+    return np.array([each.distances[: len(index)][each.ids[: len(index)].argsort()] for each in scans])
 
 
 def rows_for(options):
@@ -69,16 +77,15 @@ def test_missing_ids_can_be_ignored(kind):
     [*(("flat", each) for each in STORAGES), *(("hnsw", each) for each in STORAGES[::3])],
     ids=str,
 )
-def test_a_radius_search_is_exact_for_the_rows_that_get_gives(kind, options):
+def test_a_radius_search_misses_no_row(kind, options):
     x, queries = rows_for(options)
     index = KINDS[kind](x.shape[1], **options)
     index.add(x, np.arange(700) * 3)
     index.remove(range(0, 90, 3))
-    rows = index.get(index.ids)
     for share in (0.01, 0.4):
-        radius = np.quantile(search_distances(queries, rows, index.metric), share)
+        radius = np.quantile(distances_of(index, queries), share)
         for some in (queries[:1], queries):
-            assert_within(index.radius_search(some, radius), some, rows, radius, index.metric, index.ids)
+            assert_hits(index.radius_search(some, radius), distances_of(index, some), radius, index.ids)
 
 
 @pytest.mark.parametrize(
@@ -88,14 +95,14 @@ def test_a_radius_search_is_exact_for_the_rows_that_get_gives(kind, options):
         ({"storage": "int4"}, np.asarray),
         ({"storage": "int8", "refine": "float32"}, wk.to_device),
     ],
-    ids=["float32", "decoded", "finer"],
+    ids=["float32", "estimated", "finer"],
 )
 def test_a_radius_search_takes_filters(profile, options, place):
     index, radius = filled("flat", X, **options), 7.5
-    rows, even = index.get(index.ids), np.arange(0, 700, 2)
+    even = np.arange(0, 700, 2)
     hits = index.radius_search(place(QUERIES), radius, allow=index.filter(even), exclude=range(200))
     assert all(isinstance(each, type(place(X))) for each in hits) and len(hits[2]) > 100
-    assert_within(hits, QUERIES, rows[even[100:]], radius, ids=even[100:])
+    assert_hits(hits, distances_of(index, QUERIES)[:, even[100:]], radius, even[100:])
 
     allow = [None, even, [], even]
     hits = index.radius_search(place(X[:4]), radius, allow=allow, exclude=np.arange(4)[:, None])
@@ -106,7 +113,7 @@ def test_a_radius_search_takes_filters(profile, options, place):
             slice(*offsets[query:][:2]),
         )
         one = [0, len(ids[own])], distances[own], ids[own]
-        assert_within(one, X[query, None], rows[kept], radius, ids=kept)
+        assert_hits(one, distances_of(index, X[query, None])[:, kept], radius, kept)
 
 
 def test_a_radius_search_of_nothing_and_of_bad_input():

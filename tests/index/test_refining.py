@@ -69,12 +69,12 @@ def test_oversample_is_the_number_of_candidates(kind):
     np.testing.assert_array_equal(found.ids, expected)
 
 
-@pytest.mark.parametrize("offset", [3, 50])
+@pytest.mark.parametrize("offset", [10, 50])
 def test_the_default_takes_more_candidates_where_estimates_are_poor(offset):
-    """The later rows lie far off the axis that the first ones set."""
-    first, later, queries = gaussian(100, 101), X - X.mean(axis=0) + offset, QUERIES - X.mean(axis=0) + offset
-    index = filled("flat", first, storage="int1", refine="float32")
-    truth = index.add(later)[nearest(queries, later, 10)]
+    """Two clouds come in one addition, so their one axis suits neither."""
+    some, queries = X - X.mean(axis=0) + offset, QUERIES - X.mean(axis=0) + offset
+    x = np.vstack([some, some * np.where(np.arange(101) % 2, 1, -1).astype(np.float32)])
+    index, truth = filled("flat", x, storage="int1", refine="float32"), nearest(queries, x, 10)
     fixed, default = (
         1 - recall(index.search(queries, 10, oversample=each).ids, truth) for each in (10, None)
     )

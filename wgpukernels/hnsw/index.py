@@ -86,7 +86,9 @@ class HNSWIndex(Index[ResidentGraph]):
     def _import(cls, read: Callable[[Any], Foreign], source: Any, metric: str | None) -> Self:
         wanted = None if metric is None else index_metric(metric)
         with reading(source, "import") as readable:
-            return cls._of(read(readable), wanted)
+            index = cls._of(read(readable), wanted)
+            index._on_device()
+        return index
 
     @classmethod
     def _of(cls, foreign: Foreign, wanted: MetricSpec | None) -> Self:

@@ -11,7 +11,7 @@ from .stored import StoredRows
 def check_rows(
     metric: MetricSpec, stored: StoredRows, source: Rows, part: range, peaks: Array, *, walks: bool
 ) -> None:
-    """Refuse a `part` of the rows to be added, by their largest magnitudes. An index that `walks` is a graph."""
+    """Refuse a `part` of the rows to be added, by their largest magnitudes. Only a graph `walks`."""
     codecs, by_direction = stored.codecs, metric.by_direction
 
     def row_name(row: int) -> str:

@@ -114,6 +114,7 @@ _ROWS = (
 )
 
 CODECS = {codec.name: codec for codec in _ROWS}
+WIDEST = CODECS["float64"]
 # Of the metrics that compare bits, which have no choice.
 _BITS = Codec("bits", BITS, np.asarray, _unpacked)
 _FINER = ("float16", "float32")

@@ -6,15 +6,15 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ..inputs.arrays import AnyArray
-from ..inputs.chunk import LONG_TRAILER, SHORT_TRAILER
-from ..inputs.float32_conversion import Shift
+from ..inputs.chunk import FLOAT32, LONG_TRAILER, SHORT_TRAILER
+from ..inputs.float32_conversion import Shift, is_wide
 from ..inputs.rows import Rows, RowSource, rows_in
 from ..runtime.host import Array
 from .axes import FIRST_ROWS, MOST_AXES, WINDOW_ROWS, History, Trend, mean_direction, usable
-from .codecs import CODECS, Codec
+from .codecs import WIDEST, Codec
 from .contents import Contents
 from .rotation import CrossedRows, Rotation
-from .rounding import first_stray, huge_offset, unshifted
+from .rounding import first_shift, first_stray, unshifted
 from .row_access import decoded_rows, used_axes
 from .stored import StoredRows
 from .vectors import appended, emptied
@@ -36,12 +36,14 @@ class Coding(NamedTuple):
     def suiting(cls, contents: Contents, new: AnyArray) -> "Coding":
         """Give the coding for the index's rows together with `new` ones, or refuse those."""
         rows = contents.rows
-        codec, shift = (CODECS["float64"] if contents.would_blur(new) else rows.codec), contents.shift
+        codec, shift = (WIDEST if contents.would_blur(new) else rows.codec), contents.shift
+        finest = rows.finer.codec if rows.finer else codec.before_quantizing
         if not rows.count:
-            keeps_all = codec.encoding.is_wide and contents.named_metric.invariance == "translation"
-            shift = huge_offset(new) if keeps_all and isinstance(new, np.ndarray) else None
+            # Plain float32 either keeps the rows, or was asked to round them.
+            shifts = contents.named_metric.invariance == "translation" and codec.encoding != FLOAT32
+            shift = first_shift(np.asarray(new), finest) if shifts and is_wide(new) else None
         elif shift:
-            shift = _kept_shift(rows, shift, np.asarray(new), codec)
+            shift = _kept_shift(rows, shift, first_stray(shift, np.asarray(new), finest), codec)
         if not (rows.rotation and rows.history):
             return cls(codec, shift, None, None)
         source = Rows("x", np.asarray(new) if shift else new, shift)
@@ -81,13 +83,13 @@ class Coding(NamedTuple):
         return old.with_recoded(recoded, self.shift)
 
 
-def _kept_shift(rows: StoredRows, shift: Shift, new: Array, codec: Codec) -> Shift | None:
-    """Give the shift up if it is in the way and float64 holds the stored rows without it."""
-    stray = first_stray(shift, new, rows.finer.codec if rows.finer else codec.before_quantizing)
-    if codec.encoding.is_wide and (stray or codec is not rows.codec):
+def _kept_shift(rows: StoredRows, shift: Shift, stray: tuple[int, int] | None, codec: Codec) -> Shift | None:
+    """Give the shift up if it is in the way, and `codec` holds the stored rows exactly without it."""
+    if (stray or codec is not rows.codec) and not (codec.quantizes or rows.finer):
         stored = decoded_rows(rows, np.arange(rows.count))
-        if np.array_equal(shift(unshifted(stored, shift)), stored):
-            return None
+        with np.errstate(over="ignore"):
+            if np.array_equal(shift(codec.rounded(unshifted(stored, shift))), stored):
+                return None
     if stray:
         row, column = stray
         raise ValueError(

@@ -14,6 +14,8 @@ _LEAST_EMBEDDING_SPREAD = 2.0**-8  # as a share of their largest value
 _SAMPLED_ROWS = 32
 # From here on, float64 has gaps between whole numbers, and a graph could not square a value.
 _HUGE = 2.0**53
+# A narrower type should have this many steps across the rows' spread, which is assumed if they are few.
+_LEAST_STEPS, _ASSUMED_SPREAD = 256, 64
 # A shift may cost a value this many times the storage's own rounding.
 _TOLERATED_ROUNDINGS = 8
 # An export must leave this share of the distinct rows distinct, and move values by at most this share of the
@@ -35,15 +37,23 @@ def _are_embeddings(rows: Array) -> bool:
     in_blocks(lambda some: peaks.append(max(rows[some].max(), -rows[some].min())), rows)
     if not (peak := max(peaks)) < _LARGEST_EMBEDDING_VALUE:
         return False
-    spread = np.ptp(rows[:: max(len(rows) // _SAMPLED_ROWS, 1)], axis=0).max() if len(rows) > 1 else 0
-    return not 0 < spread < _LEAST_EMBEDDING_SPREAD * peak
+    return not 0 < _spread(rows) < _LEAST_EMBEDDING_SPREAD * peak
 
 
-def huge_offset(vectors: Array) -> Shift | None:
-    """Give what even float64 must subtract to keep rows apart, as it must for times in nanoseconds."""
-    rows = np.atleast_2d(vectors)
-    is_huge = np.abs(rows[0].astype(np.float64)) >= _HUGE
-    return Shift.common_to([np.where(is_huge, rows, 0)]) if is_huge.any() else None
+def first_shift(vectors: Array, codec: Codec) -> Shift | None:
+    """Give the offset that an index's first rows share, if it is so large that `codec` would blur them."""
+    rows, least = np.atleast_2d(vectors), _HUGE
+    if not codec.encoding.is_wide:
+        spread = _spread(rows) if len(rows) >= _SAMPLED_ROWS else 0
+        least = (spread or _ASSUMED_SPREAD) / _LEAST_STEPS / codec.epsilon
+    is_large = np.abs(rows[0].astype(np.float64)) >= least
+    return Shift.common_to([np.where(is_large, rows, 0)]) if is_large.any() else None
+
+
+def _spread(rows: Array) -> float:
+    """Give the range of the widest column, in a sample."""
+    with np.errstate(all="ignore"):
+        return float(np.ptp(rows[:: max(len(rows) // _SAMPLED_ROWS, 1)].astype(np.float64), axis=0).max())
 
 
 def shift_of(origin: Array) -> Shift | None:

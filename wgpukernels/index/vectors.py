@@ -41,7 +41,7 @@ def no_vectors(
 ) -> StoredRows:
     """Give no rows, on the host alone."""
     if not 0 < dim <= MAX_DIM:
-        raise ValueError(f"vectors must have 1 to {MAX_DIM:,} values, got {dim:,}")
+        raise ValueError(f"vectors must have 1 to {MAX_DIM:,} values, which is the limit, got {dim:,}")
     codec, nothing, keeps_host = codecs.stored, Absent(device, 0), os.environ.get(HOST_COPY) != "0"
     rows = StoredRows(
         nothing, stride_of(codec.encoding), dim, 0, nothing, codec, stride_of, codecs.is_named, keeps_host
