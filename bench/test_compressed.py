@@ -18,7 +18,8 @@ from bench.fashion_mnist import images
 from bench.plot import STORAGES
 from bench.test_hnsw import OURS, RECALL, K, recall, true_neighbours
 from bench.test_scaling import at_peak
-from bench.timing import steady, timed
+from bench.timing import in_turn, steady, timed
+from bench.vectors import manifold
 from wgpukernels.runtime.device import current_device
 
 ROWS, QUERIES = 1_000_000, 10_000
@@ -137,6 +138,23 @@ def test_each_storage(report, minilm):
     ):
         for name, result in {OURS: (ours,), **peers}.items():
             report(f"HNSW, int8, {work}", name, *result)
+
+
+@pytest.mark.parametrize("kind", [wk.FlatIndex, wk.HNSWIndex])
+def test_several_axes(kind):
+    """Prints the table of docs/performance.md. The second cloud has the first one's offset, or another."""
+    rng = np.random.default_rng(0)
+    halves, queries = np.split(manifold(400_000, 384, 0), 2), manifold(QUERIES, 384, 1)
+    offsets = 10 * halves[0].std() * rng.choice(np.float32([-1, 1]), (2, 384))
+    for storage in ("int8", "int1"):
+        calls = []
+        for second in offsets:
+            index = kind(384, storage=storage)
+            index.add(halves[0] + offsets[0])
+            index.add(halves[1] + second)
+            calls.append(partial(index.search, wk.to_device(queries + second), K))
+        one, two = in_turn(calls, 21)
+        print(f"\n{kind.__name__}, {storage}: one axis {one * 1e3:.2f} ms, two {two * 1e3:.2f} ms")
 
 
 @pytest.fixture(scope="module")

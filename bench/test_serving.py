@@ -124,8 +124,18 @@ def test_single_queries_from_threads(report, data, graphs, threads, target):
 def test_loading(report, graphs, tmp_path):
     graphs[OURS].save(tmp_path / OURS)
     faiss.write_index(graphs["Faiss"], str(tmp_path / "Faiss"))
-    for contender, load in ((OURS, wk.load_index), ("Faiss", faiss.read_index)):
-        report("load_index", contender, timed(partial(load, str(tmp_path / contender)), 3)[1], "1x")
+
+    def uploaded(path):
+        index = wk.load_index(path)
+        index.search(index.get(0), 1)
+
+    for contender, load in ((OURS, uploaded), ("Faiss", faiss.read_index)):
+        report(
+            "load_index and a first search",
+            contender,
+            timed(partial(load, str(tmp_path / contender)), 3)[1],
+            "1x",
+        )
 
 
 @pytest.mark.parametrize("contender", [OURS, "PyTorch"])

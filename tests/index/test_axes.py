@@ -7,7 +7,7 @@ import pytest
 
 import wgpukernels as wk
 from tests.faults.calls import assert_copy_is_the_devices
-from tests.support import KINDS, assert_same_index, cone, exact, filled, gaussian, nearest, recall
+from tests.support import KINDS, ROOT, assert_same_index, cone, exact, filled, gaussian, nearest, recall
 
 STORAGES = ["int8", "int4", "int1"]
 
@@ -58,6 +58,25 @@ def test_rows_at_a_new_offset(kind, storage, metric, rows):
     assert recall_of(index, queries, np.vstack([first, second])) >= least
     index.remove(range(rows))
     assert recall_of(index, queries, second) >= least
+
+
+@pytest.mark.parametrize(
+    ("placeholders", "batch"),
+    [(np.zeros((64, 64)), 1), (np.zeros((64, 64)), 32), (10 * gaussian(100, 64, 7), 4)],
+    ids=["zeros, then single rows", "zeros, then batches", "noise, then small batches"],
+)
+def test_many_placeholders_do_no_harm(placeholders, batch):
+    x, queries = cloud(1024, 2), cloud(200, 2, 3)
+    index = built([placeholders, *np.split(x[:64], 64 // batch), *np.split(x[64:], 30)], "int4")
+    index.remove(range(len(placeholders)))
+    assert recall_of(index, queries, x) >= recall_of(built([x], "int4"), queries, x) - 0.03
+
+
+def test_a_released_file_notices_a_jump():
+    index = wk.load_index(ROOT / "tests/fixtures/5432bc1/v3-flat-int8-euclidean.npz")
+    before, far = index.get(index.ids), 1e4 * gaussian(1, 37)
+    assert np.abs(index.get(index.add(far)) - far).max() < 0.1
+    np.testing.assert_array_equal(index.get(index.ids[:-1]), before)
 
 
 def test_one_row_at_a_time():

@@ -90,8 +90,28 @@ def test_embeddings_stay_float32(kind):
 
 
 def test_long_rows_that_lie_close_together_are_no_embeddings():
-    x = gaussian(1, 40, 1) + gaussian(100, 40).astype(float) * 1e-7
-    assert_kept(filled("flat", x), x)
+    close = gaussian(1, 40, 1) + gaussian(100, 40).astype(float) * 1e-7
+    steps = np.c_[30 + np.arange(60) * 1e-7, np.eye(15)[np.arange(60) % 3]]
+    for x in (close, steps, np.vstack([close[:1] * 0, close / 100 + gaussian(1, 40, 2)])):
+        assert_kept(filled("flat", x), x)
+    index = filled("flat", close[:1].astype(np.float32))
+    for row in close[1:5]:
+        index.add(row)
+    np.testing.assert_array_equal(index.get(range(1, 5)), close[1:5])
+
+
+def test_near_copies_among_embeddings_stay_float32():
+    x = unit(gaussian(50, 48).astype(float))
+    index = filled("flat", x)
+    index.add([x[20], x[20] + 1e-9])
+    assert index.storage == "float32" and index.search([x[0], x[0] + 1e-6], 1).distances[0] == 0
+
+
+def test_float16_takes_ordinary_rows_one_at_a_time():
+    x, index = np.random.default_rng(0).random((40, 8)) * 1000, wk.FlatIndex(8, storage="float16")
+    for row in x:
+        index.add(row)
+    np.testing.assert_array_equal(index.get(index.ids), x.astype(np.float16))
 
 
 @pytest.mark.parametrize("kind", KINDS)

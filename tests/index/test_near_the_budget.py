@@ -1,5 +1,9 @@
 """An index that fills most of the memory budget can still reclaim its removed rows."""
 
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
 import numpy as np
 import pytest
 
@@ -41,6 +45,48 @@ def test_replacing_goes_on_for_ever(budget, rows):
     index.compact()
     np.testing.assert_array_equal(index.get(range(rows)), x)
     assert index.search(x[7], 1).ids == 7 and index.nbytes < 1.05 * x.nbytes
+
+
+def test_reclaiming_waits_for_searches(budget):
+    budget(16_000_000)
+    x, done = gaussian(31_000, 64), Event()
+    index = filled("flat", x)
+
+    def search():
+        while not done.wait(0.002):
+            assert index.search(x[-1], 1).ids == 30_999
+
+    with ThreadPoolExecutor(2) as pool:
+        searches = [pool.submit(search) for _ in range(2)]
+        try:
+            for first in range(0, 20_000, 1000):
+                index.add(x[:1000], range(first, first + 1000), replace=True)
+        finally:
+            done.set()
+        for each in searches:
+            each.result()
+    assert index._contents.table.count < 36_000
+
+
+def test_a_kept_error_holds_no_rows(budget):
+    budget(32_000_000)
+    x = gaussian(100_000, 64)
+    index = filled("flat", x)
+    with pytest.raises(ValueError, match="NaN") as kept:
+        index.search(x[0] * np.nan, 1)
+    index.remove(range(20_000))
+    assert kept.value and index.nbytes < 0.85 * x.nbytes and index.search(x[-1], 1).ids == 99_999
+
+
+def test_a_loaded_index_fits_once_rows_are_removed(budget):
+    x = gaussian(40_000, 64)
+    pickled = pickle.dumps(filled("flat", x))
+    budget(8_000_000)
+    index = pickle.loads(pickled)
+    with pytest.raises(wk.DeviceError, match="budget"):
+        index.search(x[0], 1)
+    index.remove(range(30_000))
+    assert index.search(x[-1], 1).ids == 39_999
 
 
 def test_a_graph_reclaims_with_no_room_for_a_copy(budget):

@@ -11,6 +11,7 @@ from ..index.contents import Contents
 from ..index.files import Path, Saved, Snapshot, State
 from ..index.filters import Filters
 from ..index.finding import Finder
+from ..index.versions import frees_on_error
 from ..index.writing import write_whole
 from ..inputs.arrays import real_matrix
 from ..inputs.scalars import positive_int, whole_number
@@ -40,7 +41,7 @@ class HNSWIndex(Index[ResidentGraph]):
     `storage` and `refine` are as for `FlatIndex`.
     """
 
-    _KIND, _VERSION, _WALKS = "hnsw", 2, True
+    _KIND, _VERSION = "hnsw", 2
 
     def __init__(
         self,
@@ -168,6 +169,7 @@ class HNSWIndex(Index[ResidentGraph]):
     def _reclaimed(self, old: ResidentGraph, progress: bool | None) -> ResidentGraph:
         return without_removed(old, self._compacted(old, progress), self.ef_construction, self.seed, progress)
 
+    @frees_on_error
     def search(
         self,
         q: ArrayLike,

@@ -48,6 +48,8 @@ def known_vectors(
 
 @dataclass(frozen=True)
 class ResidentGraph(Contents):
+    WALKS = True
+
     links: Links
     fingerprints: (
         Lookup | None

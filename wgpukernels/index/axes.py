@@ -2,7 +2,8 @@
 
 An axis is the mean direction of many rows, and a row's error is in proportion to its *rest*: what is left of
 it beside the nearest axis. An index starts with one axis, and gains another when later rows point elsewhere:
-at once if they jump away, and after a window of rows if they drift.
+at once if they jump far away, after a short run of rows that lie close together, and after a window of rows
+if they drift.
 """
 
 import math
@@ -23,6 +24,8 @@ _LEAST_USUAL_ROWS = 16
 # An axis must shrink squared rests by this factor. It doubles as axes get scarce, so that a long drift does
 # not use them all at its start.
 _LEAST_GAIN, _CHEAP_AXES = 1.3, 3
+# A few rows are weak evidence, so a run must gain more. It is shorter in a small index.
+RUN_ROWS, _SHORT_RUN_ROWS, _SMALL_INDEX_ROWS, _LEAST_GAIN_OF_A_RUN = 16, 4, 1024, 8
 _NEGLIGIBLE_SHARE = 1e-12
 
 
@@ -40,35 +43,57 @@ class Trend(NamedTuple):
         """Start again, with the rests of `sample` as the usual ones."""
         squares = _rests(sample, axes)[1]
         usual = float(squares.mean()) if len(squares) >= _LEAST_USUAL_ROWS else math.inf
+        # After nothing but zeros, any row is a jump.
+        usual = usual if len(squares) else 0.0
         return cls(np.zeros(axes.shape[1]), usual_square=usual)
-
-    def following(self, sample: Array, axes: Array, in_use: int) -> tuple["Trend", Array | None]:
-        """Take in a sample of new rows. Also give a further axis, if they need one."""
-        shares, squares = _rests(sample, axes)
-        is_far = squares > _JUMP * self.usual_square
-        if is_far.any() and is_far.mean() >= _JUMPED_SHARE:
-            axis = _better_axis(unit(sample[is_far]).mean(axis=0), shares[is_far].mean(), in_use)
-            if axis is not None:
-                return self, axis
-        directions, rows = self.directions + unit(sample).sum(axis=0), self.rows + len(sample)
-        trend = Trend(directions, rows, self.shares + shares.sum(), self.squares + squares.sum())
-        is_rough = in_use > 1 and math.isinf(self.usual_square)
-        if rows < (_ROUGH_WINDOW_ROWS if is_rough else WINDOW_ROWS):
-            return trend._replace(usual_square=self.usual_square), None
-        restarted = Trend(np.zeros_like(directions), usual_square=trend.squares / rows)
-        return restarted, _better_axis(directions / rows, trend.shares / rows, in_use)
 
 
 class History(NamedTuple):
     """What a quantized index remembers of its rows, in order to choose its axes."""
 
     first_rows: Array  # float32: exactly as they came, if they came while there were under `FIRST_ROWS`
+    last_rows: Array  # float32: up to `RUN_ROWS` of those since the last axis
     trend: Trend
     axes_in_use: int = 1
 
     @classmethod
     def empty(cls, dim: int) -> "History":
-        return cls(np.empty((0, dim), np.float32), Trend(np.zeros(dim)))
+        return cls(np.empty((0, dim), np.float32), np.empty((0, dim), np.float32), Trend(np.zeros(dim)))
+
+    def restarted(self, sample: Array, axes: Array, axes_in_use: int) -> "History":
+        """Start again with new axes, which `sample` gave."""
+        return History(self.first_rows, self.last_rows[:0], Trend.after(sample, axes), axes_in_use)
+
+    def following(self, sample: Array, axes: Array, stored: int) -> tuple["History", Array | None]:
+        """Take in a sample of new rows. Also give a further axis, if they need one."""
+        old, in_use = self.trend, self.axes_in_use
+        least_run = _SHORT_RUN_ROWS if stored < _SMALL_INDEX_ROWS else RUN_ROWS
+        last_rows = np.vstack([self.last_rows, sample[-RUN_ROWS:]], dtype=np.float32, casting="same_kind")[
+            -RUN_ROWS:
+        ]
+        shares, squares = _rests(sample, axes)
+        is_far = squares > _JUMP * old.usual_square
+        directions, rows = old.directions + unit(sample).sum(axis=0), old.rows + len(sample)
+        trend = Trend(
+            directions, rows, old.shares + shares.sum(), old.squares + squares.sum(), old.usual_square
+        )
+
+        candidates = []
+        if is_far.any() and is_far.mean() >= _JUMPED_SHARE:
+            candidates.append((unit(sample[is_far]).mean(axis=0), shares[is_far].mean(), _LEAST_GAIN))
+        if len(last_rows) >= least_run:
+            run = sample if len(sample) >= least_run else last_rows[-least_run:].astype(np.float64)
+            candidates.append((unit(run).mean(axis=0), _rests(run, axes)[0].min(), _LEAST_GAIN_OF_A_RUN))
+        is_rough = in_use > 1 and math.isinf(old.usual_square)
+        if rows >= (_ROUGH_WINDOW_ROWS if is_rough else WINDOW_ROWS):
+            candidates.append((directions / rows, trend.shares / rows, _LEAST_GAIN))
+            trend = Trend(np.zeros_like(directions), usual_square=trend.squares / rows)
+
+        history, scarcity = self._replace(last_rows=last_rows, trend=trend), 2 ** max(in_use - _CHEAP_AXES, 0)
+        for mean, share, least_gain in candidates if in_use < MOST_AXES else ():
+            if share > least_gain * scarcity * max(1 - mean @ mean, _NEGLIGIBLE_SHARE):
+                return history, unit(mean).astype(np.float32)
+        return history, None
 
 
 def usable(sample: Array, *, by_direction: bool) -> Array:
@@ -92,10 +117,3 @@ def _rests(sample: Array, axes: Array) -> tuple[Array, Array]:
     along = np.einsum("ij,kj->ik", sample, unit(axes.astype(np.float64)))
     squares = np.maximum(norms - np.square(along).max(axis=1), 0)
     return squares / norms, squares
-
-
-def _better_axis(mean: Array, share: float, in_use: int) -> Array | None:
-    """Give the direction of `mean`, that of some unit rows, if it would leave far less than their `share`."""
-    left = max(1 - float(mean @ mean), _NEGLIGIBLE_SHARE)
-    gains = in_use < MOST_AXES and share > left * _LEAST_GAIN * 2 ** max(in_use - _CHEAP_AXES, 0)
-    return unit(mean).astype(np.float32) if gains else None

@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,15 +27,13 @@ from .recoding import Coding
 from .rounding import unshifted
 from .row_access import decoded_rows
 from .vectors import appended, only_rows
-from .versions import Held, Versions
+from .versions import Held, Versions, frees_on_error
 from .within_radius import search_within
 
 _RELEASE_BYTES = 4 * MIB
 
 
 class Index(Saveable, Versions[Held]):
-    _WALKS: ClassVar[bool] = False
-
     def _publish(self, new: Contents, start: Held, progress: bool | None) -> None:
         """Make `new` the index. Its first rows are those of `start`."""
         raise NotImplementedError
@@ -83,6 +80,7 @@ class Index(Saveable, Versions[Held]):
         """Prepare ids for many searches, to pass as `allow`. It stays right as the index changes."""
         return FilterReader(self._identity, self._contents.table).prepared(allow, exclude)
 
+    @frees_on_error
     def radius_search(
         self,
         q: ArrayLike,
@@ -98,10 +96,12 @@ class Index(Saveable, Versions[Held]):
         """
         return search_within(self._working_searcher(), q, radius, allow, exclude, progress)
 
+    @frees_on_error
     def warm_up(self, k: int = 10) -> None:
         """Compile every kernel that a search for `k` hits may need, so that none has to wait for that."""
         self._working_searcher().warm_up(positive_int("k", k))
 
+    @frees_on_error
     def add(
         self,
         x: ArrayLike,
@@ -147,7 +147,7 @@ class Index(Saveable, Versions[Held]):
             table = old.table.extended(ids, replacing=replacing) if reclaimed else extended
             start.check_capacity(table.count)
             source = start.to_store(vectors)
-            check = partial(check_rows, start.named_metric, start.rows, source, walks=self._WALKS)
+            check = partial(check_rows, start.named_metric, start.rows, source, walks=start.WALKS)
             with self._progress(progress, len(ids)) as advance:
                 rows = appended(start.rows, source, table.ids[start.rows.count :], check, advance)
             self._publish(replace(start, rows=rows, table=table), start, progress)
@@ -163,6 +163,7 @@ class Index(Saveable, Versions[Held]):
         brief = rows * self.dim <= self._contents.rows.storage.device.limits.staging_words
         return progress_bar(progress, "rows", rows, brief=brief)
 
+    @frees_on_error
     def remove(self, ids: ArrayLike, *, missing: str = "raise") -> None:
         """Remove rows by id. An id that the index lacks is an error, unless `missing` is "ignore"."""
         ignores = one_of("missing", missing, ("raise", "ignore")) == "ignore"
@@ -186,6 +187,7 @@ class Index(Saveable, Versions[Held]):
             decoded_rows(contents.rows, rows)[order].reshape(*wanted.shape, self.dim), contents.shift
         )
 
+    @frees_on_error
     def compact(self, *, progress: bool | None = None) -> None:
         """Free the memory of removed rows, and the room kept for growth. Ids stay the same."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,6 +21,7 @@ from ..runtime.host import Array
 from ..selection.lists import MAX_ITEMS
 from .ids import IdTable
 from .rounding import float32_blurs
+from .row_access import decoded_rows
 from .stored import StoredRows
 from .vectors import offloaded, uploaded
 
@@ -28,6 +29,8 @@ from .vectors import offloaded, uploaded
 @dataclass(frozen=True)
 class Contents:
     """An index at one moment. A change replaces it whole, so a search needs no lock."""
+
+    WALKS: ClassVar[bool] = False  # a search follows links, and so cannot rescale huge or tiny values
 
     rows: StoredRows
     table: IdTable
@@ -52,9 +55,12 @@ class Contents:
         is_free = self.rows.codec.encoding == FLOAT32 and not (self.rows.is_named or self.wide_queries)
         return is_free and self.named_metric.invariance == "translation"
 
-    def would_blur(self, vectors: AnyArray) -> bool:
-        """Tell whether these rows or queries need float64, where nobody asked for float32."""
-        return self.may_widen and float32_blurs(self.shift(np.asarray(vectors)) if self.shift else vectors)
+    def would_blur(self, vectors: AnyArray, *, adding: bool = False) -> bool:
+        """Tell whether these queries, or rows to add, need float64, where nobody asked for float32."""
+        if not self.may_widen:
+            return False
+        stored = (lambda: decoded_rows(self.rows, np.arange(min(self.rows.count, 8)))) if adding else None
+        return float32_blurs(self.shift(np.asarray(vectors)) if self.shift else vectors, stored)
 
     def checked(self, name: str, value: ArrayLike) -> AnyArray:
         """Give one row or a matrix of them, as wide as the index's and on no other device."""

@@ -25,6 +25,7 @@ from .int8_copy import Int8Copy
 from .saved_rows import loaded, row_peaks, rows_state, saved_codecs, saved_shift
 from .stored import StoredRows
 from .vectors import no_vectors
+from .versions import frees_on_error
 
 
 def _no_rows(device: Device | None, dim: int, metric: MetricSpec, codecs: Codecs) -> StoredRows:
@@ -115,6 +116,7 @@ class FlatIndex(Index[Contents]):
     def _reclaimed(self, old: Contents, progress: bool | None) -> Contents:
         return self._compacted(old, progress)
 
+    @frees_on_error
     def search(
         self,
         q: ArrayLike,

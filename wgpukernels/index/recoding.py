@@ -1,5 +1,6 @@
 """Making an index's storage suit the rows that are about to be added. No stored row changes by it."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
@@ -8,14 +9,15 @@ import numpy as np
 from ..inputs.arrays import AnyArray
 from ..inputs.chunk import FLOAT32, LONG_TRAILER, SHORT_TRAILER
 from ..inputs.float32_conversion import Shift, is_wide
+from ..inputs.row_checks import MAX_MAGNITUDE
 from ..inputs.rows import Rows, RowSource, rows_in
 from ..runtime.host import Array
-from .axes import FIRST_ROWS, MOST_AXES, WINDOW_ROWS, History, Trend, mean_direction, usable
+from .axes import FIRST_ROWS, MOST_AXES, WINDOW_ROWS, History, mean_direction, usable
 from .codecs import WIDEST, Codec
 from .contents import Contents
 from .rotation import CrossedRows, Rotation
 from .rounding import first_shift, first_stray, unshifted
-from .row_access import decoded_rows, used_axes
+from .row_access import decoded_rows, reaches, used_axes
 from .stored import StoredRows
 from .vectors import appended, emptied
 
@@ -36,14 +38,14 @@ class Coding(NamedTuple):
     def suiting(cls, contents: Contents, new: AnyArray) -> "Coding":
         """Give the coding for the index's rows together with `new` ones, or refuse those."""
         rows = contents.rows
-        codec, shift = (WIDEST if contents.would_blur(new) else rows.codec), contents.shift
+        codec, shift = (WIDEST if contents.would_blur(new, adding=True) else rows.codec), contents.shift
         finest = rows.finer.codec if rows.finer else codec.before_quantizing
         if not rows.count:
             # Plain float32 either keeps the rows, or was asked to round them.
             shifts = contents.named_metric.invariance == "translation" and codec.encoding != FLOAT32
             shift = first_shift(np.asarray(new), finest) if shifts and is_wide(new) else None
         elif shift:
-            shift = _kept_shift(rows, shift, first_stray(shift, np.asarray(new), finest), codec)
+            shift = _kept_shift(contents, shift, first_stray(shift, np.asarray(new), finest), codec)
         if not (rows.rotation and rows.history):
             return cls(codec, shift, None, None)
         source = Rows("x", np.asarray(new) if shift else new, shift)
@@ -83,9 +85,13 @@ class Coding(NamedTuple):
         return old.with_recoded(recoded, self.shift)
 
 
-def _kept_shift(rows: StoredRows, shift: Shift, stray: tuple[int, int] | None, codec: Codec) -> Shift | None:
+def _kept_shift(
+    contents: Contents, shift: Shift, stray: tuple[int, int] | None, codec: Codec
+) -> Shift | None:
     """Give the shift up if it is in the way, and `codec` holds the stored rows exactly without it."""
-    if (stray or codec is not rows.codec) and not (codec.quantizes or rows.finer):
+    rows, is_huge = contents.rows, np.abs(shift.origin.astype(np.float64)).max() >= MAX_MAGNITUDE
+    can_go = not (codec.quantizes or rows.finer or (contents.WALKS and is_huge))
+    if can_go and (stray or codec is not rows.codec):
         stored = decoded_rows(rows, np.arange(rows.count))
         with np.errstate(over="ignore"):
             if np.array_equal(shift(codec.rounded(unshifted(stored, shift))), stored):
@@ -108,7 +114,7 @@ def _first_axis(rows: StoredRows, new: Rows) -> tuple[Array, History]:
         first_rows = sample if len(sample) < FIRST_ROWS else first_rows
     sample = usable(sample, by_direction=rows.rotation.by_direction)
     axes = mean_direction(sample)[None]
-    return axes, History(first_rows, Trend.after(sample, axes))
+    return axes, rows.history._replace(first_rows=first_rows).restarted(sample, axes, 1)
 
 
 def _later_axes(rows: StoredRows, new: Rows) -> tuple[Array, History]:
@@ -117,11 +123,13 @@ def _later_axes(rows: StoredRows, new: Rows) -> tuple[Array, History]:
     axes, history = rows.rotation.axes, rows.history
     step = max(new.count // WINDOW_ROWS, 1)
     sample = usable(new.sample(-(-new.count // step)), by_direction=rows.rotation.by_direction)
-    trend, axis = history.trend.following(sample, axes, history.axes_in_use)
+    history, axis = history.following(sample, axes, rows.count)
     if axis is None:
-        return axes, history._replace(trend=trend)
+        return axes, history
+    if not (axes.any() or reaches(rows, math.ulp(0))):  # rows of zeros suit any axis
+        return axis[None], history.restarted(sample, axis[None], 1)
     used = used_axes(rows)
     if len(used) < MOST_AXES:
         kept, axes = axes[used], np.zeros((MOST_AXES, new.dim), np.float32)
         axes[used], axes[np.setdiff1d(np.arange(MOST_AXES), used)[0]] = kept, axis
-    return axes, History(history.first_rows, Trend.after(sample, axes), min(len(used) + 1, MOST_AXES))
+    return axes, history.restarted(sample, axes, min(len(used) + 1, MOST_AXES))

@@ -1,9 +1,12 @@
 """Telling when float32, or an offset that an index subtracts, would blur rows together."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..inputs.arrays import AnyArray, narrow
 from ..inputs.float32_conversion import Shift, fits_float32, is_wide, row_blocks
+from ..inputs.rounding import are_merged
 from ..runtime.host import Array, in_blocks
 from .codecs import Codec
 
@@ -11,11 +14,14 @@ from .codecs import Codec
 _LEAST_EMBEDDING_DIM = 16
 _LARGEST_EMBEDDING_VALUE = 32
 _LEAST_EMBEDDING_SPREAD = 2.0**-8  # as a share of their largest value
-_SAMPLED_ROWS = 32
+_SAMPLED_ROWS, _LEAST_JUDGED_ROWS = 32, 8
 # From here on, float64 has gaps between whole numbers, and a graph could not square a value.
 _HUGE = 2.0**53
-# A narrower type should have this many steps across the rows' spread, which is assumed if they are few.
-_LEAST_STEPS, _ASSUMED_SPREAD = 256, 64
+# A narrower type should have this many steps across the rows' spread.
+_LEAST_STEPS = 256
+# Few rows understate the spread of those to come.
+# One row shows none, and is shifted only past float16's range.
+_LEAST_SPREAD_OF_FEW, _UNSEEN_SPREAD = 64, 2**14 - 8
 # A shift may cost a value this many times the storage's own rounding.
 _TOLERATED_ROUNDINGS = 8
 # An export must leave this share of the distinct rows distinct, and move values by at most this share of the
@@ -23,37 +29,55 @@ _TOLERATED_ROUNDINGS = 8
 _DISTINCT_SHARE, _MOVED_SHARE = 0.99, 1 / 16
 
 
-def float32_blurs(vectors: AnyArray) -> bool:
-    """Tell whether float32 would change some of these rows, which do not look like embeddings."""
+def float32_blurs(vectors: AnyArray, stored: Callable[[], Array] | None = None) -> bool:
+    """Tell whether float32 would change some of these vectors, which do not look like embeddings.
+
+    For rows that are to be added, `stored` gives a few of those in the index.
+    """
     if not (isinstance(vectors, np.ndarray) and is_wide(vectors) and vectors.size):
         return False
-    return not (_are_embeddings(np.atleast_2d(vectors)) or fits_float32(vectors))
+    rows = np.atleast_2d(vectors)
+    are_embeddings = _are_long_and_small(rows) and not (stored and _are_close(rows, stored()))
+    return not (are_embeddings or fits_float32(rows))
 
 
-def _are_embeddings(rows: Array) -> bool:
+def _are_long_and_small(rows: Array) -> bool:
     if rows.shape[1] < _LEAST_EMBEDDING_DIM or rows.dtype.kind != "f":
         return False
     peaks: list[float] = []
     in_blocks(lambda some: peaks.append(max(rows[some].max(), -rows[some].min())), rows)
-    if not (peak := max(peaks)) < _LARGEST_EMBEDDING_VALUE:
-        return False
-    return not 0 < _spread(rows) < _LEAST_EMBEDDING_SPREAD * peak
+    return max(peaks) < _LARGEST_EMBEDDING_VALUE
+
+
+def _are_close(rows: Array, stored: Array) -> bool:
+    """Tell whether new rows lie so close to each other, or to the stored ones, that rounding would show."""
+    sample = _sample(rows)
+    with np.errstate(all="ignore"):
+        spread = _spread(np.vstack([stored, sample.astype(np.float32)])) or _spread(sample)
+        if 0 < spread < _LEAST_EMBEDDING_SPREAD * np.abs(sample).max():
+            return True
+        return len(sample) >= _LEAST_JUDGED_ROWS and bool(are_merged(sample.T.copy()).any())
 
 
 def first_shift(vectors: Array, codec: Codec) -> Shift | None:
     """Give the offset that an index's first rows share, if it is so large that `codec` would blur them."""
     rows, least = np.atleast_2d(vectors), _HUGE
     if not codec.encoding.is_wide:
-        spread = _spread(rows) if len(rows) >= _SAMPLED_ROWS else 0
-        least = (spread or _ASSUMED_SPREAD) / _LEAST_STEPS / codec.epsilon
+        spread = _spread(_sample(rows)) or _UNSEEN_SPREAD
+        spread = spread if len(rows) >= _SAMPLED_ROWS else max(spread, _LEAST_SPREAD_OF_FEW)
+        least = spread / _LEAST_STEPS / codec.epsilon
     is_large = np.abs(rows[0].astype(np.float64)) >= least
     return Shift.common_to([np.where(is_large, rows, 0)]) if is_large.any() else None
 
 
+def _sample(rows: Array) -> Array:
+    return rows[:: max(len(rows) // _SAMPLED_ROWS, 1)].astype(np.float64)
+
+
 def _spread(rows: Array) -> float:
-    """Give the range of the widest column, in a sample."""
+    """Give the range of the widest column."""
     with np.errstate(all="ignore"):
-        return float(np.ptp(rows[:: max(len(rows) // _SAMPLED_ROWS, 1)].astype(np.float64), axis=0).max())
+        return float(np.ptp(rows, axis=0).max())
 
 
 def shift_of(origin: Array) -> Shift | None:
@@ -68,7 +92,7 @@ def for_export(exact: Array) -> Array:
     """Round float64 rows to float32, which is all that other libraries hold, unless that merges them."""
     rounded = narrow("the index", exact)
     before, after = (len({row.tobytes() for row in rows}) for rows in (exact, rounded))
-    spread = np.ptp(exact, axis=0).max() if len(exact) else 0
+    spread = _spread(exact) if len(exact) else 0
     if after < _DISTINCT_SHARE * before or np.abs(rounded - exact).max(initial=0) > _MOVED_SHARE * spread > 0:
         raise ValueError(
             f"the index's rows lie close together at up to {np.abs(exact).max():.6g} from the origin, "

@@ -9,7 +9,7 @@ from ..inputs.float32_conversion import Shift, row_blocks
 from ..metrics.spec import MetricSpec
 from ..runtime.device import opened_device
 from ..runtime.host import Array, in_blocks
-from .axes import FIRST_ROWS, MOST_AXES, History, Trend
+from .axes import MOST_AXES, WINDOW_ROWS, History, Trend
 from .codecs import Codec, Codecs
 from .files import Pieces, Saved, State
 from .rounding import shift_of
@@ -36,8 +36,9 @@ def rows_state(stored: StoredRows, rows: Array, shift: Shift | None) -> State:
     if finer or codec.encoding.is_verbatim:
         settings["format_version"] = _COMPRESSED_VERSION
     if stored.rotation and stored.history:
-        axes, (first_rows, trend, _) = stored.rotation.axes, stored.history
-        arrays["first_rows"], arrays["trend"] = first_rows[rows[rows < len(first_rows)]], np.hstack(trend)
+        axes, (first_rows, last_rows, trend, _) = stored.rotation.axes, stored.history
+        first_rows = first_rows[rows[rows < len(first_rows)]]
+        arrays |= {"first_rows": first_rows, "last_rows": last_rows, "trend": np.hstack(trend)}
         if len(axes) > 1:
             settings["format_version"], arrays["axes"] = _AXES_VERSION, axes
         else:
@@ -104,15 +105,28 @@ def _saved_axes(saved: Saved, dim: int) -> Array:
 
 
 def _saved_history(saved: Saved, rows: StoredRows) -> History:
-    dim = rows.dim
-    if not saved.has_array("trend"):
-        return History.empty(dim)
-    first_rows = saved.array("first_rows", np.float32, (None, dim))
+    assert rows.rotation
+    dim, history = rows.dim, History.empty(rows.dim)
+    if not saved.has_array("trend"):  # the last rows' trailers tell what is usual
+        trailers = encoded_rows(rows, np.arange(rows.count)[-WINDOW_ROWS:]).whole()[:, -2:].view(np.float32)
+        along, square = trailers.astype(np.float64).T
+        squares = np.maximum(1 - along**2, 0) * (square > 0) if rows.rotation.by_direction else square
+        return history._replace(
+            trend=history.trend._replace(usual_square=squares.sum() / max(len(squares), 1))
+        )
+    first_rows, last_rows = (
+        saved.array(name, np.float32, (None, dim)).copy() for name in ("first_rows", "last_rows")
+    )
     sums = saved.array("trend", np.float64, (dim + _TREND_SUMS,))
-    is_valid = np.isfinite(first_rows).all() and np.isfinite(sums[:-1]).all() and (sums[dim:] >= 0).all()
-    if not is_valid or len(first_rows) > min(rows.count, FIRST_ROWS):
-        raise ValueError("its arrays 'first_rows' and 'trend' hold what no index writes")
-    return History(first_rows.copy(), Trend(sums[:dim].copy(), *sums[dim:].tolist()), len(used_axes(rows)))
+    is_finite = all(np.isfinite(each).all() for each in (first_rows, last_rows, sums[:-1]))
+    if (
+        not (is_finite and (sums[dim:] >= 0).all() and last_rows.any(axis=1).all())
+        or len(first_rows) > rows.count
+    ):
+        raise ValueError("its arrays 'first_rows', 'last_rows' and 'trend' hold what no index writes")
+    return History(
+        first_rows, last_rows, Trend(sums[:dim].copy(), *sums[dim:].tolist()), len(used_axes(rows))
+    )
 
 
 def _check_words(empty: StoredRows, vectors: Array) -> None:

@@ -103,7 +103,7 @@ def only_rows(stored: StoredRows, numbers: Array, ids: Array, advance: Callable[
         advance(len(numbers))
     if history := stored.history:
         first_rows = history.first_rows[numbers[numbers < len(history.first_rows)]]
-        copy.history = History(first_rows, history.trend, len(used_axes(copy)))
+        copy.history = history._replace(first_rows=first_rows, axes_in_use=len(used_axes(copy)))
     return copy
 
 

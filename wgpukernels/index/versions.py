@@ -1,15 +1,18 @@
 """An index's present version: publishing it, bringing it to the device, and finding room to change it."""
 
 import gc
+import sys
 import threading
 import time
+import traceback
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from typing import Generic, TypeVar, cast
+from functools import partial, wraps
+from typing import Generic, ParamSpec, TypeVar, cast
 
+from ..runtime.buffers import Buffer
 from ..runtime.device import check_process
 from ..runtime.errors import DeviceError, DeviceMemoryError, KernelError
 from ..runtime.limits import MIB
@@ -24,9 +27,30 @@ from .searching import Searcher
 _LIVE_PER_REMOVED = 8
 _LEAST_RECLAIMED = 64
 # The wait for searches that still read memory which a change needs.
-_NAPS = (0.005,) * 400
+_PATIENCE_SECONDS, _NAP_SECONDS = 30, 0.002
 
 Held = TypeVar("Held", bound=Contents)
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def frees_on_error(method: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Keep a method's errors from holding the index's device memory, as a notebook's last traceback would."""
+
+    @wraps(method)
+    def call(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+        earlier = sys.exception()
+        try:
+            return method(*arguments, **options)
+        except BaseException as error:
+            cause: BaseException | None = error
+            # Causes that were raised before this call belong to the caller.
+            while cause and cause is not earlier:
+                traceback.clear_frames(cause.__traceback__)
+                cause = cause.__context__
+            raise
+
+    return call
 
 
 class Versions(Generic[Held]):
@@ -34,6 +58,7 @@ class Versions(Generic[Held]):
         self._lock = threading.RLock()
         self._identity = object()  # for its filters, which must not keep it alive
         self._failed_to_reclaim = 0  # this many removed rows
+        self._pages = weakref.WeakSet[Buffer]()  # of the records of every version that is still in use
         # One value, so that they change together. Only contents that are on the device have a searcher.
         self._version: tuple[Held, Searcher | None] = contents, None
         self._contents = contents
@@ -46,6 +71,7 @@ class Versions(Generic[Held]):
     def _contents(self, contents: Held) -> None:
         earlier = searcher.finder if (searcher := self._version[1]) else None
         searcher = Searcher(contents, self._finder, earlier, self._identity) if contents.intact else None
+        self._pages.update(contents.rows.storage.pages)
         self._version = contents, searcher
 
     @property
@@ -61,9 +87,19 @@ class Versions(Generic[Held]):
         while not (searcher := self._version[1]) or searcher.device.lost:
             with self._changing:
                 if self._version[1] is searcher:
-                    self._contents = self._contents.recovered()
+                    self._contents = self._uploaded()
                     self._release_working_memory(self.nbytes)
         return searcher
+
+    def _uploaded(self) -> Held:
+        """Give the index on the device: without its removed rows, if it has no room for them."""
+        contents = self._contents
+        try:
+            return contents.recovered()
+        except DeviceMemoryError:
+            if contents.table.total == contents.table.count or not contents.can_reclaim:
+                raise
+        return self._reclaimed(contents, None)
 
     @staticmethod
     def _finder(contents: Held, earlier: Finder | None) -> Finder:
@@ -125,12 +161,14 @@ class Versions(Generic[Held]):
 
     def _leave_device(self) -> None:
         """Free the index's device memory, once the searches under way have ended."""
-        records = weakref.ref(self._contents.rows.storage)
+        before = weakref.ref(self._contents)
         self._contents = self._contents.offloaded()
         gc.collect()
-        for nap in _NAPS:
-            if records():
-                time.sleep(nap)
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while self._pages and time.monotonic() < deadline:
+            time.sleep(_NAP_SECONDS)
+        if still_used := before():  # so nothing was gained, and an upload would find no room
+            self._contents = still_used
 
     def _release_working_memory(self, added_bytes: int) -> None:
         """After a large change, give the host back the memory of scratch, outgrown pages and lookups."""

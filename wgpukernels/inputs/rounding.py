@@ -51,7 +51,7 @@ def refuse_spoilt(name: str, array: Array, *, large: bool) -> None:
         if array.dtype.kind != "f":
             return
         for some, values in _blocks(table, np.union1d(columns, _crowded_columns(table))):
-            if (merged := _are_merged(values)).any():
+            if (merged := are_merged(values)).any():
                 what = f"column {some[merged.argmax()]} of {name}" if array.ndim > 1 else name
                 raise ValueError(
                     f"float32 would merge distinct values in {what}; subtract their offset or rescale them, "
@@ -112,7 +112,7 @@ def _crowded_columns(table: Array) -> Array:
     return np.flatnonzero(close)
 
 
-def _are_merged(values: Array) -> Array:
+def are_merged(values: Array) -> Array:
     """Judge each row of floats by the module's second and third rules."""
     apart, merged = _gaps(values)
     gaps, lost = apart.sum(axis=1), merged.sum(axis=1)

@@ -51,7 +51,7 @@ class Buffer:
     holds the buffers of work that is not.
     """
 
-    __slots__ = ("_pool", "allocation", "handle", "is_tracked", "written_at")
+    __slots__ = ("__weakref__", "_pool", "allocation", "handle", "is_tracked", "written_at")
 
     def __init__(self, pool: "BufferPool", allocation: Allocation) -> None:
         self._pool = pool
