@@ -100,6 +100,15 @@ def test_long_rows_that_lie_close_together_are_no_embeddings():
     np.testing.assert_array_equal(index.get(range(1, 5)), close[1:5])
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_one_time_among_many_embeddings_is_kept(kind):
+    x = gaussian(400, 16).astype(float) / 3
+    x[101, 5] = EPOCH + 0.25
+    index = filled(kind, x)
+    assert index.storage == "float64" and index.ids.tolist() == list(range(400))
+    np.testing.assert_array_equal(index.get(index.ids), x)
+
+
 def test_near_copies_among_embeddings_stay_float32():
     x = unit(gaussian(50, 48).astype(float))
     index = filled("flat", x)

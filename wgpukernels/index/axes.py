@@ -26,7 +26,24 @@ _LEAST_USUAL_ROWS = 16
 _LEAST_GAIN, _CHEAP_AXES = 1.3, 3
 # A few rows are weak evidence, so a run must gain more. It is shorter in a small index.
 RUN_ROWS, _SHORT_RUN_ROWS, _SMALL_INDEX_ROWS, _LEAST_GAIN_OF_A_RUN = 16, 4, 1024, 8
-_NEGLIGIBLE_SHARE = 1e-12
+_NEGLIGIBLE_SHARE = 1e-7  # of a rest: the last rows are float32
+
+
+class Sample(NamedTuple):
+    """Some of the rows that are being added: those that have a direction. Bad ones are refused later."""
+
+    units: Array  # float64
+    squares: Array  # their squared norms, as the index compares them
+    weight: float  # the rows that each one stands for
+
+    @classmethod
+    def of(cls, rows: Array, total: int, *, by_direction: bool) -> "Sample":
+        wide = rows.astype(np.float64)
+        squares = np.einsum("ij,ij->i", wide, wide)
+        if not (usable := (squares > 0) & (squares < np.inf)).all():
+            wide, squares = wide[usable], squares[usable]
+        wide /= np.sqrt(squares)[:, None]
+        return cls(wide, np.ones(len(wide)) if by_direction else squares, total / len(rows))
 
 
 class Trend(NamedTuple):
@@ -38,21 +55,12 @@ class Trend(NamedTuple):
     squares: float = 0  # of the rests
     usual_square: float = math.inf  # the mean squared rest of the rows before them
 
-    @classmethod
-    def after(cls, sample: Array, axes: Array) -> "Trend":
-        """Start again, with the rests of `sample` as the usual ones."""
-        squares = _rests(sample, axes)[1]
-        usual = float(squares.mean()) if len(squares) >= _LEAST_USUAL_ROWS else math.inf
-        # After nothing but zeros, any row is a jump.
-        usual = usual if len(squares) else 0.0
-        return cls(np.zeros(axes.shape[1]), usual_square=usual)
-
 
 class History(NamedTuple):
     """What a quantized index remembers of its rows, in order to choose its axes."""
 
     first_rows: Array  # float32: exactly as they came, if they came while there were under `FIRST_ROWS`
-    last_rows: Array  # float32: up to `RUN_ROWS` of those since the last axis
+    last_rows: Array  # float32: up to `RUN_ROWS` of those since the last axis, as unit rows
     trend: Trend
     axes_in_use: int = 1
 
@@ -60,60 +68,59 @@ class History(NamedTuple):
     def empty(cls, dim: int) -> "History":
         return cls(np.empty((0, dim), np.float32), np.empty((0, dim), np.float32), Trend(np.zeros(dim)))
 
-    def restarted(self, sample: Array, axes: Array, axes_in_use: int) -> "History":
+    def restarted(self, sample: Sample, axes: Array, axes_in_use: int) -> "History":
         """Start again with new axes, which `sample` gave."""
-        return History(self.first_rows, self.last_rows[:0], Trend.after(sample, axes), axes_in_use)
+        squares = _rest_shares(sample.units, axes) * sample.squares
+        # A few rows do not show what is usual. After nothing but zeros, any row is a jump.
+        usual = math.inf if 0 < len(squares) < _LEAST_USUAL_ROWS else squares.sum() / max(len(squares), 1)
+        trend = Trend(np.zeros(axes.shape[1]), usual_square=usual)
+        return History(self.first_rows, self.last_rows[:0], trend, axes_in_use)
 
-    def following(self, sample: Array, axes: Array, stored: int) -> tuple["History", Array | None]:
-        """Take in a sample of new rows. Also give a further axis, if they need one."""
-        old, in_use = self.trend, self.axes_in_use
-        least_run = _SHORT_RUN_ROWS if stored < _SMALL_INDEX_ROWS else RUN_ROWS
-        last_rows = np.vstack([self.last_rows, sample[-RUN_ROWS:]], dtype=np.float32, casting="same_kind")[
-            -RUN_ROWS:
-        ]
-        shares, squares = _rests(sample, axes)
-        is_far = squares > _JUMP * old.usual_square
-        directions, rows = old.directions + unit(sample).sum(axis=0), old.rows + len(sample)
+    def following(self, sample: Sample, axes: Array, stored: int) -> tuple["History", Array | None]:
+        """Take in new rows, after so many `stored` ones. Also give a further axis, if they need one."""
+        old, in_use, (units, _, weight) = self.trend, self.axes_in_use, sample
+        shares = _rest_shares(units, axes)
+        squares = shares * sample.squares
         trend = Trend(
-            directions, rows, old.shares + shares.sum(), old.squares + squares.sum(), old.usual_square
+            old.directions + weight * units.sum(axis=0),
+            old.rows + weight * len(units),
+            old.shares + weight * shares.sum(),
+            old.squares + weight * squares.sum(),
+            old.usual_square,
         )
+        last_rows = np.concatenate([self.last_rows, units[-RUN_ROWS:].astype(np.float32)])[-RUN_ROWS:]
 
+        # Each is the mean of some unit rows, the share of their rests now, and the gain that they need.
         candidates = []
-        if is_far.any() and is_far.mean() >= _JUMPED_SHARE:
-            candidates.append((unit(sample[is_far]).mean(axis=0), shares[is_far].mean(), _LEAST_GAIN))
-        if len(last_rows) >= least_run:
-            run = sample if len(sample) >= least_run else last_rows[-least_run:].astype(np.float64)
-            candidates.append((unit(run).mean(axis=0), _rests(run, axes)[0].min(), _LEAST_GAIN_OF_A_RUN))
+        is_far = squares > _JUMP * old.usual_square
+        if np.count_nonzero(is_far) >= max(_JUMPED_SHARE * len(units), 1):
+            candidates.append((units[is_far].mean(axis=0), shares[is_far].mean(), _LEAST_GAIN))
+        if len(last_rows) >= (least_run := _SHORT_RUN_ROWS if stored < _SMALL_INDEX_ROWS else RUN_ROWS):
+            run = units if len(units) >= least_run else last_rows[-least_run:].astype(np.float64)
+            candidates.append((run.mean(axis=0), _rest_shares(run, axes).min(), _LEAST_GAIN_OF_A_RUN))
         is_rough = in_use > 1 and math.isinf(old.usual_square)
-        if rows >= (_ROUGH_WINDOW_ROWS if is_rough else WINDOW_ROWS):
-            candidates.append((directions / rows, trend.shares / rows, _LEAST_GAIN))
-            trend = Trend(np.zeros_like(directions), usual_square=trend.squares / rows)
+        if trend.rows >= (_ROUGH_WINDOW_ROWS if is_rough else WINDOW_ROWS):
+            candidates.append((trend.directions / trend.rows, trend.shares / trend.rows, _LEAST_GAIN))
+            trend = Trend(np.zeros(axes.shape[1]), usual_square=trend.squares / trend.rows)
 
-        history, scarcity = self._replace(last_rows=last_rows, trend=trend), 2 ** max(in_use - _CHEAP_AXES, 0)
+        history, scarcity = (
+            History(self.first_rows, last_rows, trend, in_use),
+            2 ** max(in_use - _CHEAP_AXES, 0),
+        )
         for mean, share, least_gain in candidates if in_use < MOST_AXES else ():
             if share > least_gain * scarcity * max(1 - mean @ mean, _NEGLIGIBLE_SHARE):
-                return history, unit(mean).astype(np.float32)
+                return history, as_axis(mean)
         return history, None
 
 
-def usable(sample: Array, *, by_direction: bool) -> Array:
-    """Give the rows that have a direction, as the index compares them. Bad ones are refused later."""
-    rows = sample[np.isfinite(sample).all(axis=1) & sample.any(axis=1)].astype(np.float64)
-    return unit(rows) if by_direction else rows
+def as_axis(direction: Array) -> Array:
+    return np.asarray(direction / (np.linalg.norm(direction) or 1), np.float32)
 
 
-def mean_direction(sample: Array) -> Array:
-    return unit(unit(sample).sum(axis=0)).astype(np.float32)
-
-
-def unit(rows: Array) -> Array:
-    norms = np.linalg.norm(rows, axis=-1, keepdims=True)
-    return np.asarray(rows / np.where(norms > 0, norms, 1))
-
-
-def _rests(sample: Array, axes: Array) -> tuple[Array, Array]:
-    """Give each row's squared rest: as a share of its squared norm, and as it is."""
-    norms = np.einsum("ij,ij->i", sample, sample)
-    along = np.einsum("ij,kj->ik", sample, unit(axes.astype(np.float64)))
-    squares = np.maximum(norms - np.square(along).max(axis=1), 0)
-    return squares / norms, squares
+def _rest_shares(units: Array, axes: Array) -> Array:
+    """Give the share of each unit row's squared norm that lies beside the nearest axis."""
+    wide = axes.astype(np.float64)  # their norms in float32 would hide a small rest
+    squares = np.square(np.einsum("ij,kj->ik", units, wide)) / np.maximum(
+        np.einsum("kj,kj->k", wide, wide), 0.5
+    )
+    return np.asarray(np.maximum(1 - squares.max(axis=1), 0))

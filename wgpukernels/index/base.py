@@ -1,7 +1,7 @@
 """What every index does with its rows and ids."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -24,7 +24,7 @@ from .files import Saveable
 from .filters import Filter, FilterReader, Filters, Ids
 from .ids import IdTable
 from .recoding import Coding
-from .rounding import unshifted
+from .rounding import BlurredError, unshifted
 from .row_access import decoded_rows
 from .vectors import appended, only_rows
 from .versions import Held, Versions, frees_on_error
@@ -125,7 +125,10 @@ class Index(Saveable, Versions[Held]):
         with self._changing:
             before, table = self.nbytes, self._contents.table
             new_ids = table.fresh_ids(count) if given is None else given
-            self._add(vectors, new_ids, replacing, progress)
+            for widens in (False, True):
+                with suppress(BlurredError):
+                    self._add(vectors, new_ids, replacing, progress, widens=widens)
+                    break
         # Small additions count together, once in every few MiB of them.
         size = count * self.dim * WORD
         due = self._contents.table.count * self.dim * WORD % _RELEASE_BYTES < size
@@ -138,22 +141,24 @@ class Index(Saveable, Versions[Held]):
         contents.check_capacity(rows)
         check_size(contents.rows.storage.device, rows * contents.rows.stride)
 
-    def _add(self, vectors: AnyArray, ids: Array, replacing: bool, progress: bool | None) -> None:
+    def _add(
+        self, vectors: AnyArray, ids: Array, replacing: bool, progress: bool | None, *, widens: bool
+    ) -> None:
         before = self._contents.table
         extended = before.extended(ids, replacing=replacing)
 
         def append(old: Held, reclaimed: bool) -> None:
-            start = Coding.suiting(old, vectors).applied(old).recovered()
+            start = Coding.suiting(old, vectors, widens=widens).applied(old).recovered()
             table = old.table.extended(ids, replacing=replacing) if reclaimed else extended
             start.check_capacity(table.count)
             source = start.to_store(vectors)
-            check = partial(check_rows, start.named_metric, start.rows, source, walks=start.WALKS)
+            check = partial(check_rows, start, source)
             with self._progress(progress, len(ids)) as advance:
                 rows = appended(start.rows, source, table.ids[start.rows.count :], check, advance)
             self._publish(replace(start, rows=rows, table=table), start, progress)
 
         def recodes() -> bool:
-            return Coding.suiting(self._contents, vectors).rewrites(self._contents)
+            return Coding.suiting(self._contents, vectors, widens=widens).rewrites(self._contents)
 
         remaining = before.without(before.find(ids)) if replacing else before
         is_full = extended.count > self._on_device().capacity and remaining.total < remaining.count

@@ -2,17 +2,19 @@
 
 from ..inputs.row_checks import MIN_PEAK, check_squarable, check_storable, check_walkable
 from ..inputs.rows import Rows
-from ..metrics.spec import Family, MetricSpec
+from ..metrics.spec import Family
 from ..runtime.host import Array
+from .contents import Contents
+from .rounding import check_unsampled
 from .row_access import reaches
-from .stored import StoredRows
 
 
-def check_rows(
-    metric: MetricSpec, stored: StoredRows, source: Rows, part: range, peaks: Array, *, walks: bool
-) -> None:
-    """Refuse a `part` of the rows to be added, by their largest magnitudes. Only a graph `walks`."""
+def check_rows(contents: Contents, source: Rows, part: range, peaks: Array) -> None:
+    """Refuse a `part` of the rows to be added, by their largest magnitudes."""
+    stored, metric = contents.rows, contents.named_metric
     codecs, by_direction = stored.codecs, metric.by_direction
+    if contents.may_widen:
+        check_unsampled(source, part, peaks)
 
     def row_name(row: int) -> str:
         return f"row {part[row]} of {source.name}"
@@ -29,7 +31,7 @@ def check_rows(
                 f"{row_name(int(peaks.argmax()))} has the largest value, {peaks.max():.3g}, which is too "
                 f"small for {codec.name}; scale the rows up or use {argument}='float32'"
             )
-    if walks or codecs.stored.quantizes:
+    if contents.WALKS or codecs.stored.quantizes:
         check_walkable(peaks, row_name, by_direction=by_direction)
         squares = metric.family is Family.EUCLIDEAN or (codecs.stored.quantizes and not by_direction)
         if squares and are_all_below(MIN_PEAK):

@@ -12,7 +12,7 @@ from ..inputs.float32_conversion import Shift, is_wide
 from ..inputs.row_checks import MAX_MAGNITUDE
 from ..inputs.rows import Rows, RowSource, rows_in
 from ..runtime.host import Array
-from .axes import FIRST_ROWS, MOST_AXES, WINDOW_ROWS, History, mean_direction, usable
+from .axes import FIRST_ROWS, MOST_AXES, History, Sample, as_axis
 from .codecs import WIDEST, Codec
 from .contents import Contents
 from .rotation import CrossedRows, Rotation
@@ -21,7 +21,8 @@ from .row_access import decoded_rows, reaches, used_axes
 from .stored import StoredRows
 from .vectors import appended, emptied
 
-_SAMPLED_VALUES = 1 << 20
+# For the first axis, and to see whether a later addition needs another.
+_SAMPLED_VALUES, _LATER_SAMPLED_ROWS = 1 << 20, 100
 
 _Held = TypeVar("_Held", bound=Contents)
 
@@ -35,10 +36,16 @@ class Coding(NamedTuple):
     history: History | None
 
     @classmethod
-    def suiting(cls, contents: Contents, new: AnyArray) -> "Coding":
-        """Give the coding for the index's rows together with `new` ones, or refuse those."""
+    def suiting(cls, contents: Contents, new: AnyArray, *, widens: bool = False) -> "Coding":
+        """Give the coding for the index's rows together with `new` ones, or refuse those.
+
+        It reads only a sample of them, so it is told if the rest showed that the index `widens`.
+        """
         rows = contents.rows
-        codec, shift = (WIDEST if contents.would_blur(new, adding=True) else rows.codec), contents.shift
+        codec, shift = (
+            (WIDEST if widens or contents.would_blur(new, adding=True) else rows.codec),
+            contents.shift,
+        )
         finest = rows.finer.codec if rows.finer else codec.before_quantizing
         if not rows.count:
             # Plain float32 either keeps the rows, or was asked to round them.
@@ -108,12 +115,12 @@ def _kept_shift(
 def _first_axis(rows: StoredRows, new: Rows) -> tuple[Array, History]:
     """Fit one axis, for an index that still has all its rows as they came."""
     assert rows.rotation and rows.history
-    first_rows, sample = rows.history.first_rows, new.sample(max(_SAMPLED_VALUES // new.dim, FIRST_ROWS))
+    first_rows, some = rows.history.first_rows, new.sample(max(_SAMPLED_VALUES // new.dim, FIRST_ROWS))
     if new.count < FIRST_ROWS:
-        sample = np.vstack([first_rows, sample])
-        first_rows = sample if len(sample) < FIRST_ROWS else first_rows
-    sample = usable(sample, by_direction=rows.rotation.by_direction)
-    axes = mean_direction(sample)[None]
+        some = np.vstack([first_rows, some])
+        first_rows = some if len(some) < FIRST_ROWS else first_rows
+    sample = Sample.of(some, len(some), by_direction=rows.rotation.by_direction)
+    axes = as_axis(sample.units.sum(axis=0))[None]
     return axes, rows.history._replace(first_rows=first_rows).restarted(sample, axes, 1)
 
 
@@ -121,8 +128,7 @@ def _later_axes(rows: StoredRows, new: Rows) -> tuple[Array, History]:
     """Add an axis if the new rows need one, in a place that no stored row refers to."""
     assert rows.rotation and rows.history
     axes, history = rows.rotation.axes, rows.history
-    step = max(new.count // WINDOW_ROWS, 1)
-    sample = usable(new.sample(-(-new.count // step)), by_direction=rows.rotation.by_direction)
+    sample = Sample.of(new.sample(_LATER_SAMPLED_ROWS), new.count, by_direction=rows.rotation.by_direction)
     history, axis = history.following(sample, axes, rows.count)
     if axis is None:
         return axes, history

@@ -7,7 +7,8 @@ import numpy as np
 from ..inputs.arrays import AnyArray, narrow
 from ..inputs.float32_conversion import Shift, fits_float32, is_wide, row_blocks
 from ..inputs.rounding import are_merged
-from ..runtime.host import Array, in_blocks
+from ..inputs.rows import Rows
+from ..runtime.host import Array
 from .codecs import Codec
 
 # Embeddings have many small values, so float32 moves each by under a millionth, and they lie far apart.
@@ -32,26 +33,33 @@ _DISTINCT_SHARE, _MOVED_SHARE = 0.99, 1 / 16
 def float32_blurs(vectors: AnyArray, stored: Callable[[], Array] | None = None) -> bool:
     """Tell whether float32 would change some of these vectors, which do not look like embeddings.
 
-    For rows that are to be added, `stored` gives a few of those in the index.
+    For rows that are to be added, `stored` gives a few of those in the index, and only a sample is judged.
     """
     if not (isinstance(vectors, np.ndarray) and is_wide(vectors) and vectors.size):
         return False
     rows = np.atleast_2d(vectors)
-    are_embeddings = _are_long_and_small(rows) and not (stored and _are_close(rows, stored()))
-    return not (are_embeddings or fits_float32(rows))
-
-
-def _are_long_and_small(rows: Array) -> bool:
     if rows.shape[1] < _LEAST_EMBEDDING_DIM or rows.dtype.kind != "f":
-        return False
-    peaks: list[float] = []
-    in_blocks(lambda some: peaks.append(max(rows[some].max(), -rows[some].min())), rows)
-    return max(peaks) < _LARGEST_EMBEDDING_VALUE
+        return not fits_float32(rows)
+    judged = _sample(rows) if stored else rows
+    is_small = max(judged.max(), -judged.min()) < _LARGEST_EMBEDDING_VALUE
+    return not ((is_small and not (stored and _are_close(judged, stored()))) or fits_float32(rows))
 
 
-def _are_close(rows: Array, stored: Array) -> bool:
+class BlurredError(Exception):
+    """Rows that `float32_blurs` did not sample need float64, so the addition must start again."""
+
+
+def check_unsampled(source: Rows, part: range, peaks: Array) -> None:
+    """Judge a part of the rows by the peaks that the device found, which spares the host a pass over them."""
+    large = part.start + np.flatnonzero(peaks >= _LARGEST_EMBEDDING_VALUE)
+    if len(large) and (is_wide(source.array) or source.transform):
+        rows = np.atleast_2d(source.array)[large[0] : large[-1] + 1]
+        if not fits_float32(source.transform(rows) if source.transform else rows):
+            raise BlurredError
+
+
+def _are_close(sample: Array, stored: Array) -> bool:
     """Tell whether new rows lie so close to each other, or to the stored ones, that rounding would show."""
-    sample = _sample(rows)
     with np.errstate(all="ignore"):
         spread = _spread(np.vstack([stored, sample.astype(np.float32)])) or _spread(sample)
         if 0 < spread < _LEAST_EMBEDDING_SPREAD * np.abs(sample).max():

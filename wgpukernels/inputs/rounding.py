@@ -29,9 +29,9 @@ _ROUND_ANYWAY = "dtype='float32' to round them"
 
 
 def has_large(narrowed: Array) -> bool:
-    """Tell whether float32 values reach the magnitudes where it skips whole numbers."""
-    ends = np.fmax.reduce(narrowed, axis=None, initial=0), -np.fmin.reduce(narrowed, axis=None, initial=0)
-    return bool(max(ends) >= _FLOAT32_WHOLE)
+    """Tell whether float32 values may reach the magnitudes where it skips whole numbers."""
+    # A NaN counts too, as it may hide one, and skipping it would take several times as long.
+    return not -_FLOAT32_WHOLE < narrowed.min(initial=0) <= narrowed.max(initial=0) < _FLOAT32_WHOLE
 
 
 def refuse_spoilt(name: str, array: Array, *, large: bool) -> None:
