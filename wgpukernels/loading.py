@@ -24,9 +24,27 @@ _CLASSES: dict[str, type[FlatIndex | HNSWIndex]] = {each._KIND: each for each in
 def load_index(path: Path | Any, metric: str | None = None, *, mmap: bool = False) -> FlatIndex | HNSWIndex:
     """Open a file that `index.save`, Faiss or hnswlib wrote, or copy an index of those libraries.
 
-    A file is a path, or a binary file object that is read to its end.
-    An hnswlib file does not record its metric, so it needs `metric`. Any other source must agree with it.
-    With `mmap`, a file of ours serves as the index's copies on the host, and must not be changed in place.
+    It checks the file and keeps the index on the host. The first search or addition opens the GPU.
+
+    Parameters
+    ----------
+    path : path, binary file object, faiss.Index or hnswlib.Index
+        A file object is read to its end.
+    metric : str, optional
+        An hnswlib file does not record its metric, so it needs this. Any other source must agree with it.
+    mmap : bool
+        Keep a file of ours mapped, in place of a copy in memory.
+
+    Returns
+    -------
+    FlatIndex or HNSWIndex
+
+    Examples
+    --------
+    >>> import io
+    >>> FlatIndex(8).save(file := io.BytesIO())
+    >>> load_index(io.BytesIO(file.getvalue())).dim
+    8
     """
     wanted, mmap = None if metric is None else index_metric(metric), flag("mmap", mmap)
     with reading(path, "load") as source:

@@ -7,6 +7,7 @@ import re
 import socket
 import subprocess
 import sys
+from contextlib import closing
 from http.client import HTTPConnection
 from unittest.mock import MagicMock
 
@@ -89,21 +90,30 @@ def test_the_documented_gunicorn_server(tmp_path):
     (tmp_path / "gunicorn.conf.py").write_text(re.findall(r"```py\n(.*?)```", page, re.DOTALL)[1])
     filled("hnsw", X, "cosine").save(tmp_path / "index.npz")
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        command = [sys.executable, "-m", "gunicorn", "--bind", f"fd://{listener.fileno()}", "app:app"]
-        environment = os.environ | {"PYTHONPATH": str(ROOT), "HOME": str(tmp_path)}
+        address, descriptor = listener.getsockname(), listener.fileno()
+        command = [
+            sys.executable,
+            "-m",
+            "gunicorn",
+            "--pythonpath",
+            ROOT,
+            "--bind",
+            f"fd://{descriptor}",
+            "app:app",
+        ]
+        environment = os.environ | {"HOME": str(tmp_path)}  # where gunicorn keeps its control socket
         server = subprocess.Popen(
-            command, cwd=tmp_path, env=environment, pass_fds=[listener.fileno()], stderr=subprocess.PIPE
+            command, cwd=tmp_path, env=environment, pass_fds=[descriptor], stderr=subprocess.PIPE
         )
-        try:
-            for row in range(8):
-                client = HTTPConnection(*listener.getsockname(), timeout=200)
+    try:
+        for row in range(8):
+            with closing(HTTPConnection(*address, timeout=200)) as client:
                 client.request("POST", "/", json.dumps(X[row].tolist()))
                 assert json.load(client.getresponse())[0] == row
-                client.close()
-        finally:
-            server.terminate()
-            log = server.communicate(timeout=200)[1].decode()
-    assert server.returncode == 0 and log.count("Booting worker") == 2 and "ERROR" not in log, log
+    finally:
+        server.terminate()
+        print(log := server.communicate(timeout=200)[1].decode())
+    assert server.returncode == 0 and log.count("Booting worker") == 2 and "ERROR" not in log
 
 
 @pytest.mark.parametrize("kind", KINDS)
