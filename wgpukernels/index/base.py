@@ -90,9 +90,9 @@ class Index(Saveable, Versions[Held]):
         exclude: Filters = None,
         progress: bool | None = None,
     ) -> Hits:
-        """Find every row at most `radius` from each query, exactly, as (offsets, distances, ids).
+        """Find every row at most `radius` from each query, as (offsets, distances, ids).
 
-        The hits of query i, nearest first, are at `offsets[i]:offsets[i + 1]`. The rows are those of `get`.
+        Query i's hits, nearest first, are at `offsets[i]:offsets[i + 1]`. Distances are as in `search`.
         """
         return search_within(self._working_searcher(), q, radius, allow, exclude, progress)
 
@@ -125,7 +125,7 @@ class Index(Saveable, Versions[Held]):
         with self._changing:
             before, table = self.nbytes, self._contents.table
             new_ids = table.fresh_ids(count) if given is None else given
-            for widens in (False, True):
+            for widens in (False, True):  # a second time only if some rows turn out to need float64
                 with suppress(BlurredError):
                     self._add(vectors, new_ids, replacing, progress, widens=widens)
                     break
@@ -188,9 +188,8 @@ class Index(Saveable, Versions[Held]):
         """Give rows as they were added, as nearly as it can: (dim,) for one id, (n, dim) for many."""
         contents, wanted = self._contents, id_array("ids", ids)
         rows, order = np.unique(contents.table.rows_of(wanted.reshape(-1)), return_inverse=True)
-        return unshifted(
-            decoded_rows(contents.rows, rows)[order].reshape(*wanted.shape, self.dim), contents.shift
-        )
+        vectors = decoded_rows(contents.rows, rows)[order].reshape(*wanted.shape, self.dim)
+        return unshifted(vectors, contents.shift)
 
     @frees_on_error
     def compact(self, *, progress: bool | None = None) -> None:

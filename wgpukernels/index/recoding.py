@@ -41,11 +41,8 @@ class Coding(NamedTuple):
 
         It reads only a sample of them, so it is told if the rest showed that the index `widens`.
         """
-        rows = contents.rows
-        codec, shift = (
-            (WIDEST if widens or contents.would_blur(new, adding=True) else rows.codec),
-            contents.shift,
-        )
+        rows, shift = contents.rows, contents.shift
+        codec = WIDEST if widens or contents.would_blur(new, adding=True) else rows.codec
         finest = rows.finer.codec if rows.finer else codec.before_quantizing
         if not rows.count:
             # Plain float32 either keeps the rows, or was asked to round them.
