@@ -83,7 +83,7 @@ def loaded(empty: StoredRows, vectors: Array, saved: Saved | None = None) -> Sto
 
 def row_peaks(codec: Codec, vectors: Array, dim: int) -> Array:
     """Give the largest magnitude in each encoded row, unless the rows are codes or bits."""
-    peaks = np.zeros(len(vectors), np.float64)
+    peaks = np.zeros(len(vectors), np.promote_types(codec.dtype, np.float32))
 
     def measure(rows: slice) -> None:
         block = codec.decode(vectors[rows], dim)
