@@ -65,6 +65,20 @@ def test_compressed_indexes_open_whole(path):
     assert index.add(x[0]).tolist() == index.search(x[0], 1).ids.tolist() == [391]
 
 
+@pytest.mark.parametrize("path", sorted(FIXTURES.rglob("v4-*")), ids=lambda path: path.name)
+def test_indexes_with_several_axes_open_whole(path):
+    """Each is int4, and was given the two halves of these rows in turn."""
+    x = np.arange(140 * 37).reshape(140, 37) ** 2 % 101 + np.arange(140)[:, None] * np.arange(37) % 89
+    x += np.where((np.arange(140)[:, None] < 70) | (np.arange(37) % 2 == 1), 1000, -1000)
+    index = wk.load_index(path)
+    np.testing.assert_array_equal(index.get(range(10)), x[:10])
+    assert np.abs(index.get(range(140)) - x).mean() < 5
+    found = index.search(x[::10], 140)
+    assert found.ids[:, 0].tolist() == list(range(0, 140, 10))
+    true = np.linalg.norm(x[::10, None] - x[found.ids], axis=2)
+    np.testing.assert_allclose(found.distances[:, 1:], true[:, 1:], rtol=0.1)
+
+
 def test_pickled_results():
     values = unpickled("results")
     assert type(values["Neighbors"]) is wk.Neighbors
