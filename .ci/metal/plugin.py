@@ -6,7 +6,6 @@ wgpu still holds the buffers. A submission runs its commands one at a time, befo
 import ctypes
 from collections.abc import Callable
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -46,9 +45,15 @@ def _dispatch(
         queue.write_buffer(buffer, 0, values)
 
 
-def _description(_: Any, **given: Any) -> SimpleNamespace:
-    """Stands for an object that only `_dispatch` reads."""
-    return SimpleNamespace(**given)
+class _Description:
+    """Stands for an object that only `_dispatch` reads. Like wgpu's own, it can be a weak key."""
+
+    def __init__(self, **given: Any) -> None:
+        vars(self).update(given)
+
+
+def _description(_: Any, **given: Any) -> _Description:
+    return _Description(**given)
 
 
 def _on_the_driver(encode: Callable[..., None]) -> Callable[..., None]:
