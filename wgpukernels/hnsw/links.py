@@ -73,6 +73,10 @@ class Links:
         upper_words = len(layers.levels) + layers.upper_links.size
         return cls(Absent(None, layers.base_links.size), Absent(None, upper_words), *layers.widths)
 
+    def released(self) -> "Links":
+        """Give up the lists on the device, so that the host's copy is uploaded before the next use."""
+        return replace(self, base=Absent(None, self.base.words), upper=Absent(None, self.upper.words))
+
     @classmethod
     def of(cls, device: Device, layers: Layers, *, tidy: bool = True) -> "Links":
         batch, stored = Batch(device), _tidied if tidy else lambda lists, rows: ~lists[rows]

@@ -37,10 +37,10 @@ _OTHER_BINDINGS = 3
 def known_vectors(
     rows: StoredRows, metric: MetricSpec, layers: Layers, earlier: Lookup | None = None
 ) -> Lookup:
-    """Complete the records, and give the nodes that a new duplicate may be chained to: any `earlier` ones.
+    """Complete every record, and give the table that finds an earlier node with a new row's vector.
 
-    A duplicate is reached only through its original. Only pinned nodes are sure to be reached, so only they
-    can be originals.
+    It has the nodes of any `earlier` table, or else the pinned ones: a duplicate is reached only through its
+    original, and only pinned nodes are sure to be reached.
     """
     found, pinned = fingerprint(rows, metric, range(rows.count)), np.flatnonzero(layers.pinned())
     return earlier.rekeyed(found) if earlier else Lookup().extended(found[pinned], pinned)[0]
@@ -51,9 +51,8 @@ class ResidentGraph(Contents):
     WALKS = True
 
     links: Links
-    fingerprints: (
-        Lookup | None
-    )  # the last node with each vector; a loaded graph has none until it is uploaded
+    # The last node with each vector. A loaded graph has none until its first upload.
+    fingerprints: Lookup | None
     has_duplicates: bool
     host_links: HostLinks | None = None
 
@@ -101,9 +100,8 @@ class ResidentGraph(Contents):
         return replace(self, rows=rows, shift=shift)._linked(self.layers())
 
     def offloaded(self) -> Self:
-        layers = self.layers()
-        host_links = self.host_links or HostLinks(layers)
-        return replace(super().offloaded(), links=Links.absent(layers), host_links=host_links)
+        host_links = self.host_links or HostLinks(self.links.download())
+        return replace(super().offloaded(), links=self.links.released(), host_links=host_links)
 
     def recovered(self) -> Self:
         return self if self.intact else super().recovered()._linked(self.layers())
@@ -113,7 +111,9 @@ class ResidentGraph(Contents):
         graph = replace(self, links=Links.empty(self.device, *layers.widths))
         graph.check_capacity(self.rows.count)
         fingerprints = known_vectors(self.rows, self.metric, layers, self.fingerprints)
-        return replace(graph, links=Links.of(self.device, layers), fingerprints=fingerprints).backed_up()
+        graph = replace(graph, links=Links.of(self.device, layers), fingerprints=fingerprints)
+        # The first upload tidies the lists, so only then must the host copy them back.
+        return graph if self.fingerprints and self.rows.host else graph.backed_up()
 
     def layers(self) -> Layers:
         return self.host_links.layers() if self.host_links else self.links.download()

@@ -13,7 +13,6 @@ from ...runtime.progress import progress_bar
 from ...runtime.transfer import download
 from ...selection.lists import Lists
 from ..host_links import most_changed_tasks, record_changes
-from ..links import Links
 from ..records import fingerprint
 from ..resident import ResidentGraph, known_vectors
 from .insertion import Insertion
@@ -120,7 +119,7 @@ class Growth:
         if not self._changed_in_place:
             return start
         if start.host_links:
-            return replace(start, links=Links.absent(start.layers()))  # they are uploaded again
+            return replace(start, links=start.links.released())
         # There is no host copy to restore, and old lists may link to the new nodes.
         # They stay, as removed rows.
         table = start.table.padded(rows.count - start.rows.count)
