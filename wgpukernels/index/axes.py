@@ -68,6 +68,10 @@ class History(NamedTuple):
     def empty(cls, dim: int) -> "History":
         return cls(np.empty((0, dim), np.float32), np.empty((0, dim), np.float32), Trend(np.zeros(dim)))
 
+    def first_among(self, numbers: Array) -> Array:
+        """Give those of the `first_rows` that have one of these ascending numbers."""
+        return np.asarray(self.first_rows[numbers[numbers < len(self.first_rows)]])
+
     def restarted(self, sample: Sample, axes: Array, axes_in_use: int) -> "History":
         """Start again with new axes, which `sample` gave."""
         squares = _rest_shares(sample.units, axes) * sample.squares
@@ -103,10 +107,8 @@ class History(NamedTuple):
             candidates.append((trend.directions / trend.rows, trend.shares / trend.rows, _LEAST_GAIN))
             trend = Trend(np.zeros(axes.shape[1]), usual_square=trend.squares / trend.rows)
 
-        history, scarcity = (
-            History(self.first_rows, last_rows, trend, in_use),
-            2 ** max(in_use - _CHEAP_AXES, 0),
-        )
+        history = History(self.first_rows, last_rows, trend, in_use)
+        scarcity = 2 ** max(in_use - _CHEAP_AXES, 0)
         for mean, share, least_gain in candidates if in_use < MOST_AXES else ():
             if share > least_gain * scarcity * max(1 - mean @ mean, _NEGLIGIBLE_SHARE):
                 return history, as_axis(mean)

@@ -19,7 +19,7 @@ from ..runtime.limits import MIB, WORD
 from ..runtime.progress import progress_bar
 from ..runtime.storage import check_size
 from .checking import check_rows
-from .contents import Contents
+from .contents import Contents, Held
 from .files import Saveable
 from .filters import Filter, FilterReader, Filters, Ids
 from .ids import IdTable
@@ -27,7 +27,7 @@ from .recoding import Coding
 from .rounding import BlurredError, unshifted
 from .row_access import decoded_rows
 from .vectors import appended, only_rows
-from .versions import Held, Versions, frees_on_error
+from .versions import Versions, frees_on_error
 from .within_radius import search_within
 
 _RELEASE_BYTES = 4 * MIB

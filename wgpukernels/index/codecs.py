@@ -132,7 +132,8 @@ class Codecs(NamedTuple):
         cls, metric: MetricSpec, storage: DTypeLike | None, refine: DTypeLike | None = None
     ) -> "Codecs":
         if metric.indexes_bits:
-            if _name(storage) not in ("None", "float32", "int1", "bool", _BITS.name) or refine is not None:
+            is_other = storage is not None and _name(storage) not in ("float32", "int1", "bool", _BITS.name)
+            if is_other or refine is not None:
                 raise ValueError(
                     f"a {metric.name} index holds one bit a feature and is exact, so it takes neither "
                     f"storage nor refine; got {storage!r} and {refine!r}"

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,7 +30,7 @@ from .vectors import offloaded, uploaded
 class Contents:
     """An index at one moment. A change replaces it whole, so a search needs no lock."""
 
-    WALKS: ClassVar[bool] = False  # a search follows links, and so cannot rescale huge or tiny values
+    WALKS: ClassVar[bool] = False  # whether it is a graph, whose search cannot rescale huge or tiny values
 
     rows: StoredRows
     table: IdTable
@@ -64,13 +64,11 @@ class Contents:
 
     def checked(self, name: str, value: ArrayLike) -> AnyArray:
         """Give one row or a matrix of them, as wide as the index's and on no other device."""
-        read, array = (
-            checked_bit_rows if self.rows.codec.encoding.is_truth else real_rows,
-            real_array(name, value),
-        )
-        array = read(
-            name, np.empty((0, self.rows.dim), np.float32) if array.shape == (0,) else array, self.rows.dim
-        )
+        read = checked_bit_rows if self.rows.codec.encoding.is_truth else real_rows
+        array = real_array(name, value)
+        if array.shape == (0,):  # an empty list has no rows, and so no width either
+            array = np.empty((0, self.rows.dim), np.float32)
+        array = read(name, array, self.rows.dim)
         if not isinstance(array, np.ndarray):
             device_for(array, default=self.rows.storage.device)
         return array
@@ -118,3 +116,6 @@ class Contents:
         return (
             self if self.rows.storage.is_intact else replace(self, rows=uploaded(self.rows, self.table.ids))
         )
+
+
+Held = TypeVar("Held", bound=Contents)  # the contents of one kind of index

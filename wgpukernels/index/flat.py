@@ -39,8 +39,8 @@ def _on_host(
 ) -> Contents:
     """Check encoded rows, and keep them until the device needs them."""
     peaks = row_peaks(codecs.stored, vectors, dim)
-    for row in np.flatnonzero(~np.isfinite(peaks)):
-        raise ValueError(f"row {row} of vectors holds NaN or inf")
+    if (bad := np.flatnonzero(~np.isfinite(peaks))).size:
+        raise ValueError(f"row {bad[0]} of vectors holds NaN or inf")
     check_range("vectors", peaks)
     next_id, shift = (saved.setting("next_id", int), saved_shift(saved, dim, metric)) if saved else (0, None)
     table = IdTable(next_id=max(next_id, 0)).extended(id_array("ids", ids), replacing=False)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from ..inputs.rows import Rows, RowSource, rows_in
 from ..runtime.host import Array
 from .axes import FIRST_ROWS, MOST_AXES, History, Sample, as_axis
 from .codecs import WIDEST, Codec
-from .contents import Contents
+from .contents import Contents, Held
 from .rotation import CrossedRows, Rotation
 from .rounding import first_shift, first_stray, unshifted
 from .row_access import decoded_rows, reaches, used_axes
@@ -23,8 +23,6 @@ from .vectors import appended, emptied
 
 # For the first axis, and to see whether a later addition needs another.
 _SAMPLED_VALUES, _LATER_SAMPLED_ROWS = 1 << 20, 100
-
-_Held = TypeVar("_Held", bound=Contents)
 
 
 class Coding(NamedTuple):
@@ -65,7 +63,7 @@ class Coding(NamedTuple):
         is_same = self.codec.encoding == rows.codec.encoding and self.rotation is rows.rotation
         return not (is_same and self.shift is contents.shift)
 
-    def applied(self, old: _Held) -> _Held:
+    def applied(self, old: Held) -> Held:
         """Give the index in this coding."""
         rows = old.rows
         if not self.rewrites(old):

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..inputs.arrays import AnyArray, narrow
 from ..inputs.float32_conversion import Shift, fits_float32, is_wide, row_blocks
-from ..inputs.rounding import are_merged
+from ..inputs.rounding import FLOAT64_WHOLE, are_merged
 from ..inputs.rows import Rows
 from ..runtime.host import Array
 from .codecs import Codec
@@ -16,8 +16,6 @@ _LEAST_EMBEDDING_DIM = 16
 _LARGEST_EMBEDDING_VALUE = 32
 _LEAST_EMBEDDING_SPREAD = 2.0**-8  # as a share of their largest value
 _SAMPLED_ROWS, _LEAST_JUDGED_ROWS = 32, 8
-# From here on, float64 has gaps between whole numbers, and a graph could not square a value.
-_HUGE = 2.0**53
 # A narrower type should have this many steps across the rows' spread.
 _LEAST_STEPS = 256
 # Few rows understate the spread of those to come.
@@ -38,11 +36,15 @@ def float32_blurs(vectors: AnyArray, stored: Callable[[], Array] | None = None) 
     if not (isinstance(vectors, np.ndarray) and is_wide(vectors) and vectors.size):
         return False
     rows = np.atleast_2d(vectors)
+    return not (_are_embeddings(rows, stored) or fits_float32(rows))
+
+
+def _are_embeddings(rows: Array, stored: Callable[[], Array] | None) -> bool:
     if rows.shape[1] < _LEAST_EMBEDDING_DIM or rows.dtype.kind != "f":
-        return not fits_float32(rows)
+        return False
     judged = _sample(rows) if stored else rows
-    is_small = max(judged.max(), -judged.min()) < _LARGEST_EMBEDDING_VALUE
-    return not ((is_small and not (stored and _are_close(judged, stored()))) or fits_float32(rows))
+    is_small = bool(max(judged.max(), -judged.min()) < _LARGEST_EMBEDDING_VALUE)
+    return is_small and not (stored and _are_close(judged, stored()))
 
 
 class BlurredError(Exception):
@@ -69,7 +71,7 @@ def _are_close(sample: Array, stored: Array) -> bool:
 
 def first_shift(vectors: Array, codec: Codec) -> Shift | None:
     """Give the offset that an index's first rows share, if it is so large that `codec` would blur them."""
-    rows, least = np.atleast_2d(vectors), _HUGE
+    rows, least = np.atleast_2d(vectors), FLOAT64_WHOLE
     if not codec.encoding.is_wide:
         spread = _spread(_sample(rows)) or _UNSEEN_SPREAD
         spread = spread if len(rows) >= _SAMPLED_ROWS else max(spread, _LEAST_SPREAD_OF_FEW)

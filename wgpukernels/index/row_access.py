@@ -56,17 +56,18 @@ def decoded_rows(stored: StoredRows, rows: Array) -> Array:
         decoded = finest.codec.decode(encoded, stored.dim)
         vectors[places] = finest.rotation.undone(decoded) if finest.rotation else decoded
     if finest.history:
-        kept = rows[rows < len(finest.history.first_rows)]
-        vectors[: len(kept)] = finest.history.first_rows[kept]
+        unrounded = finest.history.first_among(rows)
+        vectors[: len(unrounded)] = unrounded
     return vectors
 
 
 def used_axes(stored: StoredRows) -> Array:
     """Give the numbers of the axes that some quantized row refers to."""
     assert stored.rotation
+    if len(stored.rotation.axes) == 1:
+        return np.arange(1)
     is_used = np.zeros(len(stored.rotation.axes), bool)
-    is_used[0] = len(is_used) == 1
-    for _, encoded in () if is_used[0] else _runs(stored, np.arange(stored.count)):
+    for _, encoded in _runs(stored, np.arange(stored.count)):
         is_used[stored.rotation.own_axes(encoded[:, -LONG_TRAILER:])] = True
     return np.flatnonzero(is_used)
 

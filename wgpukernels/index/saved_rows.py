@@ -36,9 +36,9 @@ def rows_state(stored: StoredRows, rows: Array, shift: Shift | None) -> State:
     if finer or codec.encoding.is_verbatim:
         settings["format_version"] = _COMPRESSED_VERSION
     if stored.rotation and stored.history:
-        axes, (first_rows, last_rows, trend, _) = stored.rotation.axes, stored.history
-        first_rows = first_rows[rows[rows < len(first_rows)]]
-        arrays |= {"first_rows": first_rows, "last_rows": last_rows, "trend": np.hstack(trend)}
+        axes, history = stored.rotation.axes, stored.history
+        arrays["first_rows"], arrays["last_rows"] = history.first_among(rows), history.last_rows
+        arrays["trend"] = np.hstack(history.trend)
         if len(axes) > 1:
             settings["format_version"], arrays["axes"] = _AXES_VERSION, axes
         else:
@@ -99,8 +99,8 @@ def _saved_axes(saved: Saved, dim: int) -> Array:
     axes = np.array(saved.array(name, np.float32, shape), ndmin=2)
     with np.errstate(all="ignore"):
         norms = np.linalg.norm(axes.astype(np.float64), axis=1)
-    for norm in norms[~((norms == 0) | (np.abs(norms - 1) < 1e-5))]:
-        raise ValueError(f"its array {name!r} has norm {norm:.6g}, not 1")
+    if (bad := norms[~((norms == 0) | (np.abs(norms - 1) < 1e-5))]).size:
+        raise ValueError(f"its array {name!r} has norm {bad[0]:.6g}, not 1")
     return axes
 
 

@@ -102,7 +102,7 @@ def only_rows(stored: StoredRows, numbers: Array, ids: Array, advance: Callable[
         copy = uploaded(replace(copy, finer=finer), ids)
         advance(len(numbers))
     if history := stored.history:
-        first_rows = history.first_rows[numbers[numbers < len(history.first_rows)]]
+        first_rows = history.first_among(numbers)
         copy.history = history._replace(first_rows=first_rows, axes_in_use=len(used_axes(copy)))
     return copy
 

@@ -17,7 +17,7 @@ from ..runtime.device import check_process
 from ..runtime.errors import DeviceError, DeviceMemoryError, KernelError
 from ..runtime.limits import MIB
 from .blocks import kept
-from .contents import Contents
+from .contents import Held
 from .finding import Finder
 from .ids import IdTable
 from .searching import Searcher
@@ -29,7 +29,6 @@ _LEAST_RECLAIMED = 64
 # The wait for searches that still read memory which a change needs.
 _PATIENCE_SECONDS, _NAP_SECONDS = 30, 0.002
 
-Held = TypeVar("Held", bound=Contents)
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 

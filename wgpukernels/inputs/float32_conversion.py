@@ -64,12 +64,12 @@ class Shift:
     origin: Array
 
     @classmethod
-    def common_to(cls, arrays: list[Array], reach: float = 1 / 4) -> "Shift | None":
-        """Take the first row, in the columns where every value but NaN is within `reach` times it."""
+    def common_to(cls, arrays: list[Array]) -> "Shift | None":
+        """Take the first row, in the columns where every value but NaN is within a quarter of it."""
         origin = arrays[0][0]
         with np.errstate(all="ignore"):
             centre = origin.astype(np.float64)
-            most = np.abs(centre) * reach
+            most = np.abs(centre) / 4
             close = np.isfinite(centre) & (centre != 0)
             for part in [array[:_SAMPLE_ROWS] for array in arrays] + arrays:  # most data fails on the sample
                 close &= ~(np.fmax.reduce(part) - centre > most) & ~(centre - np.fmin.reduce(part) > most)

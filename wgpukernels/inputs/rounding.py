@@ -89,7 +89,7 @@ def _changed_whole_numbers(values: Array) -> Array:
     return np.asarray(changed & are_whole & (np.abs(values) < FLOAT64_WHOLE))
 
 
-def _gaps(values: Array) -> tuple[Array, Array]:
+def sorted_gaps(values: Array) -> tuple[Array, Array]:
     """Sort each row in place. Tell which values differ from the next, and which of those float32 merges."""
     values.sort()
     peaks = np.abs(values).max(axis=1, where=np.isfinite(values), initial=0, keepdims=True)
@@ -102,19 +102,19 @@ def _crowded_columns(table: Array) -> Array:
     glanced = min(max(table.size // table.shape[-1] // 256, 16), 256)
     close = np.zeros(table.shape[-1], bool)
     for some, values in _blocks(table, np.arange(len(close)), glanced):
-        apart, _ = _gaps(values)
+        apart, _ = sorted_gaps(values)
         # Some two of the sampled values are this close, if they all lie among a few of float32's.
         reach = np.abs(values[:, 1:]) * (4 * _FEW_VALUES / 2**23 / glanced) + np.finfo(np.float32).tiny
         close[some] = (apart & (np.diff(values) <= reach)).any(axis=1)
     for some, values in _blocks(table, np.flatnonzero(close), 2 * _FEW_VALUES):
-        apart, merged = _gaps(values)
+        apart, merged = sorted_gaps(values)
         close[some] = (apart & ~merged).sum(axis=1) < _FEW_VALUES
     return np.flatnonzero(close)
 
 
 def are_merged(values: Array) -> Array:
     """Judge each row of floats by the module's second and third rules."""
-    apart, merged = _gaps(values)
+    apart, merged = sorted_gaps(values)
     gaps, lost = apart.sum(axis=1), merged.sum(axis=1)
     upper = values[:, 1:]
     far = np.where(merged & (np.abs(upper) > _FLOAT32_WHOLE), upper, np.nan)

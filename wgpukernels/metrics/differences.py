@@ -6,6 +6,7 @@ import numpy as np
 
 from ..inputs.arrays import AnyArray
 from ..inputs.float32_conversion import is_wide
+from ..inputs.rounding import sorted_gaps
 from ..runtime.host import Array
 
 _OPERAND = r"(?<![\w.])[ab]\b"
@@ -17,7 +18,6 @@ _DIFFERENCE = re.compile(
 # Sums, products, roots and extremes do not magnify the rounding of their operands. Anything else may.
 _MAY_CANCEL = re.compile(r"(?<!\d[eE])-|[%<>=]|\b(?!(?:abs|sqrt|min|max)\b)\w+\s*\(")
 _SAMPLED_VALUES, _SAMPLED_ROWS = 1 << 16, 512
-_NOISE_SHARE = 2.0**-48  # of a column's largest value; a smaller gap is float64's own rounding
 _NEGLIGIBLE_SHARE = 1e-3  # of the least distance between successive rows
 
 
@@ -53,10 +53,8 @@ def check_rounding(term: str, operands: list[AnyArray]) -> None:
 def _merged_column(rows: Array) -> int | None:
     """Find a column where float32 closes most gaps between sorted values, and that sets the rows apart."""
     with np.errstate(all="ignore"):
-        values = np.sort(rows, axis=0)
-        rounded, peaks = values.astype(np.float32), np.fmax.reduce(np.abs(rows), initial=0)
-        apart = np.diff(values, axis=0) > _NOISE_SHARE * peaks
-        merged = 2 * (apart & (rounded[1:] == rounded[:-1])).sum(axis=0) > apart.sum(axis=0)
+        apart, closed = sorted_gaps(rows.T.copy())
+        merged, peaks = 2 * closed.sum(axis=1) > apart.sum(axis=1), np.fmax.reduce(np.abs(rows), initial=0)
         distances = np.fmax.reduce(np.abs(np.diff(rows, axis=0)), axis=1)
         nearest = distances.min(where=distances > 0, initial=np.inf)
         merged &= np.spacing(peaks.astype(np.float32)) > _NEGLIGIBLE_SHARE * nearest

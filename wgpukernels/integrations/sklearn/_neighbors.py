@@ -20,7 +20,7 @@ from ._input import Array, validated
 _ALGORITHMS = ("auto", "brute", "ball_tree", "kd_tree", "hnsw")
 _OWN_ALIASES = {"p": "minkowski", "infinity": "chebyshev", "sokalmichener": "rogerstanimoto"}
 _METRICS_BY_POWER = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
-# `effective_metric_` keeps these spellings, as scikit-learn's does.
+# `effective_metric_` keeps these spellings, as scikit-learn's does. Only as tanimoto are counts refused.
 _KEPT_ALIASES = ("l1", "manhattan", "tanimoto")
 _NEEDED_PARAMS = {"seuclidean": "V", "mahalanobis": "VI"}
 _INDEXED_METRICS = ("euclidean", "cosine")
