@@ -42,20 +42,23 @@ def refused(q, x):
 
 
 def live_objects():
-    gc.collect()  # also empties Python's free lists, which take many stages to fill
+    """Count objects, without those in Python's own bounded caches, which take many stages to fill."""
+    sys._clear_type_cache()  # it keeps up to 4,096 names that C code has looked up, placed by their addresses
+    gc.collect()  # also empties the free lists
     return sys.getallocatedblocks()
 
 
 def measure():
     """Only the last count follows a collection, because a user's loop forces none."""
     pool = current_device().buffers
+    pool._bind_groups.clear()  # or the count would depend on when this cache last overflowed
     objects = {name: row["count"] for name, row in wgpu.diagnostics.object_counts.get_dict().items()}
     return {
         "rss": int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE"),
         "pool bytes": sum(each.size for each in [*pool._lent.values(), *pool._idle.values()]),
         "buffers": objects["Buffer"],
         "pipelines": objects["ComputePipeline"],
-        "bind groups outside the cache": objects["BindGroup"] - len(pool._bind_groups),
+        "bind groups outside the cache": objects["BindGroup"],
         "other objects": objects["total"]
         - objects["Buffer"]
         - objects["ComputePipeline"]
