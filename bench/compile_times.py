@@ -10,8 +10,8 @@ import numpy as np
 
 import wgpukernels as wk
 from wgpukernels.runtime.device import current_device
-from wgpukernels.runtime.launcher import Batch
-from wgpukernels.runtime.pipelines import PipelineCache
+from wgpukernels.runtime.shaders.pipelines import PipelineCache
+from wgpukernels.runtime.submit.launcher import Batch
 
 WIDTHS = (3, 384, 1537, 131_072)
 

@@ -8,8 +8,8 @@ import pytest
 import wgpukernels as wk
 from bench.vectors import manifold
 from wgpukernels.runtime import device as device_module
-from wgpukernels.runtime.adapters import find_adapters
-from wgpukernels.runtime.default_tuning import default_tuning
+from wgpukernels.runtime.backend.adapters import find_adapters
+from wgpukernels.runtime.tuning.defaults import default_tuning
 
 BACKENDS = ("Vulkan", "Metal", "D3D12")
 ROUNDS = 30

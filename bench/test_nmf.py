@@ -13,7 +13,7 @@ import wgpukernels as wk
 from bench.fashion_mnist import images
 from bench.timing import timed_apart
 from wgpukernels.integrations.sklearn import NMF
-from wgpukernels.runtime.launcher import Batch
+from wgpukernels.runtime.submit.launcher import Batch
 
 OURS = "wgpukernels"
 VALUES = 2**28

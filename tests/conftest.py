@@ -10,13 +10,13 @@ from pathlib import Path
 import pytest
 
 from tests.support import EAGER_TREES, has_timestamps
-from wgpukernels.hnsw import search
-from wgpukernels.index.finding import Finder
+from wgpukernels.hnsw import walks
+from wgpukernels.index.search.runner import Finder
 from wgpukernels.runtime import device as device_module
-from wgpukernels.runtime import pipelines, shaders
-from wgpukernels.runtime.adapters import find_adapters
+from wgpukernels.runtime.backend.adapters import find_adapters
 from wgpukernels.runtime.device import Device, current_device
-from wgpukernels.runtime.launcher import Batch
+from wgpukernels.runtime.shaders import pipelines, templates
+from wgpukernels.runtime.submit.launcher import Batch
 
 WEBGPU_DEFAULTS = {
     "max-bind-groups": 4,
@@ -53,7 +53,7 @@ def pytest_configure(config):
         return
     folder = folder.resolve()  # some tests change directory
     folder.mkdir(parents=True, exist_ok=True)
-    render = shaders.render
+    render = templates.render
 
     @wraps(render)
     def render_and_save(kernel, fields):
@@ -62,7 +62,7 @@ def pytest_configure(config):
         (folder / f"{kernel.name}-{hashlib.sha1(source.encode()).hexdigest()[:10]}.wgsl").write_text(source)
         return shader
 
-    shaders.render = render_and_save
+    templates.render = render_and_save
 
 
 @cache
@@ -142,7 +142,7 @@ def walk_only(monkeypatch):
 
     def guarded(exact):
         def call(finder, *arguments, **options):
-            if isinstance(finder, search.GraphFinder):
+            if isinstance(finder, walks.GraphFinder):
                 pytest.fail("exact search answered")
             return exact(finder, *arguments, **options)
 
@@ -150,7 +150,7 @@ def walk_only(monkeypatch):
 
     for name in ("find", "start"):
         monkeypatch.setattr(Finder, name, guarded(getattr(Finder, name)))
-    monkeypatch.setattr(search, "ExactSearch", lambda *_: pytest.fail("exact search answered"))
+    monkeypatch.setattr(walks, "ExactSearch", lambda *_: pytest.fail("exact search answered"))
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ import wgpukernels as wk
 from tests.support import KERNELS, ROOT, doc_examples, run_python
 from wgpukernels.__main__ import main
 from wgpukernels.diagnostics.checks import distances
-from wgpukernels.runtime.pipelines import PipelineCache
+from wgpukernels.runtime.shaders.pipelines import PipelineCache
 
 
 def run(command, monkeypatch):

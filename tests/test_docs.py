@@ -7,6 +7,15 @@ import wgpukernels as wk
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+MADE_BY_THE_LIBRARY = {
+    "CacheInfo",
+    "Clustering",
+    "DeviceArray",
+    "DeviceError",
+    "DeviceInfo",
+    "Factorization",
+    "Filter",
+}
 
 
 def call_form(name, function):
@@ -18,8 +27,9 @@ def call_form(name, function):
 def test_the_reference_has_every_public_name_with_its_signature():
     reference = (ROOT / "docs/api.md").read_text(encoding="utf-8")
     for name in wk.__all__:
-        opaque = name in ("DeviceArray", "DeviceError", "Filter")
-        assert (f"`{name}`" if opaque else call_form(name, getattr(wk, name))) in reference
+        assert (
+            f"`{name}`" if name in MADE_BY_THE_LIBRARY else call_form(name, getattr(wk, name))
+        ) in reference
     for kind in (wk.FlatIndex, wk.HNSWIndex):
         for name, method in inspect.getmembers(kind, inspect.isroutine):
             owner = kind.__name__ if name in vars(kind) else "index"

@@ -4,6 +4,7 @@ Each folder of `tests/fixtures/` is named for the commit that wrote it. Never re
 """
 
 import inspect
+import io
 import pickle
 import pkgutil
 
@@ -24,8 +25,8 @@ ROWS = np.arange(40 * 5).reshape(40, 5) ** 2 % 101
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 
-def unpickled(name):
-    return pickle.loads((FIXTURES / "9ca45a2" / f"{name}.pickle").read_bytes())
+def unpickled(name, release="0a70d42"):
+    return pickle.loads((FIXTURES / release / f"{name}.pickle").read_bytes())
 
 
 @pytest.mark.parametrize("path", INDEXES, ids=lambda path: path.relative_to(FIXTURES).as_posix())
@@ -79,35 +80,22 @@ def test_indexes_with_several_axes_open_whole(path):
     np.testing.assert_allclose(found.distances[:, 1:], true[:, 1:], rtol=0.1)
 
 
-def test_pickled_results():
-    values = unpickled("results")
+@pytest.mark.parametrize("release", ["9ca45a2", "0a70d42"])
+def test_pickled_results(release):
+    values = unpickled("stored-results", release)
     assert type(values["Neighbors"]) is wk.Neighbors
     np.testing.assert_array_equal(values["Neighbors"].ids, nearest(ROWS[:2], ROWS, 3))
     assert values["LayoutKey"] == wk.LayoutKey(3, 1, 2)
     assert (values["DeviceInfo"].name, values["DeviceInfo"].backend) == ("GPU", "Vulkan")
     assert (values["CacheInfo"].hits, values["CacheInfo"].layouts) == (4, 1)
-    assert values["Profile"].kernels["reduce"].calls == 1
     fit = values["Factorization"]
     assert fit.n_iter == 3 and fit.error == pytest.approx(((ROWS - fit.w @ fit.h) ** 2).sum(), rel=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("name", "kind", "text"),
-    [
-        ("DeviceError", wk.DeviceError, "no adapter"),
-        ("DeviceLostError", wk.DeviceError, "the device was lost"),
-        ("ResultTooLargeError", MemoryError, "more than memory holds"),
-        ("NotFiniteError", ValueError, "NaN or inf"),
-    ],
-)
-def test_pickled_errors(name, kind, text):
-    error = unpickled("results")[name]
-    assert isinstance(error, kind) and text in str(error)
-
-
-def test_pickled_estimators():
+@pytest.mark.parametrize("release", ["9ca45a2", "0a70d42"])
+def test_pickled_estimators(release):
     x = ROWS.astype(float)
-    exact, approximate, nearest_graph, radius_graph = unpickled("estimators")
+    exact, approximate, nearest_graph, radius_graph = unpickled("estimators", release)
     for estimator in (exact, approximate):
         np.testing.assert_array_equal(estimator.kneighbors(x)[1], nearest(x, x, 3))
     for ours, theirs in (
@@ -117,10 +105,50 @@ def test_pickled_estimators():
         np.testing.assert_allclose(ours.transform(x).toarray(), theirs.fit_transform(x).toarray(), rtol=1e-6)
 
 
-def test_pickled_functions_and_classes():
-    """A pipeline that holds `wk.normalize` pickles it by the module that defined it."""
-    for name, value in unpickled("names").items():
-        assert value is pkgutil.resolve_name(name)
+def test_pickled_fits():
+    x, fits = ROWS.astype(float), unpickled("fits")
+    np.testing.assert_array_equal(
+        fits["KMeans"].predict(x), nearest(x, fits["KMeans"].cluster_centers_, 1)[:, 0]
+    )
+    np.testing.assert_array_equal(fits["Clustering"].labels, nearest(x, fits["Clustering"].centers, 1)[:, 0])
+    error = np.linalg.norm(x - fits["NMF"].transform(x) @ fits["NMF"].components_)
+    assert error == pytest.approx(fits["NMF"].reconstruction_err_, rel=1e-3)
+    np.testing.assert_array_equal(fits["with Metric"].kneighbors(x)[1], nearest(x, x, 3, "cityblock"))
+
+
+def test_pickled_arrays():
+    arrays = unpickled("arrays")
+    assert all(
+        type(each) is wk.DeviceArray for each in (arrays["rows"], arrays["view"], *arrays["Neighbors"])
+    )
+    np.testing.assert_array_equal(arrays["rows"], ROWS)
+    np.testing.assert_array_equal(arrays["view"], ROWS[3:5])
+    np.testing.assert_array_equal(arrays["Neighbors"].ids, nearest(ROWS[:2], ROWS, 3))
+
+
+def test_pickled_user_code():
+    code, x = unpickled("user-code"), wk.to_device([1.0, 2.0])
+    assert wk.cdist([[1, 2]], [[4, 0]], code["Metric"]).tolist() == [[10]]
+    code["Kernel"](2, x=x)
+    assert np.asarray(x).tolist() == [2, 4]
+
+
+def test_new_pickles_name_only_public_paths():
+    modules = set()
+
+    class Listing(pickle.Unpickler):
+        def find_class(self, module, name):
+            modules.add(module)
+            return super().find_class(module, name)
+
+    stored = [
+        unpickled(name) for name in ("stored-results", "estimators", "fits", "arrays", "user-code", "flat-v1")
+    ]
+    Listing(io.BytesIO(pickle.dumps([stored, [getattr(wk, name) for name in wk.__all__]]))).load()
+    assert {each for each in modules if "wgpukernels" in each} == {
+        "wgpukernels",
+        "wgpukernels.integrations.sklearn",
+    }
 
 
 @pytest.mark.parametrize("line", SIGNATURES, ids=lambda line: line.partition("(")[0])

@@ -8,11 +8,22 @@ import pytest
 from jinja2 import meta
 
 from tests.support import KERNELS, ROOT, TEMPLATES, WGSL
-from wgpukernels.index.codecs import CODECS
-from wgpukernels.runtime import shaders
+from wgpukernels.index.codecs.table import CODECS
+from wgpukernels.runtime.shaders import templates
 
 LAYERS = [
-    *("version", "runtime", "inputs", "metrics", "tiles", "selection", "sparse", "distance", "reduction"),
+    *(
+        "version",
+        "pickling",
+        "runtime",
+        "inputs",
+        "metrics",
+        "tiles",
+        "selection",
+        "sparse",
+        "distance",
+        "reduction",
+    ),
     *(
         "factorization",
         "clustering",
@@ -46,7 +57,12 @@ def test_imports_run_one_way():
         for top, *rest in imports(module):
             assert top != "wgpu" or module[1] == "runtime", module
             if top == "wgpukernels" and rest:
-                assert module[1] != "integrations" or rest[0] in ("inputs", "metrics", "integrations"), module
+                assert module[1] != "integrations" or rest[0] in (
+                    "pickling",
+                    "inputs",
+                    "metrics",
+                    "integrations",
+                ), module
                 assert LAYERS.index(rest[0]) <= LAYERS.index(module[1]), (module, rest)
 
 
@@ -54,7 +70,7 @@ def test_only_the_codec_table_names_a_storage_type():
     others = set(CODECS) - {"float32"}
     for module, tree in MODULES.items():
         named = {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)}
-        assert module[1:] == ("index", "codecs") or not named & others, module
+        assert module[1:] == ("index", "codecs", "table") or not named & others, module
 
 
 def test_no_alias_makes_a_zero_value():
@@ -76,6 +92,6 @@ def test_templates_are_explicit(path):
     assert not re.search(r"@binding|with context|is defined", source)
     # The launcher renders params.wgsl as it does a kernel.
     if path not in (*KERNELS, "lib/params.wgsl"):
-        tree = shaders._TEMPLATES.parse(source)
+        tree = templates._TEMPLATES.parse(source)
         imported = set(re.findall(r"{% import .* as (\w+) %}", source))
         assert meta.find_undeclared_variables(tree) <= imported

@@ -13,11 +13,11 @@ from wgpukernels.__main__ import main
 from wgpukernels.diagnostics import tuner, workloads
 from wgpukernels.diagnostics.tuner import Stage, Tuner
 from wgpukernels.diagnostics.workloads import Workload, Workloads
-from wgpukernels.runtime.adapters import DeviceInfo
-from wgpukernels.runtime.default_tuning import default_tuning
+from wgpukernels.runtime.backend.adapters import DeviceInfo
 from wgpukernels.runtime.device import current_device
-from wgpukernels.runtime.tuning import Tuning
-from wgpukernels.runtime.tuning_file import encoded, stored_tuning, tuning_path
+from wgpukernels.runtime.tuning.defaults import default_tuning
+from wgpukernels.runtime.tuning.files import encoded, stored_tuning, tuning_path
+from wgpukernels.runtime.tuning.table import Tuning
 
 TUNED = Tuning(light_threads=(4, 8), few_queries=9)
 
@@ -86,7 +86,7 @@ def test_each_adapter_driver_and_version_has_its_own_file(monkeypatch):
     info = current_device().info
     paths = {tuning_path(info._replace(**{name: "other"})) for name in ("name", "backend", "driver")}
     paths |= {tuning_path(info), tuning_path(info._replace(index=7))}
-    monkeypatch.setattr("wgpukernels.runtime.tuning_file.__version__", "9")
+    monkeypatch.setattr("wgpukernels.runtime.tuning.files.__version__", "9")
     assert len(paths | {tuning_path(info)}) == 5
 
 

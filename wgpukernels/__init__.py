@@ -1,15 +1,17 @@
 """SciPy's distances, vector search, k-means and NMF on any GPU. Only the names in `__all__` are public."""
 
-from . import released_paths
-from .clustering.kmeans import kmeans
+import sys as _sys
+
+from . import pickling
+from .clustering.kmeans import Clustering, kmeans
 from .distance.normalization import normalize
 from .distance.pairwise import cdist, pdist
 from .distance.scoring import cosine_similarity, dot_product, euclidean_distance
 from .distance.squareform import squareform
-from .factorization.nmf import nmf
+from .factorization.nmf import Factorization, nmf
 from .hnsw.index import HNSWIndex, hnsw_build, hnsw_search
-from .index.filters import Filter
 from .index.flat import FlatIndex
+from .index.ids.filters import Filter
 from .inputs.arrays import empty, to_device
 from .loading import load_index
 from .metrics.custom import Metric
@@ -26,18 +28,24 @@ from .reduction.functions import (
     sum,
 )
 from .runtime.array import DeviceArray
-from .runtime.bindings import LayoutKey
+from .runtime.backend.adapters import DeviceInfo
 from .runtime.device import cache_info, devices, synchronize, use_device
 from .runtime.errors import DeviceError
-from .runtime.profiling import profile
+from .runtime.shaders.bindings import LayoutKey
+from .runtime.shaders.pipelines import CacheInfo
+from .runtime.submit.profiling import profile
 from .selection.filtering import filter_by_similarity
 from .selection.topk import topk
 from .user_kernel import Kernel
 from .version import __version__ as __version__
 
 __all__ = [
+    "CacheInfo",
+    "Clustering",
     "DeviceArray",
     "DeviceError",
+    "DeviceInfo",
+    "Factorization",
     "Filter",
     "FlatIndex",
     "HNSWIndex",
@@ -78,4 +86,5 @@ __all__ = [
     "use_device",
 ]
 
-released_paths.register()
+pickling.pickle_by_public_names(_sys.modules[__name__])
+pickling.accept_released_pickles(_sys.modules[__name__])

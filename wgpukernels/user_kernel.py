@@ -11,16 +11,16 @@ import numpy as np
 from .inputs.arrays import overlap
 from .inputs.scalars import real_number, whole_number
 from .runtime.array import DeviceArray, device_for, location
-from .runtime.bindings import LayoutKey, Shader
-from .runtime.buffers import Span
-from .runtime.commands import MAX_GRID_SIDE
-from .runtime.declarations import closing, line_of, resolved
 from .runtime.device import Device
-from .runtime.launcher import Batch
 from .runtime.limits import WORD, format_bytes
-from .runtime.pipelines import Pipeline
-from .runtime.user_code import compiled, mistake, plain_code
-from .runtime.workgroup_zeroing import with_zeroing
+from .runtime.memory.buffers import Span
+from .runtime.shaders.bindings import LayoutKey, Shader
+from .runtime.shaders.declarations import closing, line_of, resolved
+from .runtime.shaders.pipelines import Pipeline
+from .runtime.shaders.user_code import compiled, mistake, plain_code
+from .runtime.shaders.workgroup_zeroing import with_zeroing
+from .runtime.submit.commands import MAX_GRID_SIDE
+from .runtime.submit.launcher import Batch
 
 _DECLARATION = re.compile(
     r"(?P<attributes>(?:@\s*\w+\s*\([^()]*\)\s*)*)\bvar\s*<\s*(?P<space>storage|uniform)\s*"

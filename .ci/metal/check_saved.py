@@ -5,8 +5,8 @@ from pathlib import Path
 
 from building import as_msl
 
-from wgpukernels.runtime.barriers import incurable_uses, with_firm_barriers
-from wgpukernels.runtime.shaders import BARRIER_ZERO
+from wgpukernels.runtime.shaders.barriers import incurable_uses, with_firm_barriers
+from wgpukernels.runtime.shaders.templates import BARRIER_ZERO
 
 paths = sorted(Path(sys.argv[1]).glob("*.wgsl"))
 for path in paths:

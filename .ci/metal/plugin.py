@@ -14,9 +14,9 @@ from building import program
 from wgpu import BufferUsage
 from wgpu.backends.wgpu_native import GPUDevice, GPUQueue
 
-from wgpukernels.runtime import pipelines
-from wgpukernels.runtime.adapters import _all_adapters
-from wgpukernels.runtime.native import Encoder
+from wgpukernels.runtime.backend.adapters import _all_adapters
+from wgpukernels.runtime.backend.native import Encoder
+from wgpukernels.runtime.shaders import pipelines
 
 _MAC = {"device": "Apple M1", "backend_type": "Metal", "adapter_type": "IntegratedGPU"}
 _finish, _submit = Encoder.finish, GPUQueue.submit

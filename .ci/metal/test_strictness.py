@@ -5,7 +5,7 @@ import pytest
 
 from tests.runtime.test_barriers import BROADCASTS, results
 from wgpukernels import user_kernel
-from wgpukernels.runtime import user_shaders
+from wgpukernels.runtime.shaders import user_shaders
 
 
 @pytest.fixture(autouse=True)

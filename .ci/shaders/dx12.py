@@ -14,8 +14,8 @@ from pathlib import Path
 import wgpu
 from wgpu.backends.wgpu_native.extras import set_instance_extras
 
-from wgpukernels.runtime.barriers import with_firm_barriers
-from wgpukernels.runtime.shaders import BARRIER_ZERO
+from wgpukernels.runtime.shaders.barriers import with_firm_barriers
+from wgpukernels.runtime.shaders.templates import BARRIER_ZERO
 
 # How Wine refuses HLSL, and how it refuses what its compiler made of that.
 _AFTER_TRANSLATION = ("FXC D3DCompile error", "Internal error: Call failed")

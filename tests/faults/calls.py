@@ -10,7 +10,7 @@ from scipy import sparse
 import wgpukernels as wk
 from tests.support import KINDS as PLAIN_KINDS
 from tests.support import gaussian
-from wgpukernels.index.row_access import encoded_rows
+from wgpukernels.index.storage.row_access import encoded_rows
 
 X, MORE = gaussian(150, 8), gaussian(200, 8, 1)
 KINDS = PLAIN_KINDS | {"refined": partial(wk.FlatIndex, storage="int1", refine="float32")}

@@ -25,10 +25,10 @@ from tests.faults.calls import (
 )
 from tests.support import QUICK, assert_distances, assert_same_index, gaussian, run_python
 from wgpukernels.runtime import device as device_module
-from wgpukernels.runtime import mapping
-from wgpukernels.runtime.adapters import find_adapters
+from wgpukernels.runtime.backend.adapters import find_adapters
 from wgpukernels.runtime.device import Device, current_device
-from wgpukernels.runtime.launcher import Batch
+from wgpukernels.runtime.memory import mapping
+from wgpukernels.runtime.submit.launcher import Batch
 
 # The host's copy
 

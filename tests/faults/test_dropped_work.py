@@ -23,10 +23,10 @@ from tests.faults.calls import (
     uploaded,
 )
 from tests.support import assert_distances, assert_same_index, gaussian
+from wgpukernels.runtime.backend.native import Encoder
 from wgpukernels.runtime.device import current_device
-from wgpukernels.runtime.ledger import LEDGER_WORDS
-from wgpukernels.runtime.native import Encoder
-from wgpukernels.runtime.pacing import Pace
+from wgpukernels.runtime.submit.ledger import LEDGER_WORDS
+from wgpukernels.runtime.submit.pacing import Pace
 
 DROPPED = partial(pytest.raises, wk.DeviceError, match="^the GPU dropped some work")
 
@@ -35,9 +35,9 @@ DROPPED = partial(pytest.raises, wk.DeviceError, match="^the GPU dropped some wo
 def untimed(monkeypatch):
     """Timings add submissions at moments that vary, and these tests count them."""
     monkeypatch.setattr(Pace, "wants_timing", lambda *_, **__: False)
-    monkeypatch.setattr("wgpukernels.runtime.launcher.SUBMISSION_SECONDS", math.inf)
-    monkeypatch.setattr("wgpukernels.runtime.queue.Queue.serves_others", False)
-    monkeypatch.setattr("wgpukernels.runtime.queue._MOST_QUEUED_SECONDS", math.inf)
+    monkeypatch.setattr("wgpukernels.runtime.submit.launcher.SUBMISSION_SECONDS", math.inf)
+    monkeypatch.setattr("wgpukernels.runtime.submit.queue.Queue.serves_others", False)
+    monkeypatch.setattr("wgpukernels.runtime.submit.queue._MOST_QUEUED_SECONDS", math.inf)
     wk.synchronize()
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import wgpukernels as wk
 from tests.support import QUICK, assert_distances, assert_nearest, assert_same_index, gaussian, run_python
-from wgpukernels.runtime.launcher import Batch
+from wgpukernels.runtime.submit.launcher import Batch
 
 DIM, ATTEMPTS, PATIENCE = 32, 3, 300
 # The kernels that may do most of each call's work.

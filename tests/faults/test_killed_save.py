@@ -9,7 +9,7 @@ import pytest
 
 import wgpukernels as wk
 from tests.support import QUICK, gaussian
-from wgpukernels.index import writing
+from wgpukernels.index.files import writing
 
 # On Windows, `os.kill` ends a process at once, and the signal's number is its exit status.
 KILL, KILLED = (signal.SIGKILL, -signal.SIGKILL) if os.name == "posix" else (signal.SIGTERM, signal.SIGTERM)

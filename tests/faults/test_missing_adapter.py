@@ -9,7 +9,8 @@ import pytest
 import wgpukernels as wk
 from tests.support import run_python
 from wgpukernels.__main__ import main
-from wgpukernels.runtime import adapters, device
+from wgpukernels.runtime import device
+from wgpukernels.runtime.backend import adapters
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import pytest
 
 import wgpukernels as wk
 from tests.support import QUICK, gaussian
-from wgpukernels.runtime.buffers import BufferPool
-from wgpukernels.runtime.launcher import Batch
+from wgpukernels.runtime.memory.buffers import BufferPool
+from wgpukernels.runtime.submit.launcher import Batch
 
 X = gaussian(40_000, 16)
 # Sorting, and a graph's deeper layers, add a logarithm.

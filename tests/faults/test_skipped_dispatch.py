@@ -6,8 +6,8 @@ import pytest
 import wgpukernels as wk
 from tests.faults.calls import CALLS, INDEX_CALLS, KINDS, X, assert_state, sample_index
 from tests.support import QUICK, assert_distances, gaussian
-from wgpukernels.runtime.native import Encoder
-from wgpukernels.runtime.pipelines import PipelineCache
+from wgpukernels.runtime.backend.native import Encoder
+from wgpukernels.runtime.shaders.pipelines import PipelineCache
 
 
 @pytest.fixture

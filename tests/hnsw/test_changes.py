@@ -21,8 +21,8 @@ from tests.support import (
     nearest,
     recall,
 )
-from wgpukernels.runtime.launcher import Batch
-from wgpukernels.runtime.tuning import Tuning
+from wgpukernels.runtime.submit.launcher import Batch
+from wgpukernels.runtime.tuning.table import Tuning
 
 
 @pytest.mark.parametrize(("metric", "storage"), [("euclidean", "float16"), ("dot", "float32")])

@@ -22,7 +22,7 @@ from tests.support import (
     tolerance,
 )
 from wgpukernels.hnsw import beam
-from wgpukernels.runtime.tuning import Tuning
+from wgpukernels.runtime.tuning.table import Tuning
 
 
 @cache

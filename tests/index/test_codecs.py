@@ -8,10 +8,10 @@ import pytest
 
 import wgpukernels as wk
 from tests.support import QUICK, assert_nearest, assert_same_index, gaussian, nearest, recall
-from wgpukernels.index.codecs import CODECS, Codec
+from wgpukernels.index.codecs.table import CODECS, Codec
 from wgpukernels.inputs.chunk import Encoding
 from wgpukernels.inputs.row_checks import ValueRange
-from wgpukernels.runtime import shaders
+from wgpukernels.runtime.shaders import templates
 
 PART = """
 fn encode(bits: u32) -> u32 {
@@ -41,7 +41,9 @@ def codec(monkeypatch):
         epsilon=2.0**-7,
     )
     part = jinja2.DictLoader({f"lib/encodings/{row.encoding.part}": PART})
-    monkeypatch.setattr(shaders._TEMPLATES, "loader", jinja2.ChoiceLoader([shaders._TEMPLATES.loader, part]))
+    monkeypatch.setattr(
+        templates._TEMPLATES, "loader", jinja2.ChoiceLoader([templates._TEMPLATES.loader, part])
+    )
     monkeypatch.setitem(CODECS, row.name, row)
     return row
 

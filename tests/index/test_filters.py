@@ -18,8 +18,8 @@ from tests.support import (
     nearest,
     recall,
 )
-from wgpukernels.index import bitsets
-from wgpukernels.index.lookup import Lookup
+from wgpukernels.index.ids import bitsets
+from wgpukernels.index.ids.lookup import Lookup
 
 X, QUERIES = gaussian(5000, 12), gaussian(6, 12, 1)
 IDS = np.random.default_rng(0).integers(0, 2**63 - 1, len(X))

@@ -6,7 +6,7 @@ import pytest
 import wgpukernels as wk
 from bench.vectors import manifold
 from tests.support import assert_nearest, assert_same_hits, filled, gaussian
-from wgpukernels.index.requests import most_together
+from wgpukernels.index.search.requests import most_together
 from wgpukernels.runtime.device import current_device
 
 X, QUERIES = manifold(5000, 43, 0), manifold(70, 43, 1)

@@ -20,7 +20,7 @@ from tests.support import (
     fingerprints,
     search_distances,
 )
-from wgpukernels.index.checksums import crc32
+from wgpukernels.index.files.checksums import crc32
 
 X, QUERIES = cone(700, 21), cone(70, 21, 1)
 STORAGES = [

@@ -112,6 +112,6 @@ def test_a_quantized_index_gains_an_axis_with_no_room_for_a_copy(budget):
 
 def test_what_cannot_fit_is_refused_before_it_is_read(budget, monkeypatch):
     budget(32_000_000)
-    monkeypatch.setattr("wgpukernels.index.ids.IdTable.fresh_ids", None)
+    monkeypatch.setattr("wgpukernels.index.ids.table.IdTable.fresh_ids", None)
     with pytest.raises(wk.DeviceError, match=r"85\.8 GiB is more than"):
         wk.FlatIndex(768).add(np.broadcast_to(np.float32(1), (3 * 10**7, 768)))

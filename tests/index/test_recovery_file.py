@@ -15,7 +15,7 @@ import pytest
 import wgpukernels as wk
 from tests.faults.calls import KINDS, assert_copy_is_the_devices, assert_state
 from tests.support import assert_same_index, gaussian, run_python
-from wgpukernels.index import blocks
+from wgpukernels.index.storage import slabs
 from wgpukernels.runtime.device import current_device
 
 
@@ -23,8 +23,8 @@ from wgpukernels.runtime.device import current_device
 def in_files(monkeypatch):
     device = current_device()
     monkeypatch.setattr(device, "limits", replace(device.limits, shares_host_memory=True))
-    monkeypatch.setattr(blocks, "_LEAST_FILE_BYTES", 2000)
-    monkeypatch.setattr(blocks, "_LEAST_TABLE_BYTES", 2000)
+    monkeypatch.setattr(slabs, "_LEAST_FILE_BYTES", 2000)
+    monkeypatch.setattr(slabs, "_LEAST_TABLE_BYTES", 2000)
     monkeypatch.setattr("wgpukernels.index.base.MIB", 2000)
 
 
@@ -40,7 +40,7 @@ def test_the_copy_moves_to_files_and_follows_every_change(in_files, kind, storag
     for each in (index, pickle.loads(pickle.dumps(index))):
         assert_same_index(each, index)
         assert_copy_is_the_devices(each)
-        assert all(isinstance(block, blocks.FileBlock) for block in each._contents.rows.host._blocks)
+        assert all(isinstance(block, slabs.FileBlock) for block in each._contents.rows.host._blocks)
         assert kind == "flat" or not each._contents.host_links._whole.base_links.flags.writeable
     assert index.get(range(5)).flags.writeable
 
@@ -48,7 +48,7 @@ def test_the_copy_moves_to_files_and_follows_every_change(in_files, kind, storag
 def test_a_file_grows_with_nothing_written(monkeypatch):
     if sys.platform == "win32":  # where it would write zeros
         monkeypatch.setattr(tempfile._TemporaryFileWrapper, "truncate", None, raising=False)
-    block = blocks.FileBlock((1 << 20, 64), "float32")
+    block = slabs.FileBlock((1 << 20, 64), "float32")
     block.write(0, rows := gaussian(3, 64))
     assert (block.rows[:3] == rows).all() and not block.rows[-1].any()
     status = os.fstat(block._file.fileno())

@@ -22,7 +22,8 @@ from tests.support import (
     nearest,
     recall,
 )
-from wgpukernels.index import blocks, refining
+from wgpukernels.index.search import refining
+from wgpukernels.index.storage import slabs
 
 X, QUERIES = cone(2000, 101), cone(70, 101, 1)
 
@@ -166,7 +167,7 @@ def test_refusals():
 @pytest.mark.parametrize("in_files", [False, True])
 def test_a_mapped_index_changes_and_is_saved(kind, in_files, monkeypatch, tmp_path):
     if in_files:
-        monkeypatch.setattr(blocks, "_LEAST_FILE_BYTES", 1)
+        monkeypatch.setattr(slabs, "_LEAST_FILE_BYTES", 1)
     path, twin = tmp_path / "index", filled(kind, X[:300], storage="int1", refine="float16")
     twin.save(path)
     saved, index = path.read_bytes(), wk.load_index(path, mmap=True)

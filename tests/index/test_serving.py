@@ -25,12 +25,13 @@ from tests.support import (
     run_python,
 )
 from wgpukernels.hnsw.build.insertion import Insertion
-from wgpukernels.index import vectors
-from wgpukernels.runtime import combining, mapping
+from wgpukernels.index.storage import vectors
 from wgpukernels.runtime.device import current_device
-from wgpukernels.runtime.launcher import Batch
-from wgpukernels.runtime.pipelines import PipelineCache
-from wgpukernels.runtime.shaders import GRID_FIELDS, kernel
+from wgpukernels.runtime.memory import mapping
+from wgpukernels.runtime.shaders.pipelines import PipelineCache
+from wgpukernels.runtime.shaders.templates import GRID_FIELDS, kernel
+from wgpukernels.runtime.submit import combining
+from wgpukernels.runtime.submit.launcher import Batch
 
 X, QUERIES = cone(3000, 20), cone(24, 20, 1)
 

@@ -9,7 +9,7 @@ import pytest
 
 import wgpukernels as wk
 from tests.support import faiss_index, gaussian
-from wgpukernels.index import sharing
+from wgpukernels.index.files import sharing
 
 
 @pytest.fixture

@@ -14,8 +14,8 @@ import pytest
 
 import wgpukernels as wk
 from tests.support import gaussian, hnswlib_index
-from wgpukernels.index import writing
-from wgpukernels.index.writing import write_whole
+from wgpukernels.index.files import writing
+from wgpukernels.index.files.writing import write_whole
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="owners, modes and FIFOs are POSIX's")
 

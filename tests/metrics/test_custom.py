@@ -9,7 +9,7 @@ import wgpukernels as wk
 from tests.support import assert_same_hits, far_clusters, gaussian
 from tests.wide_values import assert_wide_calls
 from wgpukernels.metrics.differences import with_difference
-from wgpukernels.runtime import pipelines
+from wgpukernels.runtime.shaders import pipelines
 
 CASES = {
     "a term that is not zero at zero": (

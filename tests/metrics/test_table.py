@@ -12,7 +12,7 @@ from wgpukernels.inputs.rows import Rows
 from wgpukernels.metrics.formula import PLAIN, Formula
 from wgpukernels.metrics.spec import Family, IndexSupport, MetricSpec, Weighting
 from wgpukernels.metrics.table import METRICS
-from wgpukernels.runtime import shaders
+from wgpukernels.runtime.shaders import templates
 
 X, Y = gaussian(70, 9), gaussian(3000, 9, 1)
 CLIPPED = Formula(PLAIN, "sum + min(abs(a - b), 1.0)", cost=3)
@@ -85,7 +85,9 @@ def test_what_a_row_does_not_declare_is_refused_by_name(add, monkeypatch):
         wk.FlatIndex(9, "clipped")
     with pytest.raises(ValueError, match="no `configure`"):
         MetricSpec("clipped", CLIPPED, options=("delta",))
-    monkeypatch.setattr(shaders, "render", inspect.unwrap(shaders.render))  # keeps it from `--save-shaders`
+    monkeypatch.setattr(
+        templates, "render", inspect.unwrap(templates.render)
+    )  # keeps it from `--save-shaders`
     add(MetricSpec("unweighted", CLIPPED._replace(accumulate="sum + w * abs(a - b)")))
     with pytest.raises(wk.DeviceError, match="`w`"):
         wk.cdist(X, Y, "unweighted")

@@ -11,8 +11,8 @@ from wgpukernels.inputs.rows import Rows
 from wgpukernels.metrics.table import METRICS
 from wgpukernels.neighbors.int8_prefilter import int8_prefilter
 from wgpukernels.runtime.device import current_device
-from wgpukernels.runtime.launcher import Batch
-from wgpukernels.runtime.transfer import download
+from wgpukernels.runtime.memory.transfer import download
+from wgpukernels.runtime.submit.launcher import Batch
 from wgpukernels.tiles.packing import RIGHT
 
 SUPPORTED = ["euclidean", "sqeuclidean", "cosine", "dot"]

@@ -19,7 +19,7 @@ from wgpukernels.neighbors.plan import (
 )
 from wgpukernels.runtime import device
 from wgpukernels.runtime.limits import Limits, round_up
-from wgpukernels.runtime.tuning import Tuning
+from wgpukernels.runtime.tuning.table import Tuning
 
 INT8, EXPANDED, DIRECT, ALL = "int8.wgsl", "normed.wgsl", "plain.wgsl", "every row"
 SPLIT = "split.wgsl"

@@ -7,8 +7,8 @@ import pytest
 
 import wgpukernels as wk
 from tests.support import TEMPLATES, WGSL
-from wgpukernels.runtime.declarations import uses
 from wgpukernels.runtime.device import current_device
+from wgpukernels.runtime.shaders.declarations import uses
 
 # In each, the last thread leaves `x[0]` in shared memory, and all threads must then read it into `got`.
 BROADCASTS = {

@@ -6,10 +6,10 @@ import pytest
 
 import wgpukernels as wk
 from tests.support import assert_distances, gaussian, run_python
-from wgpukernels.runtime.buffers import BufferPool
 from wgpukernels.runtime.device import current_device
-from wgpukernels.runtime.launcher import Batch
-from wgpukernels.runtime.transfer import Downloads
+from wgpukernels.runtime.memory.buffers import BufferPool
+from wgpukernels.runtime.memory.transfer import Downloads
+from wgpukernels.runtime.submit.launcher import Batch
 
 
 def test_importing_touches_no_gpu_and_prints_nothing():

@@ -11,7 +11,7 @@ from wgpu.backends import wgpu_native
 from wgpu.backends.wgpu_native import _helpers, extras
 
 from tests.support import run_python
-from wgpukernels.runtime import adapters, dxc
+from wgpukernels.runtime.backend import adapters, dxc
 from wgpukernels.runtime.device import current_device
 
 
@@ -134,7 +134,7 @@ def test_only_windows_has_a_compiler_to_name():
 def test_a_damaged_dxc_costs_no_adapter(tmp_path):
     """Nothing is made up here. Off Windows, wgpu finds no DirectX adapter in the trial."""
     install(tmp_path, "not a library")
-    script = "import wgpukernels as wk; from wgpukernels.runtime import dxc\n"
+    script = "import wgpukernels as wk; from wgpukernels.runtime.backend import dxc\n"
     script += "print(dxc.choose_compiler(), wk.devices())"
     done = run_python("-c", script, PATH=f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     assert (

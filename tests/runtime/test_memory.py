@@ -9,9 +9,9 @@ import pytest
 import wgpukernels as wk
 from tests.support import assert_distances, assert_nearest, gaussian, run_python
 from wgpukernels.runtime import device as device_module
-from wgpukernels.runtime.buffers import DOWNLOAD, MAPPABLE, UPLOAD
 from wgpukernels.runtime.device import current_device
 from wgpukernels.runtime.limits import MIB, Limits, host_memory
+from wgpukernels.runtime.memory.buffers import DOWNLOAD, MAPPABLE, UPLOAD
 
 BUDGET = 8 * MIB
 
@@ -134,7 +134,7 @@ def test_an_array_is_usable_after_its_download_is_interrupted(mappable, monkeypa
         raise KeyboardInterrupt(words)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt) as caught:
-        patch.setattr("wgpukernels.runtime.storage.copy_in_parallel", interrupt)
+        patch.setattr("wgpukernels.runtime.memory.storage.copy_in_parallel", interrupt)
         np.asarray(resident)
     assert wk.sum(resident) == 360_000
     assert caught.value.args[0].view(np.float32).sum() == 360_000  # a debugger may read the traceback's view

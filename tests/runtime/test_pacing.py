@@ -10,12 +10,12 @@ from tests.faults.calls import CALLS, X
 from tests.support import QUICK, assert_same_index, far_clusters, gaussian
 from wgpukernels.inputs.rows import Rows
 from wgpukernels.metrics.formula import UNIT
-from wgpukernels.runtime import commands
-from wgpukernels.runtime.commands import Dispatch
 from wgpukernels.runtime.device import current_device
-from wgpukernels.runtime.launcher import Batch
-from wgpukernels.runtime.pacing import SUBMISSION_SECONDS, Pace
-from wgpukernels.runtime.queue import MOST_QUEUED_PASSES, Queue
+from wgpukernels.runtime.submit import commands
+from wgpukernels.runtime.submit.commands import Dispatch
+from wgpukernels.runtime.submit.launcher import Batch
+from wgpukernels.runtime.submit.pacing import SUBMISSION_SECONDS, Pace
+from wgpukernels.runtime.submit.queue import MOST_QUEUED_PASSES, Queue
 from wgpukernels.tiles.packing import prepare
 
 
@@ -109,7 +109,7 @@ def cut_at_random(monkeypatch):
     def begin():
         rng = random.Random(0)
         monkeypatch.setattr(commands, "MAX_GRID_SIDE", 3)
-        monkeypatch.setattr("wgpukernels.runtime.launcher.SUBMISSION_SECONDS", 0)
+        monkeypatch.setattr("wgpukernels.runtime.submit.launcher.SUBMISSION_SECONDS", 0)
         monkeypatch.setattr(Pace, "units_within", lambda _, left, *__: rng.randint(left // 2 + 1, left))
         monkeypatch.setattr(Pace, "wants_timing", lambda *_, **__: rng.random() < 0.1)
         monkeypatch.setattr(Pace, "learn", lambda *_: None)

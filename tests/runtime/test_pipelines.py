@@ -7,12 +7,12 @@ import pytest
 
 import wgpukernels as wk
 from tests.support import gaussian
-from wgpukernels.runtime import pipelines, shaders
-from wgpukernels.runtime.bindings import assign_slots
 from wgpukernels.runtime.device import current_device
-from wgpukernels.runtime.launcher import Batch
-from wgpukernels.runtime.pipelines import PipelineCache
-from wgpukernels.runtime.shaders import kernel
+from wgpukernels.runtime.shaders import pipelines, templates
+from wgpukernels.runtime.shaders.bindings import assign_slots
+from wgpukernels.runtime.shaders.pipelines import PipelineCache
+from wgpukernels.runtime.shaders.templates import kernel
+from wgpukernels.runtime.submit.launcher import Batch
 
 FIELDS = tuple(
     (name, "u32")
@@ -99,6 +99,6 @@ def test_kernels_without_bounds_checks_give_the_same_bits(open_device, monkeypat
 
 
 def test_a_compile_error_shows_numbered_source(monkeypatch):
-    monkeypatch.setattr(shaders, "render", lambda *_: assign_slots("// fine\nnot wgsl"))
+    monkeypatch.setattr(templates, "render", lambda *_: assign_slots("// fine\nnot wgsl"))
     with pytest.raises(wk.DeviceError, match=r"(?s)broken\.wgsl.*   2 not wgsl"):
         PipelineCache(current_device().handle, current_device().limits).get(kernel("broken"), FIELDS)

@@ -7,12 +7,12 @@ import pytest
 
 import wgpukernels as wk
 from tests.support import assert_distances, gaussian
-from wgpukernels.runtime import launcher, profiling
-from wgpukernels.runtime.commands import Dispatch, Resolve
 from wgpukernels.runtime.device import current_device
-from wgpukernels.runtime.launcher import Batch
-from wgpukernels.runtime.queue import Queue
-from wgpukernels.runtime.shaders import kernel
+from wgpukernels.runtime.shaders.templates import kernel
+from wgpukernels.runtime.submit import launcher, profiling
+from wgpukernels.runtime.submit.commands import Dispatch, Resolve
+from wgpukernels.runtime.submit.launcher import Batch
+from wgpukernels.runtime.submit.queue import Queue
 
 X = gaussian(300, 20)
 

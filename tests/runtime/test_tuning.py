@@ -22,7 +22,7 @@ from tests.support import (
     recall,
 )
 from wgpukernels.runtime.device import current_device
-from wgpukernels.runtime.tuning import SelectionShape, Tuning
+from wgpukernels.runtime.tuning.table import SelectionShape, Tuning
 
 POWERS = [1 << power for power in range(12)]
 EAGER = {

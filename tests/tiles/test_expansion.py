@@ -5,8 +5,8 @@ import pytest
 
 import wgpukernels as wk
 from tests.support import assert_distances, exact, gaussian
-from wgpukernels.runtime.buffers import Span
-from wgpukernels.runtime.transfer import download
+from wgpukernels.runtime.memory.buffers import Span
+from wgpukernels.runtime.memory.transfer import download
 from wgpukernels.tiles import expansion
 
 ROWS = 200

@@ -8,8 +8,8 @@ from wgpukernels.distance.squareform import _Conversion
 from wgpukernels.inputs.rows import Rows
 from wgpukernels.metrics.table import METRICS
 from wgpukernels.runtime.device import current_device
-from wgpukernels.runtime.launcher import Batch
-from wgpukernels.runtime.transfer import download
+from wgpukernels.runtime.memory.transfer import download
+from wgpukernels.runtime.submit.launcher import Batch
 from wgpukernels.tiles.all_pairs import AllPairs, _Operand
 from wgpukernels.tiles.layout import Block, Condensed, Dense, Placement, extent
 

@@ -10,14 +10,14 @@ from typing import Generic, NamedTuple, Self, TypeVar
 import numpy as np
 
 from ..inputs.chunk import Chunk, ChunkFormat, Encoding
-from ..runtime.buffers import Buffer, Span
 from ..runtime.host import Array
-from ..runtime.keeping import keepable_words
-from ..runtime.launcher import Batch, Buffers
 from ..runtime.limits import ceil_div
-from ..runtime.shaders import Params
-from ..runtime.storage import upload_table
-from ..runtime.transfer import download
+from ..runtime.memory.buffers import Buffer, Span
+from ..runtime.memory.keeping import keepable_words
+from ..runtime.memory.storage import upload_table
+from ..runtime.memory.transfer import download
+from ..runtime.shaders.templates import Params
+from ..runtime.submit.launcher import Batch, Buffers
 
 # What a pass needs for each row of a block, beside the row: mostly for sorting by label.
 WORKING_WORDS = 32

@@ -6,11 +6,11 @@ from ..inputs.chunk import Chunk
 from ..metrics.formula import slack
 from ..metrics.table import METRICS
 from ..metrics.wide import widened
-from ..runtime.buffers import Buffer
-from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import ceil_div
-from ..runtime.shaders import kernel, trusted_kernel
-from ..runtime.storage import upload_table
+from ..runtime.memory.buffers import Buffer
+from ..runtime.memory.storage import upload_table
+from ..runtime.shaders.templates import kernel, trusted_kernel
+from ..runtime.submit.launcher import VALUE_TERMS, Batch
 from ..tiles.layout import Placement
 from ..tiles.packing import LEFT, RIGHT, Packed
 from ..tiles.streaming import Stream

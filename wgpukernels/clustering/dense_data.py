@@ -12,11 +12,11 @@ from ..inputs.wide import wide_rows
 from ..metrics.formula import UNIT
 from ..runtime.device import Device
 from ..runtime.host import Array
-from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import ceil_div
-from ..runtime.shaders import kernel
-from ..runtime.storage import check_size
-from ..runtime.transfer import download
+from ..runtime.memory.storage import check_size
+from ..runtime.memory.transfer import download
+from ..runtime.shaders.templates import kernel
+from ..runtime.submit.launcher import VALUE_TERMS, Batch
 from ..tiles.packing import prepare
 from .dataset import LARGEST, MOST_BLOCK_ROWS, SAMPLED_ROWS, WORKING_WORDS, Block, Dataset, Reading, unit_rows
 from .shortlisting import plan_shortlists

@@ -18,13 +18,13 @@ from ..metrics.resolution import metric_name
 from ..runtime.array import DeviceArray, copy_on_device, device_for
 from ..runtime.flags import flag
 from ..runtime.host import Array, empty_on_host
-from ..runtime.launcher import Batch
 from ..runtime.progress import progress_bar
+from ..runtime.submit.launcher import Batch
 from ..selection.lists import MAX_ITEMS
 from .dense_data import DenseData, check_dense_size
+from .dispatch import Data
 from .lloyd import Lloyd, mean_variance
 from .means import Report
-from .passes import Data
 from .seeding import plus_plus, random_rows
 from .sparse_data import SparseData
 

@@ -5,17 +5,17 @@ from collections.abc import Callable
 import numpy as np
 
 from ..inputs.chunk import Chunk
-from ..runtime.buffers import Span
 from ..runtime.host import Array
-from ..runtime.launcher import VALUE_TERMS, Batch, Recording
-from ..runtime.shaders import kernel
-from ..runtime.storage import upload_table
-from ..runtime.transfer import download
+from ..runtime.memory.buffers import Span
+from ..runtime.memory.storage import upload_table
+from ..runtime.memory.transfer import download
+from ..runtime.shaders.templates import kernel
+from ..runtime.submit.launcher import VALUE_TERMS, Batch, Recording
 from ..selection.keys import NONE, key_of
 from ..selection.lists import Wanted, merge, select
 from .dataset import WORKING_WORDS, Assigned, span_of
+from .dispatch import Data, assigners_for, means_for
 from .means import Report
-from .passes import Data, assigners_for, means_for
 
 _ALWAYS_SCORED = 2  # centres for each row, whatever the shortlist
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from ..inputs.chunk import Chunk
 from ..runtime.host import Array
-from ..runtime.launcher import VALUE_TERMS, Batch, Buffers
 from ..runtime.limits import ceil_div, power_of_two
-from ..runtime.shaders import Params, kernel
-from ..runtime.transfer import download
+from ..runtime.memory.transfer import download
+from ..runtime.shaders.templates import Params, kernel
+from ..runtime.submit.launcher import VALUE_TERMS, Batch, Buffers
 from ..selection.lists import Lists, Wanted, select_entries
 from .dataset import Assigned, Dataset
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from ..inputs.chunk import Chunk
 from ..runtime.host import Array
-from ..runtime.launcher import VALUE_TERMS, Batch, Recording
 from ..runtime.limits import ceil_div
-from ..runtime.shaders import kernel
+from ..runtime.shaders.templates import kernel
+from ..runtime.submit.launcher import VALUE_TERMS, Batch, Recording
 from .dataset import unit_rows
-from .passes import Data, trials_for
+from .dispatch import Data, trials_for
 
 # Shared with wgsl/clustering/lib/seeding.wgsl.
 _MOST_TRIALS = 16

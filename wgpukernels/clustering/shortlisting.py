@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ..metrics.formula import Form, Formula
 from ..runtime.limits import LOOP_BUDGET, Limits, ceil_div, split
-from ..runtime.tuning import Tuning
+from ..runtime.tuning.table import Tuning
 from ..tiles.tile_loop import TileLoop
 
 # A shortlist's word has a bit for each. So few centres need no shortlist.

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from ..inputs.chunk import Chunk
-from ..runtime.buffers import Buffer
-from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import ceil_div
-from ..runtime.shaders import kernel
+from ..runtime.memory.buffers import Buffer
+from ..runtime.shaders.templates import kernel
+from ..runtime.submit.launcher import VALUE_TERMS, Batch
 from .dataset import Assigned, Block
 from .sparse_data import SparseBlock, SparseData
 

@@ -9,9 +9,9 @@ from ..inputs.float32_conversion import is_wide
 from ..inputs.rows import check_range
 from ..inputs.sparse import SparseMatrix
 from ..runtime.host import Array
-from ..runtime.launcher import Batch
 from ..runtime.limits import Limits, ceil_div, round_up, runs_within
-from ..runtime.storage import upload_table
+from ..runtime.memory.storage import upload_table
+from ..runtime.submit.launcher import Batch
 from ..sparse.segments import Segments, segment_counts, upload_segments
 from .dataset import MOST_BLOCK_ROWS, SAMPLED_ROWS, WORKING_WORDS, Block, Dataset, Reading, unit_rows
 

@@ -1,9 +1,9 @@
 """Moving centres to the means of sparse rows, which are summed a column at a time."""
 
 from ..inputs.chunk import Chunk
-from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import ceil_div
-from ..runtime.shaders import kernel
+from ..runtime.shaders.templates import kernel
+from ..runtime.submit.launcher import VALUE_TERMS, Batch
 from .dataset import Assigned
 from .means import Means
 from .sparse_data import SUMS_PER_COLUMN, SparseBlock, SparseData

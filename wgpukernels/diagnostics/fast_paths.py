@@ -17,8 +17,8 @@ from ..neighbors.int8_prefilter import int8_prefilter
 from ..neighbors.plan import Pass
 from ..runtime.device import current_device
 from ..runtime.host import Array
-from ..runtime.launcher import Batch
-from ..runtime.transfer import download
+from ..runtime.memory.transfer import download
+from ..runtime.submit.launcher import Batch
 from ..selection.lists import Wanted
 from ..tiles.all_pairs import AllPairs
 from ..tiles.destination import DeviceDestination

@@ -3,10 +3,10 @@
 import platform
 from importlib.metadata import distributions
 
-from ..runtime.adapters import dx12_compiler
+from ..runtime.backend.adapters import dx12_compiler
 from ..runtime.device import current_device, devices
 from ..runtime.limits import WORD, format_bytes
-from ..runtime.tuning_file import tuning_path
+from ..runtime.tuning.files import tuning_path
 
 _UNTUNED = "the defaults for this kind of adapter; `python -m wgpukernels tune` measures it"
 

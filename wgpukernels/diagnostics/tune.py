@@ -7,10 +7,10 @@ from tempfile import TemporaryFile
 
 from tqdm import tqdm
 
-from ..index.writing import write_whole
+from ..index.files.writing import write_whole
 from ..runtime.device import Device, current_device
-from ..runtime.tuning import Tuning
-from ..runtime.tuning_file import encoded, read_entries, tuning_path
+from ..runtime.tuning.files import encoded, read_entries, tuning_path
+from ..runtime.tuning.table import Tuning
 from .tuner import CANDIDATES, Tuner
 
 # Measuring the gain takes a little more.

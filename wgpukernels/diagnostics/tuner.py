@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ..runtime.default_tuning import ROUND_TRIP_FIELDS
 from ..runtime.device import Device
 from ..runtime.errors import DeviceError, DeviceLostError
-from ..runtime.tuning import Tuning
+from ..runtime.tuning.defaults import ROUND_TRIP_FIELDS
+from ..runtime.tuning.table import Tuning
 from .workloads import Workload, Workloads, round_trip_workload
 
 Fields = dict[str, Any]

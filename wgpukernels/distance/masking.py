@@ -2,10 +2,10 @@
 
 from ..inputs.arrays import AnyArray
 from ..inputs.values import stage_values
-from ..runtime.buffers import Buffer
-from ..runtime.launcher import Batch
 from ..runtime.limits import ceil_div
-from ..runtime.shaders import kernel
+from ..runtime.memory.buffers import Buffer
+from ..runtime.shaders.templates import kernel
+from ..runtime.submit.launcher import Batch
 from ..tiles.destination import Destination, Writer
 from ..tiles.layout import Block, Placement
 

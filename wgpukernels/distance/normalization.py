@@ -10,10 +10,10 @@ from ..inputs.float32_conversion import float32_rows
 from ..inputs.rows import Rows
 from ..metrics.formula import UNIT
 from ..runtime.array import DeviceArray, device_for, location, overwriting
-from ..runtime.buffers import Span
 from ..runtime.host import Array, copy_in_parallel
-from ..runtime.launcher import Batch
-from ..runtime.transfer import Downloads
+from ..runtime.memory.buffers import Span
+from ..runtime.memory.transfer import Downloads
+from ..runtime.submit.launcher import Batch
 from ..tiles.packing import prepare
 
 

@@ -12,7 +12,7 @@ from ..metrics.custom import Metric
 from ..metrics.resolution import operand_rows, resolve_metric, sparse_metric
 from ..runtime.array import DeviceArray, device_for, overwriting
 from ..runtime.flags import flag
-from ..runtime.launcher import Batch
+from ..runtime.submit.launcher import Batch
 from ..tiles.all_pairs import AllPairs
 from ..tiles.destination import destination_for
 from ..tiles.layout import Condensed, Dense, Layout

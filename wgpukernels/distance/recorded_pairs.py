@@ -10,10 +10,10 @@ from ..metrics.spec import Family, MetricSpec
 from ..runtime.array import empty_on_device, location
 from ..runtime.device import Device
 from ..runtime.host import Array
-from ..runtime.launcher import Batch, Recording
 from ..runtime.limits import WORD
-from ..runtime.recorded_calls import RecordedCalls
-from ..runtime.transfer import download
+from ..runtime.memory.cache import RecordedCalls
+from ..runtime.memory.transfer import download
+from ..runtime.submit.launcher import Batch, Recording
 from ..tiles.all_pairs import AllPairs
 from ..tiles.destination import DeviceDestination
 from ..tiles.layout import Layout

@@ -15,7 +15,7 @@ from ..metrics.spec import MetricSpec
 from ..metrics.table import METRICS
 from ..runtime.array import DeviceArray, device_for
 from ..runtime.flags import flag
-from ..runtime.launcher import Batch
+from ..runtime.submit.launcher import Batch
 from ..tiles.all_pairs import AllPairs
 from ..tiles.destination import destination_for
 from ..tiles.layout import Dense

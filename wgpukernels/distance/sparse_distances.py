@@ -9,7 +9,7 @@ from ..inputs.arrays import AnyArray, check_out, empty_result
 from ..metrics.spec import MetricSpec
 from ..runtime.array import DeviceArray, device_for, overwriting
 from ..runtime.flags import flag
-from ..runtime.launcher import Batch
+from ..runtime.submit.launcher import Batch
 from ..sparse.pairs import SparsePairs
 from ..sparse.rows import sparse_operands
 from ..tiles.destination import destination_for

@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 
 from ..inputs.arrays import AnyArray, any_array, check_out
 from ..runtime.array import DeviceArray, device_for, empty_on_device, location, overwriting
-from ..runtime.buffers import Buffer, Span
 from ..runtime.flags import flag
 from ..runtime.host import Array, empty_on_host
-from ..runtime.launcher import Batch
 from ..runtime.limits import WORD, ceil_div, split
-from ..runtime.shaders import kernel
-from ..runtime.transfer import download, upload
+from ..runtime.memory.buffers import Buffer, Span
+from ..runtime.memory.transfer import download, upload
+from ..runtime.shaders.templates import kernel
+from ..runtime.submit.launcher import Batch
 from ..tiles.destination import Destination, DeviceDestination, HostDestination
 from ..tiles.layout import MAX_CONDENSED_BLOCK_ROWS, Block, Condensed, Dense, Layout, Placement
 

@@ -11,13 +11,13 @@ from ..inputs.arrays import AnyArray
 from ..inputs.chunk import Chunk
 from ..inputs.rows import Rows
 from ..reduction.fold import Feed
-from ..runtime.buffers import Buffer
 from ..runtime.host import Array
-from ..runtime.launcher import Batch
 from ..runtime.limits import ceil_div, round_up, split
-from ..runtime.shaders import kernel
-from ..runtime.storage import check_size
-from ..runtime.transfer import download
+from ..runtime.memory.buffers import Buffer
+from ..runtime.memory.storage import check_size
+from ..runtime.memory.transfer import download
+from ..runtime.shaders.templates import kernel
+from ..runtime.submit.launcher import Batch
 from ..tiles.destination import destination_for
 from ..tiles.layout import Block, Dense, Placement
 from .products import PADDING, Matrix, Multiplier

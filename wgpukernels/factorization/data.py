@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Protocol
 
 from ..reduction.fold import DIVERGENCE, SQUARED_DIFFERENCES, Feed, reduce
-from ..runtime.buffers import Buffer, Span
-from ..runtime.launcher import Batch
+from ..runtime.memory.buffers import Buffer, Span
+from ..runtime.submit.launcher import Batch
 from .blocks import Blocks
 from .products import Multiplier
 

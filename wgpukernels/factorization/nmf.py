@@ -12,8 +12,8 @@ from ..inputs.scalars import non_negative, one_of, positive_int, unwrapped, whol
 from ..inputs.sparse import dense_or_sparse
 from ..runtime.array import DeviceArray, device_for
 from ..runtime.flags import flag
-from ..runtime.launcher import Batch
 from ..runtime.progress import progress_bar
+from ..runtime.submit.launcher import Batch
 from .start import SVD_STARTS, Init, max_rank, start
 from .stopping import ChangeRule, GradientRule, LossRule, Rule
 from .updates import Penalty, Problem, Updates

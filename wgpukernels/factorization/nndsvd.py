@@ -4,11 +4,11 @@ import numpy as np
 
 from ..inputs.chunk import Chunk
 from ..inputs.rows import Rows
-from ..runtime.buffers import Buffer
 from ..runtime.host import Array, in_blocks
-from ..runtime.launcher import Batch
 from ..runtime.limits import split
-from ..runtime.storage import upload_table
+from ..runtime.memory.buffers import Buffer
+from ..runtime.memory.storage import upload_table
+from ..runtime.submit.launcher import Batch
 from .blocks import Blocks
 from .data import Data
 from .products import Matrix, Multiplier

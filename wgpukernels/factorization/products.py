@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..metrics.formulas import PRODUCT
-from ..runtime.buffers import Buffer, Span
-from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import ceil_div
-from ..runtime.shaders import kernel
-from ..runtime.storage import upload_table
-from ..runtime.tuning import TILE_STEP
+from ..runtime.memory.buffers import Buffer, Span
+from ..runtime.memory.storage import upload_table
+from ..runtime.shaders.templates import kernel
+from ..runtime.submit.launcher import VALUE_TERMS, Batch
+from ..runtime.tuning.table import TILE_STEP
 from ..tiles.tile_loop import TileLoop
 
 # Both sides of a `Matrix` are multiples of this.

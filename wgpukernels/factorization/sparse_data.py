@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from ..inputs.sparse import SparseMatrix
 from ..reduction.fold import DIVERGENCE, SQUARED_DIFFERENCES, SQUARES, SUM, Feed, reduce
-from ..runtime.buffers import Buffer, Span
-from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import ceil_div, round_up
-from ..runtime.shaders import kernel
+from ..runtime.memory.buffers import Buffer, Span
+from ..runtime.shaders.templates import kernel
+from ..runtime.submit.launcher import VALUE_TERMS, Batch
 from ..sparse.segments import Segments, upload_segments
 from .blocks import Blocks
 from .products import PADDING, Multiplier

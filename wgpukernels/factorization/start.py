@@ -11,9 +11,9 @@ from ..inputs.row_checks import NON_NEGATIVE, is_negative_or_not_finite, refuse_
 from ..inputs.rows import Rows
 from ..inputs.sparse import SparseMatrix
 from ..reduction.fold import MAX, MIN, SUM, reduce
-from ..runtime.launcher import Batch
 from ..runtime.limits import Limits, round_up, split
-from ..runtime.storage import check_size
+from ..runtime.memory.storage import check_size
+from ..runtime.submit.launcher import Batch
 from .blocks import Blocks
 from .data import Data, DenseData
 from .nndsvd import SPARE_VECTORS, nndsvd

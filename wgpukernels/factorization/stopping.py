@@ -4,7 +4,7 @@ import math
 from typing import Protocol
 
 from ..reduction.fold import LARGEST_DIFFERENCE, Feed, reduce
-from ..runtime.launcher import Batch
+from ..runtime.submit.launcher import Batch
 from .blocks import Blocks
 from .updates import Updates
 

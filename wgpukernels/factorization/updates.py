@@ -7,11 +7,11 @@ import numpy as np
 
 from ..reduction.fold import SUM, Feed, reduce
 from ..reduction.functions import DEFAULT_EPSILON, LEAST_EPSILON
-from ..runtime.buffers import Span
-from ..runtime.launcher import Batch, Buffers, Recording
 from ..runtime.limits import LOOP_BUDGET, ceil_div, split
-from ..runtime.shaders import Params, kernel
-from ..runtime.storage import upload_table
+from ..runtime.memory.buffers import Span
+from ..runtime.memory.storage import upload_table
+from ..runtime.shaders.templates import Params, kernel
+from ..runtime.submit.launcher import Batch, Buffers, Recording
 from .blocks import Blocks
 from .data import Data
 from .products import PADDING, Matrix, Multiplier

@@ -4,10 +4,10 @@ import math
 from typing import NamedTuple
 
 from ..inputs.chunk import Chunk
-from ..runtime.buffers import Buffer
-from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import LOOP_BUDGET, ceil_div, power_of_two
-from ..runtime.shaders import Kernel, kernel
+from ..runtime.memory.buffers import Buffer
+from ..runtime.shaders.templates import Kernel, kernel
+from ..runtime.submit.launcher import VALUE_TERMS, Batch
 from ..selection.keys import NONE
 from ..tiles.packing import Packed, pack
 from .resident import ResidentGraph

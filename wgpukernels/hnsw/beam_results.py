@@ -4,11 +4,11 @@ import math
 from enum import IntEnum
 from typing import NamedTuple
 
-from ..index.eligible import Eligible
-from ..index.requests import Terms
-from ..runtime.buffers import Buffer
-from ..runtime.launcher import VALUE_TERMS, Batch
-from ..runtime.shaders import kernel
+from ..index.search.eligible import Eligible
+from ..index.search.requests import Terms
+from ..runtime.memory.buffers import Buffer
+from ..runtime.shaders.templates import kernel
+from ..runtime.submit.launcher import VALUE_TERMS, Batch
 from ..selection.keys import NONE
 from ..selection.results import ResultBuffer
 from ..tiles.packing import Packed

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..index.codecs import CODECS, Codecs
-from ..index.saved_rows import row_peaks
+from ..index.codecs.table import CODECS, Codecs
+from ..index.files.saved_rows import row_peaks
 from ..inputs.ids import check_distinct
 from ..inputs.row_checks import check_squarable, check_walkable
 from ..metrics.spec import Family, MetricSpec

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..index.blocks import kept
-from ..runtime.buffers import Span
+from ..index.storage.slabs import kept
 from ..runtime.host import Array, copy_in_parallel
-from ..runtime.launcher import Batch
 from ..runtime.limits import Limits, ceil_div
-from ..runtime.shaders import kernel
-from ..runtime.storage import upload_table
+from ..runtime.memory.buffers import Span
+from ..runtime.memory.storage import upload_table
+from ..runtime.shaders.templates import kernel
+from ..runtime.submit.launcher import Batch
 from ..selection.lists import Lists
 from .graph import NO_LINK, Layers, upper_rows
 from .links import Links

@@ -6,13 +6,13 @@ from typing import Any, BinaryIO, Self
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..index.base import Index
-from ..index.codecs import Codecs
+from ..index.codecs.table import Codecs
 from ..index.contents import Contents
-from ..index.files import Path, Saved, Snapshot, State
-from ..index.filters import Filters
-from ..index.finding import Finder
+from ..index.files.snapshots import Path, Saved, Snapshot, State
+from ..index.files.writing import write_whole
+from ..index.ids.filters import Filters
+from ..index.search.runner import Finder
 from ..index.versions import frees_on_error
-from ..index.writing import write_whole
 from ..inputs.arrays import real_matrix
 from ..inputs.scalars import positive_int, whole_number
 from ..metrics.resolution import index_dim, index_metric
@@ -27,8 +27,8 @@ from .interchange.faiss_format import make_faiss, read_faiss_graph
 from .interchange.hnswlib_format import read_hnswlib, write_hnswlib
 from .interchange.sources import chosen_metric, reading
 from .resident import ResidentGraph
-from .search import GraphFinder
 from .snapshot import graph_state, saved_graph
+from .walks import GraphFinder
 
 _INT_MAX = 2**31 - 1  # Faiss's settings are C ints
 

@@ -13,15 +13,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..index.vectors import USED_PER_SPARE
-from ..runtime.bindings import named_pages
-from ..runtime.buffers import Span
+from ..index.storage.vectors import USED_PER_SPARE
 from ..runtime.device import Device
 from ..runtime.host import Array
-from ..runtime.launcher import Batch, Buffers
 from ..runtime.limits import round_up, split
-from ..runtime.storage import Absent, Storage
-from ..runtime.transfer import upload
+from ..runtime.memory.buffers import Span
+from ..runtime.memory.storage import Absent, Storage
+from ..runtime.memory.transfer import upload
+from ..runtime.shaders.bindings import named_pages
+from ..runtime.submit.launcher import Batch, Buffers
 from .graph import Layers, tidy_links, upper_starts
 from .records import Pages
 

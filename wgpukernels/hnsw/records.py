@@ -4,19 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..index.codecs import Codecs
-from ..index.stored import StoredRows
-from ..index.vectors import no_vectors
+from ..index.codecs.table import Codecs
+from ..index.storage.stored import StoredRows
+from ..index.storage.vectors import no_vectors
 from ..inputs.chunk import Encoding
 from ..metrics.spec import MetricSpec
-from ..runtime.bindings import named_pages
 from ..runtime.device import Device
 from ..runtime.host import Array
-from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import ceil_div, round_up, split
-from ..runtime.shaders import kernel
-from ..runtime.storage import Storage
-from ..runtime.transfer import download_into
+from ..runtime.memory.storage import Storage
+from ..runtime.memory.transfer import download_into
+from ..runtime.shaders.bindings import named_pages
+from ..runtime.shaders.templates import kernel
+from ..runtime.submit.launcher import VALUE_TERMS, Batch
 
 _LOAD_WORDS = 4
 _SECTOR_WORDS = 8

@@ -7,24 +7,24 @@ from typing import Self
 
 import numpy as np
 
-from ..index.codecs import Codecs
+from ..index.codecs.table import Codecs
 from ..index.contents import Contents
-from ..index.files import Saved
-from ..index.ids import IdTable
-from ..index.lookup import Lookup
-from ..index.rounding import for_export, unshifted
-from ..index.row_access import decoded_rows
-from ..index.saved_rows import loaded, saved_shift
-from ..index.stored import StoredRows
-from ..index.vectors import emptied
+from ..index.files.saved_rows import loaded, saved_shift
+from ..index.files.snapshots import Saved
+from ..index.ids.lookup import Lookup
+from ..index.ids.table import IdTable
+from ..index.storage.rounding import for_export, unshifted
+from ..index.storage.row_access import decoded_rows
+from ..index.storage.stored import StoredRows
+from ..index.storage.vectors import emptied
 from ..inputs.float32_conversion import Shift
 from ..metrics.formula import Formula
 from ..metrics.formulas import in_bytes
 from ..metrics.spec import MetricSpec
-from ..runtime.bindings import named_pages
 from ..runtime.device import Device
 from ..runtime.host import Array
-from ..runtime.launcher import Buffers
+from ..runtime.shaders.bindings import named_pages
+from ..runtime.submit.launcher import Buffers
 from .graph import Graph, Layers, row_norms
 from .host_links import HostLinks
 from .links import Links

@@ -7,15 +7,15 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..index.eligible import Eligible
-from ..index.requests import Request, Terms, hand_out, in_runs, most_together, read_results, words_of
+from ..index.search.eligible import Eligible
+from ..index.search.requests import Request, Terms, hand_out, in_runs, most_together, read_results, words_of
 from ..inputs.rows import Rows
-from ..runtime.buffers import Span
-from ..runtime.combining import Download
 from ..runtime.host import Array
-from ..runtime.launcher import Batch, Recording
 from ..runtime.limits import WORD, power_of_two
-from ..runtime.recorded_calls import RecordedCalls
+from ..runtime.memory.buffers import Span
+from ..runtime.memory.cache import RecordedCalls
+from ..runtime.submit.combining import Download
+from ..runtime.submit.launcher import Batch, Recording
 from ..selection.results import ResultBuffer
 from .beam import Walk, pack_queries, state_words
 from .beam_results import Beam, launch_results

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..index.files import Saved, State
-from ..index.saved_rows import rows_state, saved_codecs
+from ..index.files.saved_rows import rows_state, saved_codecs
+from ..index.files.snapshots import Saved, State
 from ..metrics.spec import MetricSpec
 from .graph import Graph, Layers
 from .resident import ResidentGraph

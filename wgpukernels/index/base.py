@@ -16,19 +16,19 @@ from ..neighbors.radius_hits import Hits
 from ..runtime.flags import flag
 from ..runtime.host import Array
 from ..runtime.limits import MIB, WORD
+from ..runtime.memory.storage import check_size
 from ..runtime.progress import progress_bar
-from ..runtime.storage import check_size
 from .checking import check_rows
 from .contents import Contents, Held
-from .files import Saveable
-from .filters import Filter, FilterReader, Filters, Ids
-from .ids import IdTable
-from .recoding import Coding
-from .rounding import BlurredError, unshifted
-from .row_access import decoded_rows
-from .vectors import appended, only_rows
+from .files.snapshots import Saveable
+from .ids.filters import Filter, FilterReader, Filters, Ids
+from .ids.table import IdTable
+from .search.within_radius import search_within
+from .storage.recoding import Coding
+from .storage.rounding import BlurredError, unshifted
+from .storage.row_access import decoded_rows
+from .storage.vectors import appended, only_rows
 from .versions import Versions, frees_on_error
-from .within_radius import search_within
 
 _RELEASE_BYTES = 4 * MIB
 

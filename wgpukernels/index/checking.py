@@ -5,8 +5,8 @@ from ..inputs.rows import Rows
 from ..metrics.spec import Family
 from ..runtime.host import Array
 from .contents import Contents
-from .rounding import check_unsampled
-from .row_access import reaches
+from .storage.rounding import check_unsampled
+from .storage.row_access import reaches
 
 
 def check_rows(contents: Contents, source: Rows, part: range, peaks: Array) -> None:

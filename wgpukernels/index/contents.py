@@ -19,11 +19,11 @@ from ..metrics.wide import widened
 from ..runtime.array import device_for
 from ..runtime.host import Array
 from ..selection.lists import MAX_ITEMS
-from .ids import IdTable
-from .rounding import float32_blurs
-from .row_access import decoded_rows
-from .stored import StoredRows
-from .vectors import offloaded, uploaded
+from .ids.table import IdTable
+from .storage.rounding import float32_blurs
+from .storage.row_access import decoded_rows
+from .storage.stored import StoredRows
+from .storage.vectors import offloaded, uploaded
 
 
 @dataclass(frozen=True)

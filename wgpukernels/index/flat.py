@@ -15,16 +15,16 @@ from ..neighbors.results import Neighbors
 from ..runtime.device import Device, current_device
 from ..runtime.host import Array
 from .base import Index
-from .codecs import Codecs
+from .codecs.table import Codecs
 from .contents import Contents
-from .files import Saved, Snapshot, State
-from .filters import Filters
-from .finding import Finder
-from .ids import IdTable
-from .int8_copy import Int8Copy
-from .saved_rows import loaded, row_peaks, rows_state, saved_codecs, saved_shift
-from .stored import StoredRows
-from .vectors import no_vectors
+from .files.saved_rows import loaded, row_peaks, rows_state, saved_codecs, saved_shift
+from .files.snapshots import Saved, Snapshot, State
+from .ids.filters import Filters
+from .ids.table import IdTable
+from .search.int8_copy import Int8Copy
+from .search.runner import Finder
+from .storage.stored import StoredRows
+from .storage.vectors import no_vectors
 from .versions import frees_on_error
 
 

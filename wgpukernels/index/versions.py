@@ -12,15 +12,15 @@ from dataclasses import replace
 from functools import partial, wraps
 from typing import Generic, ParamSpec, TypeVar, cast
 
-from ..runtime.buffers import Buffer
 from ..runtime.device import check_process
 from ..runtime.errors import DeviceError, DeviceMemoryError, KernelError
 from ..runtime.limits import MIB
-from .blocks import kept
+from ..runtime.memory.buffers import Buffer
 from .contents import Held
-from .finding import Finder
-from .ids import IdTable
-from .searching import Searcher
+from .ids.table import IdTable
+from .search.runner import Finder
+from .search.searcher import Searcher
+from .storage.slabs import kept
 
 # Removed rows are reclaimed once there is one for this many live ones. With the room to grow, an index then
 # takes under 1.3 times the memory of its rows.

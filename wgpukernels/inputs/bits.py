@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 
 from ..runtime.array import DeviceArray, location
 from ..runtime.host import Array, in_blocks
-from ..runtime.launcher import Batch
 from ..runtime.limits import MAX_DIM, WORD, ceil_div
-from ..runtime.shaders import kernel
-from ..runtime.transfer import download
+from ..runtime.memory.transfer import download
+from ..runtime.shaders.templates import kernel
+from ..runtime.submit.launcher import Batch
 from .arrays import AnyArray, real_rows
 from .chunk import BITS
 from .row_checks import refuse_first

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.buffers import Buffer, Span
 from ..runtime.host import Array
-from ..runtime.launcher import Batch, Buffers
 from ..runtime.limits import ceil_div, round_up
-from ..runtime.shaders import Params
-from ..runtime.storage import upload_table
+from ..runtime.memory.buffers import Buffer, Span
+from ..runtime.memory.storage import upload_table
+from ..runtime.shaders.templates import Params
+from ..runtime.submit.launcher import Batch, Buffers
 
 # The words of a trailer, in an index with one axis and with several.
 SHORT_TRAILER, LONG_TRAILER = 4, 8

@@ -9,12 +9,12 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ..runtime.array import DeviceArray, location
-from ..runtime.buffers import Buffer, Span
 from ..runtime.host import Array
-from ..runtime.launcher import Batch
 from ..runtime.limits import Limits, ceil_div, split
-from ..runtime.storage import Storage
-from ..runtime.transfer import upload
+from ..runtime.memory.buffers import Buffer, Span
+from ..runtime.memory.storage import Storage
+from ..runtime.memory.transfer import upload
+from ..runtime.submit.launcher import Batch
 from .arrays import CHECKED_VALUES, AnyArray, narrow, refuse_non_finite
 from .chunk import FLOAT32, FLOAT64, Chunk, Encoding
 

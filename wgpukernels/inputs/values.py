@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..runtime.array import DeviceArray, location
-from ..runtime.buffers import Span
 from ..runtime.host import Array
-from ..runtime.launcher import Batch
 from ..runtime.limits import WORD
-from ..runtime.transfer import upload
+from ..runtime.memory.buffers import Span
+from ..runtime.memory.transfer import upload
+from ..runtime.submit.launcher import Batch
 from .arrays import AnyArray, narrow
 from .float32_conversion import is_wide
 

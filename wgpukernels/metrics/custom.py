@@ -12,13 +12,13 @@ import numpy as np
 from ..inputs.arrays import AnyArray
 from ..inputs.scalars import one_of, real_number
 from ..runtime.array import device_for
-from ..runtime.bindings import Shader, assign_slots
 from ..runtime.device import Device
-from ..runtime.launcher import Batch
-from ..runtime.pipelines import Pipeline
-from ..runtime.transfer import download
-from ..runtime.tuning import TILE_STEP
-from ..runtime.user_code import compiled, mistake, plain_code
+from ..runtime.memory.transfer import download
+from ..runtime.shaders.bindings import Shader, assign_slots
+from ..runtime.shaders.pipelines import Pipeline
+from ..runtime.shaders.user_code import compiled, mistake, plain_code
+from ..runtime.submit.launcher import Batch
+from ..runtime.tuning.table import TILE_STEP
 from .differences import check_rounding, has_difference, names_values, with_difference
 from .formula import EXACT_PAIRS, PLAIN, RELATIVE_BLOCKS, Formula
 from .spec import MetricSpec

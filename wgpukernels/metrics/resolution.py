@@ -16,8 +16,8 @@ from ..inputs.wide import label_rows, may_round, wide_rows
 from ..runtime.device import Device
 from ..runtime.host import Array
 from ..runtime.limits import round_up
-from ..runtime.storage import upload_table
-from ..runtime.tuning import TILE_STEP
+from ..runtime.memory.storage import upload_table
+from ..runtime.tuning.table import TILE_STEP
 from .custom import Metric
 from .formula import BITS, PACKED_BITS, WIDE_LABEL
 from .spec import Family, MetricSpec

@@ -12,7 +12,7 @@ from ..inputs.arrays import AnyArray
 from ..inputs.float32_conversion import Invariance
 from ..inputs.rows import Transform
 from ..runtime.host import Array
-from ..runtime.shaders import Params
+from ..runtime.shaders.templates import Params
 from .formula import PLAIN, THREE_FLOATS, UNIT, Formula
 from .sparse_formulas import SparseFormula
 

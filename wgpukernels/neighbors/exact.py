@@ -8,10 +8,10 @@ from ..inputs.chunk import Chunk
 from ..inputs.rows import RowSource
 from ..metrics.formula import relative_error
 from ..metrics.spec import MetricSpec
-from ..runtime.buffers import Buffer, Span
 from ..runtime.host import Array
-from ..runtime.launcher import Batch
-from ..runtime.transfer import download
+from ..runtime.memory.buffers import Buffer, Span
+from ..runtime.memory.transfer import download
+from ..runtime.submit.launcher import Batch
 from ..selection.keys import LEFT_OUT, NONE, key_of
 from ..selection.lists import NAN_LAST, Lists, Wanted, concatenate, merge, select, select_entries
 from ..selection.results import NOT_FINITE, UNPROVEN

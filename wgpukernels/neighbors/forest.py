@@ -12,16 +12,16 @@ from ..inputs.chunk import Chunk
 from ..inputs.rows import RowSource
 from ..metrics.formula import relative_error
 from ..metrics.spec import MetricSpec
-from ..runtime.buffers import Span
 from ..runtime.device import Device
 from ..runtime.host import Array
-from ..runtime.keeping import keepable_words
-from ..runtime.launcher import VALUE_TERMS, Batch, Buffers
 from ..runtime.limits import ceil_div
-from ..runtime.shaders import kernel
-from ..runtime.storage import upload_table
-from ..runtime.transfer import download
-from ..runtime.tuning import Tuning
+from ..runtime.memory.buffers import Span
+from ..runtime.memory.keeping import keepable_words
+from ..runtime.memory.storage import upload_table
+from ..runtime.memory.transfer import download
+from ..runtime.shaders.templates import kernel
+from ..runtime.submit.launcher import VALUE_TERMS, Batch, Buffers
+from ..runtime.tuning.table import Tuning
 from ..selection.keys import NONE, key_of
 from ..selection.lists import Lists
 from .kd_tree import KDTree, PointLayout, TreeShape, build_tree

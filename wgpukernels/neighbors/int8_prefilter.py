@@ -2,7 +2,7 @@
 
 from ..metrics.formula import Form, Formula
 from ..metrics.spec import Family, MetricSpec
-from ..runtime.tuning import Tuning
+from ..runtime.tuning.table import Tuning
 from ..tiles.tile_loop import TileLoop
 from .prefilter import Prefilter
 

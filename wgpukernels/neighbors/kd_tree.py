@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from ..inputs.chunk import Chunk
 from ..metrics.formula import Formula
-from ..runtime.buffers import Buffer
-from ..runtime.launcher import VALUE_TERMS, Batch, Buffers
 from ..runtime.limits import Limits, ceil_div, power_of_two
-from ..runtime.shaders import Params, kernel
+from ..runtime.memory.buffers import Buffer
+from ..runtime.shaders.templates import Params, kernel
+from ..runtime.submit.launcher import VALUE_TERMS, Batch, Buffers
 from ..selection.lists import Lists, Wanted, select_entries
 
 # A walk's stack holds a node for each level of a tree of this many rows.

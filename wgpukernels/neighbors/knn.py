@@ -21,7 +21,7 @@ from ..metrics.wide import widened
 from ..reduction.functions import frobenius_norm
 from ..runtime.array import DeviceArray, device_for
 from ..runtime.host import empty_on_host
-from ..runtime.launcher import Batch
+from ..runtime.submit.launcher import Batch
 from ..selection.lists import MAX_ITEMS
 from ..sparse.rows import SparseRows, sparse_operands
 from .boundary import read_radius, sparse_boundary

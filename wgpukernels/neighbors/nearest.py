@@ -8,10 +8,10 @@ from ..inputs.chunk import Chunk
 from ..inputs.rows import Rows, RowSource
 from ..metrics.spec import MetricSpec
 from ..runtime.host import Array
-from ..runtime.launcher import Batch
 from ..runtime.limits import Limits, round_up
+from ..runtime.memory.storage import Storage
 from ..runtime.progress import progress_bar
-from ..runtime.storage import Storage
+from ..runtime.submit.launcher import Batch
 from ..selection.lists import Lists, Wanted, rank_turns, select_in_turns
 from ..selection.results import ResultBuffer, Results, most_lists
 from .exact import ExactSearch, NotFiniteError

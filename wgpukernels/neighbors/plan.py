@@ -6,7 +6,7 @@ from ..inputs.rows import Partition
 from ..metrics.formula import ONE_FLOAT, THREE_FLOATS, TWO_FLOATS
 from ..metrics.spec import MetricSpec
 from ..runtime.limits import Limits, split
-from ..runtime.tuning import Tuning
+from ..runtime.tuning.table import Tuning
 from ..selection.lists import most_scores
 from ..tiles.streaming import Stream
 from .int8_prefilter import int8_prefilter

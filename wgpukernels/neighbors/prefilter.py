@@ -9,11 +9,11 @@ from ..metrics import formulas
 from ..metrics.formula import ONE_FLOAT, TWO_FLOATS, Form, Formula, slack
 from ..metrics.spec import Family, MetricSpec
 from ..metrics.wide import rounding_error
-from ..runtime.buffers import Buffer
-from ..runtime.launcher import VALUE_TERMS, Batch, Buffers
 from ..runtime.limits import Limits, ceil_div, round_up
-from ..runtime.shaders import Params, kernel
-from ..runtime.tuning import TILE_STEP, Tuning
+from ..runtime.memory.buffers import Buffer
+from ..runtime.shaders.templates import Params, kernel
+from ..runtime.submit.launcher import VALUE_TERMS, Batch, Buffers
+from ..runtime.tuning.table import TILE_STEP, Tuning
 from ..tiles.packing import LEFT, Packed, pack
 from ..tiles.tile_loop import BAND_TILES, TileLoop, panel_buffers
 

@@ -7,9 +7,9 @@ import numpy as np
 from ..inputs.rows import Rows
 from ..runtime.array import copy_on_device
 from ..runtime.host import Array
-from ..runtime.launcher import Batch
 from ..runtime.limits import runs_within
-from ..runtime.storage import Storage
+from ..runtime.memory.storage import Storage
+from ..runtime.submit.launcher import Batch
 from ..selection.results import ResultBuffer, Results
 from .forest import GIVEN_UP, Forest, Goal
 from .radius_hits import SIZE_ADVICE, Hits

@@ -14,11 +14,11 @@ from ..inputs.rows import Partition, Rows, RowSource
 from ..metrics.spec import MetricSpec
 from ..runtime.array import copy_on_device
 from ..runtime.host import Array
-from ..runtime.launcher import Batch
 from ..runtime.limits import MIB, Limits, ceil_div
+from ..runtime.memory.storage import Storage
+from ..runtime.memory.transfer import download
 from ..runtime.progress import progress_bar
-from ..runtime.storage import Storage
-from ..runtime.transfer import download
+from ..runtime.submit.launcher import Batch
 from ..selection.lists import Lists, Wanted, rank_turns, select_in_turns
 from ..selection.results import UNPROVEN, ResultBuffer, Results, most_lists
 from .boundary import Boundary, dense_boundary

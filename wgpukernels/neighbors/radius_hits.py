@@ -9,7 +9,7 @@ import numpy as np
 from ..inputs.arrays import AnyArray
 from ..runtime.array import copy_on_device
 from ..runtime.host import Array, empty_on_host, in_parallel
-from ..runtime.launcher import Batch
+from ..runtime.submit.launcher import Batch
 
 SIZE_ADVICE = "use a smaller radius, or search slices of the queries"
 

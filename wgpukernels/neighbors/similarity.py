@@ -9,12 +9,12 @@ from ..inputs.arrays import AnyArray, empty_result, real_array
 from ..inputs.values import Conversion, stage_run
 from ..metrics.resolution import index_metric
 from ..runtime.array import DeviceArray, device_for, location
-from ..runtime.buffers import Span
 from ..runtime.host import copy_in_parallel
-from ..runtime.launcher import Batch
 from ..runtime.limits import ceil_div, split
-from ..runtime.shaders import kernel
-from ..runtime.transfer import Downloads
+from ..runtime.memory.buffers import Span
+from ..runtime.memory.transfer import Downloads
+from ..runtime.shaders.templates import kernel
+from ..runtime.submit.launcher import Batch
 from .results import Neighbors
 
 _SIZE_ADVICE = "score slices of the distances"

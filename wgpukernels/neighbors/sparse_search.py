@@ -7,13 +7,13 @@ import numpy as np
 
 from ..metrics.spec import MetricSpec
 from ..runtime.array import copy_on_device
-from ..runtime.buffers import Span
 from ..runtime.host import Array
-from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import ceil_div
+from ..runtime.memory.buffers import Span
+from ..runtime.memory.transfer import download
 from ..runtime.progress import progress_bar
-from ..runtime.shaders import kernel
-from ..runtime.transfer import download
+from ..runtime.shaders.templates import kernel
+from ..runtime.submit.launcher import VALUE_TERMS, Batch
 from ..selection.keys import key_of
 from ..selection.lists import Lists, Wanted, concatenate, merge, rank_turns, select, select_in_turns
 from ..selection.results import NOT_FINITE, ResultBuffer, Results, most_lists

@@ -13,12 +13,12 @@ import numpy as np
 from ..inputs.arrays import AnyArray, empty_result
 from ..inputs.values import Conversion, run_of, stage_run, stage_runs
 from ..runtime.array import DeviceArray, location
-from ..runtime.buffers import Span
 from ..runtime.host import copy_in_parallel
-from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import ceil_div, split
-from ..runtime.shaders import kernel
-from ..runtime.transfer import downloads_into
+from ..runtime.memory.buffers import Span
+from ..runtime.memory.transfer import downloads_into
+from ..runtime.shaders.templates import kernel
+from ..runtime.submit.launcher import VALUE_TERMS, Batch
 from ..selection.keys import NONE, wide_key_params
 from .feeding import unrounded
 

@@ -11,10 +11,10 @@ from ..inputs.float32_conversion import is_wide
 from ..inputs.rows import check_range
 from ..inputs.values import Conversion, stage_run
 from ..runtime.array import DeviceArray, location
-from ..runtime.buffers import Span
 from ..runtime.host import Array
-from ..runtime.launcher import Batch
 from ..runtime.limits import Limits, ceil_div, round_up, split
+from ..runtime.memory.buffers import Span
+from ..runtime.submit.launcher import Batch
 from .fold import BLOCK, Feed
 
 

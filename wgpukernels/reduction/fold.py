@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.buffers import Span
-from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import WORD, ceil_div
-from ..runtime.shaders import kernel
-from ..runtime.transfer import download
+from ..runtime.memory.buffers import Span
+from ..runtime.memory.transfer import download
+from ..runtime.shaders.templates import kernel
+from ..runtime.submit.launcher import VALUE_TERMS, Batch
 from ..selection.keys import NONE, from_bits, value_of
 
 BLOCK = 8192  # values that become one partial

@@ -13,7 +13,7 @@ from ..inputs.row_checks import refuse_first
 from ..inputs.scalars import non_negative, whole_number
 from ..runtime.array import device_for
 from ..runtime.flags import flag
-from ..runtime.launcher import Batch
+from ..runtime.submit.launcher import Batch
 from . import fold
 from .axis import MAXIMA, MINIMA, SUMS, AxisReduction, reduce_axes
 from .feeding import check_count, feed_of

@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .device import Device, current_device
 from .errors import DeviceError, DeviceLostError
-from .gather import gather
 from .host import Array, empty_on_host
-from .launcher import Batch
 from .limits import WORD, format_bytes
-from .storage import Storage
+from .memory.gather import gather
+from .memory.storage import Storage
+from .submit.launcher import Batch
 from .subscripts import chosen_rows, is_number, position, unsupported
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
 
-from . import shutdown
+from .backend import shutdown
 
 
 class Job:

@@ -9,18 +9,18 @@ from numbers import Integral
 
 import wgpu
 
-from .adapters import Adapter, DeviceInfo, choose_adapter, find_adapters, uses_dxc
-from .buffers import MAPPABLE, SMALL_TRANSFER_BYTES, BufferPool, Span
-from .default_tuning import default_tuning
+from .backend.adapters import Adapter, DeviceInfo, choose_adapter, find_adapters, uses_dxc
 from .errors import DeviceError, Losable, device_errors
 from .host import discard_pages, trim_heap
 from .limits import MAX_DIM, WORD, Limits
-from .mapping import Mapper
-from .pacing import Pace
-from .pipelines import CacheInfo, PipelineCache
-from .queue import Queue
-from .tuning import TILE_STEP
-from .tuning_file import stored_tuning
+from .memory.buffers import MAPPABLE, SMALL_TRANSFER_BYTES, BufferPool, Span
+from .memory.mapping import Mapper
+from .shaders.pipelines import CacheInfo, PipelineCache
+from .submit.pacing import Pace
+from .submit.queue import Queue
+from .tuning.defaults import default_tuning
+from .tuning.files import stored_tuning
+from .tuning.table import TILE_STEP
 
 TIMESTAMPS = "timestamp-query"
 # A copy is cut no finer than this many words.

@@ -4,7 +4,7 @@ import weakref
 
 import wgpu
 
-from .native import touch
+from .backend.native import touch
 
 
 class DeviceError(RuntimeError):

@@ -11,11 +11,11 @@ from ..inputs.arrays import AnyArray, real_array
 from ..inputs.scalars import threshold, unwrapped
 from ..inputs.values import Conversion, stage_run
 from ..runtime.array import DeviceArray, device_for, empty_on_device, location
-from ..runtime.buffers import Span
-from ..runtime.launcher import Batch
 from ..runtime.limits import ceil_div, split
-from ..runtime.shaders import kernel
-from ..runtime.transfer import download, download_into
+from ..runtime.memory.buffers import Span
+from ..runtime.memory.transfer import download, download_into
+from ..runtime.shaders.templates import kernel
+from ..runtime.submit.launcher import Batch
 from .keys import key_of, wide_key_params
 from .lists import MAX_ITEMS
 

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime.buffers import Buffer, Span
-from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import WORD, Limits, ceil_div, round_up, split
-from ..runtime.shaders import kernel
-from ..runtime.transfer import download
-from ..runtime.tuning import Tuning
+from ..runtime.memory.buffers import Buffer, Span
+from ..runtime.memory.transfer import download
+from ..runtime.shaders.templates import kernel
+from ..runtime.submit.launcher import VALUE_TERMS, Batch
+from ..runtime.tuning.table import Tuning
 from .keys import NONE, wide_key_params
 
 # An index is one word, and wgsl/lib/entries.wgsl reserves the last two values.

@@ -7,13 +7,13 @@ from numpy.typing import DTypeLike
 
 from ..inputs.arrays import AnyArray, empty_result
 from ..runtime.array import DeviceArray, location
-from ..runtime.buffers import Buffer, Span
 from ..runtime.host import Array
-from ..runtime.launcher import Batch
 from ..runtime.limits import WORD, Limits, ceil_div
-from ..runtime.shaders import kernel
-from ..runtime.storage import Storage, upload_table
-from ..runtime.transfer import download, download_into
+from ..runtime.memory.buffers import Buffer, Span
+from ..runtime.memory.storage import Storage, upload_table
+from ..runtime.memory.transfer import download, download_into
+from ..runtime.shaders.templates import kernel
+from ..runtime.submit.launcher import Batch
 from .keys import wide_key_params
 from .lists import Lists
 

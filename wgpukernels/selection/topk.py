@@ -10,8 +10,8 @@ from ..inputs.scalars import positive_int
 from ..inputs.values import Conversion, run_of, stage_run
 from ..runtime.array import DeviceArray, device_for
 from ..runtime.flags import flag
-from ..runtime.launcher import Batch
 from ..runtime.limits import split
+from ..runtime.submit.launcher import Batch
 from .keys import NONE
 from .lists import (
     MAX_ITEMS,

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..metrics.spec import MetricSpec
-from ..runtime.buffers import Buffer
 from ..runtime.host import Array
-from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import Limits, ceil_div, power_of_two, round_up, split
+from ..runtime.memory.buffers import Buffer
 from ..runtime.progress import progress_bar
-from ..runtime.shaders import Params, kernel
+from ..runtime.shaders.templates import Params, kernel
+from ..runtime.submit.launcher import VALUE_TERMS, Batch
 from ..tiles.destination import Destination
 from ..tiles.layout import MAX_CONDENSED_BLOCK_ROWS, Block, Layout, Placement, stored_pairs, stored_rows
 from .rows import SparseChunk, SparseRows

@@ -10,13 +10,13 @@ from ..inputs.float32_conversion import is_wide
 from ..inputs.rows import check_range
 from ..inputs.sparse import SparseMatrix, sparse_matrix
 from ..metrics.spec import MetricSpec
-from ..runtime.buffers import Buffer, Span
 from ..runtime.device import Device
 from ..runtime.host import Array
-from ..runtime.launcher import VALUE_TERMS, Batch
 from ..runtime.limits import runs_within
-from ..runtime.shaders import kernel
-from ..runtime.transfer import upload
+from ..runtime.memory.buffers import Buffer, Span
+from ..runtime.memory.transfer import upload
+from ..runtime.shaders.templates import kernel
+from ..runtime.submit.launcher import VALUE_TERMS, Batch
 from ..selection.keys import NONE
 
 _STATS_WORDS = 3

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..inputs.sparse import SparseMatrix
-from ..runtime.buffers import Buffer, Span
 from ..runtime.host import Array
-from ..runtime.launcher import Batch, Buffers
 from ..runtime.limits import WORD, ceil_div, runs_within
-from ..runtime.shaders import kernel
-from ..runtime.storage import upload_table
+from ..runtime.memory.buffers import Buffer, Span
+from ..runtime.memory.storage import upload_table
+from ..runtime.shaders.templates import kernel
+from ..runtime.submit.launcher import Batch, Buffers
 
 _LONGEST = 256
 

@@ -8,11 +8,11 @@ from ..inputs.rows import Rows
 from ..metrics.formula import Form
 from ..metrics.spec import MetricSpec
 from ..metrics.wide import rounded_first
-from ..runtime.buffers import Buffer
-from ..runtime.launcher import Batch, Buffers
 from ..runtime.limits import ceil_div, round_up, split
+from ..runtime.memory.buffers import Buffer
 from ..runtime.progress import progress_bar
-from ..runtime.shaders import kernel, trusted_kernel
+from ..runtime.shaders.templates import kernel, trusted_kernel
+from ..runtime.submit.launcher import Batch, Buffers
 from .destination import Destination, DeviceDestination
 from .expansion import Expansion
 from .layout import MAX_CONDENSED_BLOCK_ROWS, Block, Layout, Placement, stored_pairs, stored_rows

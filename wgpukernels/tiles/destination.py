@@ -7,11 +7,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..runtime.array import DeviceArray, location
-from ..runtime.buffers import Buffer
 from ..runtime.host import Array, copy_in_parallel
-from ..runtime.launcher import Batch
 from ..runtime.limits import WORD
-from ..runtime.transfer import downloads_into
+from ..runtime.memory.buffers import Buffer
+from ..runtime.memory.transfer import downloads_into
+from ..runtime.submit.launcher import Batch
 from .layout import Block, Condensed, Dense, Layout, Placement, extent
 
 # Records the kernel that writes a block's pairs into one buffer.

@@ -11,11 +11,11 @@ from ..inputs.rows import Rows
 from ..metrics.formula import RELATIVE_BLOCKS, Form, relative_error
 from ..metrics.formulas import PRODUCT
 from ..metrics.spec import Family, MetricSpec
-from ..runtime.buffers import Buffer
-from ..runtime.launcher import Batch
 from ..runtime.limits import ceil_div
-from ..runtime.pacing import Pace
-from ..runtime.shaders import Params, kernel, trusted_kernel
+from ..runtime.memory.buffers import Buffer
+from ..runtime.shaders.templates import Params, kernel, trusted_kernel
+from ..runtime.submit.launcher import Batch
+from ..runtime.submit.pacing import Pace
 from .packing import LEFT, RIGHT, Packed
 from .tile_loop import TileLoop, panel_buffers
 

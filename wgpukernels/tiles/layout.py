@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..runtime.shaders import Params
+from ..runtime.shaders.templates import Params
 
 
 class Block(NamedTuple):

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from ..inputs.chunk import Chunk
 from ..metrics.formula import Form
-from ..runtime.buffers import Buffer
-from ..runtime.launcher import VALUE_TERMS, Batch, Buffers
 from ..runtime.limits import ceil_div, round_up
-from ..runtime.shaders import Params, kernel
+from ..runtime.memory.buffers import Buffer
+from ..runtime.shaders.templates import Params, kernel
+from ..runtime.submit.launcher import VALUE_TERMS, Batch, Buffers
 
 # The two operands of a formula.
 LEFT, RIGHT = 0, 1

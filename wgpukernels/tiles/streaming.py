@@ -8,12 +8,12 @@ from typing import NamedTuple
 from ..inputs.chunk import Chunk
 from ..inputs.rows import Partition, RowSource
 from ..metrics.formula import Formula
-from ..runtime.buffers import Buffer
-from ..runtime.launcher import Batch, Buffers
 from ..runtime.limits import Limits, ceil_div, round_up, split
+from ..runtime.memory.buffers import Buffer
 from ..runtime.progress import progress_bar
-from ..runtime.shaders import Params, kernel
-from ..runtime.tuning import Tuning
+from ..runtime.shaders.templates import Params, kernel
+from ..runtime.submit.launcher import Batch, Buffers
+from ..runtime.tuning.table import Tuning
 from .destination import Destination
 from .layout import Block, Layout, Placement, stored_pairs, stored_rows
 from .packing import RIGHT, prepare

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from ..inputs.chunk import Chunk
 from ..metrics.formula import Formula
-from ..runtime.launcher import Batch, Buffers
 from ..runtime.limits import MAX_DIM, WORD, Limits, ceil_div, round_up
-from ..runtime.shaders import Params
-from ..runtime.tuning import TILE_STEP, Tuning
+from ..runtime.shaders.templates import Params
+from ..runtime.submit.launcher import Batch, Buffers
+from ..runtime.tuning.table import TILE_STEP, Tuning
 from .packing import LEFT, Packed, pack
 
 # Storing a result costs about as much as this many terms.

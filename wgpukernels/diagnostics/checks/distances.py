@@ -37,7 +37,7 @@ from .oracles import (
     points,
 )
 
-# Its values pass between threads in the ways that runtime/barriers.py protects.
+# Its values pass between threads in the ways that runtime/shaders/barriers.py protects.
 _DOUBLING = """
 var<storage, read> x: array<f32>;
 var<storage, read_write> y: array<f32>;

@@ -14,7 +14,7 @@ from ... import (
     knn,
     radius_search,
 )
-from ...index.codecs import CODECS, Codec
+from ...index.codecs.table import CODECS, Codec
 from ...runtime.host import Array
 from ..fast_paths import (
     int8_prefiltered_ids,

@@ -7,10 +7,10 @@ import numpy as np
 
 from ...index.contents import Contents
 from ...runtime.host import Array
-from ...runtime.launcher import Batch
 from ...runtime.limits import split
+from ...runtime.memory.transfer import download
 from ...runtime.progress import progress_bar
-from ...runtime.transfer import download
+from ...runtime.submit.launcher import Batch
 from ...selection.lists import Lists
 from ..host_links import most_changed_tasks, record_changes
 from ..records import fingerprint

@@ -5,12 +5,12 @@ import numpy as np
 from ...inputs.chunk import FLOAT32, Chunk
 from ...metrics.spec import Family
 from ...neighbors.prefilter import float32_prefilters
-from ...runtime.buffers import Buffer, Span
 from ...runtime.host import Array
-from ...runtime.launcher import VALUE_TERMS, Batch
 from ...runtime.limits import ceil_div, round_up, split
-from ...runtime.shaders import kernel
-from ...runtime.transfer import upload
+from ...runtime.memory.buffers import Buffer, Span
+from ...runtime.memory.transfer import upload
+from ...runtime.shaders.templates import kernel
+from ...runtime.submit.launcher import VALUE_TERMS, Batch
 from ...selection.keys import key_of
 from ...selection.lists import Lists, Wanted, select_entries
 from ...tiles.packing import RIGHT

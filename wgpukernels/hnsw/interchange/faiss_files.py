@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from ...index.sharing import open_to_read
+from ...index.files.sharing import open_to_read
 from ...runtime.limits import MIB
 
 HEAD_BYTES = 512

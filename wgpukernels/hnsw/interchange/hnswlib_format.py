@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from ...index.sharing import open_to_read
+from ...index.files.sharing import open_to_read
 from ...runtime.host import Array
 from ...runtime.limits import split
 from ..graph import DEFAULT_EF, NO_LINK, Foreign, Graph, Layers, upper_starts

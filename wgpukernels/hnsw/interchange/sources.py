@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ...index.writing import binary_file
+from ...index.files.writing import binary_file
 from ...inputs.ids import check_distinct
 from ...metrics.resolution import index_metric
 from ...metrics.spec import MetricSpec

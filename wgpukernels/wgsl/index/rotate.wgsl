@@ -1,5 +1,5 @@
 // Splits each row into its length along the nearest of the index's axes and a rest, and rotates the rest so that
-// every value is about normal. `index/rotation.py` undoes it, and metrics/lib/estimates.wgsl describes the trailer.
+// every value is about normal. `index/codecs/rotation.py` undoes it, and metrics/lib/estimates.wgsl describes the trailer.
 //
 // A workgroup of 32 takes one row, with 128 bytes of workgroup memory. An output row has `params.width` values,
 // its trailer, and as many values again, since each stage of the rotation writes where the last one read.

@@ -1,4 +1,4 @@
-// Counts one compute pass as done. It is the pass's last dispatch: see `runtime/ledger.py`.
+// Counts one compute pass as done. It is the pass's last dispatch: see `runtime/submit/ledger.py`.
 //
 // The grid's width names the counter, so that no parameter has to be written. One thread works, with no workgroup memory.
 var<storage, read_write> counters: array<u32>;

@@ -1,4 +1,4 @@
-// A walk's saved state: a header, then its beam. `hnsw/search.py` shares the statuses.
+// A walk's saved state: a header, then its beam. `hnsw/walks.py` shares the statuses.
 
 const DONE = 0u;
 const WALKING = 1u;    // the walk used up its steps, and resumes in the next dispatch

@@ -1,0 +1,1 @@
+"""The user's ids, the rows that they name, and filters."""

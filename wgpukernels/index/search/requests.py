@@ -1,0 +1,131 @@
+"""A search for a few queries on the host, in a form that can share a submission with others."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from ...inputs.arrays import AnyArray
+from ...inputs.rows import Rows
+from ...neighbors.nearest import SIZE_ADVICE
+from ...neighbors.results import Neighbors
+from ...runtime.array import copy_on_device
+from ...runtime.device import Device
+from ...runtime.host import Array, empty_on_host
+from ...runtime.submit.combining import MOST_QUERIES, Download, answer_together, combiner_of
+from ...runtime.submit.launcher import Batch
+from ..storage.stored import StoredRows
+from .eligible import MOST_LISTED, Eligible
+
+
+class Terms(NamedTuple):
+    """What is asked for some queries."""
+
+    k: int
+    eligible: Eligible
+    ef: int  # a flat index has none
+    oversample: float | None = None
+
+
+class Route(NamedTuple):
+    """What requests share if their arguments differ only in the values of their queries."""
+
+    start: "Callable[[Batch, list[Request]], Iterable[Download]]"
+    terms: Terms
+    like: Rows  # queries of the same shape and encoding
+    encode: Callable[[Array], bytes]  # gives queries as they are uploaded
+
+
+class Request:
+    """A `Call` whose answer is `Neighbors` in the shape of its queries."""
+
+    __slots__ = ("answer", "given", "route")
+
+    def __init__(self, route: Route, given: Array) -> None:
+        self.route = route
+        self.given = given
+        self.answer: Neighbors | None = None
+
+    start = property(attrgetter("route.start"))
+    count = property(attrgetter("route.like.count"))
+    terms = property(attrgetter("route.terms"))
+
+
+def words_of(requests: list[Request]) -> bytes:
+    return b"".join([request.route.encode(request.given) for request in requests])
+
+
+def most_together(stored: StoredRows) -> int:
+    """Give the queries that one launch can take. Neither a beam nor hits take more room than listed rows."""
+    query_words = 2 * MOST_LISTED + 8 * stored.width
+    return min(stored.storage.device.limits.staging_words // query_words, MOST_QUERIES)
+
+
+def in_runs(requests: list[Request], most: int) -> Iterator[tuple[list[Request], int]]:
+    """Cut requests into runs of at most `most` queries, each with their number."""
+    first = count = 0
+    for place, request in enumerate(requests):
+        if count + request.count > most:
+            yield requests[first:place], count
+            first, count = place, 0
+        count += request.count
+    if count:
+        yield requests[first:], count
+
+
+def hand_out(requests: list[Request], found: Neighbors, failed: Array) -> None:
+    """Give each request the first hits of its rows, unless one of those has `failed`."""
+    distances, ids = map(np.asarray, found)
+    any_failed, first = failed.any(), 0
+    for request in requests:
+        route, row = request.route, first
+        first += route.like.count
+        if not (any_failed and failed[row:first].any()):
+            hits = row if request.given.ndim == 1 else slice(row, first), slice(route.terms.k)
+            request.answer = Neighbors(distances[hits].copy(), ids[hits].copy())
+
+
+def read_results(words: Array, lists: int, k: int) -> tuple[Neighbors, Array]:
+    """Give the hits and the statuses in a downloaded `ResultBuffer`."""
+    hits = lists * k
+    distances, ids = words[2 * hits : 3 * hits].view(np.float32), words[: 2 * hits].view(np.int64)
+    return Neighbors(distances.reshape(lists, k), ids.reshape(lists, k)), words[3 * hits :]
+
+
+class Part(NamedTuple):
+    """Some of a call's queries. They are searched `alone` if they can be no request, or it gets no answer."""
+
+    request: Request | None
+    alone: Callable[[], Neighbors]
+    store: Callable[[Neighbors], None]
+
+
+def answer_parts(device: Device, parts: Iterable[Part]) -> None:
+    remaining = iter(parts)
+    while some := list(islice(remaining, MOST_QUERIES)):
+        requests = [part.request for part in some if part.request]
+        if len(requests) == 1:
+            combiner_of(device).answer(device, requests[0])
+        elif requests:
+            answer_together(device, requests)
+        for request, alone, store in some:
+            store((request and request.answer) or alone())
+
+
+def empty_hits(queries: int, k: int) -> Neighbors:
+    return Neighbors(*(empty_on_host((queries, k), dtype, SIZE_ADVICE) for dtype in (np.float32, np.int64)))
+
+
+def put_hits(target: Neighbors, queries: Array | int, hits: Neighbors) -> None:
+    for whole, some in zip(target, hits, strict=True):
+        np.asarray(whole)[queries] = some
+
+
+def shaped_like(device: Device, given: AnyArray, found: Neighbors) -> Neighbors:
+    """Give a row of hits on the host for each query in the form that the queries came in."""
+    distances, ids = (np.asarray(each if given.ndim == 2 else each[0]) for each in found)
+    if isinstance(given, np.ndarray):
+        return Neighbors(distances, ids)
+    return Neighbors(copy_on_device(device, distances), copy_on_device(device, ids))

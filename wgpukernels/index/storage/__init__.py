@@ -1,0 +1,1 @@
+"""An index's rows, on the device and on the host."""

@@ -1,0 +1,103 @@
+"""An index's rows as exact search reads them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+
+import numpy as np
+
+from ...inputs.chunk import Chunk, Encoding
+from ...inputs.rows import Partition
+from ...runtime.host import Array
+from ...runtime.limits import Limits
+from ...runtime.memory.buffers import Span
+from ...runtime.memory.storage import Storage, upload_table
+from ...runtime.submit.launcher import Batch
+from ..codecs.axes import History
+from ..codecs.rotation import Rotation
+from ..codecs.table import Codec, Codecs
+from .host_rows import HostRows
+
+
+@dataclass
+class StoredRows:
+    """A `RowSource` of fixed-size records that each start with a vector."""
+
+    storage: Storage
+    stride: int
+    dim: int
+    count: int
+    ids: Storage | None
+    codec: Codec
+    stride_of: Callable[[Encoding], int]  # gives the stride in any codec
+    is_named: bool  # see `Codecs`
+    keeps_host: bool  # while the device has the rows too
+    host: HostRows | None = None  # every record's vector, whatever the picks
+    finer: HostRows | None = None  # likewise
+    rotation: Rotation | None = None  # if the codec quantizes
+    history: History | None = None  # likewise
+    room: int = 0  # for so many more rows, if these are uploaded from the host
+    picks: Array | None = None  # ascending record numbers, if only some take part
+    _uploaded_picks: dict[int, Span] = field(default_factory=dict, init=False)
+
+    @property
+    def nbytes(self) -> int:
+        return self.storage.nbytes + (self.ids.nbytes if self.ids else 0)
+
+    @property
+    def codecs(self) -> Codecs:
+        return Codecs(self.codec, self.finer.codec if self.finer else None, self.is_named)
+
+    @property
+    def width(self) -> int:
+        """The values that kernels read of a row."""
+        return self.codec.encoding.width(self.dim)
+
+    def finest(self) -> "StoredRows":
+        """Give the rows with any finer copy in their place, for reading on the host."""
+        if not self.finer:
+            return self
+        return replace(self, codec=self.finer.codec, host=self.finer, rotation=None, history=None)
+
+    def only(self, numbers: Array) -> "StoredRows":
+        """Keep the records with these ascending numbers, for copying them."""
+        return replace(self, count=len(numbers), picks=numbers, ids=None)
+
+    def page_rows(self) -> list[range]:
+        """Give the records of each page that has any."""
+        return [
+            range(self.count)[start : start + self._page_rows]
+            for start in range(0, self.count, self._page_rows)
+        ]
+
+    def page_chunk(self, page: int, rows: int, picks: Span | None = None) -> Chunk:
+        buffer, encoding = self.storage.pages[page], self.codec.encoding
+        return Chunk(buffer, 0, self.stride, rows, self.width, encoding, zero_padded=True, picks=picks)
+
+    @property
+    def _page_rows(self) -> int:
+        return self.storage.page_words // self.stride
+
+    def _page_bounds(self) -> list[int]:
+        starts = [page * self._page_rows for page in range(len(self.storage.pages) + 1)]
+        if self.picks is None:
+            return [min(start, self.count) for start in starts]
+        return list(map(int, np.searchsorted(self.picks, starts)))
+
+    def partition(self, limits: Limits) -> Partition:
+        return Partition(self.width, self._page_bounds(), self.count, True)
+
+    def stage(self, batch: Batch, rows: range) -> Chunk:
+        page, held = next(
+            (page, range(*bounds))
+            for page, bounds in enumerate(pairwise(self._page_bounds()))
+            if rows.start < bounds[1]
+        )
+        whole = self.page_chunk(page, len(held), self._page_picks(page, held))
+        return whole.part(range(rows.start - held.start, rows.stop - held.start))
+
+    def _page_picks(self, page: int, held: range) -> Span | None:
+        if self.picks is not None and page not in self._uploaded_picks:
+            numbers = (self.picks[held.start : held.stop] - page * self._page_rows).astype(np.uint32)
+            self._uploaded_picks[page] = Span(upload_table(self.storage.device, numbers), 0, len(held))
+        return self._uploaded_picks.get(page)

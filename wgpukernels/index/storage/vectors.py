@@ -1,0 +1,211 @@
+"""A growing run of vectors on the device, with its copies on the host."""
+
+import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+
+import numpy as np
+
+from ...inputs.chunk import Chunk, Encoding
+from ...inputs.rows import Rows, RowSource
+from ...metrics.formula import CODE_BYTES
+from ...runtime.device import Device
+from ...runtime.host import Array
+from ...runtime.limits import MAX_DIM, WORD, Limits, round_up
+from ...runtime.memory.buffers import Span
+from ...runtime.memory.storage import Absent, Storage
+from ...runtime.memory.transfer import download, upload
+from ...runtime.submit.launcher import Batch
+from ...tiles.packing import RIGHT, pack
+from ..codecs.axes import History
+from ..codecs.rotation import Rotation
+from ..codecs.table import Codec, Codecs
+from .host_rows import HostRows, lost_for_good
+from .row_access import encoded_rows, used_axes, write_rows
+from .slabs import HOST_COPY, REFINING
+from .stored import StoredRows
+
+_SHARED_PART_WORDS = 1 << 21
+# A table that must grow gets room for one more row in this many.
+USED_PER_SPARE = 8
+
+
+def no_vectors(
+    device: Device | None,
+    dim: int,
+    stride_of: Callable[[Encoding], int],
+    codecs: Codecs,
+    *,
+    by_direction: bool,
+) -> StoredRows:
+    """Give no rows, on the host alone."""
+    if not 0 < dim <= MAX_DIM:
+        raise ValueError(f"vectors must have 1 to {MAX_DIM:,} values, which is the limit, got {dim:,}")
+    codec, nothing, keeps_host = codecs.stored, Absent(device, 0), os.environ.get(HOST_COPY) != "0"
+    rows = StoredRows(
+        nothing, stride_of(codec.encoding), dim, 0, nothing, codec, stride_of, codecs.is_named, keeps_host
+    )
+    rows.host, rows.finer = HostRows(dim, codec), codecs.finer and HostRows(dim, codecs.finer, REFINING)
+    if codec.quantizes:
+        rows.rotation = Rotation(np.zeros((1, dim), np.float32), rows.width, by_direction)
+        rows.history = History.empty(dim)
+    return rows
+
+
+def emptied(stored: StoredRows, codec: Codec | None = None, room: int = 0) -> StoredRows:
+    """Give no rows, with `room` for some on the device, in this codec or another."""
+    device, codec = stored.storage.device.working(), codec or stored.codec
+    if stored.dim > device.max_dim:
+        raise ValueError(f"dim is {stored.dim:,}, and the limit is {device.max_dim:,}")
+    stride = stored.stride_of(codec.encoding)
+    # `appended` waits for its writes, which leave earlier rows alone.
+    records = Storage(device, room * stride, stride, of_index=True, grows=True)
+    ids = Storage(device, 2 * room, 2, of_index=True)
+    host, finer = (
+        HostRows(stored.dim, codec) if stored.keeps_host else None,
+        stored.finer and stored.finer.emptied(),
+    )
+    return replace(
+        stored, storage=records, stride=stride, ids=ids, count=0, room=0, codec=codec, host=host, finer=finer
+    )
+
+
+def on_host(stored: StoredRows, device: Device | None, host: HostRows) -> StoredRows:
+    """Give the rows of `host`, which are to go to `device` when they are needed."""
+    records, ids = (Absent(device, host.count * words) for words in (stored.stride, 2))
+    return replace(stored, storage=records, ids=ids, count=host.count, host=host)
+
+
+def offloaded(stored: StoredRows) -> StoredRows:
+    """Give the same rows with no memory on the device."""
+    host = stored.host or _copied(stored, HostRows(stored.dim, stored.codec), np.arange(stored.count))
+    return on_host(stored, stored.storage.device, host)
+
+
+def uploaded(stored: StoredRows, ids: Array) -> StoredRows:
+    """Bring rows that only the host has to the device, or to its successor if it is lost."""
+    if not stored.host:
+        raise lost_for_good()
+    start = replace(emptied(stored, room=stored.count + stored.room), host=None, finer=None)
+    host = stored.host.placed_for(start.storage.device.limits) if stored.keeps_host else None
+    return replace(appended(start, stored.host, ids), host=host, finer=stored.finer)
+
+
+def only_rows(stored: StoredRows, numbers: Array, ids: Array, advance: Callable[[int], object]) -> StoredRows:
+    """Give a copy, on the device, of the rows with these ascending numbers. They may be on the host alone."""
+    if stored.storage.is_intact or not stored.host:
+        copy = appended(emptied(stored), stored.only(numbers), ids, advance=advance)
+    else:
+        finer = stored.finer and _copied(stored.finest(), stored.finer, numbers)
+        copy = on_host(stored, stored.storage.device, _copied(stored, stored.host, numbers))
+        copy = uploaded(replace(copy, finer=finer), ids)
+        advance(len(numbers))
+    if history := stored.history:
+        first_rows = history.first_among(numbers)
+        copy.history = history._replace(first_rows=first_rows, axes_in_use=len(used_axes(copy)))
+    return copy
+
+
+def _copied(stored: StoredRows, like: HostRows, numbers: Array) -> HostRows:
+    return like.filled_from(encoded_rows(stored, numbers).runs, len(numbers), stored.storage.device.limits)
+
+
+def appended(
+    stored: StoredRows,
+    source: RowSource,
+    ids: Array,
+    check: Callable[[range, Array], None] | None = None,
+    advance: Callable[[int], object] = lambda _: None,
+) -> StoredRows:
+    """Append `source`, leaving `stored` as it is. Rows that are encoded already are copied word for word.
+
+    `check` gets each part of any other source with its rows' largest magnitudes, and may raise.
+    """
+    assert stored.ids
+    batch, stride, count = Batch(stored.storage.device), stored.stride, stored.count + source.count
+    storage = _with_room(batch, stored.storage, stored.count * stride, count * stride)
+    id_storage = _with_room(batch, stored.ids, 2 * stored.count, 2 * count)
+    batch.submit()
+    limits = batch.device.limits
+    host, finer = (copy and copy.extended(source.count, limits) for copy in (stored.host, stored.finer))
+    for part in source.partition(limits).parts(_most_appended(limits, stored)):
+        first = stored.count + part.start
+        with _copying(host, first, source, part), _copying(finer, first, source, part):
+            given = source.stage(batch, part)
+        chunk, peaks = given, None
+        encodes = not (isinstance(source, StoredRows) or stored.codec.encoding.is_verbatim)
+        if encodes:
+            peaks = batch.scratch(len(part))
+        elif stored.rotation and not given.encoding.is_verbatim:
+            chunk, peaks = _quantized(batch, stored, given)
+        for start, span in storage.spans(range(first * stride, (first + len(part)) * stride)):
+            rows = range(start // stride, (start + span.words) // stride)
+            write_rows(batch, stored, chunk, rows, span, peaks if encodes else None)
+        id_words = batch.upload_target(2 * len(part))
+        upload(batch, ids.__getitem__, part, 2, id_words)
+        id_storage.copy_from(batch, id_words, 2 * first)
+        if check and peaks:
+            check(part, download(batch, peaks).view(np.float32))
+        else:  # so that a failure shows before the index changes
+            batch.finish()
+        for copy, made_from in ((host, chunk), (finer, given)):
+            if copy and not _host_has(source, copy):
+                copy.download(batch, first, made_from)
+        advance(len(part))
+    return replace(stored, storage=storage, ids=id_storage, count=count, host=host, finer=finer)
+
+
+def _most_appended(limits: Limits, stored: StoredRows) -> int:
+    """With no bus to keep busy, a large working copy would only take the host's memory."""
+    words = min(limits.chunk_words, _SHARED_PART_WORDS) if limits.shares_host_memory else limits.chunk_words
+    row_words = stored.rotation.row_words if stored.rotation else stored.dim
+    return min(words // row_words, limits.staging_words // 2)
+
+
+def _quantized(batch: Batch, stored: StoredRows, chunk: Chunk) -> tuple[Chunk, Span]:
+    """Give float32 rows as codes, with their largest magnitudes."""
+    assert stored.rotation
+    (rotated, peaks), encoding = stored.rotation.apply(batch, chunk), stored.codec.encoding
+    form = CODE_BYTES._replace(
+        per_word=encoding.per_word, stats_type=encoding.trailer_type, stats_words=encoding.trailer_words
+    )
+    words = encoding.words(stored.dim)
+    codes = pack(batch, rotated, form, panel=1, depth=words, side=RIGHT).values
+    return Chunk(codes, 0, words, chunk.rows, rotated.dim, encoding), peaks
+
+
+def _host_has(source: RowSource, copy: HostRows) -> bool:
+    """Tell whether the host can encode these rows for a copy. If not, they come back from the device."""
+    if not isinstance(source, Rows):
+        return isinstance(source, StoredRows)
+    return not source.resident and source.encoding.is_verbatim == copy.codec.encoding.is_verbatim
+
+
+def _copying(
+    copy: HostRows | None, first: int, source: RowSource, part: range
+) -> AbstractContextManager[None]:
+    """Copy rows that the host has already, while they go to the device."""
+    if copy and isinstance(source, StoredRows):
+        rows = (
+            np.arange(part.start, part.stop) if source.picks is None else source.picks[part.start : part.stop]
+        )
+        origin = source.finest() if copy.purpose is REFINING else source
+        return copy.filling(first, lambda some: encoded_rows(origin, rows[some]).whole(), len(part))
+    if copy and isinstance(source, Rows) and _host_has(source, copy):
+
+        def read(some: slice) -> Array:
+            return copy.codec.encode(source.read(slice(part.start + some.start, part.start + some.stop)))
+
+        return copy.filling(first, read, len(part))
+    return nullcontext()
+
+
+def _with_room(batch: Batch, storage: Storage, used: int, words: int) -> Storage:
+    """Grow by a share, so that many small additions copy little, but by no more than the last page holds."""
+    if words <= storage.words:
+        return storage
+    roomy = min(storage.words + storage.words // USED_PER_SPARE, round_up(words, storage.page_words))
+    if budget := batch.device.limits.memory_bytes:  # and by little when memory is short
+        roomy = min(roomy, words + (budget - batch.device.buffers.used_bytes) // WORD // 8)
+    return storage.grown(batch, max(words, roomy), used)

@@ -1,0 +1,1 @@
+"""What depends on the WebGPU library: adapters, compilers, native calls and shutting down."""

@@ -1,0 +1,1 @@
+"""Device memory: buffers, pages, transfers and the cache."""

@@ -1,0 +1,86 @@
+"""Mapping buffers into the host's memory, which is also how the host waits for the device."""
+
+import sys
+import time
+
+import numpy as np
+import wgpu
+
+from ..backend.native import MapRequest, mapped_address, mapped_bytes, poll, unmap
+from ..errors import DeviceError, DeviceLostError, Losable, device_errors
+from ..host import Array
+from ..limits import WORD
+from .buffers import Buffer
+
+# A wait polls between naps. wgpu's own wait ends about a millisecond late on NVIDIA and on Metal, where it
+# can also hang (gfx-rs/wgpu#9531). Naps overshoot too, so a wait takes none while it is this near to the
+# length of the last one.
+_SPIN_SECONDS = 0.0006 if sys.platform == "win32" else 0.00008
+_NAP_SHARE = 1 / 256  # of the wait so far
+_LONGEST_NAP_SECONDS = 0.005
+_UNPROBED_SECONDS = 0.02  # a longer wait may be for a lost device
+
+
+class _MappedWords:
+    """The base of arrays over mapped memory. They keep the buffer, for threads that outlive a failed call."""
+
+    def __init__(self, buffer: Buffer, address: int, words: int) -> None:
+        self._buffer = buffer
+        self.__array_interface__ = {
+            "version": 3,
+            "shape": (words,),
+            "typestr": "<u4",
+            "data": (address, False),
+        }
+
+
+class Mapper:
+    def __init__(self, device: Losable, *, spins: bool) -> None:
+        """It never `spins` if the adapter needs the cores."""
+        self._device = device
+        self._spin_seconds = _SPIN_SECONDS if spins else 0
+        self._last_wait = 0.0
+        self.shares_gil = False  # with busy threads, which each poll would hold up
+
+    def map(self, buffer: Buffer, offset: int, words: int) -> Array:
+        """Block until the device is done with a buffer, and give a view of some words."""
+        spare = offset % 2  # a map starts at a multiple of eight bytes
+        place = (offset - spare) * WORD, (words + spare) * WORD
+        mode = (
+            wgpu.MapMode.READ if buffer.allocation.usage & wgpu.BufferUsage.MAP_READ else wgpu.MapMode.WRITE
+        )
+        buffer.allocation.mapped = True
+        self._wait_for_map(buffer.handle, mode, *place)
+        return np.asarray(_MappedWords(buffer, mapped_address(buffer.handle, *place) + spare * WORD, words))
+
+    def unmap(self, buffer: Buffer) -> None:
+        with device_errors("unmap a buffer"):
+            unmap(buffer.handle)
+        buffer.allocation.mapped = False
+
+    def read(self, handle: wgpu.GPUBuffer) -> bytes:
+        """Give all of a buffer that is not from the pool, and is used no further."""
+        self._wait_for_map(handle, wgpu.MapMode.READ, 0, handle.size)
+        return mapped_bytes(handle)
+
+    def _wait_for_map(self, handle: wgpu.GPUBuffer, mode: int, offset: int, size: int) -> None:
+        began, device = time.perf_counter(), self._device.handle
+        with device_errors("finish its work"):
+            request = MapRequest(handle, mode, offset, size)
+            poll(device)
+            while not request.ended:
+                waited = time.perf_counter() - began
+                if self.shares_gil or abs(waited - self._last_wait) >= self._spin_seconds:
+                    time.sleep(min(waited * _NAP_SHARE, _LONGEST_NAP_SECONDS))
+                if waited > _UNPROBED_SECONDS:
+                    self.refuse_if_lost()
+                poll(device)
+            self._last_wait = time.perf_counter() - began
+        # A lost device's requests may end as if they had worked, and reading such a map aborts the process.
+        self.refuse_if_lost()
+        if not request.succeeded():
+            raise DeviceError("the GPU did not finish its work")
+
+    def refuse_if_lost(self) -> None:
+        if self._device.probe():
+            raise DeviceLostError

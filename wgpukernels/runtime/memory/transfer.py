@@ -1,0 +1,186 @@
+"""Moving words between host and device: in place where that can be mapped, or else by staging."""
+
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import wgpu
+
+from ..background import Job
+from ..host import Array, copy_in_parallel, in_background, in_parallel
+from ..limits import WORD, split
+from ..submit.launcher import Batch
+from ..submit.queue import Receipt
+from .buffers import SMALL_TRANSFER_BYTES, UPLOAD, Span
+
+# Gives the words to upload for a slice of rows. Several threads may call it at once.
+RowReader = Callable[[slice], Array]
+# Likewise, but it puts them in the array that it is given, which has a row of words for each.
+RowWriter = Callable[[slice, Array], None]
+# Takes downloaded words, and must not keep them: they are a view of mapped memory.
+Consumer = Callable[[Array], object]
+
+_HOST_PAGE_WORDS = 1024
+_CONSUMERS_AHEAD = 2
+
+
+def upload(batch: Batch, read: RowReader, rows: range, row_words: int, target: Span) -> None:
+    """Write `rows` to `target`, which no unsubmitted command may use. This can submit the batch."""
+    words = len(rows) * row_words
+    if not words:
+        return
+    pieces = split(rows, batch.device.limits.staging_words // row_words)
+    if target.buffer.allocation.usage & wgpu.BufferUsage.MAP_WRITE:
+        _fill(batch, read, pieces, row_words, target._replace(words=words))
+    elif words * WORD <= SMALL_TRANSFER_BYTES:
+        batch.write(target, np.ascontiguousarray(read(slice(rows.start, rows.stop))))
+    else:
+        for piece in pieces:
+            staging = Span(
+                batch.device.buffers.take(len(piece) * row_words, UPLOAD), 0, len(piece) * row_words
+            )
+            _fill(batch, read, [piece], row_words, staging)
+            batch.copy(
+                staging, target._replace(offset=target.offset + (piece.start - rows.start) * row_words)
+            )
+
+
+def _fill(batch: Batch, read: RowReader, pieces: list[range], row_words: int, target: Span) -> None:
+    """If this fails the buffer stays mapped, as a traceback or another thread may hold the view."""
+    mapped = batch.device.mapper.map(*target)
+
+    def write(piece: range, some: slice) -> None:
+        part = piece[some]
+        converted = read(slice(part.start, part.stop))
+        words = mapped[(part.start - pieces[0].start) * row_words :][: len(part) * row_words]
+        words.view(converted.dtype).reshape(converted.shape)[...] = converted
+
+    batch.submit()  # after the map, which would wait for it; the device now works while the host copies
+    for piece in pieces:
+        in_parallel(partial(write, piece), len(piece), len(piece) * row_words * WORD)
+    batch.device.mapper.unmap(target.buffer)
+
+
+class BackgroundUpload:
+    """Rows that other threads write in place, while the caller gives the device more work.
+
+    If the call fails meanwhile, their buffer stays mapped.
+    """
+
+    def __init__(self, batch: Batch, write: RowWriter, rows: int, row_words: int) -> None:
+        self._batch, words = batch, rows * row_words
+        self._target = self._mapped = batch.upload_target(words)
+        self._job: Job | None = None
+        if words * WORD <= SMALL_TRANSFER_BYTES:
+            write(slice(0, rows), written := np.empty((rows, row_words), np.uint32))
+            batch.write(self._target, written)
+            return
+        if not self._target.buffer.allocation.usage & wgpu.BufferUsage.MAP_WRITE:
+            self._mapped = Span(batch.device.buffers.take(words, UPLOAD), 0, words)
+        view = batch.device.mapper.map(*self._mapped).reshape(rows, row_words)
+        self._job = in_background(
+            lambda: in_parallel(lambda some: write(some, view[some]), rows, view.nbytes)
+        )
+
+    def finish(self) -> Span:
+        """Wait for the rows, and give the span that the batch's next commands find them in."""
+        if self._job:
+            self._job.finish()
+            self._batch.device.mapper.unmap(self._mapped.buffer)
+            if self._mapped is not self._target:
+                self._batch.copy(self._mapped, self._target)
+        return self._target
+
+
+class Downloads:
+    """Reads spans back in order. The host consumes each one while the device works on the next."""
+
+    def __init__(self, batch: Batch) -> None:
+        self._batch = batch
+        self._pending: tuple[Receipt, Span | None, Consumer] | None = None
+
+    def push(self, source: Span, consume: Consumer) -> None:
+        """Submit the batch and read `source`, which must stay as it is until the next `push` or `finish`."""
+        mappable = source.buffer.allocation.usage & wgpu.BufferUsage.MAP_READ
+        in_place = source if mappable and source.words * WORD > SMALL_TRANSFER_BYTES else None
+        hand_over = self._await_pending()  # before the submission, which it could otherwise wait for
+        receipt = self._batch.request() if in_place else self._batch.request(source)
+        hand_over()
+        self._pending = receipt, in_place, consume
+
+    def finish(self) -> None:
+        self._await_pending()()
+
+    def _await_pending(self) -> Callable[[], None]:
+        pending, self._pending = self._pending, None
+        if not pending:
+            return lambda: None
+        (receipt, in_place, consume), device = pending, self._batch.device
+        if in_place:
+            device.queue.confirm(receipt)
+            return partial(device.queue.lend, in_place, self._batch.epoch, consume)
+        words = device.queue.receive(receipt)
+
+        def consume_and_unmap() -> None:
+            consume(words)  # if it fails the buffer stays mapped, as a traceback may hold the view
+            device.mapper.unmap(receipt.staging.buffer)
+
+        return partial(self._start, consume_and_unmap)
+
+    def _start(self, job: Callable[[], None]) -> None:
+        job()
+
+
+class _OverlappedDownloads(Downloads):
+    """Consumers run in the background, a few at a time, and may outlive a call that fails."""
+
+    def __init__(self, batch: Batch) -> None:
+        super().__init__(batch)
+        self._running: deque[Job] = deque()
+
+    def finish(self) -> None:
+        super().finish()
+        while self._running:
+            self._running.popleft().finish()
+
+    def _start(self, job: Callable[[], None]) -> None:
+        self._running.append(in_background(job))
+        if len(self._running) > _CONSUMERS_AHEAD:
+            self._running.popleft().finish()
+
+
+def downloads_into(batch: Batch, target: Array, *, fresh: bool) -> Downloads:
+    """For consumers that each fill a part of `target`.
+
+    If the call allocated it, it is `fresh`, and background threads may go on writing to it after a failure.
+    """
+    overlaps = fresh and target.nbytes > batch.device.limits.staging_words * WORD
+    return _OverlappedDownloads(batch) if overlaps else Downloads(batch)
+
+
+def download_into(batch: Batch, source: Span, *targets: Array) -> None:
+    """Submit the batch, and deal the words of `source` out to contiguous arrays, in order."""
+    parts = [target.reshape(-1).view(np.uint32) for target in targets]
+
+    def deal(words: Array) -> None:
+        for part in parts:
+            copy_in_parallel(part, words[: len(part)])
+            words = words[len(part) :]
+
+    downloads = Downloads(batch)
+    downloads.push(source, deal)
+    for part in parts:
+        _take_page_faults(part)  # while the device is still busy
+    downloads.finish()
+
+
+def _take_page_faults(words: Array) -> None:
+    in_parallel(lambda some: words[some][::_HOST_PAGE_WORDS].fill(0), len(words), words.nbytes)
+
+
+def download(batch: Batch, source: Span) -> Array:
+    """Submit the batch, and return a copy of `source` as uint32."""
+    words = np.empty(source.words, np.uint32)
+    download_into(batch, source, words)
+    return words

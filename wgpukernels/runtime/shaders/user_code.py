@@ -1,0 +1,102 @@
+"""Compiling a user's WGSL, so that a mistake shows the user's own line. It keeps its bounds checks."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from ..device import Device
+from ..errors import DeviceError, DeviceLostError
+from .bindings import Shader
+from .pipelines import Pipeline
+from .templates import Kernel
+from .user_shaders import adapted
+
+_COMMENT = re.compile(r"//.*|/\*")
+_BLOCK_MARK = re.compile(r"/\*|\*/")
+_BOILERPLATE = r"[│┌·]|^\s*(Validation Error|Caused by:|In wgpu.*)?$"
+# wgpu's compilers recurse into an expression, and abort the process when the stack runs out.
+_MOST_OPERATORS = 500
+_MOST_NESTING = 32
+
+
+def plain_code(name: str, text: object) -> str:
+    """Check the text, and blank its comments. Every other character keeps its line and column."""
+    if not isinstance(text, str):
+        raise TypeError(f"{name} must be WGSL in a str, got {type(text).__name__}")
+    code = _uncommented(text)
+    for place, reason in _hazards(code):
+        raise mistake(name, text, code.count("\n", 0, place), reason)
+    return code
+
+
+def _uncommented(text: str) -> str:
+    code, position = "", 0
+    while start := _COMMENT.search(text, position):
+        end, depth = start.end(), int(start[0] == "/*")
+        while depth and (mark := _BLOCK_MARK.search(text, end)):  # block comments nest
+            end, depth = mark.end(), depth + (1 if mark[0] == "/*" else -1)
+        if depth:
+            break
+        code, position = (
+            code + text[position : start.start()] + re.sub(".", " ", text[start.start() : end]),
+            end,
+        )
+    return code + text[position:]
+
+
+def _hazards(code: str) -> Iterator[tuple[int, str]]:
+    """Find what would abort the process in place of an error."""
+    if "\0" in code:
+        yield code.index("\0"), "it holds a NUL character"
+    if "/*" in code:
+        yield code.index("/*"), "this comment does not end"
+    # For each open bracket: its current item's operators, and the longest chain in and before that item.
+    levels = [[0, 0, 0]]
+    for token in re.finditer(r"[][(){},;]|[-+*/%&|^~!<]", code):
+        operators, inner, earlier = levels[-1]
+        if token[0] in "([{":
+            levels.append([0, 0, 0])
+        elif token[0] in ")]}" and len(levels) > 1:
+            levels.pop()
+            levels[-1][1] = max(levels[-1][1], operators + inner, earlier)
+            if token[0] == "}":  # which ends a statement
+                levels[-1] = [0, 0, 0]
+        elif token[0] in ",;":
+            levels[-1] = [0, 0, max(operators + inner, earlier)]
+        else:
+            levels[-1][0] += 1
+        if len(levels) > _MOST_NESTING + 1:
+            yield token.start(), f"brackets may nest at most {_MOST_NESTING} deep"
+        if sum(levels[-1][:2]) > _MOST_OPERATORS:
+            yield token.start(), f"an expression may chain at most {_MOST_OPERATORS} operators"
+
+
+def mistake(name: str, text: str, line: int | None, reason: str) -> ValueError:
+    """`line` counts from 0."""
+    lines = text.split("\n")
+    if line is None or not 0 <= line < len(lines):
+        return ValueError(f"{name} is not valid: {reason}")
+    return ValueError(
+        f"line {line + 1} of {name} is not valid:\n\n    {lines[line].strip()[:200]}\n\n{reason}"
+    )
+
+
+def compiled(device: Device, shader: Shader, explain: Callable[[int | None, str], ValueError]) -> Pipeline:
+    """`explain` gets the line that the compiler points at, from 0, and its reasons."""
+    limits = device.handle.limits
+    most = limits["max-compute-workgroup-storage-size"], limits["max-uniform-buffers-per-shader-stage"]
+    shader, fault = adapted(shader, device.info.backend, *most)
+    if fault:
+        raise explain(*fault)
+    try:
+        return device.pipelines.get(Kernel("user/kernel", (), given=shader), ())
+    except DeviceLostError:
+        raise
+    except DeviceError as error:
+        message = str(error.__cause__)
+        # Its excerpt marks the function and then the expression. It shows our code too, so it is left out.
+        marked = re.findall(r"^ *(\d+) │.*\n[ │]*\^", message, re.MULTILINE) or re.findall(
+            r"┌─ \w*:(\d+):", message
+        )
+        reasons = [line.strip(" =") for line in message.splitlines() if not re.search(_BOILERPLATE, line)]
+        reason = "\n".join(dict.fromkeys(reasons)).replace("Shader '' ", "")
+        raise explain(int(marked[-1]) - 1 if marked else None, reason) from None

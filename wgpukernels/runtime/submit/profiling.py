@@ -1,0 +1,155 @@
+"""Timing each kernel on the GPU's own clock."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from threading import get_ident
+from typing import NamedTuple
+
+import numpy as np
+import wgpu
+
+from ..backend.native import tick_seconds
+from ..device import TIMESTAMPS, Device
+from ..errors import DeviceError
+from ..memory.buffers import Span
+from .commands import Copy, Dispatch, Resolve
+from .queue import MOST_QUEUED_PASSES
+
+_TICK_WORDS = 2
+_RESOLVED = wgpu.BufferUsage.QUERY_RESOLVE | wgpu.BufferUsage.COPY_SRC
+
+
+class KernelTime(NamedTuple):
+    calls: int
+    seconds: float
+
+
+class Profile:
+    """The GPU time of each kernel that a `profile` block ran. `print` gives a table."""
+
+    def __init__(self) -> None:
+        self._kernels: dict[str, KernelTime] = {}
+
+    @property
+    def kernels(self) -> dict[str, KernelTime]:
+        """Each kernel's `.calls` and `.seconds` by its name, slowest first."""
+        return dict(sorted(self._kernels.items(), key=lambda item: -item[1].seconds))
+
+    @property
+    def seconds(self) -> float:
+        return sum(time.seconds for time in self._kernels.values())
+
+    def __repr__(self) -> str:
+        rows = [
+            f"{name:<18}{calls:>8,}{seconds * 1e3:>12,.3f}{seconds / (self.seconds or 1):>7.0%}"
+            for name, (calls, seconds) in self.kernels.items()
+        ]
+        return "\n".join([f"{'kernel':<18}{'calls':>8}{'ms':>12}{'share':>7}", *rows])
+
+    def _add(self, name: str, seconds: float, calls: int = 1) -> None:
+        before = self._kernels.get(name, KernelTime(0, 0.0))
+        self._kernels[name] = KernelTime(before.calls + calls, before.seconds + seconds)
+
+
+class Stopwatch:
+    """One device's timestamps for a profile."""
+
+    def __init__(self, device: Device, result: Profile) -> None:
+        if TIMESTAMPS not in device.handle.features:
+            raise DeviceError(f"{device.info.name} has no timestamp queries, which `profile` needs")
+        self._device = device
+        self._result = result
+        self._tick_seconds = tick_seconds(device.handle)
+        self._queries = device.handle.create_query_set(type="timestamp", count=2 * MOST_QUEUED_PASSES)
+        self._unread: list[tuple[str, bool]] = []  # each pass's kernel, and whether it began a launch
+        self._epoch = device.epoch
+
+    def make_room(self, passes: int) -> None:
+        if len(self._unread) + passes > MOST_QUEUED_PASSES:
+            self.read()
+
+    def timestamps_for(self, command: Dispatch) -> tuple[wgpu.GPUQuerySet, int]:
+        self._unread.append((command.pipeline.path.rpartition("/")[2], not command.first))
+        return self._queries, 2 * (len(self._unread) - 1)
+
+    def read(self) -> None:
+        """Recent Macs give wrong timestamps unless their passes have ended before they are resolved."""
+        device, queue, unread, self._unread = self._device, self._device.queue, self._unread, []
+        device.wait()
+        epoch, self._epoch = self._epoch, device.epoch
+        if not unread or epoch != device.epoch:  # a dropped pass wrote none
+            return
+        words = 2 * len(unread) * _TICK_WORDS
+        ticks, staging = Span(device.buffers.take(words, _RESOLVED), 0, words), queue.staging(words)
+        commands = (
+            Resolve(self._queries, 2 * len(unread), ticks.buffer),
+            Copy(device.copy_pace, words, ticks, staging),
+        )
+        receipt = queue.submit(commands, epoch, staging=staging)
+        assert receipt
+        stamps = queue.receive(receipt).view(np.int64).copy()
+        device.mapper.unmap(staging.buffer)
+        for (name, began), elapsed in zip(unread, (stamps[1::2] - stamps[::2]).tolist(), strict=True):
+            self._result._add(name, max(elapsed, 0) * self._tick_seconds, began)
+
+
+@dataclass
+class _Block:
+    """One `with profile()`. New threads and tasks may inherit it with their context, and outlive it."""
+
+    thread: int | None = field(default_factory=get_ident)  # None once the block has ended
+    result: Profile = field(default_factory=Profile)
+    stopwatches: dict[Device, Stopwatch] = field(default_factory=dict)
+
+
+_active: ContextVar[_Block | None] = ContextVar("profile", default=None)
+
+
+def _own_block() -> _Block | None:
+    block = _active.get()
+    return block if block and block.thread == get_ident() else None
+
+
+def is_profiling() -> bool:
+    return _own_block() is not None
+
+
+def stopwatch_for(device: Device) -> Stopwatch | None:
+    if not (block := _own_block()):
+        return None
+    if device not in block.stopwatches:
+        block.stopwatches[device] = Stopwatch(device, block.result)
+    return block.stopwatches[device]
+
+
+@contextmanager
+def profile() -> Iterator[Profile]:
+    """Time the kernels that this thread runs in a `with` block. Other threads are not timed.
+
+    Yields
+    ------
+    Profile
+        Each kernel's calls and GPU time. It is complete once the block ends.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> with wk.profile() as p:
+    ...     distances = wk.cdist(wk.to_device([[0, 0]]), [[3, 4]], "cityblock")
+    >>> p.kernels["pairs"].calls
+    1
+    """
+    outer, block = _own_block(), _Block()
+    token = _active.set(block)
+    try:
+        yield block.result
+    finally:
+        block.thread = None
+        _active.reset(token)
+    for stopwatch in block.stopwatches.values():
+        stopwatch.read()
+    if outer:
+        for name, (calls, seconds) in block.result.kernels.items():
+            outer.result._add(name, seconds, calls)

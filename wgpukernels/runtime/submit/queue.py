@@ -1,0 +1,242 @@
+"""Submitting commands, and proving that they ran."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import NamedTuple
+
+import wgpu
+
+from ..backend import shutdown
+from ..backend.native import Encoder
+from ..errors import DeviceError, DroppedWorkError, device_errors
+from ..host import Array
+from ..limits import WORD
+from ..memory.buffers import DOWNLOAD, Buffer, BufferPool, Span
+from ..memory.mapping import Mapper
+from ..shaders.pipelines import PipelineCache
+from ..shaders.templates import GRID_FIELDS, kernel
+from .commands import Command
+from .compute_passes import Stamper, encode_passes
+from .ledger import LEDGER_WORDS, Ledger
+from .pacing import COURTEOUS_SECONDS, SUBMISSION_SECONDS
+
+# Waiting when this much is queued lets Ctrl-C and a progress bar keep up.
+_MOST_QUEUED_SECONDS = 4 * SUBMISSION_SECONDS
+# Metal allows 4,096 command buffers in flight, and wgpu takes up to four for a pass and what surrounds it.
+MOST_QUEUED_PASSES = 256
+_SERVING_SECONDS = 1.0
+_RECEIPT_ROOM = 2 * LEDGER_WORDS
+_SPARE_RECEIPTS = 4
+
+
+class Receipt(NamedTuple):
+    """A copy of the ledger that a submission leaves in a buffer, ahead of the words that it downloads."""
+
+    staging: Span
+    place: int
+    ticks: int
+    seconds: float
+    ledger: Ledger
+
+
+class Queue:
+    """A device's one queue, which all threads share.
+
+    Once a submission is found to be dropped, every later one so far may have read its stale output. Their
+    ticks are a gap. Buffers last written in a gap are refused, and so are the calls that were under way.
+    """
+
+    def __init__(
+        self, device: wgpu.GPUDevice, mapper: Mapper, pool: BufferPool, pipelines: PipelineCache
+    ) -> None:
+        self._device = device
+        self._mapper = mapper
+        self._pool = pool
+        self._tick = pipelines.compile(kernel("runtime/tick"), GRID_FIELDS)
+        self._lock = threading.RLock()
+        self._ledger = Ledger(device, self._tick, 0)
+        self.gaps: list[range] = []
+        # They differ after an exception, when it is unknown whether the device got the last submission.
+        self._ticks = self._attempted_ticks = 0
+        self._seconds = 0.0
+        self._confirmed = 0, 0.0  # ticks and seconds
+        self._spare: Receipt | None = None  # of the latest submission
+        self._spares_wanted = 0
+        self._lent: Buffer | None = None  # mapped for the thread that holds the lock
+        self._last_served = 0, -math.inf  # the thread and the time
+
+    def note_serving(self, thread: int) -> None:
+        """Say that a thread's search is going out, and so more are likely to."""
+        self._last_served = thread, time.monotonic()
+
+    @property
+    def serves_others(self) -> bool:
+        thread, when = self._last_served
+        return thread != threading.get_ident() and time.monotonic() - when < _SERVING_SECONDS
+
+    def _turn(self) -> AbstractContextManager[object]:
+        return nullcontext() if shutdown.ending else self._lock
+
+    def _tidy(self) -> None:
+        """Undo what an exception left behind. The caller holds the lock."""
+        if lent := self._lent:
+            with suppress(DeviceError):  # it may have been interrupted before the map, or after the unmap
+                self._mapper.unmap(lent)
+            lent.allocation.mapped, self._lent = False, None
+        if self._attempted_ticks != self._ticks:
+            self._audit()
+
+    def is_in_gap(self, tick: int) -> bool:
+        return any(tick in gap for gap in self.gaps)
+
+    def refuse_stale(self, epoch: int, buffers: Iterable[Buffer] = ()) -> None:
+        """A call's `epoch` is the number of gaps when it began."""
+        if epoch != len(self.gaps):
+            raise DroppedWorkError
+        for buffer in buffers:
+            if buffer.is_tracked and self.is_in_gap(buffer.written_at):
+                raise DroppedWorkError("a DeviceArray was to hold its result, so compute that again")
+
+    def write(self, target: Span, words: Array) -> None:
+        """Write before the next submission, whichever thread makes it."""
+        with self._turn(), device_errors("receive data"):
+            self._tidy()
+            target.buffer.written_at = self._ticks + 1
+            self._device.queue.write_buffer(target.buffer.handle, target.offset * WORD, words)
+
+    def submit(
+        self,
+        commands: Sequence[Command],
+        epoch: int,
+        seconds: float = 0.0,
+        staging: Span | None = None,
+        stamper: Stamper | None = None,
+    ) -> Receipt | None:
+        """Start about `seconds` of work. With `staging`, the last commands may be copies into it."""
+        passes, queued_seconds = self._ticks - self._confirmed[0], self._seconds - self._confirmed[1]
+        in_the_way = not staging and queued_seconds > COURTEOUS_SECONDS and self.serves_others
+        if passes > MOST_QUEUED_PASSES or queued_seconds > _MOST_QUEUED_SECONDS or in_the_way:
+            self.wait(epoch)
+        return self._submit(commands, epoch, seconds, staging, stamper)
+
+    def _submit(
+        self,
+        commands: Sequence[Command],
+        epoch: int,
+        seconds: float = 0.0,
+        staging: Span | None = None,
+        stamper: Stamper | None = None,
+    ) -> Receipt | None:
+        with self._turn(), device_errors("run its commands"):
+            self._tidy()
+            if self.gaps:
+                self.refuse_stale(epoch, (buffer for command in commands for buffer in command.buffers))
+            encoder = Encoder(self._device)
+            ticks = encode_passes(encoder, commands, self._ledger, self._ticks, staging, stamper)
+            has_spare = not staging and self._spares_wanted > 0
+            self._spares_wanted -= has_spare
+            room = self.staging(0) if has_spare else staging
+            receipt = room and self._receipt(encoder, room, ticks, self._seconds + seconds)
+            finished = encoder.finish()
+            for command in commands:
+                for buffer in command.written:
+                    buffer.written_at = ticks
+            self._spare, self._attempted_ticks = None, ticks
+            self._device.queue.submit([finished])
+            self._ticks = ticks
+            self._seconds += seconds
+            self._spare = receipt if has_spare else None
+            return receipt
+
+    def _receipt(self, encoder: Encoder, staging: Span, ticks: int, seconds: float) -> Receipt:
+        allocation = staging.buffer.allocation
+        allocation.receipts += 1
+        place = allocation.receipts % LEDGER_WORDS  # it moves, so that the last one cannot pass for it
+        self._ledger.copy_to(encoder, allocation.handle, place)
+        return Receipt(staging, place, ticks, seconds, self._ledger)
+
+    def staging(self, words: int) -> Span:
+        """Give room to download this many words, after a receipt."""
+        return Span(self._pool.take(_RECEIPT_ROOM + words, DOWNLOAD), _RECEIPT_ROOM, words)
+
+    def receive(self, receipt: Receipt) -> Array:
+        """Wait for a submission, and give its download. The buffer is left mapped."""
+        expected = receipt.ledger.expected(receipt.ticks).to_bytes(LEDGER_WORDS * WORD, "little")
+        words = self._mapper.map(receipt.staging.buffer, 0, _RECEIPT_ROOM + receipt.staging.words)
+        if words[receipt.place : receipt.place + LEDGER_WORDS].tobytes() != expected:
+            with self._turn(), device_errors("run its commands"):
+                if receipt.ledger is self._ledger:
+                    self._audit(failed=True)
+            raise DroppedWorkError
+        self._confirmed = max(self._confirmed, (receipt.ticks, receipt.seconds))
+        return words[_RECEIPT_ROOM:]
+
+    def confirm(self, receipt: Receipt) -> None:
+        """Wait for a submission that has no download."""
+        self.receive(receipt)
+        self._mapper.unmap(receipt.staging.buffer)
+
+    def wait(self, epoch: int) -> None:
+        """Block until all submitted work is known to have run."""
+        with self._turn():
+            self.refuse_stale(epoch)
+            receipt, self._spare = self._spare, None
+            is_idle = self._confirmed[0] == self._ticks == self._attempted_ticks
+        if receipt:
+            self.confirm(receipt)
+        elif is_idle:
+            self._mapper.refuse_if_lost()
+        else:
+            self._run((), epoch)
+
+    def expect_waits(self) -> None:
+        """Give the next few submissions receipts, which saves a wait a submission of its own."""
+        self._spares_wanted = _SPARE_RECEIPTS
+
+    def _run(self, commands: Sequence[Command], epoch: int, stamper: Stamper | None = None) -> float:
+        """Submit and wait, and give the time that took."""
+        staging, began = self.staging(0), time.perf_counter()
+        receipt = self._submit(commands, epoch, 0.0, staging, stamper)
+        assert receipt
+        self.confirm(receipt)
+        return time.perf_counter() - began
+
+    def time(self, command: Command, epoch: int, stamper: Stamper | None) -> float:
+        """Run a command with no other thread's work beside it, and give its time."""
+        with self._turn():
+            self.wait(epoch)
+            # A busy host makes every round trip slow, and smaller parts would only add more of them.
+            round_trip = self._run((), epoch)
+            seconds = self._run([command], epoch, stamper)
+        return max(seconds - round_trip, seconds / 8)
+
+    def lend(self, source: Span, epoch: int, consume: Callable[[Array], object]) -> None:
+        """Map a buffer that other threads may use. They wait, since submitting with it would abort."""
+        with self._turn():
+            self._tidy()
+            self.refuse_stale(epoch, [source.buffer])
+            self._lent = source.buffer
+            consume(self._mapper.map(*source))
+            self._tidy()
+
+    def _audit(self, *, failed: bool = False) -> None:
+        """Read the ledger into a new buffer, which has no old contents, and record any gap."""
+        attempted, ledger = self._attempted_ticks, self._ledger
+        handle = self._device.create_buffer(size=LEDGER_WORDS * WORD, usage=DOWNLOAD)
+        encoder = Encoder(self._device)
+        ledger.copy_to(encoder, handle, 0)
+        self._device.queue.submit([encoder.finish()])
+        counters = int.from_bytes(self._mapper.read(handle), "little")
+        for ticks in (self._ticks, attempted):
+            if counters == ledger.expected(ticks) and not failed:
+                self._ticks = self._attempted_ticks = ticks
+                return
+        first = ledger.first_suspect(counters, range(self._confirmed[0] + 1, attempted + 1))
+        self.gaps.append(range(first, attempted + 1))
+        self._pool.forget_uniforms()
+        self._ledger, self._spare = Ledger(self._device, self._tick, attempted), None
+        self._ticks = self._attempted_ticks = attempted
+        self._confirmed = attempted, self._seconds

@@ -1,0 +1,1 @@
+"""The sizes and crossover points that suit a device."""

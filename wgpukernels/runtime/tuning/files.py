@@ -1,0 +1,84 @@
+"""The file in which `tune` keeps its results: a JSON list with an entry for each device."""
+
+import hashlib
+import json
+import os
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from ...version import __version__
+from ..backend.adapters import DeviceInfo
+from .table import SelectionShape, Tuning
+
+_VARIABLE = "WGPUKERNELS_TUNING"
+_FORMAT = "wgpukernels tuning"
+_LARGEST_BYTES = 1 << 20
+
+Entry = dict[str, Any]
+
+
+def _identity(info: DeviceInfo) -> dict[str, str]:
+    return {"adapter": info.name, "backend": info.backend, "driver": info.driver, "version": __version__}
+
+
+def tuning_path(info: DeviceInfo) -> Path:
+    """By default each identity has a file of its own, so a new driver or version finds none."""
+    if named := os.environ.get(_VARIABLE):
+        return Path(named).expanduser()
+    digest = hashlib.sha256(json.dumps(_identity(info)).encode()).hexdigest()[:16]
+    return platformdirs.user_config_path("wgpukernels", appauthor=False) / f"tuning-{digest}.json"
+
+
+def read_entries(path: Path) -> list[Entry]:
+    """Raises `ValueError` for a file that is not one of these."""
+    if path.exists() and not path.is_file():  # reading a pipe could wait for ever
+        raise OSError(f"{path} is not a regular file")
+    with path.open("rb") as file:
+        try:
+            contents = json.loads(file.read(_LARGEST_BYTES))
+        except (ValueError, RecursionError):
+            raise ValueError("it is damaged, or is not a tuning file") from None
+    match contents:
+        case {"format": str(name), "tunings": list(entries)} if name == _FORMAT:
+            if all(isinstance(entry, dict) for entry in entries):
+                return entries
+    raise ValueError("it is not a tuning file")
+
+
+def _tuning_in(entries: list[Entry], info: DeviceInfo) -> Tuning:
+    fields = next((entry.get("tuning") for entry in entries if entry.get("for") == _identity(info)), None)
+    if fields is None:
+        raise ValueError("it is for another adapter, driver or version of wgpukernels")
+    defaults = asdict(Tuning())
+    if not isinstance(fields, dict) or not fields.keys() <= defaults.keys():
+        raise ValueError("it is damaged: its fields are not a tuning's")
+    fields = {
+        name: tuple(each) if isinstance(each, list) else each for name, each in (defaults | fields).items()
+    }
+    fields["selection_shapes"] = tuple(SelectionShape(*each) for each in fields["selection_shapes"])
+    return Tuning(**fields)
+
+
+def stored_tuning(info: DeviceInfo) -> Tuning | None:
+    path = tuning_path(info)
+    try:
+        return _tuning_in(read_entries(path), info)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, ValueError, TypeError) as error:
+        warnings.warn(
+            f"ignoring the tuning file {path}: {error}. `python -m wgpukernels tune` writes a new one",
+            stacklevel=2,
+        )
+        return None
+
+
+def encoded(entries: list[Entry], info: DeviceInfo, tuning: Tuning) -> bytes:
+    """Give a file with this tuning, and the entries of other devices."""
+    others = [entry for entry in entries if entry.get("for") != _identity(info)]
+    tunings = [*others, {"for": _identity(info), "tuning": asdict(tuning)}]
+    return json.dumps({"format": _FORMAT, "tunings": tunings}, indent=1).encode() + b"\n"
