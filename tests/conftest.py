@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from tests.support import EAGER_TREES, has_timestamps
-from wgpukernels.hnsw import walks
-from wgpukernels.index.search.runner import Finder
+from wgpukernels.index.search import plan, runner
+from wgpukernels.index.search.searcher import Searcher
 from wgpukernels.runtime import device as device_module
 from wgpukernels.runtime.backend.adapters import find_adapters
 from wgpukernels.runtime.device import Device, current_device
@@ -140,17 +140,27 @@ def launches(monkeypatch):
 def walk_only(monkeypatch):
     """Fails a test whose HNSW search falls back on exact search."""
 
-    def guarded(exact):
-        def call(finder, *arguments, **options):
-            if isinstance(finder, walks.GraphFinder):
-                pytest.fail("exact search answered")
-            return exact(finder, *arguments, **options)
+    plan_search = runner.plan_search
 
-        return call
+    def planned(index, *arguments):
+        passes = plan_search(index, *arguments)
+        if index.is_graph and not passes[0].beam:
+            pytest.fail("exact search answered")
+        return passes
 
-    for name in ("find", "start"):
-        monkeypatch.setattr(Finder, name, guarded(getattr(Finder, name)))
-    monkeypatch.setattr(walks, "ExactSearch", lambda *_: pytest.fail("exact search answered"))
+    monkeypatch.setattr(runner, "plan_search", planned)
+    monkeypatch.setattr(runner, "ExactSearch", lambda *_: pytest.fail("exact search answered"))
+
+
+@pytest.fixture
+def unshared(monkeypatch):
+    """Give a function after which each search runs alone, as a large batch does: by walks or exact search."""
+
+    def begin():
+        monkeypatch.setattr(plan, "_fits_one_launch", lambda *_: False)
+        monkeypatch.setattr(Searcher, "_routes_for", lambda *_: {})
+
+    return begin
 
 
 @pytest.fixture

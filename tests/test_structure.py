@@ -66,6 +66,22 @@ def test_imports_run_one_way():
                 assert LAYERS.index(rest[0]) <= LAYERS.index(module[1]), (module, rest)
 
 
+@pytest.mark.parametrize(
+    ("attributes", "owners"),
+    [
+        (
+            {"has_trailer", "is_verbatim", "is_truth", "rotation", "history"},
+            ("index/codecs/", "inputs/chunk", "metrics/formula"),
+        ),
+        ({"epoch"}, ("runtime/", "hnsw/build/growth")),
+    ],
+)
+def test_only_its_owner_reads_a_detail(attributes, owners):
+    for module, tree in MODULES.items():
+        read = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
+        assert "/".join(module[1:]).startswith(owners) or not read & attributes, module
+
+
 def test_only_the_codec_table_names_a_storage_type():
     others = set(CODECS) - {"float32"}
     for module, tree in MODULES.items():

@@ -9,7 +9,7 @@ from .hnsw.interchange.faiss_format import is_faiss_index, read_faiss
 from .hnsw.interchange.faiss_rows import FaissRows
 from .hnsw.interchange.hnswlib_format import is_hnswlib_file, is_hnswlib_index, read_hnswlib
 from .hnsw.interchange.sources import chosen_metric, is_path, reading
-from .index.codecs.table import Codecs
+from .index.codecs.base import Codecs
 from .index.files.sharing import open_to_read
 from .index.files.snapshots import Path, Saved, read_snapshot
 from .index.flat import FlatIndex

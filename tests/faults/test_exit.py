@@ -24,7 +24,7 @@ running.wait()
 # lasts until it wants the GIL again.
 IN_A_CALLBACK = """
 import time
-from wgpukernels.runtime import native
+from wgpukernels.runtime.backend import native
 inside = threading.Event()
 
 class SlowStatuses(list):

@@ -133,7 +133,8 @@ def test_a_long_call_stops_and_the_next_works(child, name):
 def test_a_signal_at_any_point_of_a_short_call_neither_hangs_nor_spoils_the_next(copies):
     script = """
 import faulthandler, random, signal, sys, numpy as np, wgpukernels as wk
-from wgpukernels.runtime import host, transfer
+from wgpukernels.runtime import host
+from wgpukernels.runtime.memory import transfer
 if sys.argv[1] == "threaded":
     host._BYTES_PER_JOB, host._THREADS, transfer._DIRECT_UPLOAD_BYTES = 16, 8, 0
 faulthandler.dump_traceback_later(200, exit=True)

@@ -8,7 +8,8 @@ import pytest
 
 import wgpukernels as wk
 from tests.support import QUICK, assert_nearest, assert_same_index, gaussian, nearest, recall
-from wgpukernels.index.codecs.table import CODECS, Codec
+from wgpukernels.index.codecs.base import Codec
+from wgpukernels.index.codecs.table import CODECS
 from wgpukernels.inputs.chunk import Encoding
 from wgpukernels.inputs.row_checks import ValueRange
 from wgpukernels.runtime.shaders import templates
@@ -22,24 +23,22 @@ fn decode(word: u32, place: u32) -> u32 {
     return (word >> (16u * place)) << 16u;
 }
 """
-ROUNDING = [name for name, row in CODECS.items() if not row.quantizes]
+ROUNDING = [name for name, row in CODECS.items() if row.ENCODES_ON_HOST]
 
 
-def to_bfloat16(rows):
-    bits = np.ascontiguousarray(rows).view(np.uint32)
-    return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16)
+class BFloat16(Codec):
+    def encode(self, rows):
+        bits = np.ascontiguousarray(rows).view(np.uint32)
+        return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16)
+
+    def decode(self, encoded, dim):
+        return (encoded.astype(np.uint32) << 16).view(np.float32)
 
 
 @pytest.fixture
 def codec(monkeypatch):
-    row = Codec(
-        "bfloat16",
-        Encoding("bfloat16.wgsl", bits=16),
-        encode=to_bfloat16,
-        decode=lambda encoded, dim: (encoded.astype(np.uint32) << 16).view(np.float32),
-        values=ValueRange(smallest=2.0**-126, largest=255 * 2.0**120, overflow=511 * 2.0**119),
-        epsilon=2.0**-7,
-    )
+    values = ValueRange(smallest=2.0**-126, largest=255 * 2.0**120, overflow=511 * 2.0**119)
+    row = BFloat16("bfloat16", Encoding("bfloat16.wgsl", bits=16), values, epsilon=2.0**-7)
     part = jinja2.DictLoader({f"lib/encodings/{row.encoding.part}": PART})
     monkeypatch.setattr(
         templates._TEMPLATES, "loader", jinja2.ChoiceLoader([templates._TEMPLATES.loader, part])

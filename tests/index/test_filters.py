@@ -112,17 +112,18 @@ def test_excluding_most_of_a_few_rows_leaves_places_missing():
     ],
     ids=str,
 )
-def test_every_storage_takes_a_filter_for_each_query(kind, options):
+def test_every_storage_takes_a_filter_for_each_query(unshared, kind, options):
     make = fingerprints if "metric" in options else cone
     x, queries = make(600, 40), make(12, 40, 1)
     index, rng = filled(kind, x, **options), np.random.default_rng(0)
     allow = [rng.choice(600, size, replace=False) for size in (0, 2, 30, 150, 400, 600) * 2]
     exclude = [ids[:3] for ids in allow]
     found = index.search(queries, 5, allow=allow, exclude=exclude)
+    unshared()
     for query, ids in enumerate(allow):
         hits = found.ids[query][found.ids[query] >= 0]
         assert set(hits) <= set(ids[3:]) and len(hits) == min(len(ids[3:]), 5)
-        expected = index.search(queries[query], 5, allow=ids, exclude=ids[:3], progress=True)
+        expected = index.search(queries[query], 5, allow=ids, exclude=ids[:3])
         assert_same_hits([each[query] for each in found], expected)
 
 

@@ -6,7 +6,7 @@ import pytest
 import wgpukernels as wk
 from bench.vectors import manifold
 from tests.support import assert_nearest, assert_same_hits, filled, gaussian
-from wgpukernels.index.search.requests import most_together
+from wgpukernels.neighbors.prefilter import Prefilter
 from wgpukernels.runtime.device import current_device
 
 X, QUERIES = manifold(5000, 43, 0), manifold(70, 43, 1)
@@ -38,11 +38,11 @@ def test_it_answers_with_the_bits_of_a_scan(profile, tune, launches, metric, sto
         for (queries, allow), hits in zip(cases, expected, strict=True):
             assert_same_hits(index.search(queries, 5, allow=allow), hits)
     assert launches["int8_stream"]
-    if most_together(index._contents.rows) >= len(QUERIES):
+    if profile.limits.page_words > 1 << 20:
         assert launches["int8_prefilter"] and not launches["stream_pairs"]
 
 
-def test_it_follows_changes_by_packing_only_the_new_rows(profile, int8_copy):
+def test_it_follows_changes_by_packing_only_the_new_rows(profile, int8_copy, monkeypatch):
     index, live = filled("flat", X[:3000]), np.arange(3000)
     for first, stop in ((3000, 3001), (3001, 3070), (3070, 3072), (3072, 5000)):
         index.remove(gone := index.search(QUERIES[:4], 1).ids[:, 0])
@@ -51,10 +51,11 @@ def test_it_follows_changes_by_packing_only_the_new_rows(profile, int8_copy):
         assert_nearest(index.search(queries, 5), queries, X[live], ids=live)
     index.add(X[0] + 1)
     index.search(X[0], 1)
-    before = dict(index._working_searcher().finder.int8_copy._pages)
     index.add(X[0] + 2)
+    packed, pack = [], Prefilter.pack
+    monkeypatch.setattr(Prefilter, "pack", lambda *args: packed.append(args[2].rows) or pack(*args))
     assert index.search(X[0] + 2, 1).distances == 0
-    assert index._working_searcher().finder.int8_copy._pages == before
+    assert 0 < sum(packed) <= profile.tuning.tile_width
 
 
 def test_where_the_bound_is_too_loose_a_scan_answers_and_the_copy_rests(int8_copy, launches):

@@ -40,7 +40,7 @@ def test_the_copy_moves_to_files_and_follows_every_change(in_files, kind, storag
     for each in (index, pickle.loads(pickle.dumps(index))):
         assert_same_index(each, index)
         assert_copy_is_the_devices(each)
-        assert all(isinstance(block, slabs.FileBlock) for block in each._contents.rows.host._blocks)
+        assert all(isinstance(slab, slabs.FileSlab) for slab in each._contents.rows.host._slabs)
         assert kind == "flat" or not each._contents.host_links._whole.base_links.flags.writeable
     assert index.get(range(5)).flags.writeable
 
@@ -48,11 +48,11 @@ def test_the_copy_moves_to_files_and_follows_every_change(in_files, kind, storag
 def test_a_file_grows_with_nothing_written(monkeypatch):
     if sys.platform == "win32":  # where it would write zeros
         monkeypatch.setattr(tempfile._TemporaryFileWrapper, "truncate", None, raising=False)
-    block = slabs.FileBlock((1 << 20, 64), "float32")
-    block.write(0, rows := gaussian(3, 64))
-    assert (block.rows[:3] == rows).all() and not block.rows[-1].any()
-    status = os.fstat(block._file.fileno())
-    assert status.st_size == 1 << 28 and getattr(status, "st_blocks", 0) < 1 << 12
+    slab = slabs.FileSlab((1 << 20, 64), "float32")
+    slab.write(0, rows := gaussian(3, 64))
+    assert (slab.rows[:3] == rows).all() and not slab.rows[-1].any()
+    status = os.fstat(slab._file.fileno())
+    assert status.st_size == 1 << 28 and getattr(status, "st_slabs", 0) < 1 << 12
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -125,9 +125,9 @@ current_device().handle.destroy()
 try:
     index.search(x[0], 1)
 except wk.DeviceError:
-    print(type(index._contents.rows.host._blocks[0]).__name__, *index.search(x[19_999], 1).ids)
+    print(type(index._contents.rows.host._slabs[0]).__name__, *index.search(x[19_999], 1).ids)
 """
-    assert run_python("-c", SHARED + script).stdout.split() == ["FileBlock", "19999"]
+    assert run_python("-c", SHARED + script).stdout.split() == ["FileSlab", "19999"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

@@ -22,7 +22,7 @@ from tests.support import (
     nearest,
     recall,
 )
-from wgpukernels.index.search import refining
+from wgpukernels.index.search import refined_search, refining
 from wgpukernels.index.storage import slabs
 
 X, QUERIES = cone(2000, 101), cone(70, 101, 1)
@@ -102,7 +102,7 @@ def test_a_search_has_one_bar(group, tiny, capsys, monkeypatch):
 
 
 def test_copies_of_one_row_are_no_reason_to_scan_the_finer_copy(monkeypatch):
-    monkeypatch.setattr(refining, "nearest", lambda *_, **__: pytest.fail("it scanned"))
+    monkeypatch.setattr(refined_search, "nearest", lambda *_, **__: pytest.fail("it scanned"))
     index = filled("flat", np.vstack([X[:100], X[:1].repeat(1500, 0)]), storage="int1", refine="float32")
     assert (index.search(X[0] + 0.1 * gaussian(10, 101), 3).ids == [0, 100, 101]).all()
 
@@ -203,7 +203,7 @@ def test_mmap_takes_a_file_that_numpy_rewrote(write, options, tmp_path):
     write(tmp_path / "index.npz", **index.__getstate__())
     loaded = wk.load_index(tmp_path / "index.npz", mmap=True)
     assert_same_index(loaded, index)
-    assert all(block.rows.flags.aligned for block in loaded._contents.rows.finest().host._blocks)
+    assert all(slab.rows.flags.aligned for slab in loaded._contents.rows.finest().host._slabs)
 
 
 @pytest.mark.parametrize("k", [1, 100])

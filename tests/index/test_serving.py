@@ -25,6 +25,7 @@ from tests.support import (
     run_python,
 )
 from wgpukernels.hnsw.build.insertion import Insertion
+from wgpukernels.index.codecs.base import Codec
 from wgpukernels.index.storage import vectors
 from wgpukernels.runtime.device import current_device
 from wgpukernels.runtime.memory import mapping
@@ -100,15 +101,30 @@ def test_searches_of_any_k_ef_and_filter_share_one_submission(tune, round_trips,
     ],
     ids=str,
 )
-def test_every_storage_gives_the_bits_of_a_lone_call(tune, int8_copy, kind, options):
+def test_every_storage_gives_the_bits_of_a_lone_call(tune, int8_copy, unshared, kind, options):
     tune(scanned_rows_per_place=1, wide_walks=4)
     x, queries = (
         (fingerprints(3000, 70), fingerprints(24, 70, 1)) if "hamming" in options.values() else (X, QUERIES)
     )
     calls = mixed_calls(filled(kind, x, **options), queries)
-    for future, call in zip(arriving_together(calls), calls, strict=True):
-        assert_same_hits(future.result(), call())
-        assert_same_hits(future.result(), call(progress=True))  # which takes the way of a batch
+    futures = arriving_together(calls)
+    for _ in range(2):
+        for future, call in zip(futures, calls, strict=True):
+            assert_same_hits(future.result(), call())
+        unshared()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("count", [1, 40])
+def test_a_progress_bar_changes_no_pass(launches, capsys, kind, count):
+    ran = []
+    for progress in (False, True):
+        index = filled(kind, X[:500])
+        launches.clear()
+        index.search(X[:count], 5, allow=range(0, 500, 2), progress=progress)
+        ran.append(dict(launches))
+        assert ("100%" in capsys.readouterr().err) == progress
+    assert ran[0] == ran[1]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -192,7 +208,12 @@ def test_searches_are_answered_in_the_middle_of_a_long_change(monkeypatch, kind,
 
         return call
 
-    for owner, name in ((vectors, "write_rows"), (Insertion, "record"), (Insertion, "record_repairs")):
+    for owner, name in (
+        (Codec, "store"),
+        (vectors, "write_records"),
+        (Insertion, "record"),
+        (Insertion, "record_repairs"),
+    ):
         monkeypatch.setattr(owner, name, pausing(getattr(owner, name)))
     with ThreadPoolExecutor(1) as pool:
         index.add(X[900:]) if change == "add" else index.compact()

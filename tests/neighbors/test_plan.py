@@ -12,10 +12,10 @@ from wgpukernels.metrics.table import METRICS
 from wgpukernels.neighbors.plan import (
     SCORE_EVERY_ROW,
     Job,
-    count_blocks,
+    count_strips,
     plan_count,
-    plan_search,
-    search_blocks,
+    plan_exact_search,
+    search_strips,
 )
 from wgpukernels.runtime import device
 from wgpukernels.runtime.limits import Limits, round_up
@@ -82,7 +82,7 @@ def forms(passes):
     ],
 )
 def test_passes(given, queries, expected):
-    passes = plan_search(job(**given), queries, 10)
+    passes = plan_exact_search(job(**given), queries, 10)
     assert forms(passes) == expected
     assert [step.needs_trial for step in passes] == ["int8" in form for form in expected]
 
@@ -99,7 +99,7 @@ def test_passes(given, queries, expected):
     ],
 )
 def test_passes_over_wide_rows(given, queries, expected):
-    *passes, last = plan_search(job(dtype="f8", **given), queries, 10)
+    *passes, last = plan_exact_search(job(dtype="f8", **given), queries, 10)
     assert [
         (step.prefilter.tiling.formula.form.part, step.prefilter.tiling.formula.form.parts) for step in passes
     ] == expected
@@ -108,17 +108,22 @@ def test_passes_over_wide_rows(given, queries, expected):
 
 def test_the_family_chooses_and_the_formula_does_not():
     general = job()._replace(metric=replace(METRICS["euclidean"], family=Family.GENERAL))
-    assert forms(plan_search(general, 10_000, 10)) == [DIRECT, ALL]
+    assert forms(plan_exact_search(general, 10_000, 10)) == [DIRECT, ALL]
     retuned = replace(
         METRICS["euclidean"], name="other", formula=METRICS["euclidean"].formula._replace(cost=9)
     )
-    assert forms(plan_search(job()._replace(metric=retuned), 10_000, 10)) == [INT8, EXPANDED, DIRECT, ALL]
+    assert forms(plan_exact_search(job()._replace(metric=retuned), 10_000, 10)) == [
+        INT8,
+        EXPANDED,
+        DIRECT,
+        ALL,
+    ]
 
 
 def test_later_ranks_and_a_huge_k_score_every_row():
     assert (
-        plan_search(job(), 10_000, 10, continued=True)
-        == plan_search(job(), 10_000, 10**5)
+        plan_exact_search(job(), 10_000, 10, continued=True)
+        == plan_exact_search(job(), 10_000, 10**5)
         == [SCORE_EVERY_ROW]
     )
 
@@ -129,20 +134,20 @@ def test_blocks_cover_every_pair_once_and_fit_a_binding(seed):
     rows, queries, dim, k = (int(2 ** rng.uniform(0, octaves)) for octaves in (23, 13, 11, 9))
     metric, binding = rng.choice(["euclidean", "cosine", "dot", "yule"]), 1 << int(rng.integers(25, 32))
     work = job(metric, rows, dim, resident=bool(seed % 2), binding=binding, dtype="f8" if seed % 3 else "f4")
-    searches, counts = plan_search(work, queries, k), plan_count(work, queries)
+    searches, counts = plan_exact_search(work, queries, k), plan_count(work, queries)
     assert searches[-1] == counts[-1] == SCORE_EVERY_ROW
-    plans = [(step, search_blocks(work, step, queries, k)) for step in searches]
-    for step, blocks in plans + [(step, count_blocks(work, step, queries)) for step in counts]:
-        assert_consecutive([block.rows for block in blocks], rows)
-        for part, bands, prefilter in blocks:
+    plans = [(step, search_strips(work, step, queries, k)) for step in searches]
+    for step, strips in plans + [(step, count_strips(work, step, queries)) for step in counts]:
+        assert_consecutive([strip.rows for strip in strips], rows)
+        for part, bands, prefilter in strips:
             assert_consecutive(bands, queries)
             assert len(part) <= work.rows.longest and not any(bound in part[1:] for bound in work.rows.bounds)
             if prefilter:
                 tiling = prefilter.tiling
                 assert round_up(len(part), tiling.tile.width) * tiling.depth(dim) <= work.limits.page_words
                 assert step.ranked <= prefilter.groups_in(len(part))
-    for _, blocks in plans:
-        for part, bands, prefilter in blocks:
+    for _, strips in plans:
+        for part, bands, prefilter in strips:
             scores = prefilter.groups_in(len(part)) if prefilter else len(part)
             assert len(bands[0]) * scores <= work.limits.page_words
 

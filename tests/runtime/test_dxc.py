@@ -149,7 +149,7 @@ def test_a_trial_works_on_a_real_adapter_whose_instance_is_gone():
     script = f"""
 import wgpukernels as wk
 from wgpu.backends.wgpu_native import extras
-from wgpukernels.runtime import dxc
+from wgpukernels.runtime.backend import dxc
 set_extras = extras.set_instance_extras
 extras.set_instance_extras = lambda **_: set_extras(backends=[{backend!r}])
 print(dxc._works("dxcompiler.dll"), wk.devices() != [])

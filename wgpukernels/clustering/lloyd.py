@@ -1,6 +1,7 @@
 """Lloyd's iterations, with scikit-learn's rules for stopping and for empty clusters."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from ..runtime.memory.buffers import Span
 from ..runtime.memory.storage import upload_table
 from ..runtime.memory.transfer import download
 from ..runtime.shaders.templates import kernel
-from ..runtime.submit.launcher import VALUE_TERMS, Batch, Recording
+from ..runtime.submit.launcher import VALUE_TERMS, Batch
+from ..runtime.submit.recording import Loop
 from ..selection.keys import NONE, key_of
 from ..selection.lists import Wanted, merge, select
 from .dataset import WORKING_WORDS, Assigned, span_of
@@ -28,13 +30,11 @@ class Lloyd:
 
     def run(self, start: Chunk, max_iter: int, least_shift: float, advance: Callable[[int], object]) -> int:
         """Move `start` until a step's squared moves sum to `least_shift`, and give the number of steps."""
-        batch, recording, hashes, n_iter = self._batch, None, None, 0
+        batch, steps, hashes, n_iter = self._batch, None, None, 0
         while n_iter < max_iter:
             n_iter += 1
-            if recording := recording or self._recorded(start):
-                recording.append_to(batch)
-            else:
-                self._pass(batch, start)
+            steps = steps or Loop(batch, partial(self._pass, centres=start), records=self._can_record())
+            steps.turn()
             report = self._means.report(batch)
             empty = np.flatnonzero(report.weights == 0)
             is_refilled = len(empty) and self._refill(start, empty)
@@ -45,7 +45,7 @@ class Lloyd:
                 break
             hashes = report.hashes
             if self._later_assigners and self._scores_too_many(report):
-                recording = None
+                steps = None
                 del self._assigner  # its packed rows make room for the next one's
                 self._assigner = self._later_assigners.pop(0)()
         return n_iter
@@ -79,13 +79,9 @@ class Lloyd:
             self._means.add(batch, assigned, references or centres)
         self._means.finish(batch, references or centres, spherical=self._data.cosine)
 
-    def _recorded(self, centres: Chunk) -> Recording | None:
-        """A recording holds the working memory of all its blocks at once."""
-        device = self._batch.device
-        if not self._assigner.is_kept or self._data.count * WORKING_WORDS > device.limits.chunk_words:
-            return None
-        self._pass(recording := Recording(device, self._batch.tuning), centres)
-        return recording
+    def _can_record(self) -> bool:
+        has_room = self._data.count * WORKING_WORDS <= self._batch.device.limits.chunk_words
+        return self._assigner.is_kept and has_room
 
     def _scores_too_many(self, report: Report) -> bool:
         spare = report.scored.sum() / self._data.count - _ALWAYS_SCORED

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from ..inputs.chunk import Chunk
 from ..runtime.host import Array
 from ..runtime.limits import ceil_div
 from ..runtime.shaders.templates import kernel
-from ..runtime.submit.launcher import VALUE_TERMS, Batch, Recording
+from ..runtime.submit.launcher import VALUE_TERMS, Batch
+from ..runtime.submit.recording import Loop
 from .dataset import unit_rows
 from .dispatch import Data, trials_for
 
@@ -78,9 +80,9 @@ def _sample(data: Data, weights: Array, odds: Array, size: int, rng: np.random.G
 def _seeds(data: Data, k: int, rng: np.random.Generator, advance: Advance) -> Chunk:
     batch, seeder = data.batch, _Seeder(data, k, int(rng.integers(2**32)))
     seeder.round(batch, is_first=True)
-    seeder.round(recording := Recording(batch.device, batch.tuning), is_first=False)
+    rounds = Loop(batch, partial(seeder.round, is_first=False))
     for number in range(k):
-        recording.append_to(batch)
+        rounds.turn()
         if number % _SEEDS_PER_SUBMISSION == 0:
             batch.submit()
         advance(1)

@@ -14,7 +14,7 @@ from ..metrics.table import METRICS
 from ..neighbors.exact import ExactSearch
 from ..neighbors.forest import Forest
 from ..neighbors.int8_prefilter import int8_prefilter
-from ..neighbors.plan import Pass
+from ..neighbors.plan import ExactPass
 from ..runtime.device import current_device
 from ..runtime.host import Array
 from ..runtime.memory.transfer import download
@@ -52,7 +52,7 @@ def int8_prefiltered_ids(queries: Array, vectors: Array, k: int, metric: str, *,
     assert prefilter
     search = ExactSearch(batch, METRICS[metric], Rows("vectors", vectors))
     chunk = Rows("queries", queries).stage(batch, range(len(queries)))
-    lists = search.run(Pass(prefilter, prefilter.ranked_for(k)), chunk, Wanted(k))
+    lists = search.run(ExactPass(prefilter, prefilter.ranked_for(k)), chunk, Wanted(k))
     return download(batch, lists.span)[1::2].reshape(-1, k)
 
 

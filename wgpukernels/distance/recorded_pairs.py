@@ -11,9 +11,10 @@ from ..runtime.array import empty_on_device, location
 from ..runtime.device import Device
 from ..runtime.host import Array
 from ..runtime.limits import WORD
-from ..runtime.memory.cache import RecordedCalls
+from ..runtime.memory.cache import DeviceCache
 from ..runtime.memory.transfer import download
-from ..runtime.submit.launcher import Batch, Recording
+from ..runtime.submit.launcher import Batch
+from ..runtime.submit.recording import Recording
 from ..tiles.all_pairs import AllPairs
 from ..tiles.destination import DeviceDestination
 from ..tiles.layout import Layout
@@ -43,11 +44,11 @@ class _Recorded:
         batch = Batch(self._recording.device)
         for rows, span in zip(operands, self._inputs, strict=True):
             rows.upload(batch, range(rows.count), span)
-        self._recording.append_to(batch)
+        self._recording.replay(batch)
         out[...] = download(batch, self._output).view(np.float32).reshape(out.shape)
 
 
-_calls = RecordedCalls[_Recorded](_KEPT_SHAPES)
+_calls = DeviceCache[_Recorded](_KEPT_SHAPES)
 
 
 def is_small(device: Device, operands: list[Rows], out: Array) -> bool:
@@ -64,8 +65,9 @@ def is_small(device: Device, operands: list[Rows], out: Array) -> bool:
 def run_small(device: Device, metric: MetricSpec, layout: Layout, operands: list[Rows], out: Array) -> None:
     shapes = [(rows.count, rows.dim, rows.encoding) for rows in operands]
     recorded, give_back = _calls.borrow(
-        (device, device.epoch, device.tuning, metric.formula, *metric.constants.values(), layout, *shapes),
+        device,
         lambda: _Recorded(device, metric, layout, operands),
+        (device.tuning, metric.formula, *metric.constants.values(), layout, *shapes),
     )
     recorded.run(operands, out)
     give_back()

@@ -7,11 +7,12 @@ import numpy as np
 
 from ..reduction.fold import SUM, Feed, reduce
 from ..reduction.functions import DEFAULT_EPSILON, LEAST_EPSILON
+from ..runtime.host import Array
 from ..runtime.limits import LOOP_BUDGET, ceil_div, split
 from ..runtime.memory.buffers import Span
-from ..runtime.memory.storage import upload_table
 from ..runtime.shaders.templates import Params, kernel
-from ..runtime.submit.launcher import Batch, Buffers, Recording
+from ..runtime.submit.launcher import Batch, Buffers
+from ..runtime.submit.recording import Loop
 from .blocks import Blocks
 from .data import Data
 from .products import PADDING, Matrix, Multiplier
@@ -43,14 +44,17 @@ class Updates:
     """Fits V by W H. The update of H is that of W on the transposed problem, so both are `_record`."""
 
     def __init__(self, batch: Batch, first: Start, problem: Problem) -> None:
-        v, w, h, w_power, h_power, self._shrink = first
-        self._batch, self._first, self._problem = batch, first, problem
+        self._batch, self._first, self._problem, self._shrink = batch, first, problem, first.threshold_scale
         # The loss is that of the given V times 2 to this.
-        self._loss_power = (w_power + h_power) * (1 if problem.kl else 2)
-        self._iteration = Recording(batch.device)
-        self._products, self._violations = Multiplier(self._iteration), list[Span]()
+        self._loss_power = (first.w_power + first.h_power) * (1 if problem.kl else 2)
+        self._violations: list[Span] = []
         self._orders: list[Span] = []  # of the components, for each factor that is shuffled
-        self._band_words = max(w.row_major[0, 0].span.words, h.row_major[0, 0].span.words)
+        self._band_words = max(factor.row_major[0, 0].span.words for factor in (first.w, first.h))
+        self._iterations = Loop(batch, self._record_iteration)
+
+    def _record_iteration(self, recording: Batch) -> None:
+        (v, w, h, w_power, h_power, _), problem = self._first, self._problem
+        self._recording, self._products = recording, Multiplier(recording)
         self._record(v, w, h.T, {**self._scaled(problem.penalties[0], w_power), "least": 0.0})
         if not problem.fixes_h:
             least = _LEAST_IN_H * self._shrink if problem.kl else 0.0
@@ -67,7 +71,7 @@ class Updates:
         products, kl = self._products, self._problem.kl
         gram, numerators = other.gram(products, of_ones=kl), products.working("numerators", self._band_words)
         if self._problem.shuffler:
-            self._orders.append(self._iteration.scratch(gram.columns))
+            self._orders.append(self._recording.scratch(gram.columns))
         for (band, _), block in factor.row_major.items():
             if kl:
                 floor = max(_FLOOR * self._shrink**2, _LEAST_FLOOR)
@@ -85,7 +89,7 @@ class Updates:
         else:
             room = self._products.working("denominators", self._band_words)
             denominator = self._products.multiply(transposed, gram, room)
-        self._iteration.launch(
+        self._recording.launch(
             kernel("factorization/update", threads=threads),
             {**buffers, "denominators": denominator.buffer},
             groups=ceil_div(transposed.span.words, _VALUES_PER_THREAD * threads),
@@ -100,10 +104,10 @@ class Updates:
 
     def _descend(self, transposed: Matrix, gram: Matrix, buffers: Buffers, params: Params) -> None:
         rank, rows = transposed.rows, transposed.columns
-        self._violations.append(violations := self._iteration.scratch(rows))
+        self._violations.append(violations := self._recording.scratch(rows))
         buffers = {**buffers, "order": self._orders[-1].buffer} if self._orders else buffers
         for panels in split(range(rank // PADDING), LOOP_BUDGET // (rank // PADDING + 2)):
-            self._iteration.launch(
+            self._recording.launch(
                 kernel("factorization/descend", shuffled=bool(self._orders), threads=_DESCENT_THREADS),
                 {**buffers, "gram": gram.buffer, "violations": violations.buffer},
                 groups=ceil_div(rows, _DESCENT_THREADS),
@@ -119,13 +123,14 @@ class Updates:
 
     def iterate(self) -> None:
         """Update W and then H."""
-        for order in self._orders:
-            assert self._problem.shuffler
-            components = np.arange(order.words, dtype=np.uint32)  # the padding stays last
-            self._problem.shuffler.shuffle(components[: len(self._first.w.column_bands[0])])
-            self._batch.copy(Span(upload_table(self._batch.device, components), 0, order.words), order)
-        self._iteration.append_to(self._batch)
+        self._iterations.turn((order, self._shuffled(order.words)) for order in self._orders)
         self._batch.submit()
+
+    def _shuffled(self, padded_rank: int) -> Array:
+        assert self._problem.shuffler
+        components = np.arange(padded_rank, dtype=np.uint32)  # the padding stays last
+        self._problem.shuffler.shuffle(components[: len(self._first.w.column_bands[0])])
+        return components
 
     def loss(self) -> float:
         """Give the `reconstruction_error`, or the `kl_divergence` with its epsilon scaled as a threshold."""

@@ -12,8 +12,6 @@ from ..selection.keys import NONE
 from ..tiles.packing import Packed, pack
 from .resident import ResidentGraph
 
-# With its other tables, this many 8-byte entries fill WebGPU's 16 KiB of workgroup memory.
-MAX_BEAM = 1024
 _WORKGROUP_WORDS = 4096 - 32  # less a few counters
 _ENTRIES_PER_THREAD = 4
 _HEADER_ENTRIES = 4
@@ -74,7 +72,7 @@ def steps_within_loop_budget(graph: ResidentGraph, shape: BeamShape) -> int:
     """Give the steps that one dispatch can take, counting every loop's last test as an iteration."""
     rounds = ceil_div(shape.fan * shape.team, shape.threads) + 1
     loads = ceil_div(graph.records.loads, shape.team * shape.unroll) + 2
-    if graph.formula.form.has_trailer and not shape.unrolled:  # each load's planes are a loop too
+    if graph.metric.estimates and not shape.unrolled:  # each load's planes are a loop too
         loads *= 1 + shape.unroll * (graph.records.load_quads + 1)
     merge = shape.fan + 1
     # lavapipe enters a loop once even in a branch that no lane takes.

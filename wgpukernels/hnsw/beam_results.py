@@ -1,18 +1,15 @@
-"""How wide a search's beam is, and reading hits from it: the host side of `wgsl/hnsw/beam_results.wgsl`."""
+"""Reading hits from the beams of finished walks: the host side of `wgsl/hnsw/beam_results.wgsl`."""
 
-import math
 from enum import IntEnum
-from typing import NamedTuple
 
 from ..index.search.eligible import Eligible
-from ..index.search.requests import Terms
+from ..index.search.plan import Beam
 from ..runtime.memory.buffers import Buffer
 from ..runtime.shaders.templates import kernel
 from ..runtime.submit.launcher import VALUE_TERMS, Batch
 from ..selection.keys import NONE
 from ..selection.results import ResultBuffer
 from ..tiles.packing import Packed
-from .beam import MAX_BEAM
 from .resident import ResidentGraph
 
 
@@ -26,26 +23,6 @@ class Status(IntEnum):
     REFUSED_HUGE = 5
 
 
-class Beam(NamedTuple):
-    width: int
-    enough: int  # hits; a walk that ends with fewer is left to exact search
-
-
-def plan_beam(graph: ResidentGraph, terms: Terms) -> Beam | None:
-    """Give None if exact search should answer: a beam would be too wide, or a filter leaves few rows.
-
-    Nodes that are not eligible still take places. But a wider beam is also surer of its nearest, so widening
-    by the root of their dilution keeps the recall, as long as there is room for twice `k` hits.
-    """
-    k, total, ef = terms.k, terms.eligible.total, max(terms.ef, terms.k)
-    dilution = graph.links.nodes / total if total else math.inf
-    few = total < graph.table.total and total <= graph.device.tuning.scanned_rows_per_place * ef * dilution
-    if few or ef > MAX_BEAM or ef * dilution > 2 * MAX_BEAM:
-        return None
-    width = min(math.ceil(max(ef * math.sqrt(dilution), min(ef, 2 * k) * dilution)), MAX_BEAM)
-    return Beam(width, min(max(k, int(width / dilution) // 2), total))
-
-
 def launch_results(
     batch: Batch,
     graph: ResidentGraph,
@@ -57,7 +34,10 @@ def launch_results(
     eligible: Eligible,
     requests: int = NONE,
 ) -> None:
-    """With `requests`, as in `wgsl/hnsw/lib/requests.wgsl`, it takes only the walks for these rows."""
+    """Write each walk's eligible hits to `found`.
+
+    With `requests`, as in `wgsl/hnsw/lib/requests.wgsl`, it takes only the walks that have this filter.
+    """
     ids = {"ids": eligible.stored.ids.pages[0]} if eligible.stored.ids else {}
     mask = {} if eligible.everything else {"eligible": eligible.bits_on_device}
     batch.launch(

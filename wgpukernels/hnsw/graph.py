@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..index.codecs.table import CODECS, Codecs
-from ..index.files.saved_rows import row_peaks
+from ..index.codecs.base import PLAIN_FLOATS, Codecs
 from ..inputs.ids import check_distinct
 from ..inputs.row_checks import check_squarable, check_walkable
 from ..metrics.spec import Family, MetricSpec
@@ -76,7 +75,7 @@ class Graph(NamedTuple):
     live: Array  # bool (nodes,); a removed node is walked through but never returned
     layers: Layers
     dim: int
-    codecs: Codecs = Codecs(CODECS["float32"])
+    codecs: Codecs = Codecs(PLAIN_FLOATS)
 
     def check(self, metric: MetricSpec, *, imported: bool) -> None:
         """Raise `ValueError` for anything that would send a walk astray or make a distance wrong."""
@@ -84,7 +83,7 @@ class Graph(NamedTuple):
         check_distinct(self.ids[self.live])
         if not self.vectors.size:
             return
-        peaks = row_peaks(self.codecs.stored, self.vectors, self.dim)
+        peaks = self.codecs.stored.peaks(self.vectors, self.dim)
         check_walkable(peaks, "row {}".format, by_direction=metric.by_direction)
         if imported and metric.family is Family.EUCLIDEAN:
             check_squarable(peaks, "row {}".format)

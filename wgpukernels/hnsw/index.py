@@ -6,12 +6,13 @@ from typing import Any, BinaryIO, Self
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..index.base import Index
-from ..index.codecs.table import Codecs
+from ..index.codecs.table import codecs_for
 from ..index.contents import Contents
 from ..index.files.snapshots import Path, Saved, Snapshot, State
 from ..index.files.writing import write_whole
 from ..index.ids.filters import Filters
-from ..index.search.runner import Finder
+from ..index.search.plan import Method
+from ..index.search.searcher import Executors
 from ..index.versions import frees_on_error
 from ..inputs.arrays import real_matrix
 from ..inputs.scalars import positive_int, whole_number
@@ -28,7 +29,7 @@ from .interchange.hnswlib_format import read_hnswlib, write_hnswlib
 from .interchange.sources import chosen_metric, reading
 from .resident import ResidentGraph
 from .snapshot import graph_state, saved_graph
-from .walks import GraphFinder
+from .walks import Walks
 
 _INT_MAX = 2**31 - 1  # Faiss's settings are C ints
 
@@ -57,7 +58,7 @@ class HNSWIndex(Index[ResidentGraph]):
     ) -> None:
         dim, spec, M = positive_int("dim", dim), index_metric(metric), positive_int("M", M)
         check_widths(2 * M, M)
-        codecs = Codecs.named(spec, storage, refine)
+        codecs = codecs_for(spec, storage, refine)
         graph = ResidentGraph.empty(current_device(), dim, spec, (2 * M, M), codecs)
         self._adopt(graph, ef_construction, ef, seed)
 
@@ -155,8 +156,8 @@ class HNSWIndex(Index[ResidentGraph]):
         return f"HNSWIndex({len(self):,} rows, dim={self.dim}, metric={self.metric!r}, {options})"
 
     @staticmethod
-    def _finder(contents: ResidentGraph, earlier: Finder | None) -> Finder:
-        return GraphFinder(contents)
+    def _own_executors(contents: ResidentGraph, earlier: Executors) -> Executors:
+        return {Method.WALK: Walks(contents)}
 
     def _publish(self, new: Contents, start: ResidentGraph, progress: bool | None) -> None:
         before, growth = self._contents, Growth(start, new, self.ef_construction, self.seed)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..index.codecs.table import Codecs
+from ..index.codecs.base import Codecs
 from ..index.storage.stored import StoredRows
 from ..index.storage.vectors import no_vectors
 from ..inputs.chunk import Encoding
@@ -50,9 +50,7 @@ class RecordLayout(NamedTuple):
 
     @property
     def load_quads(self) -> int:
-        """The vec4s of a query that meet one load: of floats, or of words with bytes or bits."""
-        encoding = self.encoding
-        return 1 if encoding.is_truth else encoding.per_word // (4 if encoding.has_trailer else 1)
+        return self.encoding.load_quads
 
     @property
     def quads(self) -> int:
@@ -70,7 +68,7 @@ def no_records(device: Device | None, dim: int, metric: MetricSpec, codecs: Code
         words = max(_LOAD_WORDS, encoding.load_words) * _loads(encoding, dim)
         words += encoding.trailer_words or _LOAD_WORDS * metric.by_direction
         # Padding to whole sectors would be a large share of a compressed row.
-        return words if encoding.is_verbatim else round_up(words, min(words, _SECTOR_WORDS))
+        return words if encoding.bits <= 8 else round_up(words, min(words, _SECTOR_WORDS))
 
     return no_vectors(device, dim, stride_of, codecs, by_direction=metric.by_direction)
 

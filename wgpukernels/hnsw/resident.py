@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from ..index.codecs.table import Codecs
+from ..index.codecs.base import Codecs
 from ..index.contents import Contents
 from ..index.files.saved_rows import loaded, saved_shift
 from ..index.files.snapshots import Saved

@@ -151,7 +151,7 @@ class Index(Saveable, Versions[Held]):
             start = Coding.suiting(old, vectors, widens=widens).applied(old).recovered()
             table = old.table.extended(ids, replacing=replacing) if reclaimed else extended
             start.check_capacity(table.count)
-            source = start.to_store(vectors)
+            source = start.rows.codec.new_rows(vectors, start.rows.dim, start.shift)
             check = partial(check_rows, start, source)
             with self._progress(progress, len(ids)) as advance:
                 rows = appended(start.rows, source, table.ids[start.rows.count :], check, advance)

@@ -31,8 +31,8 @@ def check_rows(contents: Contents, source: Rows, part: range, peaks: Array) -> N
                 f"{row_name(int(peaks.argmax()))} has the largest value, {peaks.max():.3g}, which is too "
                 f"small for {codec.name}; scale the rows up or use {argument}='float32'"
             )
-    if contents.WALKS or codecs.stored.quantizes:
+    if contents.WALKS or not codecs.stored.TAKES_ANY_SCALE:
         check_walkable(peaks, row_name, by_direction=by_direction)
-        squares = metric.family is Family.EUCLIDEAN or (codecs.stored.quantizes and not by_direction)
+        squares = metric.family is Family.EUCLIDEAN or not (codecs.stored.TAKES_ANY_SCALE or by_direction)
         if squares and are_all_below(MIN_PEAK):
             check_squarable(peaks, row_name)

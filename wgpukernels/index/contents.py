@@ -8,14 +8,10 @@ from typing import ClassVar, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..inputs.arrays import AnyArray, real_array, real_rows
-from ..inputs.bits import bit_rows, checked_bit_rows
+from ..inputs.arrays import AnyArray, real_array
 from ..inputs.chunk import FLOAT32
 from ..inputs.float32_conversion import Shift
-from ..inputs.rows import Rows, rows_in
-from ..metrics.resolution import estimated, for_packed_bits
 from ..metrics.spec import MetricSpec
-from ..metrics.wide import widened
 from ..runtime.array import device_for
 from ..runtime.host import Array
 from ..selection.lists import MAX_ITEMS
@@ -41,13 +37,10 @@ class Contents:
     @cached_property
     def metric(self) -> MetricSpec:
         """The metric as it is computed on rows in this storage."""
-        metric, rows, encoding = self.named_metric, self.rows, self.rows.codec.encoding
-        if encoding.is_truth:
-            return for_packed_bits(metric)
-        if rows.codec.quantizes:
-            return estimated(metric, encoding, bounded=not rows.finer)  # refining must see the whole error
-        wide = (encoding.is_wide or self.wide_queries) and metric.invariance == "translation"
-        return widened(metric, rows.dim) if wide else metric
+        rows = self.rows
+        return rows.codec.metric(
+            self.named_metric, rows.dim, refined=bool(rows.finer), wide_queries=self.wide_queries
+        )
 
     @cached_property
     def may_widen(self) -> bool:
@@ -64,23 +57,13 @@ class Contents:
 
     def checked(self, name: str, value: ArrayLike) -> AnyArray:
         """Give one row or a matrix of them, as wide as the index's and on no other device."""
-        read = checked_bit_rows if self.rows.codec.encoding.is_truth else real_rows
         array = real_array(name, value)
         if array.shape == (0,):  # an empty list has no rows, and so no width either
             array = np.empty((0, self.rows.dim), np.float32)
-        array = read(name, array, self.rows.dim)
+        array = self.rows.codec.checked(name, array, self.rows.dim)
         if not isinstance(array, np.ndarray):
             device_for(array, default=self.rows.storage.device)
         return array
-
-    def to_store(self, vectors: AnyArray) -> Rows:
-        """Give checked rows as they go to the device, to be added."""
-        encoding = self.rows.codec.encoding
-        if encoding.is_truth:
-            return bit_rows("x", vectors, self.rows.dim)
-        return rows_in(encoding)(
-            "x", np.asarray(vectors) if self.shift or encoding.is_wide else vectors, self.shift
-        )
 
     @property
     def intact(self) -> bool:

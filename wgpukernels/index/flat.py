@@ -15,14 +15,16 @@ from ..neighbors.results import Neighbors
 from ..runtime.device import Device, current_device
 from ..runtime.host import Array
 from .base import Index
-from .codecs.table import Codecs
+from .codecs.base import Codecs
+from .codecs.table import codecs_for
 from .contents import Contents
-from .files.saved_rows import loaded, row_peaks, rows_state, saved_codecs, saved_shift
+from .files.saved_rows import loaded, rows_state, saved_codecs, saved_shift
 from .files.snapshots import Saved, Snapshot, State
 from .ids.filters import Filters
 from .ids.table import IdTable
 from .search.int8_copy import Int8Copy
-from .search.runner import Finder
+from .search.plan import Method
+from .search.searcher import Executors
 from .storage.stored import StoredRows
 from .storage.vectors import no_vectors
 from .versions import frees_on_error
@@ -38,7 +40,7 @@ def _on_host(
     dim: int, metric: MetricSpec, codecs: Codecs, vectors: Array, ids: Array, saved: Saved | None
 ) -> Contents:
     """Check encoded rows, and keep them until the device needs them."""
-    peaks = row_peaks(codecs.stored, vectors, dim)
+    peaks = codecs.stored.peaks(vectors, dim)
     if (bad := np.flatnonzero(~np.isfinite(peaks))).size:
         raise ValueError(f"row {bad[0]} of vectors holds NaN or inf")
     check_range("vectors", peaks)
@@ -82,7 +84,7 @@ class FlatIndex(Index[Contents]):
         refine: DTypeLike | None = None,
     ) -> None:
         device, dim, spec = current_device(), positive_int("dim", dim), index_metric(metric)
-        rows = _no_rows(device, dim, spec, Codecs.named(spec, storage, refine))
+        rows = _no_rows(device, dim, spec, codecs_for(spec, storage, refine))
         super().__init__(Contents(rows, IdTable(), None, spec).recovered())
 
     @classmethod
@@ -105,10 +107,8 @@ class FlatIndex(Index[Contents]):
         )
 
     @staticmethod
-    def _finder(contents: Contents, earlier: Finder | None) -> Finder:
-        return Finder(
-            contents.metric, contents.rows, Int8Copy(earlier.int8_copy if earlier else None, contents.rows)
-        )
+    def _own_executors(contents: Contents, earlier: Executors) -> Executors:
+        return {Method.INT8_COPY: Int8Copy(contents.metric, contents.rows, earlier.get(Method.INT8_COPY))}
 
     def _publish(self, new: Contents, start: Contents, progress: bool | None) -> None:
         self._contents = new

@@ -18,8 +18,7 @@ from ..runtime.limits import MIB
 from ..runtime.memory.buffers import Buffer
 from .contents import Held
 from .ids.table import IdTable
-from .search.runner import Finder
-from .search.searcher import Searcher
+from .search.searcher import Executors, Searcher
 from .storage.slabs import kept
 
 # Removed rows are reclaimed once there is one for this many live ones. With the room to grow, an index then
@@ -68,8 +67,10 @@ class Versions(Generic[Held]):
 
     @_contents.setter
     def _contents(self, contents: Held) -> None:
-        earlier = searcher.finder if (searcher := self._version[1]) else None
-        searcher = Searcher(contents, self._finder, earlier, self._identity) if contents.intact else None
+        earlier = searcher.runner.executors if (searcher := self._version[1]) else {}
+        searcher = (
+            Searcher(contents, self._own_executors, earlier, self._identity) if contents.intact else None
+        )
         self._pages.update(contents.rows.storage.pages)
         self._version = contents, searcher
 
@@ -101,7 +102,8 @@ class Versions(Generic[Held]):
         return self._reclaimed(contents, None)
 
     @staticmethod
-    def _finder(contents: Held, earlier: Finder | None) -> Finder:
+    def _own_executors(contents: Held, earlier: Executors) -> Executors:
+        """Give the executors that only this kind of index has. They may take over from `earlier` ones."""
         raise NotImplementedError
 
     def _reclaimed(self, old: Held, progress: bool | None) -> Held:

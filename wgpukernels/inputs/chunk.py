@@ -54,6 +54,11 @@ class Encoding(NamedTuple):
         """The words that a kernel takes at once: those of four values, or four words of bits."""
         return 4 if self.is_truth else max(self.bits // 8, 1)
 
+    @property
+    def load_quads(self) -> int:
+        """The vec4s of a query that meet 16 bytes of a row. They hold floats, or words of bytes or bits."""
+        return 1 if self.is_truth else self.per_word // (4 if self.has_trailer else 1)
+
     def width(self, dim: int) -> int:
         """Give the values of a stored row. A rotation spreads a row over whole loads of 16 bytes."""
         return round_up(dim, 128 // self.bits) if self.has_trailer else dim

@@ -18,7 +18,16 @@ from ..selection.results import NOT_FINITE, UNPROVEN
 from ..tiles.layout import Placement
 from ..tiles.packing import RIGHT, Packed
 from .forest import Forest, Goal
-from .plan import Block, Job, Pass, count_blocks, plan_count, plan_search, prefiltered_block, search_blocks
+from .plan import (
+    ExactPass,
+    Job,
+    Strip,
+    count_strips,
+    plan_count,
+    plan_exact_search,
+    prefiltered_strip,
+    search_strips,
+)
 from .prefilter import SPARE_GROUPS, Mask
 
 # Takes the lists of the queries with these numbers (None is all), submits, and gives their statuses.
@@ -56,7 +65,7 @@ class ExactSearch:
         # Rows that fit one chunk are uploaded once, and packed once for a prefilter's trial and its pass.
         # Of more rows on the host, the first chunk is held from a trial until the pass has used it.
         self._held: Chunk | None = None
-        self._trial_rows: tuple[Pass, Packed] | None = None
+        self._trial_rows: tuple[ExactPass, Packed] | None = None
         self.most_queries = max(self._stream.most_prepared // 2, 1)
 
     def nearest(
@@ -71,7 +80,7 @@ class ExactSearch:
         if self._job.metric.formula.user_code:
             wanted = wanted._replace(ceiling=min(wanted.ceiling, key_of(np.inf)), nan_key=NAN_LAST)
         chunk = queries if chosen is None else queries.pick(self._batch, chosen)
-        for step in plan_search(
+        for step in plan_exact_search(
             self._job,
             chunk.rows,
             wanted.k,
@@ -94,34 +103,34 @@ class ExactSearch:
             self._advance(-chunk.rows * self._vectors.count)
         return lists
 
-    def _passes_trial(self, step: Pass, queries: Chunk, wanted: Wanted) -> bool:
+    def _passes_trial(self, step: ExactPass, queries: Chunk, wanted: Wanted) -> bool:
         job, sample = self._job, queries.sample(self._job.tuning.tile_height)
         if step.pruned:
             assert self._forest
             self._goal = self._goal or self._forest.tried(self._batch, sample, queries.rows, wanted.k)
             self._forest = self._forest if self._goal else None
             return bool(self._goal)
-        blocks = search_blocks(job, step, sample.rows, wanted.k)
+        strips = search_strips(job, step, sample.rows, wanted.k)
         if not job.rows.resident:
             self._held = held = self._held or self._vectors.stage(
                 self._batch, job.rows.parts(job.rows.rows)[0]
             )
-            blocks = [block for block in blocks if block.rows.stop <= held.rows]
-        self._advance(-sample.rows * blocks[-1].rows.stop)
-        indices = download(self._batch, self._run(step, blocks, sample, wanted).span)[1::2]
+            strips = [strip for strip in strips if strip.rows.stop <= held.rows]
+        self._advance(-sample.rows * strips[-1].rows.stop)
+        indices = download(self._batch, self._run(step, strips, sample, wanted).span)[1::2]
         return bool(np.count_nonzero(indices == LEFT_OUT) <= job.tuning.trial_unproven_share * sample.rows)
 
-    def run(self, step: Pass, queries: Chunk, wanted: Wanted) -> Lists:
+    def run(self, step: ExactPass, queries: Chunk, wanted: Wanted) -> Lists:
         """Give each query's best entries from one pass. An unproven list has one whose index is LEFT_OUT."""
         if step.pruned:
             assert self._forest and self._goal
             self._advance(queries.rows * self._vectors.count)
             return self._forest.nearest(self._batch, queries, self._goal)
-        return self._run(step, search_blocks(self._job, step, queries.rows, wanted.k), queries, wanted)
+        return self._run(step, search_strips(self._job, step, queries.rows, wanted.k), queries, wanted)
 
     def run_packed(
         self,
-        step: Pass,
+        step: ExactPass,
         parts: list[tuple[range, Packed]],
         queries: Chunk,
         wanted: Wanted,
@@ -131,28 +140,28 @@ class ExactSearch:
         batch, best = self._batch, None
         prepared = self._stream.prepare_queries(batch, queries)
         for part, packed in parts:
-            block = prefiltered_block(self._job, step, queries.rows, part)
-            bands = self._prefiltered(step, block, queries, prepared, wanted, packed, mask)
+            strip = prefiltered_strip(self._job, step, queries.rows, part)
+            bands = self._prefiltered(step, strip, queries, prepared, wanted, packed, mask)
             best = merge(batch, best, concatenate(batch, list(bands)), wanted.k)
         assert best
         return best
 
-    def _run(self, step: Pass, blocks: list[Block], queries: Chunk, wanted: Wanted) -> Lists:
+    def _run(self, step: ExactPass, strips: list[Strip], queries: Chunk, wanted: Wanted) -> Lists:
         if self._trial_rows and self._trial_rows[0] is not step:
             self._trial_rows = None
         prepared, best = self._stream.prepare_queries(self._batch, queries), None
-        for block in blocks:
-            if block.prefilter:
-                bands = self._prefiltered(step, block, queries, prepared, wanted)
+        for strip in strips:
+            if strip.prefilter:
+                bands = self._prefiltered(step, strip, queries, prepared, wanted)
             else:
-                bands = self._scored(block, prepared, wanted)
+                bands = self._scored(strip, prepared, wanted)
             best = merge(self._batch, best, concatenate(self._batch, list(bands)), wanted.k)
         return best or Lists.empty(self._batch, queries.rows, 0)
 
-    def _scored(self, block: Block, prepared: Chunk, wanted: Wanted) -> Iterator[Lists]:
-        batch, part = self._batch, block.rows
+    def _scored(self, strip: Strip, prepared: Chunk, wanted: Wanted) -> Iterator[Lists]:
+        batch, part = self._batch, strip.rows
         rows = self._stream.prepare_rows(batch, self._stage(part))
-        for band in block.bands:
+        for band in strip.bands:
             scores = batch.scratch(len(band) * len(part))
             placement = Placement.whole(len(band), len(part))
             self._stream.write(
@@ -164,15 +173,15 @@ class ExactSearch:
 
     def _prefiltered(
         self,
-        step: Pass,
-        block: Block,
+        step: ExactPass,
+        strip: Strip,
         queries: Chunk,
         prepared: Chunk,
         wanted: Wanted,
         packed: Packed | None = None,
         mask: Buffer | None = None,
     ) -> Iterator[Lists]:
-        part, bands, prefilter = block
+        part, bands, prefilter = strip
         assert prefilter
         batch, chunk, groups = self._batch, self._stage(part), prefilter.groups_in(len(part))
         packed, rows = packed or self._pack(step, chunk), self._stream.prepare_rows(batch, chunk)
@@ -227,13 +236,13 @@ class ExactSearch:
         with np.errstate(over="ignore"):
             return float(np.float32(radius + 2 * error * (1 if metric.family.is_angular else max(radius, 0))))
 
-    def _count(self, step: Pass, queries: Chunk, radius: float) -> Array:
+    def _count(self, step: ExactPass, queries: Chunk, radius: float) -> Array:
         """Give a word that is set if the counts cannot be trusted, and then the counts."""
         batch, stream = self._batch, self._stream
         counts = batch.scratch(1 + queries.rows)
         batch.clear(counts)
         queries = queries if step.prefilter else stream.prepare_queries(batch, queries)
-        for part, bands, prefilter in count_blocks(self._job, step, queries.rows):
+        for part, bands, prefilter in count_strips(self._job, step, queries.rows):
             if prefilter:
                 packed = prefilter.pack(batch, self._stage(part), RIGHT)
             else:
@@ -258,7 +267,7 @@ class ExactSearch:
             self._held = chunk
         return chunk
 
-    def _pack(self, step: Pass, chunk: Chunk) -> Packed:
+    def _pack(self, step: ExactPass, chunk: Chunk) -> Packed:
         assert step.prefilter
         if self._trial_rows:
             return self._trial_rows[1]

@@ -1,4 +1,4 @@
-"""Choosing an exact search's passes, and cutting each into blocks. Nothing here touches a device."""
+"""Choosing an exact search's passes, and cutting each into strips. Nothing here touches a device."""
 
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ class Job(NamedTuple):
         return Stream(self.limits, self.tuning, self.metric.search_formula, self.metric.params, self.rows.dim)
 
 
-class Pass(NamedTuple):
+class ExactPass(NamedTuple):
     """One sweep of the rows. With no prefilter it scores every row, and so proves every query's answer."""
 
     prefilter: Prefilter | None = None
@@ -41,8 +41,8 @@ class Pass(NamedTuple):
         return (self.ranked - 1) * self.prefilter.group_rows + 1
 
 
-SCORE_EVERY_ROW = Pass()
-WALK_TREES = Pass(pruned=True, needs_trial=True)
+SCORE_EVERY_ROW = ExactPass()
+WALK_TREES = ExactPass(pruned=True, needs_trial=True)
 
 # One thread sorts a query's hits, within `LOOP_BUDGET`.
 MOST_TREE_HITS = 2048
@@ -50,8 +50,8 @@ _LEAST_TREE_STEPS = 1024
 _REMEMBERED_QUERIES = 32
 
 
-class Block(NamedTuple):
-    """A chunk of rows, and the bands of queries that meet it in one launch each."""
+class Strip(NamedTuple):
+    """A chunk of rows, with the bands of queries that meet it in one launch each."""
 
     rows: range
     bands: list[range]
@@ -89,7 +89,7 @@ def most_tree_steps(job: Job, queries: int) -> int:
     return min(max(affordable, _LEAST_TREE_STEPS), job.limits.divergent_turns)
 
 
-def plan_search(
+def plan_exact_search(
     job: Job,
     queries: int,
     k: int,
@@ -97,7 +97,7 @@ def plan_search(
     continued: bool = False,
     expected: int | None = None,
     tree_demand: int = 0,
-) -> list[Pass]:
+) -> list[ExactPass]:
     """Give the passes to try in turn, each for the queries that those before it left unproven.
 
     A search is `continued` if it wants the ranks after some entry, which a prefilter cannot find. One within
@@ -117,8 +117,15 @@ def plan_search(
     for prefilter in prefilters:
         ranked = prefilter.ranked_for(k)
         if min(_most_rows(job, prefilter), job.rows.rows) >= tuning.prefilter_rows_per_group * ranked:
-            passes.append(Pass(prefilter, ranked, fewest, needs_trial=trials and prefilter.bounded))
+            passes.append(ExactPass(prefilter, ranked, fewest, needs_trial=trials and prefilter.bounded))
     return [*passes, SCORE_EVERY_ROW]
+
+
+def every_exact_pass(job: Job) -> list[ExactPass]:
+    """Give each pass that a search of rows like these may take, however many they become."""
+    rows, many = 1 << 24, 1 << 40
+    grown = job._replace(rows=Partition(job.rows.dim, [0, rows], rows, resident=True))
+    return plan_exact_search(grown, many, 1, tree_demand=many)
 
 
 def _prefilters(job: Job, queries: int, *, counting: bool = False) -> list[Prefilter]:
@@ -136,7 +143,7 @@ def _most_rows(job: Job, prefilter: Prefilter) -> int:
     return job.stream().most_rows(prefilter.most_rows(job.limits, job.rows.dim))
 
 
-def _int8_passes(job: Job, queries: int, k: int) -> list[Pass]:
+def _int8_passes(job: Job, queries: int, k: int) -> list[ExactPass]:
     """One pass, if the search is large enough to gain by it. How tight its bound is depends on the data."""
     tuning, rows, dim = job.tuning, job.rows, job.rows.dim
     large = (
@@ -152,7 +159,7 @@ def _int8_passes(job: Job, queries: int, k: int) -> list[Pass]:
     affordable = min(max(map(len, parts), default=0) // tuning.int8_rows_per_group, tuning.most_selected)
     if affordable < prefilter.ranked_for(k + k // 2):
         return []
-    return [Pass(prefilter, int8_ranked(prefilter, k, dim, affordable), needs_trial=True)]
+    return [ExactPass(prefilter, int8_ranked(prefilter, k, dim, affordable), needs_trial=True)]
 
 
 def int8_ranked(prefilter: Prefilter, k: int, dim: int, affordable: int) -> int:
@@ -164,35 +171,35 @@ def _most_selected_scores(job: Job, k: int, length: int) -> int:
     return min(most_scores(job.limits, job.tuning, k, length), job.limits.chunk_words)
 
 
-def prefiltered_block(job: Job, step: Pass, queries: int, part: range) -> Block:
+def prefiltered_strip(job: Job, step: ExactPass, queries: int, part: range) -> Strip:
     assert step.prefilter
     groups = step.prefilter.groups_in(len(part))
     most = min(
         _most_selected_scores(job, step.ranked, groups) // groups,
         job.limits.chunk_words // (4 * step.candidates),
     )
-    return Block(part, _tiled_bands(job, step.prefilter, queries, len(part), most), step.prefilter)
+    return Strip(part, _tiled_bands(job, step.prefilter, queries, len(part), most), step.prefilter)
 
 
-def search_blocks(job: Job, step: Pass, queries: int, k: int) -> list[Block]:
+def search_strips(job: Job, step: ExactPass, queries: int, k: int) -> list[Strip]:
     limits, stream, prefilter = job.limits, job.stream(), step.prefilter
 
-    def block(part: range) -> Block:
+    def strip(part: range) -> Strip:
         rows = len(part)
         # A short part, such as the end of a page, is scored whole.
         if (
             prefilter
             and 2 * rows >= max(job.tuning.prefilter_rows_per_group, 2 * prefilter.group_rows) * step.ranked
         ):
-            return prefiltered_block(job, step, queries, part)
-        return Block(part, stream.bands(queries, rows, _most_selected_scores(job, k, rows)), None)
+            return prefiltered_strip(job, step, queries, part)
+        return Strip(part, stream.bands(queries, rows, _most_selected_scores(job, k, rows)), None)
 
     if prefilter:
-        return [block(part) for part in job.rows.parts(_most_rows(job, prefilter))]
-    return [block(part) for part in stream.parts(job.rows, queries, limits.chunk_words // 2)]
+        return [strip(part) for part in job.rows.parts(_most_rows(job, prefilter))]
+    return [strip(part) for part in stream.parts(job.rows, queries, limits.chunk_words // 2)]
 
 
-def plan_count(job: Job, queries: int, *, coarse: bool = False) -> list[Pass]:
+def plan_count(job: Job, queries: int, *, coarse: bool = False) -> list[ExactPass]:
     """Give the passes that count the rows within a radius. Each runs if the one before cannot be trusted.
 
     The radius is `coarse` if rounding wide rows to float32 adds few rows to a count.
@@ -209,19 +216,19 @@ def plan_count(job: Job, queries: int, *, coarse: bool = False) -> list[Pass]:
     if job.metric.is_wide:
         enough = (ONE_FLOAT, TWO_FLOATS, THREE_FLOATS)[not coarse :]
         tight = [each for each in prefilters if each.tiling.formula.form in enough][:1]
-    return [*map(Pass, tight), SCORE_EVERY_ROW]
+    return [*map(ExactPass, tight), SCORE_EVERY_ROW]
 
 
-def count_blocks(job: Job, step: Pass, queries: int) -> list[Block]:
+def count_strips(job: Job, step: ExactPass, queries: int) -> list[Strip]:
     if prefilter := step.prefilter:
         parts = job.rows.parts(prefilter.most_rows(job.limits, job.rows.dim))
         return [
-            Block(part, _tiled_bands(job, prefilter, queries, len(part), queries), prefilter)
+            Strip(part, _tiled_bands(job, prefilter, queries, len(part), queries), prefilter)
             for part in parts
         ]
     stream = job.stream()
     parts = stream.parts(job.rows, queries, stream.block_pairs)
-    return [Block(part, stream.bands(queries, len(part), stream.block_pairs), None) for part in parts]
+    return [Strip(part, stream.bands(queries, len(part), stream.block_pairs), None) for part in parts]
 
 
 def _tiled_bands(job: Job, prefilter: Prefilter, queries: int, rows: int, most: int) -> list[range]:

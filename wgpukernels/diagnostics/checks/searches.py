@@ -14,7 +14,8 @@ from ... import (
     knn,
     radius_search,
 )
-from ...index.codecs.table import CODECS, Codec
+from ...index.codecs.base import Codec
+from ...index.codecs.table import CODECS
 from ...runtime.host import Array
 from ..fast_paths import (
     int8_prefiltered_ids,
@@ -175,10 +176,10 @@ def checks() -> Iterator[Check]:
     yield Check("radius_search", _check_radius_search, 0)
     yield Check("k-d trees", lambda: _check_trees(sample_vectors(1500, 3, seed=0)))
     for name, codec in CODECS.items():
-        if codec.quantizes:
-            yield Check(f"indexes, {name}", partial(_check_estimates, codec), 1)
-        else:
+        if codec.ENCODES_ON_HOST:
             yield Check(f"FlatIndex, {name}", partial(_check_flat_index, codec))
+        else:
+            yield Check(f"indexes, {name}", partial(_check_estimates, codec), 1)
     yield Check("FlatIndex, filtered", _check_filters)
     yield Check("indexes, int8 on two axes", _check_axes, 2.0**-8)
     yield Check("FlatIndex, refined", _check_refining)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...index.search.plan import MAX_BEAM
 from ...inputs.chunk import FLOAT32, Chunk
 from ...metrics.spec import Family
 from ...neighbors.prefilter import float32_prefilters
@@ -15,7 +16,6 @@ from ...selection.keys import key_of
 from ...selection.lists import Lists, Wanted, select_entries
 from ...tiles.packing import RIGHT
 from ..beam import (
-    MAX_BEAM,
     Walk,
     beam_kernel,
     beam_shape,
@@ -46,9 +46,7 @@ class Insertion:
         self._beam = min(max(ef_construction, links.upper_width), MAX_BEAM)
         self._walk = Walk(graph, self._beam)
         # The tasks' vectors, which `tasks.wgsl` writes in whole quads.
-        stored, quads = graph.records.encoding, graph.records.quads
-        self._encoding = stored if stored.is_verbatim or graph.metric.is_wide else FLOAT32
-        self._depth = graph.rows.width if stored.is_verbatim else 4 * quads
+        self._encoding, self._depth = graph.rows.codec.self_queries(graph.metric, graph.rows.dim)
         self._stride = round_up(self._encoding.words(self._depth), 4)
         self._prefilter = float32_prefilters(tuning, graph.metric, self._depth)[0]
         walk_shape = beam_shape(graph, self._beam)

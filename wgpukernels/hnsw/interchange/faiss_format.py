@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...index.codecs.table import Codecs
+from ...index.codecs.base import Codecs
 from ...runtime.host import Array
 from ..graph import NO_LINK, Foreign, Graph, Layers, check_widths, upper_rows
 from .faiss_files import faiss_module, read_faiss_file

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...index.codecs.table import Codec, codec_named
+from ...index.codecs.base import Codec
+from ...index.codecs.table import codec_named
 from ...runtime.host import Array
 from .faiss_files import faiss_module
 from .sources import IndexTypeError, check_ids

@@ -5,9 +5,7 @@ rest is rotated and quantized. Unlike subtracting a centre, this never leaves mo
 axes.py chooses the axes.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -18,6 +16,7 @@ from ...runtime.device import Device
 from ...runtime.host import Array
 from ...runtime.limits import Limits, ceil_div
 from ...runtime.memory.buffers import Buffer, Span
+from ...runtime.memory.cache import DeviceCache
 from ...runtime.memory.storage import upload_table
 from ...runtime.shaders.templates import kernel
 from ...runtime.submit.launcher import VALUE_TERMS, Batch
@@ -30,11 +29,12 @@ _BUTTERFLY = np.array([[1, 1, 1, 1], [1, -1, 1, -1], [1, 1, -1, -1], [1, -1, -1,
 
 @dataclass(frozen=True, eq=False)
 class Rotation:
-    """Saved codes depend on the stages and their signs, so those can never change."""
+    """Takes rows off their axes and mixes their values. Saved codes depend on its stages and signs."""
 
     axes: Array  # float32: one row, or `MOST_AXES`; each is of norm 1 or 0
     width: int  # of a rotated row
     by_direction: bool  # rows are scaled to norm 1 first
+    _tables: DeviceCache[list[Buffer]] = field(default_factory=DeviceCache, init=False)
 
     @property
     def _stages(self) -> int:
@@ -42,20 +42,23 @@ class Rotation:
 
     @property
     def row_words(self) -> int:
-        """Of a rotated row with its working memory."""
+        """The words of a rotated row, with its working memory."""
         return ROTATED.words(self.width) + self.width
 
-    @cached_property
-    def _tables_on(self) -> Callable[[Device, int], list[Buffer]]:
-        """Gives the axes on a device: as they are, and if there are several, also rotated."""
-        padded = np.pad(self.axes, ((0, 0), (0, self.width - self.axes.shape[1])))
-        tables = [padded, self._rotated(padded)] if len(padded) > 1 else [padded]
-        return lru_cache(1)(lambda device, _: [upload_table(device, table) for table in tables])
+    def _tables_on(self, device: Device) -> list[Buffer]:
+        """Give the axes on a device: as they are, and if there are several, also rotated."""
+
+        def upload() -> list[Buffer]:
+            padded = np.pad(self.axes, ((0, 0), (0, self.width - self.axes.shape[1])))
+            tables = [padded, self._rotated(padded)] if len(padded) > 1 else [padded]
+            return [upload_table(device, table) for table in tables]
+
+        return self._tables.get(device, upload)
 
     def apply(self, batch: Batch, chunk: Chunk) -> tuple[Chunk, Span]:
         """Give the rotated rows, and the largest magnitude that each one had."""
         rotated, peaks = batch.scratch(chunk.rows * self.row_words).buffer, batch.scratch(chunk.rows)
-        axes = self._tables_on(batch.device, batch.device.epoch)[0]
+        axes = self._tables_on(batch.device)[0]
         batch.launch(
             kernel("index/rotate", format=chunk.format),
             {**chunk.buffers, "axes": axes, "rotated": rotated, "peaks": peaks.buffer},
@@ -75,7 +78,7 @@ class Rotation:
     def crossed(self, batch: Batch, chunk: Chunk) -> Chunk:
         """Give rotated or quantized rows long trailers, with their cross terms for these axes."""
         encoding = chunk.encoding._replace(trailer_words=LONG_TRAILER)
-        words, axes = encoding.words(self.width), self._tables_on(batch.device, batch.device.epoch)[1]
+        words, axes = encoding.words(self.width), self._tables_on(batch.device)[1]
         copied = batch.scratch(chunk.rows * words).buffer
         # Codes that were made for one axis have no number.
         is_numbered = chunk.encoding in (ROTATED, encoding)
@@ -99,10 +102,10 @@ class Rotation:
             rows = (flipped @ _BUTTERFLY).reshape(rows.shape)
         return rows
 
-    def undone(self, rotated: Array) -> Array:
-        """Give the rows that rotated ones, with short trailers, stand for."""
-        rest, along, size = rotated[:, :-4], rotated[:, -2:-1], rotated[:, -1:]
-        shape, quads, axes = rest.shape, self.width // 4, self.axes[self.own_axes(rotated[:, -4:])]
+    def undone(self, rest: Array, trailers: Array) -> Array:
+        """Give the rows that rotated ones stand for, from their values and their short trailers."""
+        along, size = trailers[:, 2:3], trailers[:, 3:]
+        shape, quads, axes = rest.shape, self.width // 4, self.axes[self.own_axes(trailers)]
         for stage in reversed(range(self._stages)):
             mixed = rest.reshape(-1, quads, 4) @ _BUTTERFLY * _signs(stage, quads)
             rest = mixed.transpose(0, 2, 1).reshape(shape)
@@ -119,7 +122,7 @@ def _signs(stage: int, quads: int) -> Array:
 
 
 class RotatedRows(Rows):
-    """Queries for quantized rows."""
+    """Queries that are rotated on the device, as the quantized rows were."""
 
     def __init__(self, rows: Rows, rotation: Rotation) -> None:
         super().__init__(rows.name, rows.array, rows.transform)

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Hashable
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -18,40 +17,37 @@ from ..ids.filters import Filter
 from ..ids.table import IdTable
 from ..storage.stored import StoredRows
 from .picked_rows import PickedRows
-
-# So few rows are listed, and scored one by one.
-MOST_LISTED = 2048
+from .plan import MOST_LISTED
 
 _serials = itertools.count()
 
 
 class Eligible:
-    """An index's live rows, or those that pass `allow` and not `exclude`.
-
-    Where there is a finer copy, a search of them finds candidates, and names those by their row numbers.
-    """
+    """An index's live rows, or those of them that pass `allow` and not `exclude`."""
 
     def __init__(
         self, rows: StoredRows, table: IdTable, allow: Filter | None = None, exclude: Filter | None = None
     ) -> None:
-        self.stored = replace(rows, ids=None) if rows.finer else rows
+        self.stored = rows
         self._ids = table.ids
         self.tag = next(_serials) % (2**32 - 1) + 1  # tells it from others in a kernel
-        self._is_live = not (allow or exclude)
-        self.recurs = all(each._is_prepared for each in (allow, exclude) if each)
+        self.is_filtered = bool(allow or exclude)
+        self.recurs = all(
+            each._is_prepared for each in (allow, exclude) if each
+        )  # so it is worth recording for
         if allow and not (exclude or allow._inverted) and len(allow._ids) <= MOST_LISTED:
             self.numbers = table.rows_with(allow._ids)
             self.total = len(self.numbers)
         else:
             bits = allow._passed(table) if allow else table.live_bits
             self.bits = bits & ~exclude._passed(table) if exclude else bits
-            self.total = table.total if self._is_live else int(bitsets.counts(self.bits).sum())
+            self.total = int(bitsets.counts(self.bits).sum()) if self.is_filtered else table.total
         self._forests: dict[Hashable, Forest] = {}
         self.everything = self.total == table.count
 
     @cached_property
     def numbers(self) -> Array:
-        """In any order."""
+        """The rows' numbers, in any order."""
         return bitsets.rows_in(self.bits)
 
     @cached_property
@@ -67,15 +63,15 @@ class Eligible:
         return PickedRows(self.stored, self.bits)
 
     def rows(self) -> StoredRows | PickedRows:
-        """A filter's rows are picked for each call, or many filters would fill the device."""
+        """Give the rows for exact search. A filter's are not kept, or many filters would fill the device."""
         if self.everything:
             return self.stored
-        return self._live_rows if self._is_live else PickedRows(self.stored, self.bits)
+        return PickedRows(self.stored, self.bits) if self.is_filtered else self._live_rows
 
     def forest(self, metric: MetricSpec) -> Forest | None:
         """Give the k-d trees of `rows` that searches share. Only the live rows keep any."""
         device = self.stored.storage.device
-        if not (self._is_live and suits_trees(metric, device.tuning, self.total, self.stored.width)):
+        if self.is_filtered or not suits_trees(metric, device.tuning, self.total, self.stored.width):
             return None
         key = metric.formula, device.tuning
         return self._forests.get(key) or self._forests.setdefault(
@@ -83,6 +79,6 @@ class Eligible:
         )
 
     def numbers_and_ids(self) -> tuple[Array, Array]:
-        """In the order of insertion."""
+        """Give the rows' numbers and their ids, in the order of insertion."""
         numbers = np.flatnonzero(bitsets.unpacked(self.bits, self.stored.count))
         return numbers, self._ids[numbers]

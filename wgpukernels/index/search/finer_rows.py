@@ -1,12 +1,14 @@
 """Distances to some rows of an index's finer copy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
 from ...inputs.chunk import Chunk
 from ...inputs.rows import Partition, Rows
 from ...metrics.spec import MetricSpec
+from ...neighbors.exact import NotFiniteError
 from ...runtime.host import Array
 from ...runtime.limits import Limits
 from ...runtime.memory.buffers import Span
@@ -22,13 +24,22 @@ from ..storage.stored import StoredRows
 from .candidates import score_candidates
 from .requests import read_results
 
-DAMAGED = "the index's finer copy holds NaN or inf, so its file was damaged"
+_DAMAGED = "the index's finer copy holds NaN or inf, so its file was damaged"
 # Words that come back for each candidate, at most: a hit, an entry and a status.
 _RESULT_WORDS = 6
 
 
+@contextmanager
+def blaming_the_file() -> Iterator[None]:
+    """Explain NaN or inf in the finer copy. Rows are checked as they are added, but not as it is loaded."""
+    try:
+        yield
+    except NotFiniteError:
+        raise ValueError(_DAMAGED) from None
+
+
 def _start_upload(batch: Batch, finer: HostRows, numbers: Array) -> Callable[[], Chunk]:
-    """Give a function that waits for the rows with these numbers."""
+    """Start uploading the rows with these numbers, and give a function that waits for them."""
     encoding, dim = finer.codec.encoding, finer.dim
     stride, dtype = encoding.row_words(dim), finer.codec.empty(dim).dtype
 
@@ -65,7 +76,7 @@ class CandidateScorer:
         limits = batch.device.limits
         self._stream = Stream(limits, batch.tuning, metric.search_formula, metric.params, rows.dim)
         row_words = rows.finer.codec.encoding.row_words(rows.dim)
-        # In one launch. Up to three are on their way at once.
+        # The limit for one launch, of which up to three are under way at once.
         self.most_candidates = min(
             limits.chunk_words // 2 // row_words, limits.staging_words // _RESULT_WORDS
         )
@@ -98,6 +109,6 @@ class CandidateScorer:
         found, rest = read_results(words, count, self._k)
         statuses, entries = rest[:count], rest[count:]
         if statuses.max() >= NOT_FINITE:
-            raise ValueError(DAMAGED)
+            raise ValueError(_DAMAGED)
         sampled = values_of(entries.reshape(count, -1, ENTRY_WORDS)[:, ::step, 0])
         return np.asarray(found.distances), np.asarray(found.ids), sampled

@@ -1,22 +1,29 @@
-"""A flat index's rows as the int8 prefilter reads them, kept so that a few queries read a quarter as much."""
+"""INT8_COPY: a prefilter over a kept int8 copy of a flat index's rows, which is a quarter as much to read."""
 
 import threading
+from functools import partial
+from itertools import product
+
+import numpy as np
 
 from ...inputs.chunk import Chunk
 from ...metrics.spec import MetricSpec
 from ...neighbors.exact import ExactSearch
-from ...neighbors.int8_prefilter import int8_prefilter
-from ...neighbors.plan import Pass, int8_ranked, unproven_share
+from ...neighbors.plan import ExactPass, unproven_share
 from ...neighbors.prefilter import Prefilter
-from ...runtime.errors import DeviceError, DeviceLostError
+from ...runtime.errors import DeviceError, DeviceLostError, DeviceMemoryError
 from ...runtime.limits import WORD, round_up, split
 from ...runtime.memory.buffers import Buffer, Span
+from ...runtime.memory.cache import DeviceCache
+from ...runtime.memory.storage import Storage, upload_table
 from ...runtime.submit.launcher import Batch
 from ...selection.lists import Lists, Wanted
 from ...tiles.packing import RIGHT, Packed
 from ..storage.stored import StoredRows
-from .eligible import Eligible
-from .trees import Shortcut
+from .executor import Executor
+from .plan import Pass
+from .requests import Options
+from .scans import Scans
 
 # Where the bound is too loose for the data, the copy is still tried for one call in this many.
 _CALLS_PER_RETRY = 64
@@ -24,13 +31,18 @@ _PACKED_WORDS = 1 << 23  # at a time
 
 
 class _Panels:
-    """Of one page of rows, whose first rows never change. Later ones are packed as searches meet them."""
+    """The copy of one page. A stored row never changes, so each is packed only once."""
 
     def __init__(self, stored: StoredRows, page: int, prefilter: Prefilter) -> None:
         device, self.prefilter = stored.storage.device, prefilter
-        self.epoch, self.rows, self._lock = device.epoch, 0, threading.Lock()
+        self.rows, self._lock = 0, threading.Lock()
+        budget, page_bytes = device.limits.memory_bytes, stored.storage.pages[page].allocation.size
+        if budget and device.buffers.used_bytes + page_bytes // 4 > budget // 2:
+            raise DeviceMemoryError(
+                "the other half of the budget is for the index to grow, and for other calls"
+            )
         self._row_words = prefilter.tiling.depth(stored.width), prefilter.tiling.formula.form.stats_words
-        room = round_up(stored.storage.pages[page].allocation.size // WORD // stored.stride, self._panel)
+        room = round_up(page_bytes // WORD // stored.stride, self._panel)
         values, stats = (device.buffers.take(room * words, tight=True) for words in self._row_words)
         self.packed = Packed(values, stats, None)
 
@@ -51,76 +63,75 @@ class _Panels:
                 self.rows = part.stop
 
 
-class Int8Copy:
-    """It is made by the first search that gains by it. Results have the same bits without it."""
+class Int8Copy(Scans):
+    """The copy is made by the first search that gains by it, and passes from each version to the next."""
 
-    def __init__(self, earlier: "Int8Copy | None", stored: StoredRows) -> None:
-        self._stored = stored
-        known = earlier._pages.copy() if earlier else {}
-        self._pages: dict[Buffer, _Panels] = {
-            page: known[page] for page in stored.storage.pages if page in known
-        }
-        self._unproven_share: float = earlier._unproven_share if earlier else 0.0
-        self._calls: int = earlier._calls if earlier else 0
+    def __init__(self, metric: MetricSpec, stored: StoredRows, earlier: Executor | None) -> None:
+        super().__init__(metric, stored)
+        self._pages: dict[Buffer, DeviceCache[_Panels]] = {}
+        self._unproven_share, self._calls = 0.0, 0
+        if isinstance(earlier, Int8Copy):
+            known = earlier._pages.copy()
+            self._pages = {page: known[page] for page in stored.storage.pages if page in known}
+            self._unproven_share, self._calls = earlier._unproven_share, earlier._calls
         self._lacks_room = False
         self._lock = threading.Lock()
 
-    def note(self, queries: int, unproven: int) -> None:
+    def is_ready(self, step: Pass, queries: int, options: Options) -> bool:
+        self._calls += 1
+        is_loose = self._unproven_share > self._stored.storage.device.tuning.trial_unproven_share
+        return not (is_loose and self._calls % _CALLS_PER_RETRY) and bool(self._parts(_prefiltering(step)[1]))
+
+    def _nearest(
+        self, batch: Batch, step: Pass, queries: Chunk, options: Options
+    ) -> tuple[Lists, Storage | None]:
+        (prefiltering, prefilter), eligible = _prefiltering(step), options.eligible
+        if not (parts := self._parts(prefilter)):  # another thread has just found no room
+            return super()._nearest(batch, step, queries, options)
+        mask = None if eligible.everything else eligible.bits_on_device
+        search = ExactSearch(batch, self._metric, self._stored)
+        return search.run_packed(prefiltering, parts, queries, Wanted(options.k), mask), self._stored.ids
+
+    def _working_words(self, options: Options) -> int:
+        return self._stored.count // 8
+
+    def _note(self, options: Options, queries: int, unproven: int) -> None:
         self._unproven_share = unproven_share(self._unproven_share, queries, unproven)
 
-    def plan(self, metric: MetricSpec, k: int, eligible: Eligible) -> Shortcut | None:
-        """Give the pass for a search, with the copy brought up to date, unless a scan is faster."""
-        stored, tuning = self._stored, self._stored.storage.device.tuning
-        large = stored.count * stored.dim >= tuning.int8_copy_values and stored.dim >= tuning.int8_dim
-        saves = (
-            stored.codec.encoding.bits * eligible.total > 8 * stored.count
-            and stored.codec.encoding.bits >= 32
-        )
-        if not (large and saves) or self._lacks_room:
-            return None
-        self._calls += 1
-        if self._unproven_share > tuning.trial_unproven_share and self._calls % _CALLS_PER_RETRY:
-            return None
-        prefilter = int8_prefilter(tuning, metric, stored.dim)
-        if not prefilter or prefilter.ranked_for(2 * k) > tuning.most_selected:
-            return None
-        step = Pass(prefilter, int8_ranked(prefilter, k, stored.dim, tuning.most_selected))
-        if not (parts := self._parts(prefilter)):
-            return None
-
-        def run(batch: Batch, queries: Chunk) -> Lists:
-            mask = None if eligible.everything else eligible.bits_on_device
-            return ExactSearch(batch, metric, eligible.stored).run_packed(
-                step, parts, queries, Wanted(k), mask
-            )
-
-        return Shortcut("int8 copy", run, eligible.stored.ids, stored.count // 8, self.note)
-
     def _parts(self, prefilter: Prefilter) -> list[tuple[range, Packed]]:
-        stored, parts = self._stored, []
+        """Give each page's rows with their copy, brought up to date, or nothing if there is no room."""
+        stored, device, parts = self._stored, self._stored.storage.device, []
         for number, rows in enumerate(stored.page_rows()):
             if not (panels := self._panels(number, prefilter)):
                 return []
             if panels.rows < len(rows):
-                panels.cover(Batch(stored.storage.device), stored.page_chunk(number, len(rows)))
+                panels.cover(Batch(device), stored.page_chunk(number, len(rows)))
             parts.append((rows, panels.packed))
         return parts
 
     def _panels(self, number: int, prefilter: Prefilter) -> _Panels | None:
-        device, page = self._stored.storage.device, self._stored.storage.pages[number]
+        storage, make = self._stored.storage, partial(_Panels, self._stored, number, prefilter)
         with self._lock:
-            panels = self._pages.get(page)
-            if panels and panels.epoch == device.epoch and panels.prefilter == prefilter:
-                return panels
-            budget = device.limits.memory_bytes
+            if self._lacks_room:
+                return None
+            page = storage.pages[number]
             try:
-                # The rest of a budget is for the index to grow, and for other calls.
-                if not budget or device.buffers.used_bytes + page.allocation.size // 4 <= budget // 2:
-                    self._pages[page] = panels = _Panels(self._stored, number, prefilter)
-                    return panels
+                cache = self._pages.get(page) or self._pages.setdefault(page, DeviceCache())
+                return cache.get(storage.device, make, prefilter.tiling)
             except DeviceLostError:
                 raise
             except DeviceError:
-                pass
-            self._lacks_room, self._pages = True, {}
-            return None
+                self._lacks_room, self._pages = True, {}
+                return None
+
+    def warm_up(self, batch: Batch, step: Pass, blank: StoredRows, queries: list[Chunk]) -> None:
+        prefiltering, prefilter = _prefiltering(step)
+        parts = [(range(1), prefilter.pack(batch, blank.page_chunk(0, 1), RIGHT))]
+        for some, mask in product(queries, (None, upload_table(batch.device, np.ones(1, np.uint32)))):
+            ExactSearch(batch, self._metric, blank).run_packed(prefiltering, parts, some, Wanted(1), mask)
+            batch.submit()
+
+
+def _prefiltering(step: Pass) -> tuple[ExactPass, Prefilter]:
+    assert step.prefiltering and step.prefiltering.prefilter
+    return step.prefiltering, step.prefiltering.prefilter

@@ -1,71 +1,123 @@
-"""Searching an index that has a finer copy: for one call, or for the requests of many threads at once."""
+"""`refine`: a wrapper that asks a runner for candidates, and scores them again from the finer copy."""
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from ...inputs.arrays import AnyArray
 from ...inputs.rows import Rows
+from ...neighbors.nearest import nearest
+from ...neighbors.radius import within
+from ...neighbors.radius_hits import Hits
 from ...neighbors.results import Neighbors
+from ...runtime.array import copy_on_device
 from ...runtime.host import Array
 from ...runtime.submit.combining import Download
 from ...runtime.submit.launcher import Batch
-from .queries import QueryReader
-from .refining import Refinement, Task
-from .requests import Part, Request, Route, Terms, answer_parts, empty_hits, hand_out, put_hits, words_of
-from .runner import Finder
+from ..storage.stored import StoredRows
+from .eligible import Eligible
+from .finer_rows import CandidateScorer, FinerRows, blaming_the_file
+from .refining import Rounds
+from .requests import (
+    Options,
+    Request,
+    Route,
+    Subsearch,
+    answer_all,
+    empty_hits,
+    hand_out,
+    put_hits,
+    shaped_like,
+    words_of,
+)
+from .runner import Runner, naming_bad_queries
+from .warming import compile_passes, query_forms
 
 
-class Refiner:
-    def __init__(self, finder: Finder, reader: QueryReader) -> None:
-        self._finder, self._reader = finder, reader
-        self._refinement = partial(Refinement, finder.metric.exact, finder.stored)
+class RefinedSearch:
+    """Does what a `Runner` does, with true distances. The `inner` one must name rows by their numbers."""
 
-    def search(self, given: AnyArray, terms: Terms, progress: bool | None) -> Neighbors:
-        def candidates(_: Array, some: AnyArray, width: int, progress: bool | None) -> Neighbors:
-            queries = self._reader.stored(some)
-            return self._finder.find(queries, terms._replace(k=width), resident=False, progress=progress)
+    def __init__(self, inner: Runner, rows: StoredRows) -> None:
+        self._inner, self._rows, self._metric = inner, rows, inner.metric.exact
+        self._device = rows.storage.device
 
-        totals = np.broadcast_to(terms.eligible.total, len(given) if given.ndim == 2 else 1)
-        task = Task(given, terms.k, terms.oversample, progress, self._reader.exact, candidates, totals)
-        with self._finder.naming_bad_queries(partial(self._reader.stored, given)):
-            return self._refinement(task).run(terms.eligible)
+    def run(self, given: Rows, options: Options, *, resident: bool, progress: bool | None) -> Neighbors:
+        def candidates(chosen: Array, width: int, progress: bool | None) -> Neighbors:
+            return self._inner.run(
+                given.only(chosen), options._replace(k=width), resident=False, progress=progress
+            )
 
-    def start(self, _: Batch, requests: list[Request]) -> Iterator[Download]:
-        """Refining takes two submissions, with the host between them, so all of it waits for the delivery."""
+        batch, eligible = Batch(self._device), options.eligible
+        totals = np.broadcast_to(eligible.total, given.count)
+        with naming_bad_queries(self._inner, given):
+            rounds = Rounds(batch, self._metric, self._rows, given, options, totals, candidates)
+            found, left = rounds.run(progress, too_wide=eligible.total)
+            if len(left):
+                # After a round few are left, so they get a bar only if they take long.
+                progress = None if progress and len(left) < given.count else progress
+                rows, queries = FinerRows(self._rows, *eligible.numbers_and_ids()), given.only(left)
+                with blaming_the_file():
+                    hits = nearest(
+                        batch, self._metric, queries, rows, options.k, resident=False, progress=progress
+                    )
+                put_hits(found, left, hits)
+        return shaped_like(given.array, found, self._device if resident else None)
+
+    def start(self, batch: Batch, requests: list[Request]) -> Iterator[Download]:
+        """Put off all the work until `batch` is delivered, since refining needs submissions of its own."""
         alike = defaultdict(list)
         for request in requests:
-            alike[request.terms.k, request.terms.oversample].append(request)
+            alike[request.options.k, request.options.oversample].append(request)
         return (Download(None, partial(self._answer, some)) for some in alike.values())
 
     def _answer(self, requests: list[Request], _: Array) -> None:
-        terms = [request.terms for request in requests for _ in range(request.count)]
-        stacked = np.frombuffer(words_of(requests), np.float32).reshape(len(terms), -1)
-        totals, candidates = (
-            np.array([each.eligible.total for each in terms]),
-            partial(self._candidates, terms),
+        options = [request.options for request in requests for _ in range(request.count)]
+        stacked = np.frombuffer(words_of(requests), np.float32).reshape(len(options), -1)
+        totals = np.array([each.eligible.total for each in options])
+        candidates = partial(self._shared_candidates, stacked, options)
+        rounds = Rounds(
+            Batch(self._device), self._metric, self._rows, Rows("q", stacked), options[0], totals, candidates
         )
-        task = Task(stacked, terms[0].k, terms[0].oversample, False, partial(Rows, "q"), candidates, totals)
-        # Only a lone request's error reaches its caller.
-        with self._finder.naming_bad_queries(partial(self._reader.stored, requests[0].given)):
-            found, unanswered = self._refinement(task).rounds()
-        hand_out(requests, found, np.bincount(unanswered, minlength=len(terms)))
+        # Only a lone request's error reaches its caller. If there are several, each then searches alone.
+        with naming_bad_queries(self._inner, Rows("q", stacked)):
+            found, left = rounds.run(False)
+        hand_out(requests, found, np.bincount(left, minlength=len(options)))
 
-    def _candidates(
-        self, terms: list[Terms], chosen: Array, some: AnyArray, width: int, _: bool | None
+    def _shared_candidates(
+        self, queries: Array, options: list[Options], chosen: Array, width: int, _: bool | None
     ) -> Neighbors:
-        finder, found = self._finder, empty_hits(len(chosen), width)
+        inner, found = self._inner, empty_hits(len(chosen), width)
 
-        def part(place: int) -> Part:
-            given, wider = np.asarray(some)[place], terms[chosen[place]]._replace(k=width)
-            query = self._reader.for_storage(Rows("q", given))
-            request = Request(Route(finder.start, wider, query, np.ndarray.tobytes), given)
-            alone = partial(finder.find, query, wider, resident=False, progress=False)
-            return Part(
-                request if finder.is_small(1, wider) else None, alone, partial(put_hits, found, place)
+        def subsearch(place: int, number: int) -> Subsearch:
+            query, wider = Rows("q", queries[number]), options[number]._replace(k=width)
+            request = Request(Route(inner.start, wider, query, np.ndarray.tobytes), queries[number])
+            alone = partial(inner.run, query, wider, resident=False, progress=False)
+            return Subsearch(
+                request if inner.can_share(1, wider) else None, alone, partial(put_hits, found, place)
             )
 
-        answer_parts(finder.stored.storage.device, map(part, range(len(chosen))))
+        answer_all(self._device, map(subsearch, range(len(chosen)), chosen))
         return found
+
+    def within(
+        self, given: Rows, radius: float, eligible: Eligible, *, resident: bool, progress: bool | None
+    ) -> Hits:
+        """Read the finer copy alone, since no number of candidates is sure to hold every hit."""
+        batch, rows = Batch(self._device), FinerRows(self._rows, *eligible.numbers_and_ids())
+        with blaming_the_file():
+            return within(batch, self._metric, given, rows, radius, resident=resident, progress=progress)
+
+    def warm_up(self, samples: list[Rows], eligible: Eligible) -> None:
+        self._inner.warm_up(samples, eligible)
+        batch, rows, first = Batch(self._device), self._rows, np.zeros(1, np.int64)
+        assert rows.finer
+        zeros = np.zeros((1, rows.dim), np.float32)
+        copy_on_device(self._device, zeros)[first]  # a further round picks some of the queries
+        blank = replace(
+            rows, finer=rows.finer.emptied().holding(rows.finer.codec.encode(zeros), batch.device.limits)
+        )
+        CandidateScorer(batch, self._metric, blank, 1).start(samples[0], range(1), first[None])()
+        compile_passes(batch, self._metric, FinerRows(blank, first, first), query_forms(batch, samples[:1]))
+        batch.finish()

@@ -16,12 +16,11 @@ from ...runtime.device import Device
 from ...runtime.host import Array, empty_on_host
 from ...runtime.submit.combining import MOST_QUERIES, Download, answer_together, combiner_of
 from ...runtime.submit.launcher import Batch
-from ..storage.stored import StoredRows
-from .eligible import MOST_LISTED, Eligible
+from .eligible import Eligible
 
 
-class Terms(NamedTuple):
-    """What is asked for some queries."""
+class Options(NamedTuple):
+    """What a search asks for, apart from its queries."""
 
     k: int
     eligible: Eligible
@@ -30,16 +29,16 @@ class Terms(NamedTuple):
 
 
 class Route(NamedTuple):
-    """What requests share if their arguments differ only in the values of their queries."""
+    """All of a request but the values of its queries. Calls with like arguments can use one route."""
 
     start: "Callable[[Batch, list[Request]], Iterable[Download]]"
-    terms: Terms
+    options: Options
     like: Rows  # queries of the same shape and encoding
     encode: Callable[[Array], bytes]  # gives queries as they are uploaded
 
 
 class Request:
-    """A `Call` whose answer is `Neighbors` in the shape of its queries."""
+    """One shared search. Its `answer` stays None if the caller must search alone."""
 
     __slots__ = ("answer", "given", "route")
 
@@ -50,17 +49,12 @@ class Request:
 
     start = property(attrgetter("route.start"))
     count = property(attrgetter("route.like.count"))
-    terms = property(attrgetter("route.terms"))
+    options = property(attrgetter("route.options"))
 
 
 def words_of(requests: list[Request]) -> bytes:
+    """Give the requests' queries, end to end, as they are uploaded."""
     return b"".join([request.route.encode(request.given) for request in requests])
-
-
-def most_together(stored: StoredRows) -> int:
-    """Give the queries that one launch can take. Neither a beam nor hits take more room than listed rows."""
-    query_words = 2 * MOST_LISTED + 8 * stored.width
-    return min(stored.storage.device.limits.staging_words // query_words, MOST_QUERIES)
 
 
 def in_runs(requests: list[Request], most: int) -> Iterator[tuple[list[Request], int]]:
@@ -76,14 +70,14 @@ def in_runs(requests: list[Request], most: int) -> Iterator[tuple[list[Request],
 
 
 def hand_out(requests: list[Request], found: Neighbors, failed: Array) -> None:
-    """Give each request the first hits of its rows, unless one of those has `failed`."""
+    """Answer each request from its rows of `found`, unless one of its queries has `failed`."""
     distances, ids = map(np.asarray, found)
     any_failed, first = failed.any(), 0
     for request in requests:
         route, row = request.route, first
         first += route.like.count
         if not (any_failed and failed[row:first].any()):
-            hits = row if request.given.ndim == 1 else slice(row, first), slice(route.terms.k)
+            hits = row if request.given.ndim == 1 else slice(row, first), slice(route.options.k)
             request.answer = Neighbors(distances[hits].copy(), ids[hits].copy())
 
 
@@ -94,18 +88,19 @@ def read_results(words: Array, lists: int, k: int) -> tuple[Neighbors, Array]:
     return Neighbors(distances.reshape(lists, k), ids.reshape(lists, k)), words[3 * hits :]
 
 
-class Part(NamedTuple):
-    """Some of a call's queries. They are searched `alone` if they can be no request, or it gets no answer."""
+class Subsearch(NamedTuple):
+    """Some of a call's queries. They are searched `alone` unless their request gets an answer."""
 
     request: Request | None
     alone: Callable[[], Neighbors]
     store: Callable[[Neighbors], None]
 
 
-def answer_parts(device: Device, parts: Iterable[Part]) -> None:
-    remaining = iter(parts)
+def answer_all(device: Device, subsearches: Iterable[Subsearch]) -> None:
+    """Answer the searches that one call was cut into, in as few submissions as they fit."""
+    remaining = iter(subsearches)
     while some := list(islice(remaining, MOST_QUERIES)):
-        requests = [part.request for part in some if part.request]
+        requests = [each.request for each in some if each.request]
         if len(requests) == 1:
             combiner_of(device).answer(device, requests[0])
         elif requests:
@@ -123,9 +118,9 @@ def put_hits(target: Neighbors, queries: Array | int, hits: Neighbors) -> None:
         np.asarray(whole)[queries] = some
 
 
-def shaped_like(device: Device, given: AnyArray, found: Neighbors) -> Neighbors:
-    """Give a row of hits on the host for each query in the form that the queries came in."""
+def shaped_like(given: AnyArray, found: Neighbors, device: Device | None) -> Neighbors:
+    """Give hits in the shape that the queries came in: on `device`, or with None on the host."""
     distances, ids = (np.asarray(each if given.ndim == 2 else each[0]) for each in found)
-    if isinstance(given, np.ndarray):
+    if not device:
         return Neighbors(distances, ids)
     return Neighbors(copy_on_device(device, distances), copy_on_device(device, ids))

@@ -1,42 +1,37 @@
-"""Passes over what an index keeps beside its rows, which answer a few queries sooner than a scan."""
-
-from collections.abc import Callable
-from typing import NamedTuple
+"""TREES: answering a few queries from k-d trees that the index keeps."""
 
 from ...inputs.chunk import Chunk
-from ...metrics.spec import MetricSpec
+from ...neighbors.forest import Forest
 from ...neighbors.plan import prunes
 from ...runtime.memory.storage import Storage
 from ...runtime.submit.launcher import Batch
 from ...selection.lists import Lists
-from .eligible import Eligible
+from .plan import Pass
+from .requests import Options
+from .scans import Scans
 
 
-class Shortcut(NamedTuple):
-    """A pass that may leave queries unproven."""
+class Trees(Scans):
+    def _forest(self, options: Options) -> Forest:
+        forest = options.eligible.forest(self._metric)
+        assert forest
+        return forest
 
-    name: str
-    run: Callable[[Batch, Chunk], Lists]
-    ids: Storage | None  # of the rows that its entries name
-    scores: int  # the working words of one query
-    note: Callable[[int, int], None]  # is told of the queries, and how many were unproven
+    def is_ready(self, step: Pass, queries: int, options: Options) -> bool:
+        forest = self._forest(options)
+        # A scan for a few queries takes about as long as one for the fewest that are tiled.
+        forest.demand += forest.job.tuning.fewest_tiled(forest.job.rows.dim)
+        return prunes(forest.job, queries, forest.demand, options.k) and forest.keeps_all()
 
+    def _nearest(
+        self, batch: Batch, step: Pass, queries: Chunk, options: Options
+    ) -> tuple[Lists, Storage | None]:
+        forest = self._forest(options)
+        lists = forest.nearest(batch, queries, forest.untried(queries.rows, options.k))
+        return lists, options.eligible.rows().ids
 
-def through_trees(metric: MetricSpec, queries: int, k: int, eligible: Eligible) -> Shortcut | None:
-    if not (forest := eligible.forest(metric)):
-        return None
-    tuning = forest.job.tuning
-    if queries * eligible.total < tuning.kept_tree_pairs:
-        return None
-    # A scan for a few queries takes about as long as one for the fewest that are tiled.
-    forest.demand += tuning.fewest_tiled(forest.job.rows.dim)
-    if not (prunes(forest.job, queries, forest.demand, k) and forest.keeps_all()):
-        return None
-    goal = forest.untried(queries, k)
-    return Shortcut(
-        "trees",
-        lambda batch, chunk: forest.nearest(batch, chunk, goal),
-        eligible.rows().ids,
-        2 * k,
-        forest.note,
-    )
+    def _working_words(self, options: Options) -> int:
+        return 2 * options.k
+
+    def _note(self, options: Options, queries: int, unproven: int) -> None:
+        self._forest(options).note(queries, unproven)

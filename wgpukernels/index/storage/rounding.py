@@ -9,7 +9,7 @@ from ...inputs.float32_conversion import Shift, fits_float32, is_wide, row_block
 from ...inputs.rounding import FLOAT64_WHOLE, are_merged
 from ...inputs.rows import Rows
 from ...runtime.host import Array
-from ..codecs.table import Codec
+from ..codecs.base import Codec
 
 # Embeddings have many small values, so float32 moves each by under a millionth, and they lie far apart.
 _LEAST_EMBEDDING_DIM = 16

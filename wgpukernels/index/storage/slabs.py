@@ -47,7 +47,7 @@ class SavedArray(np.ndarray[Any, np.dtype[Any]]):
     file: MappedFile | None = None  # only of the whole array
 
 
-class SavedBlock:
+class SavedSlab:
     def __init__(self, rows: Array, file: MappedFile) -> None:
         self._rows, self._file = rows, file
 
@@ -57,13 +57,13 @@ class SavedBlock:
         return self._rows
 
     def write(self, first: int, rows: Array) -> None:
-        raise AssertionError("a saved block has no spare room")
+        raise AssertionError("a saved slab has no spare room")
 
     def close(self) -> None:
         pass
 
 
-class MemoryBlock:
+class MemorySlab:
     def __init__(self, shape: tuple[int, ...], dtype: DTypeLike, purpose: Purpose) -> None:
         self.rows = empty_on_host(shape, dtype, purpose.advice)
 
@@ -74,7 +74,7 @@ class MemoryBlock:
         """No more will be written."""
 
 
-class FileBlock:
+class FileSlab:
     """Its `rows` are a read-only map. A write through the map would end the process if the disk were full."""
 
     def __init__(self, shape: tuple[int, ...], dtype: DTypeLike, purpose: Purpose = RECOVERY) -> None:
@@ -98,7 +98,7 @@ class FileBlock:
                 data = data[self._file.write(data) :]
 
 
-Block = MemoryBlock | FileBlock | SavedBlock
+Slab = MemorySlab | FileSlab | SavedSlab
 
 
 class _Mapping:
@@ -141,7 +141,7 @@ def kept(limits: Limits, table: Array) -> Array:
     is_mapped = not table.flags.writeable
     if is_mapped or not limits.shares_host_memory or table.nbytes < _LEAST_TABLE_BYTES:
         return table
-    block = FileBlock(table.shape, table.dtype)
-    block.write(0, table)
-    block.close()
-    return block.rows
+    slab = FileSlab(table.shape, table.dtype)
+    slab.write(0, table)
+    slab.close()
+    return slab.rows

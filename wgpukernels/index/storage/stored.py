@@ -1,4 +1,4 @@
-"""An index's rows as exact search reads them."""
+"""An index's rows: where they lie on the device, and their copies on the host."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -13,9 +13,7 @@ from ...runtime.limits import Limits
 from ...runtime.memory.buffers import Span
 from ...runtime.memory.storage import Storage, upload_table
 from ...runtime.submit.launcher import Batch
-from ..codecs.axes import History
-from ..codecs.rotation import Rotation
-from ..codecs.table import Codec, Codecs
+from ..codecs.base import Codec, Codecs
 from .host_rows import HostRows
 
 
@@ -31,12 +29,10 @@ class StoredRows:
     codec: Codec
     stride_of: Callable[[Encoding], int]  # gives the stride in any codec
     is_named: bool  # see `Codecs`
-    keeps_host: bool  # while the device has the rows too
-    host: HostRows | None = None  # every record's vector, whatever the picks
-    finer: HostRows | None = None  # likewise
-    rotation: Rotation | None = None  # if the codec quantizes
-    history: History | None = None  # likewise
-    room: int = 0  # for so many more rows, if these are uploaded from the host
+    keeps_host: bool  # the host keeps its copy even while the device has the rows
+    host: HostRows | None = None  # a copy of every record's vector, also where there are `picks`
+    finer: HostRows | None = None  # another, in a finer type, for `refine`
+    room: int = 0  # the further rows to leave room for, at the next upload from the host
     picks: Array | None = None  # ascending record numbers, if only some take part
     _uploaded_picks: dict[int, Span] = field(default_factory=dict, init=False)
 
@@ -57,7 +53,7 @@ class StoredRows:
         """Give the rows with any finer copy in their place, for reading on the host."""
         if not self.finer:
             return self
-        return replace(self, codec=self.finer.codec, host=self.finer, rotation=None, history=None)
+        return replace(self, codec=self.finer.codec, host=self.finer)
 
     def only(self, numbers: Array) -> "StoredRows":
         """Keep the records with these ascending numbers, for copying them."""

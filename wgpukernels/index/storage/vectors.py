@@ -1,4 +1,4 @@
-"""A growing run of vectors on the device, with its copies on the host."""
+"""Changing an index's rows: appending, compacting, and moving them to and from the device."""
 
 import os
 from collections.abc import Callable
@@ -7,22 +7,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...inputs.chunk import Chunk, Encoding
+from ...inputs.chunk import Encoding
 from ...inputs.rows import Rows, RowSource
-from ...metrics.formula import CODE_BYTES
 from ...runtime.device import Device
 from ...runtime.host import Array
 from ...runtime.limits import MAX_DIM, WORD, Limits, round_up
-from ...runtime.memory.buffers import Span
 from ...runtime.memory.storage import Absent, Storage
 from ...runtime.memory.transfer import download, upload
 from ...runtime.submit.launcher import Batch
-from ...tiles.packing import RIGHT, pack
-from ..codecs.axes import History
-from ..codecs.rotation import Rotation
-from ..codecs.table import Codec, Codecs
+from ..codecs.base import Codec, Codecs, write_records
 from .host_rows import HostRows, lost_for_good
-from .row_access import encoded_rows, used_axes, write_rows
+from .row_access import encoded_rows
 from .slabs import HOST_COPY, REFINING
 from .stored import StoredRows
 
@@ -42,14 +37,13 @@ def no_vectors(
     """Give no rows, on the host alone."""
     if not 0 < dim <= MAX_DIM:
         raise ValueError(f"vectors must have 1 to {MAX_DIM:,} values, which is the limit, got {dim:,}")
-    codec, nothing, keeps_host = codecs.stored, Absent(device, 0), os.environ.get(HOST_COPY) != "0"
+    codec = codecs.stored.untrained(dim, by_direction=by_direction)
+    nothing, keeps_host = Absent(device, 0), os.environ.get(HOST_COPY) != "0"
     rows = StoredRows(
         nothing, stride_of(codec.encoding), dim, 0, nothing, codec, stride_of, codecs.is_named, keeps_host
     )
-    rows.host, rows.finer = HostRows(dim, codec), codecs.finer and HostRows(dim, codecs.finer, REFINING)
-    if codec.quantizes:
-        rows.rotation = Rotation(np.zeros((1, dim), np.float32), rows.width, by_direction)
-        rows.history = History.empty(dim)
+    rows.host = HostRows(dim, codec)
+    rows.finer = HostRows(dim, codecs.finer, REFINING) if codecs.finer else None
     return rows
 
 
@@ -101,9 +95,7 @@ def only_rows(stored: StoredRows, numbers: Array, ids: Array, advance: Callable[
         copy = on_host(stored, stored.storage.device, _copied(stored, stored.host, numbers))
         copy = uploaded(replace(copy, finer=finer), ids)
         advance(len(numbers))
-    if history := stored.history:
-        first_rows = history.first_among(numbers)
-        copy.history = history._replace(first_rows=first_rows, axes_in_use=len(used_axes(copy)))
+    copy.codec = stored.codec.compacted(copy, numbers)
     return copy
 
 
@@ -133,15 +125,12 @@ def appended(
         first = stored.count + part.start
         with _copying(host, first, source, part), _copying(finer, first, source, part):
             given = source.stage(batch, part)
-        chunk, peaks = given, None
-        encodes = not (isinstance(source, StoredRows) or stored.codec.encoding.is_verbatim)
-        if encodes:
-            peaks = batch.scratch(len(part))
-        elif stored.rotation and not given.encoding.is_verbatim:
-            chunk, peaks = _quantized(batch, stored, given)
-        for start, span in storage.spans(range(first * stride, (first + len(part)) * stride)):
-            rows = range(start // stride, (start + span.words) // stride)
-            write_rows(batch, stored, chunk, rows, span, peaks if encodes else None)
+        targets = storage.spans(range(first * stride, (first + len(part)) * stride))
+        if isinstance(source, StoredRows):
+            write_records(batch, given, targets, stride)
+            chunk, peaks = given, None
+        else:
+            chunk, peaks = stored.codec.store(batch, given, targets, stride)
         id_words = batch.upload_target(2 * len(part))
         upload(batch, ids.__getitem__, part, 2, id_words)
         id_storage.copy_from(batch, id_words, 2 * first)
@@ -157,29 +146,16 @@ def appended(
 
 
 def _most_appended(limits: Limits, stored: StoredRows) -> int:
-    """With no bus to keep busy, a large working copy would only take the host's memory."""
+    """Give the rows to add at a time. Where the GPU shares the host's memory, more gain no speed."""
     words = min(limits.chunk_words, _SHARED_PART_WORDS) if limits.shares_host_memory else limits.chunk_words
-    row_words = stored.rotation.row_words if stored.rotation else stored.dim
-    return min(words // row_words, limits.staging_words // 2)
-
-
-def _quantized(batch: Batch, stored: StoredRows, chunk: Chunk) -> tuple[Chunk, Span]:
-    """Give float32 rows as codes, with their largest magnitudes."""
-    assert stored.rotation
-    (rotated, peaks), encoding = stored.rotation.apply(batch, chunk), stored.codec.encoding
-    form = CODE_BYTES._replace(
-        per_word=encoding.per_word, stats_type=encoding.trailer_type, stats_words=encoding.trailer_words
-    )
-    words = encoding.words(stored.dim)
-    codes = pack(batch, rotated, form, panel=1, depth=words, side=RIGHT).values
-    return Chunk(codes, 0, words, chunk.rows, rotated.dim, encoding), peaks
+    return min(words // stored.codec.working_words(stored.dim), limits.staging_words // 2)
 
 
 def _host_has(source: RowSource, copy: HostRows) -> bool:
     """Tell whether the host can encode these rows for a copy. If not, they come back from the device."""
     if not isinstance(source, Rows):
         return isinstance(source, StoredRows)
-    return not source.resident and source.encoding.is_verbatim == copy.codec.encoding.is_verbatim
+    return not source.resident and copy.codec.ENCODES_ON_HOST
 
 
 def _copying(

@@ -1,26 +1,41 @@
-"""Keeping recordings for calls so short that planning them would take most of their time."""
+"""The cache for anything that holds device memory, and can be made again.
+
+When a device drops some work, any upload or result from around that time may be missing. So the cache forgets
+all that it made before then, and no other code needs to watch `Device.epoch` for that.
+"""
 
 from collections.abc import Callable, Hashable
 from functools import lru_cache, partial
 from typing import Generic, TypeVar
 
-Recorded = TypeVar("Recorded")
+from ..device import Device
+
+Value = TypeVar("Value")
 
 
-class RecordedCalls(Generic[Recorded]):
-    """One recording for each of the latest keys. It owns its buffers, so one thread at a time may run it."""
+class DeviceCache(Generic[Value]):
+    """Keeps a value for each of the `capacity` latest keys."""
 
-    def __init__(self, capacity: int) -> None:
-        self._idle: Callable[[Hashable], list[Recorded]] = lru_cache(capacity)(lambda _: [])
+    def __init__(self, capacity: int = 1) -> None:
+        self._slots: Callable[[Device, int, Hashable], list[Value]] = lru_cache(capacity)(lambda *_: [])
 
-    def borrow(self, key: Hashable, record: Callable[[], Recorded]) -> tuple[Recorded, Callable[[], None]]:
-        """Record anew if there is none, or if another thread has it.
+    def get(self, device: Device, make: Callable[[], Value], key: Hashable = None) -> Value:
+        """Give a value that any number of threads may share."""
+        slot = self._slots(device, device.epoch, key)
+        if not slot:
+            slot.append(make())
+        return slot[0]
 
-        Call the function to give it back once its results are read. After a failure, just drop it.
+    def borrow(
+        self, device: Device, make: Callable[[], Value], key: Hashable
+    ) -> tuple[Value, Callable[[], None]]:
+        """Give a value for one thread alone, such as a recording, and a function that returns it.
+
+        While it is out, another thread gets a new one. After a failure, do not return it.
         """
-        idle = self._idle(key)
+        slot = self._slots(device, device.epoch, key)
         try:
-            recorded = idle.pop()
+            value = slot.pop()
         except IndexError:
-            recorded = record()
-        return recorded, partial(idle.__setitem__, slice(None), [recorded])
+            value = make()
+        return value, partial(slot.__setitem__, slice(None), [value])

@@ -1,4 +1,4 @@
-"""Recording a call's commands, and cutting them into submissions of about equal time."""
+"""Collecting a call's commands, and cutting them into submissions of about equal time."""
 
 from collections import deque
 from collections.abc import Mapping
@@ -49,7 +49,7 @@ class Batch:
         return Span(self.device.buffers.take(words), 0, words)
 
     def upload_target(self, words: int) -> Span:
-        """The same, for `upload` to fill before any other use."""
+        """Give uninitialised memory that `upload` will fill before any other use."""
         return Span(self.device.buffers.take_for_upload(words), 0, words)
 
     def launch(
@@ -65,8 +65,9 @@ class Batch:
     ) -> Pace | None:
         """Run `groups` workgroups. `buffers` has one for each storage binding that the kernel declares.
 
-        `group_terms` must grow as a workgroup's time does. A launch whose workgroups `may_skip` their work is
-        never timed. If its kernel never is, it takes the `pace` that an earlier launch gave.
+        `group_terms` estimates one workgroup's work, so that long launches can be cut by time. A launch whose
+        workgroups `may_skip` their work is never timed. If none of a kernel's launches is, pass it the `pace`
+        that a launch of a like kernel returned.
         """
         if groups == 0:
             return pace
@@ -145,7 +146,7 @@ class Batch:
         self._has_written = True
 
     def submit(self) -> None:
-        """Start the recorded work. It waits only to time a kernel, or while much is queued."""
+        """Start the collected work. It waits only to time a kernel, or while much is queued."""
         if self._commands or self._has_written:
             self._submit(None)
 
@@ -199,15 +200,3 @@ def _with_room(stopwatch: Stopwatch | None, passes: int) -> Stopwatch | None:
     if stopwatch:
         stopwatch.make_room(passes)
     return stopwatch
-
-
-class Recording(Batch):
-    """A batch that runs nothing. It keeps its commands and their buffers, for other batches to run."""
-
-    def submit(self) -> None:
-        pass
-
-    def append_to(self, batch: Batch) -> None:
-        """Its parameters were written once, so it lasts only until the device next drops some work."""
-        batch.epoch = min(batch.epoch, self.epoch)
-        batch._commands += self._commands

@@ -1,0 +1,49 @@
+"""Recording commands once and running them many times, for work that takes less time than planning it."""
+
+from collections.abc import Callable, Iterable
+from typing import NoReturn
+
+from ..host import Array
+from ..memory.buffers import Span
+from ..memory.storage import upload_table
+from .launcher import Batch
+
+
+class Recording(Batch):
+    """Keeps the commands that it is given, with their buffers, for other batches to run.
+
+    It never runs them itself. `submit` does nothing, and whatever would wait for them is an error.
+    """
+
+    def submit(self) -> None:
+        pass
+
+    def request(self, *_: object, **__: object) -> NoReturn:
+        raise RuntimeError("a Recording cannot run its commands; replay it in a Batch")
+
+    def write(self, target: Span, words: Array) -> NoReturn:
+        raise RuntimeError("a Recording cannot repeat a write; make it in the Batch that replays this")
+
+    def replay(self, batch: Batch) -> None:
+        """Add the commands to `batch`. It will refuse them if the device has dropped work since they came."""
+        batch.epoch = min(batch.epoch, self.epoch)
+        batch._commands += self._commands
+
+
+class Loop:
+    """The body of an iterative algorithm, which is recorded once and replayed at each turn.
+
+    A recording holds all the body's working memory at once. Where that is too much, turn `records` off.
+    """
+
+    def __init__(self, batch: Batch, body: Callable[[Batch], object], *, records: bool = True) -> None:
+        self._batch, self._body = batch, body
+        if records:
+            body(recording := Recording(batch.device, batch.tuning))
+            self._body = recording.replay
+
+    def turn(self, inputs: Iterable[tuple[Span, Array]] = ()) -> None:
+        """Add one turn to the batch. `inputs` are spans that the body reads, with their new words."""
+        for target, words in inputs:
+            self._batch.copy(Span(upload_table(self._batch.device, words), 0, target.words), target)
+        self._body(self._batch)
