@@ -27,16 +27,38 @@ _Index = wk.FlatIndex | wk.HNSWIndex
 _INDEX_KINDS: dict[str, type[_Index]] = {"flat": wk.FlatIndex, "hnsw": wk.HNSWIndex}
 _SCALED_BY = {"seuclidean": "V", "mahalanobis": "VI"}
 _MERGED_AT_ONCE = 8
-# Dask warns of a task that carries 10 MB.
+# Queries are sent in pieces of this size, because Dask warns of a task that carries 10 MB.
 _QUERY_BYTES = 8_000_000
 
-# Dask would otherwise take an index for a few bytes, and move it to any idle worker.
+# Tell Dask an index's true size. It would otherwise count a few bytes, and move it to any idle worker.
 for _kind in _INDEX_KINDS.values():
     sizeof.register(_kind, lambda index: index.nbytes)
 
 
 def cdist(XA: ArrayLike, XB: ArrayLike, metric: str | wk.Metric = "euclidean", **kwargs: Any) -> da.Array:
-    """As `wgpukernels.cdist`, but lazy: one task for each pair of row blocks."""
+    """Describe the distances from each row of `XA` to each row of `XB` as a lazy Dask array.
+
+    Parameters
+    ----------
+    XA : Dask array or array_like, (n, d)
+    XB : Dask array or array_like, (m, d)
+    metric, **kwargs
+        As in `wgpukernels.cdist`, but with no `out` or `progress`. A default `V` or `VI` comes from all the
+        rows.
+
+    Returns
+    -------
+    float32 Dask array, (n, m)
+        One task computes each pair of row blocks.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from wgpukernels.integrations import dask as wkd
+    >>> x = da.arange(4, chunks=2)[:, None]
+    >>> wkd.cdist([[1]], x, "cityblock").compute().tolist()
+    [[1.0, 0.0, 1.0, 2.0]]
+    """
     left, right = _operands(XA=XA, XB=XB)
     options = _options(metric, kwargs, left, right)
     meta = np.empty((0, 0), np.float32)
@@ -48,7 +70,32 @@ def cdist(XA: ArrayLike, XB: ArrayLike, metric: str | wk.Metric = "euclidean", *
 def knn(
     queries: ArrayLike, vectors: ArrayLike, k: int, metric: str | wk.Metric = "euclidean", **kwargs: Any
 ) -> wk.Neighbors:
-    """As `wgpukernels.knn`, but lazy: `Neighbors` of two Dask arrays, best computed together."""
+    """Describe an exact search for each query's `k` nearest rows as two lazy Dask arrays.
+
+    Parameters
+    ----------
+    queries : Dask array or array_like, (d,) or (n, d)
+    vectors : Dask array or array_like, (m, d)
+    k : int
+        The number of neighbours.
+    metric, **kwargs
+        As in `wgpukernels.knn`, but with no `progress`.
+
+    Returns
+    -------
+    Neighbors
+        `distances` and `ids`, each (k,) or (n, k). Compute them together, or the search runs twice.
+
+    Examples
+    --------
+    >>> import dask
+    >>> import dask.array as da
+    >>> from wgpukernels.integrations import dask as wkd
+    >>> x = da.arange(6, chunks=3)[:, None]
+    >>> distances, ids = dask.compute(*wkd.knn([2.75], x, 2, "cityblock"))
+    >>> distances.tolist(), ids.tolist()
+    ([0.25, 0.75], [3, 2])
+    """
     if (lazy := _lazy("queries", queries)).ndim == 1:
         found = knn(lazy[None], vectors, k, metric, **kwargs)
         return wk.Neighbors(found.distances[0], found.ids[0])
@@ -69,10 +116,35 @@ def knn(
 
 
 class ShardedIndex:
-    """One index for each row block of `x`, kept on the workers of a `distributed` cluster.
+    """A search index that is spread over the workers of a `distributed` cluster.
 
-    `kind` is flat or hnsw, and `options` are that index's. The ids are row numbers unless given. A shard
-    whose worker dies is built again from `x`.
+    Each row block of `x` becomes an index of its own, called a shard. The constructor waits until all are
+    built, and a shard whose worker dies is built again from `x`.
+
+    Parameters
+    ----------
+    x : Dask array or array_like, (n, d)
+    metric : str
+        Any that an index takes.
+    kind : {"flat", "hnsw"}
+        Whether each shard is a `FlatIndex` or an `HNSWIndex`.
+    ids : array_like, (n,), optional
+        A distinct integer for each row. By default the ids are row numbers.
+    packed : bool or int
+        As in `wgpukernels.cdist`, for the metrics hamming and jaccard.
+    client : distributed.Client, optional
+        By default, the current one.
+    **options
+        Further arguments of each shard's index, such as `storage`.
+
+    Examples
+    --------
+    With a `distributed.Client` open:
+
+    >>> import dask.array as da
+    >>> from wgpukernels.integrations import dask as wkd
+    >>> wkd.ShardedIndex(da.eye(6, chunks=3), "cosine")
+    ShardedIndex(6 rows, dim=6, 2 flat shards)
     """
 
     def __init__(
@@ -93,7 +165,8 @@ class ShardedIndex:
         dim, self._has_bits = index_dim(metric, rows, packed), index_metric(metric).indexes_bits
         self._client, self._shape, self._kind = client or get_client(), (len(rows), dim), kind
         make = partial(_INDEX_KINDS[kind], dim, metric, **options)
-        # Shards are futures, which Dask can recompute. Actors and scattered data die with their worker.
+        # Shards are futures, so that Dask can recompute one that is lost. An actor or scattered data would
+        # die with its worker.
         self._shards = self._client.compute(
             [
                 delayed(_shard)(make, block, held, held if given is None else given[held.start : held.stop])
@@ -104,6 +177,7 @@ class ShardedIndex:
 
     @property
     def dim(self) -> int:
+        """The number of values in a row, or of bits if the rows are packed."""
         return int(self._shape[1])
 
     def __len__(self) -> int:
@@ -122,9 +196,35 @@ class ShardedIndex:
         exclude: Any = None,
         oversample: float | None = None,
     ) -> wk.Neighbors:
-        """Search every shard, and give the merged hits as NumPy arrays. `ef` is for hnsw shards.
+        """Find each query's `k` nearest rows, by searching every shard and merging their hits.
 
-        `allow` and `exclude` are each ids, or a list of them for each query.
+        Parameters
+        ----------
+        q : array_like, (d,) or (n, d)
+        k : int
+            The number of neighbours.
+        ef : int, optional
+            As in `HNSWIndex.search`. Only hnsw shards take it.
+        allow, exclude : array_like, optional
+            The only ids to consider, and ids to leave out. Each is one collection for all the queries, or a
+            list with one for each query. Neither can be a `Filter`.
+        oversample : float, optional
+            As in the shards' own `search`.
+
+        Returns
+        -------
+        Neighbors
+            `distances` and `ids` as NumPy arrays, each (k,) or (n, k), nearest first.
+
+        Examples
+        --------
+        With a `distributed.Client` open:
+
+        >>> import dask.array as da
+        >>> from wgpukernels.integrations import dask as wkd
+        >>> index = wkd.ShardedIndex(da.arange(6, chunks=3)[:, None])
+        >>> index.search([2.75], 2, exclude=[2]).ids.tolist()
+        [3, 4]
         """
         checked = checked_bit_rows if self._has_bits else real_rows
         queries, client = np.asarray(checked("q", q, self.dim)), self._client
@@ -169,7 +269,10 @@ class ShardedIndex:
         return wk.Neighbors(distances, ids) if queries.ndim == 2 else wk.Neighbors(distances[0], ids[0])
 
     def _filter(self, name: str, value: Any, queries: int) -> _Array | list[_Array | None] | None:
-        """Give distinct ids, so that no shard sees a mask, or a list of them for each query."""
+        """Read `allow` or `exclude` as an array of ids, or as a list with one such array for each query.
+
+        Repeats are dropped, so that no shard can mistake a run of 0s and 1s for a mask.
+        """
 
         def ids(name: str, value: Any) -> _Array | None:
             if isinstance(value, wk.Filter):
@@ -181,7 +284,7 @@ class ShardedIndex:
         return [ids(f"{name}[{query}]", entry) for query, entry in enumerate(entries)]
 
     def _holders(self) -> list[Sequence[str] | None]:
-        """Wait for the shards, and raise the error of any that could not be built."""
+        """Wait for the shards, and give the workers that hold each. A failed build raises its error here."""
         wait(self._shards)
         for shard in self._shards:
             if shard.status == "error":
@@ -191,7 +294,7 @@ class ShardedIndex:
 
 
 def _lazy(name: str, value: ArrayLike) -> da.Array:
-    """Leave unread what Dask computes, and arrays in files, such as Zarr's and HDF5's."""
+    """Turn an argument into a Dask array, without reading a Dask collection or a Zarr or HDF5 array."""
     dtype = getattr(value, "dtype", None)
     in_memory = isinstance(value, np.ndarray | wk.DeviceArray)
     in_file = isinstance(dtype, np.dtype) and not dtype.hasobject and not in_memory
@@ -199,7 +302,7 @@ def _lazy(name: str, value: ArrayLike) -> da.Array:
 
 
 def _operands(**values: ArrayLike) -> list[da.Array]:
-    """Give matrices whose blocks are whole rows."""
+    """Check that the arguments are matrices of one width, and rechunk them so that no row is split."""
     arrays = {name: _lazy(name, value) for name, value in values.items()}
     for name, array in arrays.items():
         if np.isnan(array.shape).any():
@@ -220,7 +323,10 @@ def _blocks(array: da.Array) -> Iterator[tuple[range, Any]]:
 
 
 def _options(metric: str | wk.Metric, given: dict[str, Any], left: da.Array, right: da.Array) -> Any:
-    """V and VI must come from all the rows, not from each pair of blocks."""
+    """Prepare the metric's options for the tasks.
+
+    A default V or VI is computed here from all the rows, or each pair of blocks would use its own.
+    """
     if eager := given.keys() & {"out", "progress"}:
         raise TypeError(f"a lazy call takes no {min(eager)}=; use Dask's own `store` and progress bars")
     needed = _SCALED_BY.get(metric_name(metric) or "")
@@ -250,7 +356,7 @@ def _distinct_ids(ids: _Array, rows: int) -> _Array:
 
 @contextmanager
 def _counting_from(**blocks: range) -> Iterator[None]:
-    """An error names a row of a block, so say where the blocks start."""
+    """Add to an error that names a row where its block starts, since it counts rows within the block."""
     try:
         yield
     except ValueError as error:
@@ -293,7 +399,10 @@ def _search(
 
 
 def _merge(parts: list[wk.Neighbors]) -> wk.Neighbors:
-    """`topk` is stable and ranks NaN last, so ties go to the earlier block, and padding after any hit."""
+    """Merge several blocks' hits for the same queries into the k nearest of them all.
+
+    `topk` is stable and ranks NaN last, so ties go to the earlier block, and padding after any hit.
+    """
     distances, ids = (np.hstack(arrays) for arrays in zip(*parts, strict=True))
     k = distances.shape[1] // len(parts)
     places = np.asarray(wk.topk(np.where(ids < 0, np.float32(np.nan), distances), k, largest=False)[1])

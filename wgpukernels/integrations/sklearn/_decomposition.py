@@ -1,4 +1,4 @@
-"""`NMF`."""
+"""scikit-learn's `NMF` estimator, running on `nmf`."""
 
 import math
 import warnings
@@ -18,15 +18,72 @@ _LOSSES = {"frobenius": "frobenius", 2: "frobenius", "kullback-leibler": "kl", 1
 
 
 class NMF(decomposition.NMF):  # type: ignore[misc]
-    """As `sklearn.decomposition.NMF`, for the Frobenius and Kullback-Leibler losses.
+    """Factorize a non-negative matrix on the GPU, as a replacement for `sklearn.decomposition.NMF`.
 
-    It works in float32, and `verbose` shows a progress bar.
+    It approximates `X` by `W @ H`, where the rows of `H` are the components. The work is done in float32.
+
+    Parameters
+    ----------
+    n_components : int, "auto" or None
+        The rank. None is the number of columns, and so is "auto" unless a custom `H` gives it.
+    init : {"random", "nndsvd", "nndsvda", "nndsvdar", "custom"}, optional
+        The start. By default it is "nndsvda", or "random" if the rank exceeds a side of `X`.
+    solver : {"cd", "mu"}
+        Coordinate descent, or multiplicative updates.
+    beta_loss : {"frobenius", "kullback-leibler"}
+        They may also be given as 2 and 1. The second needs `solver="mu"`.
+    tol, max_iter, shuffle
+        As in `wgpukernels.nmf`.
+    random_state : int or RandomState, optional
+        Draws the start, and the orders of `shuffle`.
+    alpha_W, alpha_H : float
+        The strength of each factor's penalty, which is multiplied by the number of columns for `W` and of
+        rows for `H`. `alpha_H="same"` copies `alpha_W`.
+    l1_ratio : float
+        The share of each penalty that is L1. The rest is L2.
+    verbose : int
+        Anything but 0 shows a progress bar.
+
+    Attributes
+    ----------
+    components_, n_components_, n_iter_
+        After fitting: `H`, its number of rows, and the number of iterations that ran.
+    reconstruction_err_ : float
+        The Frobenius norm of `X - W @ H`, or the square root of twice the divergence.
+
+    Examples
+    --------
+    >>> from wgpukernels.integrations.sklearn import NMF
+    >>> NMF(1, init="random", random_state=0).fit([[1, 2, 3], [2, 4, 6]]).components_.shape
+    (1, 3)
     """
 
     def fit_transform(
         self, X: ArrayLike, y: object = None, W: ArrayLike | None = None, H: ArrayLike | None = None
     ) -> Array:
-        """Find the components, and give the rows' weights. `W` and `H` are the start if `init="custom"`."""
+        """Find the components of `X`, and give how much of each is in each row.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix, (n, d)
+            With no negative value.
+        y : ignored
+        W, H : array_like, (n, n_components) and (n_components, d), optional
+            The start, if `init="custom"`.
+
+        Returns
+        -------
+        ndarray, (n, n_components)
+            The fitted `W`.
+
+        Examples
+        --------
+        >>> from wgpukernels.integrations.sklearn import NMF
+        >>> model = NMF(1, init="random", random_state=0)
+        >>> weights = model.fit_transform([[1, 2], [3, 6]])
+        >>> (weights @ model.components_).round().tolist()
+        [[1.0, 2.0], [3.0, 6.0]]
+        """
         self._validate_params()
         rows = self._rows(X, reset=True)
         fit = self._fit(rows, **self._start(rows, W, H))
@@ -36,7 +93,24 @@ class NMF(decomposition.NMF):  # type: ignore[misc]
         return np.asarray(fit.w, rows.dtype)
 
     def transform(self, X: ArrayLike) -> Array:
-        """Give the weights of new rows."""
+        """Find how much of each fitted component is in each row of `X`.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix, (n, d)
+            With no negative value.
+
+        Returns
+        -------
+        ndarray, (n, n_components)
+
+        Examples
+        --------
+        >>> from wgpukernels.integrations.sklearn import NMF
+        >>> model = NMF(1, init="random", random_state=0).fit([[1, 2], [3, 6]])
+        >>> (model.transform([[5, 10]]) @ model.components_).round().tolist()
+        [[5.0, 10.0]]
+        """
         check_is_fitted(self)
         rows = self._rows(X, reset=False)
         return np.asarray(self._fit(rows, rank=len(self.components_), h=self.components_).w, rows.dtype)
@@ -56,7 +130,8 @@ class NMF(decomposition.NMF):  # type: ignore[misc]
         alphas = np.array([self.alpha_W, self.alpha_W if self.alpha_H == "same" else self.alpha_H])
         strengths = alphas * rows.shape[::-1]
         if self.shuffle and "seed" not in start:
-            seed = self.random_state  # as a seed, an integer gives scikit-learn's orders
+            # An integer is passed on as it is, so that the components are shuffled as in scikit-learn.
+            seed = self.random_state
             start["seed"] = (
                 seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1)
             )

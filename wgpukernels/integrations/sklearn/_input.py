@@ -15,9 +15,12 @@ FLOATS = (np.float64, np.float32)  # any other dtype becomes the first
 
 
 def validated(estimator: object, X: ArrayLike, **options: Any) -> Array:
+    """Check `X` with scikit-learn's `validate_data`, after converting the forms that only we can read."""
     if (column := only_column(X)) is not None and (values := host_array("X", column)).ndim > 1:
-        X = values  # a column of embeddings, whose name is no feature's
-    # scikit-learn must see a DataFrame for its column names, and words its own errors for the rest.
+        # This is a column of embeddings, so its name must not be recorded as a feature's.
+        X = values
+    # A DataFrame goes through as it is, so that scikit-learn records its column names. Other dense input is
+    # only made an array, so that the errors about its values are scikit-learn's own.
     if not hasattr(X, "columns") and not looks_sparse(X):
         X = host_array("X", X)
         X = real_array("X", X) if X.dtype.isbuiltin == 2 else X  # such as bfloat16
@@ -25,6 +28,8 @@ def validated(estimator: object, X: ArrayLike, **options: Any) -> Array:
         rows: Array = validate_data(estimator, X, accept_sparse="csr", **options)
     except ValueError:
         if hasattr(X, "columns"):
-            host_array("X", X)  # names embeddings among other columns, where scikit-learn gives NumPy's error
+            # If a column of embeddings lies among others, this raises an error that says so. scikit-learn
+            # would only pass on NumPy's.
+            host_array("X", X)
         raise
     return rows

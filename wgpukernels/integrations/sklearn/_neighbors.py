@@ -1,4 +1,4 @@
-"""The estimators of neighbours."""
+"""scikit-learn's neighbour estimators, running on the library's searches."""
 
 from itertools import pairwise
 from numbers import Integral, Real
@@ -20,16 +20,20 @@ from ._input import Array, validated
 _ALGORITHMS = ("auto", "brute", "ball_tree", "kd_tree", "hnsw")
 _OWN_ALIASES = {"p": "minkowski", "infinity": "chebyshev", "sokalmichener": "rogerstanimoto"}
 _METRICS_BY_POWER = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
-# `effective_metric_` keeps these spellings, as scikit-learn's does. Only as tanimoto are counts refused.
+# Aliases that `effective_metric_` keeps as they were spelt, as scikit-learn's does. "tanimoto" must stay for
+# another reason too: it refuses values other than 0 and 1, which "jaccard" accepts.
 _KEPT_ALIASES = ("l1", "manhattan", "tanimoto")
 _NEEDED_PARAMS = {"seuclidean": "V", "mahalanobis": "VI"}
 _INDEXED_METRICS = ("euclidean", "cosine")
-# Under these, a row with no direction is at distance 1 from itself.
+# Under these metrics a zero or constant row can have no direction, and is then at distance 1 from itself.
 _ANGULAR_METRICS = ("cosine", "correlation")
 
 
 class _Fitted:
-    """Takes the place of scikit-learn's fitting. The graphs and transforms are inherited as they are."""
+    """The `fit` that all the neighbour estimators share, in place of scikit-learn's.
+
+    Their methods that make graphs and transforms are inherited from scikit-learn unchanged.
+    """
 
     algorithm: str
     metric: str | Metric
@@ -37,7 +41,26 @@ class _Fitted:
     p: float
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Keep the rows of `X` for searching."""
+        """Keep the rows of `X`, so that later calls can search them.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix, (m, d)
+            It may also be a fitted neighbour estimator, or a `KDTree` or `BallTree`. A tree brings its own
+            metric.
+        y : ignored
+
+        Returns
+        -------
+        estimator
+            This one.
+
+        Examples
+        --------
+        >>> from wgpukernels.integrations.sklearn import NearestNeighbors
+        >>> NearestNeighbors().fit([[0], [1], [5]]).n_samples_fit_
+        3
+        """
         if self.algorithm not in _ALGORITHMS:
             raise ValueError(f"algorithm must be one of {', '.join(_ALGORITHMS)}, got {self.algorithm!r}")
         given = self.metric
@@ -84,7 +107,7 @@ class _Fitted:
         return rows != 0 if metric == "dice" else rows
 
     def _queries(self, X: ArrayLike | None) -> tuple[Array, bool]:
-        """Also tell whether they are the fitted rows."""
+        """Give the rows to search for, and whether they equal the fitted rows, as they do with no `X`."""
         check_is_fitted(self)
         rows = self._fit_X
         queries = rows if X is None else self._rows(X, self.effective_metric_, reset=False)
@@ -95,7 +118,10 @@ class _Fitted:
         return np.asarray(found, np.float32 if narrow else np.float64)
 
     def _zero_rounding(self, distances: Array, ids: Array, owners: Array) -> None:
-        """A walk gives a row's distance to itself as rounding error, so set it and any no larger to zero."""
+        """Zero each fitted row's distance to itself, and any of its other distances that are no larger.
+
+        A graph search gives a small rounding error there. `owners` has the row number of each query.
+        """
         own, rounding = (ids == owners) & (distances < 0.5), np.zeros(self.n_samples_fit_)
         rounding[ids[own]] = distances[own]
         distances[distances <= rounding[owners]] = 0
@@ -130,7 +156,31 @@ class _Nearest(_Fitted):
     def kneighbors(
         self, X: ArrayLike | None = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> tuple[Array, Array] | Array:
-        """Find each row's nearest fitted rows. Without `X`, find each fitted row's nearest others."""
+        """Find the fitted rows that are nearest to each query.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix, (n, d), optional
+            The queries. By default they are the fitted rows, and each leaves itself out.
+        n_neighbors : int, optional
+            How many to find, in place of the estimator's own number.
+        return_distance : bool
+            With False, only `ids` is returned.
+
+        Returns
+        -------
+        distances : ndarray, (n, n_neighbors)
+            Nearest first.
+        ids : int64 ndarray, (n, n_neighbors)
+            The neighbours' row numbers.
+
+        Examples
+        --------
+        >>> from wgpukernels.integrations.sklearn import NearestNeighbors
+        >>> distances, ids = NearestNeighbors(n_neighbors=1).fit([[0], [1], [5]]).kneighbors()
+        >>> distances.round(3).tolist(), ids.tolist()
+        ([[1.0], [1.0], [4.0]], [[1], [0], [1]])
+        """
         queries, fitted = self._queries(X)
         k = check_scalar(
             self.n_neighbors if n_neighbors is None else n_neighbors, "n_neighbors", Integral, min_val=1
@@ -149,7 +199,7 @@ class _Nearest(_Fitted):
             found = self._index.search(queries, wanted)
         distances, ids = self._distances(found.distances, queries), np.asarray(found.ids)
         owners = np.arange(len(ids))[:, None]
-        # A walk can miss the row itself, which users of a neighbour graph count on.
+        # Users of a neighbour graph count on each row finding itself, and a graph search can miss it.
         placing_self = fitted and (
             self.effective_metric_ in _ANGULAR_METRICS or isinstance(self._index, HNSWIndex)
         )
@@ -174,7 +224,33 @@ class _Within(_Fitted):
         return_distance: bool = True,
         sort_results: bool = False,
     ) -> tuple[Array, Array] | Array:
-        """Find the fitted rows within `radius` of each row. This is always exact, and always sorted."""
+        """Find every fitted row that is at most `radius` from each query, by exact search.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix, (n, d), optional
+            The queries. By default they are the fitted rows, and each leaves itself out.
+        radius : float, optional
+            Takes the place of the estimator's own.
+        return_distance : bool
+            With False, only `ids` is returned.
+        sort_results : bool
+            It has no effect, as the hits are always nearest first.
+
+        Returns
+        -------
+        distances : object ndarray, (n,)
+            An array of distances for each query.
+        ids : object ndarray, (n,)
+            An array of row numbers for each query.
+
+        Examples
+        --------
+        >>> from wgpukernels.integrations.sklearn import NearestNeighbors
+        >>> distances, ids = NearestNeighbors(radius=3).fit([[0], [1], [9]]).radius_neighbors([[2], [8]])
+        >>> [each.tolist() for each in ids]
+        [[1, 0], [2]]
+        """
         queries, fitted = self._queries(X)
         radius = check_scalar(self.radius if radius is None else radius, "radius", Real, min_val=0)
         placing_self = fitted and self.effective_metric_ in _ANGULAR_METRICS
@@ -219,10 +295,34 @@ def _ragged(values: Array, offsets: Array) -> Array:
 
 
 class NearestNeighbors(_Nearest, _Within, neighbors.NearestNeighbors):  # type: ignore[misc]
-    """As `sklearn.neighbors.NearestNeighbors`.
+    """Search for neighbours on the GPU, as a replacement for `sklearn.neighbors.NearestNeighbors`.
 
-    `algorithm="hnsw"` makes `kneighbors` approximate, with `hnsw_params` as the options of `HNSWIndex`. Every
-    other algorithm is the same exact search, and `leaf_size` and `n_jobs` have no effect.
+    Parameters
+    ----------
+    n_neighbors : int
+        How many rows `kneighbors` finds by default.
+    radius : float
+        How far `radius_neighbors` looks by default.
+    algorithm : {"auto", "brute", "ball_tree", "kd_tree", "hnsw"}
+        "hnsw" makes `kneighbors` approximate, and needs dense rows under the Euclidean or cosine metric. All
+        the others are the same exact search.
+    metric : str, Metric or DistanceMetric
+        A name is one of those of `wgpukernels.cdist`.
+    p : float
+        The power of the Minkowski metric.
+    metric_params : dict, optional
+        The metric's options, such as `w`, `V` or `VI`.
+    hnsw_params : dict, optional
+        Arguments for the `HNSWIndex` that "hnsw" builds.
+    leaf_size, n_jobs
+        They have no effect.
+
+    Examples
+    --------
+    >>> from wgpukernels.integrations.sklearn import NearestNeighbors
+    >>> model = NearestNeighbors(n_neighbors=2).fit([[0], [1], [5]])
+    >>> model.kneighbors([[4]], return_distance=False).tolist()
+    [[2, 1]]
     """
 
     def __init__(
@@ -252,7 +352,26 @@ class NearestNeighbors(_Nearest, _Within, neighbors.NearestNeighbors):  # type: 
 
 
 class KNeighborsTransformer(_Nearest, neighbors.KNeighborsTransformer):  # type: ignore[misc]
-    """As `sklearn.neighbors.KNeighborsTransformer`, with the search of `NearestNeighbors`."""
+    """Turn rows into a sparse graph of their nearest neighbours, on the GPU.
+
+    It replaces `sklearn.neighbors.KNeighborsTransformer`, and searches as `NearestNeighbors` does.
+
+    Parameters
+    ----------
+    mode : {"distance", "connectivity"}
+        Whether an edge holds its distance, or 1.
+    n_neighbors : int
+        The edges of each row. "distance" gives one more, since a fitted row also finds itself.
+    algorithm, metric, p, metric_params, hnsw_params, leaf_size, n_jobs
+        As in `NearestNeighbors`.
+
+    Examples
+    --------
+    >>> from wgpukernels.integrations.sklearn import KNeighborsTransformer
+    >>> graph = KNeighborsTransformer(n_neighbors=1).fit_transform([[0], [1], [5]])
+    >>> graph.toarray().round(3).tolist()
+    [[0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [0.0, 4.0, 0.0]]
+    """
 
     def __init__(
         self,
@@ -281,4 +400,25 @@ class KNeighborsTransformer(_Nearest, neighbors.KNeighborsTransformer):  # type:
 
 
 class RadiusNeighborsTransformer(_Within, neighbors.RadiusNeighborsTransformer):  # type: ignore[misc]
-    """As `sklearn.neighbors.RadiusNeighborsTransformer`. Its search is exact."""
+    """Turn rows into a sparse graph of their neighbours within a radius, on the GPU.
+
+    It replaces `sklearn.neighbors.RadiusNeighborsTransformer`.
+
+    Parameters
+    ----------
+    mode : {"distance", "connectivity"}
+        Whether an edge holds its distance, or 1.
+    radius : float
+        The longest distance that gets an edge.
+    metric, p, metric_params
+        As in `NearestNeighbors`.
+    algorithm, leaf_size, n_jobs
+        They do not change the search, which is always exact.
+
+    Examples
+    --------
+    >>> from wgpukernels.integrations.sklearn import RadiusNeighborsTransformer
+    >>> graph = RadiusNeighborsTransformer(mode="connectivity", radius=2).fit_transform([[0], [1], [5]])
+    >>> graph.toarray().tolist()
+    [[1.0, 1.0, 0.0], [1.0, 1.0, 0.0], [0.0, 0.0, 1.0]]
+    """
