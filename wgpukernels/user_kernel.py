@@ -1,4 +1,4 @@
-"""`Kernel`."""
+"""`Kernel`: running a user's own compute shader on device arrays."""
 
 import re
 import struct
@@ -68,7 +68,7 @@ class Kernel:
         self._bindings = sorted(declared.values(), key=lambda binding: binding.kind)
 
         def renumbered(match: re.Match[str]) -> str:
-            """A `LayoutKey` fixes the order of the slots."""
+            """Move a declaration to its slot in the order that a `LayoutKey` requires."""
             slot, attributes = self._bindings.index(declared[match.start()]), match["attributes"]
             return (
                 f"@group(0) @binding({slot}) " + "\n" * attributes.count("\n") + match[0][len(attributes) :]
@@ -95,6 +95,7 @@ class Kernel:
 
     @property
     def source(self) -> str:
+        """The WGSL, as it was given."""
         return self._source
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -112,10 +113,30 @@ class Kernel:
         return compiled(device, self._shader, explain)
 
     def __call__(self, /, workgroups: int | Sequence[int], **bindings: DeviceArray | float) -> None:
-        """Start one to three counts of `workgroups`, with a keyword for each binding.
+        """Start the kernel. Later calls see its results, so there is no need to wait for it.
 
-        A storage binding takes a `DeviceArray`, which `read_write` changes in place.
-        A uniform takes a number.
+        Parameters
+        ----------
+        workgroups : int or sequence of int
+            How many workgroups to run along each of one to three axes.
+        **bindings : DeviceArray or number
+            A value for each binding, by its name in the source. A storage binding takes a `DeviceArray`,
+            which `read_write` changes in place. A uniform takes a number.
+
+        Examples
+        --------
+        >>> import wgpukernels as wk
+        >>> ramp = wk.Kernel('''
+        ...     @group(0) @binding(0) var<storage, read_write> y: array<f32>;
+        ...     @group(0) @binding(1) var<uniform> slope: f32;
+        ...     @compute @workgroup_size(1) fn main(@builtin(workgroup_id) id: vec3u) {
+        ...         y[id.x] = slope * f32(id.x);
+        ...     }
+        ... ''')
+        >>> y = wk.empty(3)
+        >>> ramp(3, y=y, slope=0.5)
+        >>> float(y[2])
+        1.0
         """
         batch = Batch(device_for(*bindings.values()))
         pipeline = self._compiled(batch.device)
@@ -138,7 +159,10 @@ class Kernel:
 
 
 def _with_fresh_variables(code: str) -> str:
-    """WGSL starts a `var` with no value at zero on each turn of a loop, but wgpu does so only once."""
+    """Give an explicit zero to each `var` in a loop that has no initial value.
+
+    WGSL starts such a variable at zero on each turn of the loop, but wgpu does so only once.
+    """
     loops = [range(loop.end(), closing(code, loop.end() - 1)) for loop in _LOOP.finditer(code)]
 
     def zeroed(variable: re.Match[str]) -> str:
@@ -189,7 +213,7 @@ def _refuse_overlaps(written: dict[str, DeviceArray]) -> None:
 
 
 def _bound(batch: Batch, name: str, array: DeviceArray) -> Span:
-    """Give the values at the start of a buffer: in place, or else as a copy."""
+    """Give a span to bind for an array. It must start its buffer, so any other view is copied."""
     (storage, words), most = location(array), batch.device.limits.page_words
     if not 0 < len(words) <= most:
         raise ValueError(

@@ -1,4 +1,4 @@
-"""`kmeans`."""
+"""The public side of k-means: checking the arguments, and keeping the best of several starts."""
 
 import warnings
 from dataclasses import dataclass
@@ -34,9 +34,26 @@ _INITS = ("k-means++", "random")
 
 @dataclass(frozen=True, eq=False)
 class Clustering:
-    """`labels` gives each row's nearest of the `centers`.
+    """The clusters that `kmeans` found.
 
-    `inertia` is the weighted sum of their squared Euclidean distances, or of their cosine distances.
+    Attributes
+    ----------
+    centers : array, (k, d)
+        float64 if the rows were float64 or integers of 32 bits or more, and otherwise float32.
+    labels : int64 array, (n,)
+        The number of each row's nearest centre.
+    inertia : float
+        The weighted sum of the rows' squared Euclidean distances to their centres, or of their cosine
+        distances.
+    n_iter : int
+        The number of iterations that ran.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> fit = wk.kmeans([[0], [2], [10], [12]], 2, init=[[0], [12]])
+    >>> fit.centers.round(3).tolist(), fit.labels.tolist(), round(fit.inertia, 3)
+    ([[1.0], [11.0]], [0, 0, 1, 1], 4.0)
     """
 
     centers: AnyArray
@@ -65,10 +82,43 @@ def kmeans(
     seed: int = 0,
     progress: bool | None = None,
 ) -> Clustering:
-    """Cluster dense or sparse rows `x` (n, d) around `k` centres, as scikit-learn's Lloyd iterations do.
+    """Group rows into `k` clusters, by Lloyd's algorithm with scikit-learn's rules.
 
-    `metric` is "euclidean" or "cosine". `init` is "k-means++", "random" or the starting centres (k, d), and
-    the best of `n_init` drawn starts is kept. With `max_iter=0` the rows are only labelled.
+    Parameters
+    ----------
+    x : array_like or sparse matrix, (n, d)
+    k : int
+        The number of clusters.
+    metric : {"euclidean", "cosine"}
+        Under cosine only a row's direction counts, and the centres have norm 1.
+    init : {"k-means++", "random"} or array_like, (k, d)
+        How to draw the starting centres from the rows, or the centres themselves.
+    n_init : int
+        The number of starts to draw. The fit with the least inertia is kept.
+    max_iter : int
+        The most iterations. With 0 the rows are only labelled.
+    tol : float
+        The fit stops once the centres' squared moves add up to no more than `tol` times the columns' mean
+        variance, or once no label changes.
+    sample_weight : array_like, (n,), optional
+        How much each row counts. A row of weight 0 is labelled, and moves no centre.
+    seed : int
+        Draws the starts.
+    progress : bool, optional
+        Whether to show progress bars. By default long work shows them on a terminal.
+
+    Returns
+    -------
+    Clustering
+        With `centers` (k, d), `labels` (n,), `inertia` and `n_iter`. The arrays are on the device if an
+        argument is, unless the centres are float64.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> fit = wk.kmeans([[1, 1], [1, 3], [9, 9], [9, 11]], 2)
+    >>> sorted(fit.centers.round(3).tolist())
+    [[1.0, 2.0], [9.0, 10.0]]
     """
     matrix, k = dense_or_sparse("x", x), positive_int("k", k)
     cosine = one_of("metric", metric_name(metric) or metric, _METRICS) == "cosine"
@@ -80,7 +130,7 @@ def kmeans(
     batch = Batch(device_for(matrix, given, given_weights))
     count, dim = matrix.shape
     _check_shape(count, dim, k, needs_rows=bool(method or max_iter))
-    # What cannot fit is refused before any value is read.
+    # Check the sizes first, so that a call too large for memory fails before any value is read.
     if isinstance(matrix, SparseMatrix):
         dtype = np.float64 if is_wide(matrix.values) else np.float32
         empty_on_host((k, dim), dtype, "the centres are dense, so drop unused columns or lower k")
@@ -141,7 +191,10 @@ def _check_shape(count: int, dim: int, k: int, *, needs_rows: bool) -> None:
 
 
 def _weights(given: AnyArray | None, count: int) -> tuple[Array | None, float]:
-    """Give the weights as shares of the largest, and that one."""
+    """Check the rows' weights, and give them divided by the largest, along with that largest weight.
+
+    Weights that are all equal come back as None.
+    """
     if given is None:
         return None, 1.0
     if given.shape not in ((count,), ()):

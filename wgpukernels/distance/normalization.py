@@ -1,4 +1,4 @@
-"""`normalize`."""
+"""Scaling rows to norm 1: `normalize`."""
 
 from functools import partial
 
@@ -18,9 +18,25 @@ from ..tiles.packing import prepare
 
 
 def normalize(x: ArrayLike, *, out: AnyArray | None = None) -> AnyArray:
-    """Scale one vector (d,) or each row of (n, d) to norm 1.
+    """Scale a vector, or each row of a matrix, to a Euclidean norm of 1.
 
-    A zero row stays zero. `out=x` works in place.
+    Parameters
+    ----------
+    x : array_like, (d,) or (n, d)
+        A zero row stays zero.
+    out : ndarray or DeviceArray, optional
+        Where to write the result, as float32 or float64. `out=x` works in place.
+
+    Returns
+    -------
+    array, of the shape of `x`
+        `out` if it is given. Otherwise float32, and on the device if `x` is.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> wk.normalize([[0, -4], [0, 0]]).round(3).tolist()
+    [[0.0, -1.0], [0.0, 0.0]]
     """
     array = real_rows("x", x)
     device = device_for(array, out)

@@ -1,4 +1,4 @@
-"""`cdist` and `pdist`."""
+"""Distances between all pairs of rows: `cdist` and `pdist`."""
 
 from typing import Any
 
@@ -31,13 +31,36 @@ def cdist(
     progress: bool | None = None,
     **kwargs: Any,
 ) -> AnyArray:
-    """Compute the float32 distance from each row of `XA` (n, d) to each row of `XB` (m, d), as (n, m).
+    """Compute the distance from each row of `XA` to each row of `XB`.
 
-    `metric` is any of SciPy's, with its `p=`, `w=`, `V=` or `VI=`, dot (minus the inner product), haversine
-    or a `Metric`. The result is `out` if given, a `DeviceArray` if an input is one, and otherwise NumPy's.
+    Parameters
+    ----------
+    XA : array_like or sparse matrix, (n, d)
+    XB : array_like or sparse matrix, (m, d)
+    metric : str or Metric
+        The name of one of SciPy's metrics, "dot" (minus the inner product), "haversine", or your own
+        `Metric`. Sparse and packed rows take only some of the names.
+    out : ndarray or DeviceArray, (n, m), optional
+        Where to write the result, such as a memmap. It may be float32 or float64.
+    packed : bool or int
+        True if the rows are bytes from `np.packbits`, or the number of bits if they leave the last byte
+        partly empty.
+    progress : bool, optional
+        Whether to show a progress bar. By default long work shows one on a terminal.
+    **kwargs
+        The metric's options: the power `p`, the columns' weights `w`, their variances `V` or their inverse
+        covariance `VI`. For a `Metric`, new values of its `params`.
 
-    Either operand may be a SciPy sparse matrix. With `packed`, which is True or the number of bits, the rows
-    are bytes from `np.packbits`.
+    Returns
+    -------
+    array, (n, m)
+        `out` if it is given. Otherwise float32, and on the device if an input is.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> wk.cdist([[0, 0], [1, 1]], [[3, 4], [1, 0]], "cityblock").tolist()
+    [[7.0, 1.0], [5.0, 1.0]]
     """
     if is_sparse(XA) or is_sparse(XB):
         return sparse_distances({"XA": XA, "XB": XB}, sparse_metric(metric, kwargs, packed), out, progress)
@@ -60,9 +83,29 @@ def pdist(
     progress: bool | None = None,
     **kwargs: Any,
 ) -> AnyArray:
-    """Compute the distances between the rows of `X` (n, d), condensed: the pairs i < j, row after row.
+    """Compute the distance between every two rows of `X`, giving each pair once.
 
-    The other arguments and the kind of result are as for `cdist`.
+    Parameters
+    ----------
+    X : array_like or sparse matrix, (n, d)
+    metric : str or Metric
+        As in `cdist`.
+    out : ndarray or DeviceArray, (n * (n - 1) / 2,), optional
+        Where to write the result, such as a memmap. It may be float32 or float64.
+    packed, progress, **kwargs
+        As in `cdist`.
+
+    Returns
+    -------
+    array, (n * (n - 1) / 2,)
+        The pairs i < j, in the order (0, 1), (0, 2), ..., (1, 2), ..., which `squareform` turns into a
+        matrix. It is `out` if that is given. Otherwise it is float32, and on the device if `X` is.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> wk.pdist([[0, 0], [1, 1], [3, 4]], "cityblock").tolist()
+    [2.0, 7.0, 5.0]
     """
     if is_sparse(X):
         return sparse_distances({"X": X}, sparse_metric(metric, kwargs, packed), out, progress)

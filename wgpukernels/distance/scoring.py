@@ -44,10 +44,32 @@ def cosine_similarity(
     dims: ArrayLike | None = None,
     invalid: float = 0.0,
 ) -> AnyArray:
-    """Score one query (d,) or many (n, d) against `vectors` (m, d), as (m,) or (n, m).
+    """Score every vector by the cosine of its angle to each query.
 
-    A pair with a zero vector scores `invalid`. `normalized=True` trusts every row to have norm 1.
-    `dims` gives each row's own width in a padded store; a row not as wide as the queries scores `invalid`.
+    Parameters
+    ----------
+    queries : array_like or sparse matrix, (d,) or (n, d)
+    vectors : array_like or sparse matrix, (m, d)
+    normalized : bool
+        Whether to trust that every row has norm 1. The score is then a plain inner product, with no check for
+        zero vectors.
+    dims : array_like, (m,), optional
+        Each row's own width, if dense `vectors` holds rows of several widths, padded to the widest. Only rows
+        that are as wide as the queries are scored.
+    invalid : float
+        The score of a pair with a zero vector, and of a row that `dims` leaves out.
+
+    Returns
+    -------
+    float32 array, (m,) or (n, m)
+        On the device if an argument is.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> scores = wk.cosine_similarity([1, 0], [[3, 4], [-2, 0], [0, 0]], invalid=-2)
+    >>> [round(score, 3) for score in scores.tolist()]
+    [0.6, -1.0, -2.0]
     """
     invalid = real_number("invalid", invalid)
     metric = _PRODUCT if flag("normalized", normalized) else replace(_COSINE, constants={"invalid": invalid})
@@ -58,12 +80,46 @@ def cosine_similarity(
 
 
 def dot_product(queries: ArrayLike, vectors: ArrayLike) -> AnyArray:
-    """Give the inner products of one query (d,) or many (n, d) with `vectors` (m, d), as (m,) or (n, m)."""
+    """Compute the inner product of each query with every vector.
+
+    Parameters
+    ----------
+    queries : array_like or sparse matrix, (d,) or (n, d)
+    vectors : array_like or sparse matrix, (m, d)
+
+    Returns
+    -------
+    float32 array, (m,) or (n, m)
+        On the device if an argument is.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> wk.dot_product([1, 2], [[3, 4], [-1, 0]]).tolist()
+    [11.0, -1.0]
+    """
     return _all_scores(_PRODUCT, queries, vectors)
 
 
 def euclidean_distance(queries: ArrayLike, vectors: ArrayLike) -> AnyArray:
-    """Give the distances from one query (d,) or many (n, d) to `vectors` (m, d), as (m,) or (n, m)."""
+    """Compute the Euclidean distance from each query to every vector.
+
+    Parameters
+    ----------
+    queries : array_like or sparse matrix, (d,) or (n, d)
+    vectors : array_like or sparse matrix, (m, d)
+
+    Returns
+    -------
+    float32 array, (m,) or (n, m)
+        The distances, not squared. They are on the device if an argument is.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> wk.euclidean_distance([0, 0], [[3, 4], [0, 2]]).round(3).tolist()
+    [5.0, 2.0]
+    """
     return _all_scores(METRICS["euclidean"], queries, vectors)
 
 

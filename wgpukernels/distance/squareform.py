@@ -29,10 +29,33 @@ _NONZERO_DIAGONAL = "X must have a zero diagonal; pass checks=False to ignore th
 def squareform(
     X: ArrayLike, force: str = "no", checks: bool = True, *, out: AnyArray | None = None
 ) -> AnyArray:
-    """Turn a condensed distance vector into a square matrix, or the reverse, keeping the dtype exactly.
+    """Turn condensed distances, as `pdist` gives them, into a square matrix, or the reverse.
 
-    `force` may be "tomatrix" or "tovector" to insist on a direction. With `checks`, a matrix must be
-    exactly symmetric with a zero diagonal.
+    Parameters
+    ----------
+    X : array_like, (n * (n - 1) / 2,) or (n, n)
+    force : {"no", "tomatrix", "tovector"}
+        The shape of `X` decides the direction. Naming one here makes the other an error.
+    checks : bool
+        Whether to refuse a matrix that is not exactly symmetric with a zero diagonal. With False, only the
+        part above the diagonal counts.
+    out : ndarray or DeviceArray, optional
+        Where to write the result. It has the dtype of `X`, or float64 if that is float32.
+
+    Returns
+    -------
+    array, (n, n) or (n * (n - 1) / 2,)
+        The same values, unrounded. It is `out` if that is given. Otherwise it has the dtype of `X`, and is on
+        the device if `X` is.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> square = wk.squareform([2, 7, 5])
+    >>> square.tolist()
+    [[0, 2, 7], [2, 0, 5], [7, 5, 0]]
+    >>> wk.squareform(square).tolist()
+    [2, 7, 5]
     """
     source = any_array("X", X)
     if source.dtype.hasobject or source.dtype.itemsize == 0:
@@ -75,7 +98,10 @@ def _count_points(shape: tuple[int, ...], force: object) -> int:
 
 
 def _as_words(array: Array) -> Array:
-    """View each item as a last axis of unsigned integers. Those below 32 bits travel as a word each."""
+    """View an array of any dtype as unsigned integers, with a new last axis for the pieces of each item.
+
+    A piece of under 32 bits takes a whole word on the device.
+    """
     return np.asarray(array)[..., None].view(f"u{math.gcd(array.itemsize, WORD)}")
 
 
@@ -102,7 +128,10 @@ class _Conversion:
         self._run(destination, None)
 
     def compare(self, square: DeviceArray) -> Array:
-        """Give two flags: whether `square` differs from the expansion off its diagonal, and on it."""
+        """Check `square` against the matrix that this condensed source expands to.
+
+        The result is two flags: whether they differ off the diagonal, and whether they differ on it.
+        """
         faults = self.batch.scratch(2)
         upload(self.batch, lambda _: np.zeros(2, np.uint32), range(1), 2, faults)
         self._run(DeviceDestination(self.batch, Dense(self.points, self.points), square), faults.buffer)
@@ -165,7 +194,10 @@ class _Conversion:
 
 
 def _check_on_device(conversion: _Conversion, square: DeviceArray) -> DeviceArray:
-    """Check `square` against its own upper half, which is returned."""
+    """Refuse a matrix that is not symmetric with a zero diagonal, and give its condensed form.
+
+    The check condenses the upper half, and compares the whole matrix with that.
+    """
     layout = Condensed(conversion.points)
     condensed = empty_on_device(conversion.batch.device, layout.shape, square.dtype, "pass checks=False")
     conversion.write(layout, condensed)
@@ -177,7 +209,10 @@ def _check_on_device(conversion: _Conversion, square: DeviceArray) -> DeviceArra
 
 
 def _check_on_host(square: Array) -> None:
-    """Compare as the dtype does, in tiles that keep the mirrored reads in cache."""
+    """Refuse a matrix that is not symmetric with a zero diagonal, comparing values and not their bits.
+
+    It works in tiles, so that the transposed reads stay in the CPU's cache.
+    """
     parts = [slice(start, start + _CHECK_SIDE) for start in range(0, len(square), _CHECK_SIDE)]
     for index, rows in enumerate(parts):
         if not all(

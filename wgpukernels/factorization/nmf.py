@@ -1,4 +1,4 @@
-"""`nmf`."""
+"""The public side of non-negative matrix factorization: checking the arguments, and iterating."""
 
 import warnings
 from dataclasses import dataclass
@@ -21,9 +21,26 @@ from .updates import Penalty, Problem, Updates
 
 @dataclass(frozen=True, eq=False)
 class Factorization:
-    """`w @ h` is near v. `error` is their `reconstruction_error` or `kl_divergence`, with no penalty.
+    """The two factors that `nmf` found, whose product `w @ h` approximates its matrix `v`.
 
-    Where all of v is below 2**-10, the divergence's epsilon shrinks with v.
+    Attributes
+    ----------
+    w : float32 array, (n, rank)
+        How much of each component is in each row of `v`.
+    h : float32 array, (rank, m)
+        The components.
+    error : float
+        The `reconstruction_error` or `kl_divergence` of the product, with no penalty. Where all of `v` is
+        below 2**-10, the divergence's epsilon shrinks with `v`.
+    n_iter : int
+        The number of iterations that ran.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> fit = wk.nmf([[1, 2, 3], [2, 4, 6]], 1, solver="cd")
+    >>> fit.w.shape, fit.h.shape, round(fit.error, 3)
+    ((2, 1), (1, 3), 0.0)
     """
 
     w: AnyArray
@@ -96,7 +113,7 @@ def nmf(
     max_iter, seed = whole_number("max_iter", max_iter, 0), whole_number("seed", seed, 0)
     if (descends := one_of("solver", solver, ("mu", "cd")) == "cd") and kl:
         raise ValueError("solver='cd' minimises only the frobenius loss; use solver='mu' for kl")
-    # scikit-learn's generator, so that a seed gives its orders.
+    # This is scikit-learn's generator, so a seed shuffles the components here as it does there.
     shuffler = np.random.RandomState(seed % 2**32) if flag("shuffle", shuffle) and descends else None
     on_w, on_h = map(Penalty, _pair("l1", l1), _pair("l2", l2))
     shapes = (matrix.shape[0], rank), (rank, matrix.shape[1])

@@ -21,7 +21,7 @@ AnyArray = Array | DeviceArray
 
 CHECKED_VALUES = 1 << 22
 _NUMPY_REALS = (np.floating, np.integer, np.bool_)
-# These have `__float__`, or a subclass that does.
+# Types that are not real numbers, although they or their subclasses have `__float__`.
 _NOT_REALS = (complex, np.complexfloating, str, np.flexible, np.datetime64, np.timedelta64)
 
 
@@ -30,7 +30,10 @@ def any_array(name: str, value: ArrayLike) -> AnyArray:
 
 
 def real_array(name: str, value: ArrayLike) -> AnyArray:
-    """Give a float32 `DeviceArray`, or a host array of a real or bool dtype, not copied if possible."""
+    """Read an argument as an array of real numbers, with no copy if possible.
+
+    The result is a float32 `DeviceArray`, or a host array of a real or bool dtype.
+    """
     array = any_array(name, value)
     if isinstance(array, DeviceArray):
         if array.dtype != np.float32:
@@ -70,7 +73,7 @@ def real_matrix(name: str, value: ArrayLike) -> AnyArray:
 
 
 def real_rows(name: str, value: ArrayLike, dim: int | None = None) -> AnyArray:
-    """Give one vector or a matrix of them, `dim` wide if that is given."""
+    """Read an argument as one vector or a matrix of them, which must be `dim` wide if that is given."""
     array = real_array(name, value)
     if array.ndim not in (1, 2) or dim not in (None, array.shape[-1]):
         width = "d" if dim is None else dim
@@ -146,7 +149,7 @@ def narrow(name: str, values: Array) -> Array:
 
 
 def refuse_non_finite(name: str, array: AnyArray) -> None:
-    """Name the first row that holds NaN or inf."""
+    """Raise `ValueError` if the array holds NaN or inf, naming the first such row."""
     if array.dtype.kind != "f":
         return
     matrix = array if array.ndim == 2 else np.asarray(array)[None]
@@ -157,7 +160,7 @@ def refuse_non_finite(name: str, array: AnyArray) -> None:
 
 
 def flat_values(array: AnyArray, part: slice) -> Array:
-    """Give a part of the values in C order. It copies no more than that, whatever the strides."""
+    """Give a slice of the flattened array, in C order. Only that slice is copied, whatever the strides."""
     if isinstance(array, DeviceArray):
         storage, words = location(array)
         return np.asarray(DeviceArray(storage, words.start, (array.size,), array.dtype)[part])
@@ -182,7 +185,24 @@ def _uploaded(array: Array, dtype: DTypeLike, convert: Callable[[Array], Array])
 
 
 def empty(shape: int | Sequence[int]) -> DeviceArray:
-    """Make a float32 array on the current device, with whatever values its memory held."""
+    """Allocate a float32 array on the current device, for a `Kernel` or an `out=` to fill.
+
+    Parameters
+    ----------
+    shape : int or sequence of int
+
+    Returns
+    -------
+    DeviceArray
+        It starts with whatever values its memory held.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> out = wk.empty((1, 2))
+    >>> wk.sum(wk.cdist([[0]], [[3], [4]], "cityblock", out=out))
+    7.0
+    """
     lengths = np.ravel(np.array(shape, object))
     sizes = tuple(whole_number("shape", length, 0) for length in lengths)
     return empty_on_device(current_device(), sizes, np.float32, "make a smaller one")
@@ -214,8 +234,8 @@ def to_device(x: ArrayLike, dtype: DTypeLike | None = None) -> DeviceArray:
 
     Examples
     --------
-    >>> import numpy as np
     >>> import wgpukernels as wk
+    >>> import numpy as np
     >>> store = wk.to_device([[0.5, 1.0], [2.0, 3.0]])
     >>> np.asarray(store[wk.to_device([1], dtype="int64")]).tolist()
     [[2.0, 3.0]]
@@ -253,7 +273,10 @@ def _device_dtype(dtype: DTypeLike) -> str:
 
 
 def _as_int64(values: Array) -> Array:
-    """Convert exactly. A float past 2**53 is refused, since it may be an integer that was rounded already."""
+    """Convert whole numbers to int64, and refuse any value that would change.
+
+    A float past 2**53 is refused too, since it may be an integer that was rounded already.
+    """
     if not np.can_cast(values.dtype, np.int64):
         if values.dtype.kind == "f":
             fits = (values == np.floor(values)) & (np.abs(values) < np.float64(FLOAT64_WHOLE))

@@ -1,4 +1,4 @@
-"""`Metric`."""
+"""`Metric`: turning a user's WGSL expressions into a distance that the library's kernels can compute."""
 
 import re
 from collections.abc import Mapping
@@ -30,13 +30,16 @@ _SLOW_FUNCTIONS = r"/|%|\b(pow|exp2?|log2?|sqrt|inverseSqrt|a?(sin|cos|tan)h?|at
 
 
 def _extreme(flip: str) -> tuple[Formula, str]:
-    """By integer keys, so that a negative term or a NaN counts as in NumPy."""
+    """Give the formula that finds the greatest or least term, and the WGSL that reads its result.
+
+    Terms are compared as integer keys, so that a negative term or a NaN counts as in NumPy.
+    """
     key = f"ranking(bitcast<u32>({_TERM}), {flip}, NONE)"
     formula = Formula(PLAIN, f"max(sum, {key})", cost=6, sum_type="u32", maximum=True)
     return formula, f"nan_if(sum == NONE, from_bits(bits_of(sum ^ {flip})))"
 
 
-# How each `combine` takes a term, and its `total`.
+# For each `combine`: the formula that takes in a term, and the WGSL that then gives `total`.
 _COMBINATIONS = {
     "sum": (Formula(PLAIN, f"sum + {_TERM}", cost=1, blocks=RELATIVE_BLOCKS), "sum"),
     "max": _extreme("0u"),
@@ -93,18 +96,22 @@ class Metric:
 
     @property
     def term(self) -> str:
+        """The WGSL expression that is computed for each column."""
         return self._texts["term"]
 
     @property
     def combine(self) -> str:
+        """How the columns' terms become one total: "sum", "max" or "min"."""
         return self._combine
 
     @property
     def finish(self) -> str:
+        """The WGSL expression that turns the total into the distance."""
         return self._texts["finish"]
 
     @property
     def params(self) -> dict[str, float]:
+        """A copy of the numbers that the expressions can name."""
         return dict(self._params)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -125,7 +132,10 @@ class Metric:
         )
 
     def _function(self, name: str, arguments: str) -> tuple[str, str]:
-        """Give the WGSL that goes before and after an expression, which has its lines to itself."""
+        """Give the WGSL that goes before and after an expression to make a function of it.
+
+        The expression gets lines of its own, so that a compiler's error can be traced to the user's text.
+        """
         values = "".join(f"let {each} = params.{each}; " for each in self._params)
         return (
             f"fn custom_{name}({arguments}, params: CustomParams) -> f32 {{ {values}return f32(\n",
@@ -134,7 +144,7 @@ class Metric:
 
     @cached_property
     def _definitions(self) -> tuple[str, dict[str, int]]:
-        """Give the WGSL, and the line on which each expression starts."""
+        """The WGSL functions for `term` and `finish`, and the line on which each expression starts."""
         fields = "".join(f"{name}: f32, " for name in self._params) or "none: f32"
         source, starts = f"struct CustomParams {{ {fields}}}\n", {}
         for name, arguments in (("term", "a: f32, b: f32"), ("finish", "total: f32, dim: f32")):
@@ -181,19 +191,21 @@ class Metric:
     def _configured(
         self, spec: MetricSpec, options: Mapping[str, Any], operands: list[AnyArray]
     ) -> MetricSpec:
-        """A call's keyword arguments take the place of `params`."""
+        """Fit the metric to one call, whose keyword arguments replace the values in `params`."""
         if not (dim := operands[0].shape[-1]):
             raise ValueError("a Metric needs rows with at least one column")
         pipeline = self._probe(device := device_for(*operands))
         check_rounding(self._codes["term"], operands)
         values = {name: real_number(name, options.get(name, usual)) for name, usual in self._params.items()}
-        # Skipping the padding takes a tenth longer, but a parameter's new value must compile nothing.
+        # Rows are padded with zeros, and skipping those takes a tenth longer. So they are left in a sum whose
+        # term is zero there. With parameters they are always skipped, since a new value could change that
+        # term, and must not cause a new compile.
         is_harmless = self._combine == "sum" and not self._params and _is_zero_at_zero(device, pipeline)
         formula = spec.formula.throughout(skips_padding=not is_harmless and dim % TILE_STEP != 0)
         return replace(spec, formula=formula, constants={f"custom_{name}": values[name] for name in values})
 
     def _probe(self, device: Device) -> Pipeline:
-        """Compile the expressions alone, where they cannot name anything of the kernels'."""
+        """Check the expressions by compiling them alone, where they cannot use the kernels' own names."""
 
         def explain(line: int | None, message: str) -> ValueError:
             for name, start in self._definitions[1].items():

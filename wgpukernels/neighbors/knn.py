@@ -1,4 +1,4 @@
-"""`knn` and `radius_search`."""
+"""Exact search of an array, with no index: `knn` and `radius_search`."""
 
 import math
 from collections.abc import Iterator
@@ -42,9 +42,30 @@ def knn(
     progress: bool | None = None,
     **kwargs: Any,
 ) -> Neighbors:
-    """Find the `k` rows of `vectors` (m, d) nearest to one query (d,) or to each of many (n, d), exactly.
+    """Find the `k` rows of `vectors` that are nearest to each query, by exact search.
 
-    The metrics and `packed` are those of `cdist`. The ids are row numbers, and ties go to the lower one.
+    Parameters
+    ----------
+    queries : array_like or sparse matrix, (d,) or (n, d)
+    vectors : array_like or sparse matrix, (m, d)
+    k : int
+        The number of neighbours. Places past the m rows hold the distance inf and the id -1.
+    metric, packed, **kwargs
+        As in `cdist`.
+    progress : bool, optional
+        Whether to show a progress bar. By default long work shows one on a terminal.
+
+    Returns
+    -------
+    Neighbors
+        `distances` and `ids`, each (k,) or (n, k), nearest first, and on the device if an input is. The ids
+        are row numbers, and ties go to the lower one.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> wk.knn([[0, 0], [9, 9]], [[1, 0], [8, 8], [3, 3]], 2).ids.tolist()
+    [[0, 2], [1, 2]]
     """
     k = positive_int("k", k)
     if is_sparse(queries) or is_sparse(vectors):
@@ -83,7 +104,7 @@ def radius_search(
     offsets : int64 array, (n + 1,)
         The hits of query i, nearest first, are at `offsets[i]:offsets[i + 1]` of the other two.
     distances : float32 array
-        None is above `radius`.
+        Each is at most `radius`.
     ids : int64 array
         The hits' row numbers.
 
@@ -134,9 +155,10 @@ def _operands(
     packed: bool | int,
     k: int = 0,
 ) -> Iterator[tuple[Batch, MetricSpec, Rows, Rows, bool]]:
-    """Check the arguments, and name the row if the search meets NaN or inf.
+    """Check a dense search's arguments, and yield what it needs to run.
 
-    A result of `k` hits a query that cannot fit is refused before any row is read.
+    If the search then meets NaN or inf, the error names the row. If `k` hits for each query would not fit in
+    memory, the call is refused before any row is read.
     """
     right = real_matrix("vectors", vectors)
     arrays = {"queries": real_rows("queries", queries, right.shape[1]), "vectors": right}
@@ -149,7 +171,8 @@ def _operands(
     bits = packed_bits(packed, arrays, device.max_dim)
     metric = resolve_metric(metric_argument, options, list(arrays.values()), bits)
     if metric.transform and metric.norm and not metric.is_wide:
-        # Rounding whitened rows would move a distance by a share of their size, past a radius.
+        # Keep whitened rows in full precision. Rounding them would change a distance by a share of the rows'
+        # own size, which could carry it across a radius.
         metric = widened(metric, right.shape[1])
     if metric.may_be_undefined:
         for name, array in arrays.items():
@@ -158,18 +181,22 @@ def _operands(
             "a search cannot rank NaN distances: w must be finite, V positive, and VI positive semi-definite"
         )
     if metric.invariance == "relabelling" and resident and not all(map(fits_float32, arrays.values())):
-        arrays = {name: np.asarray(array) for name, array in arrays.items()}  # labels need both at hand
+        # Turning values into labels needs both arrays on the host.
+        arrays = {name: np.asarray(array) for name, array in arrays.items()}
         metric = for_operands(metric, list(arrays.values()))
-    if metric.invariance in ("truth", "relabelling"):  # narrowing would hide NaN and inf from the kernels
+    # Converting values to truths or labels would hide NaN and inf from the kernels, so check here.
+    if metric.invariance in ("truth", "relabelling"):
         for name, array in arrays.items():
             if isinstance(array, np.ndarray):
                 refuse_non_finite(name, array)
-    if metric.formula.user_code:  # the search takes a NaN for a distance to leave out
+    # Under a user's metric the search leaves out a NaN distance, so it would not report bad input.
+    if metric.formula.user_code:
         for name, array in arrays.items():
             if isinstance(array, np.ndarray) or not math.isfinite(frobenius_norm(array)):
                 refuse_non_finite(name, array)
     left_rows, right_rows = operand_rows(metric, device, bits, **arrays)
-    # Kernels take a value past float32's range for inf, so the host need not look for one until they meet it.
+    # A value past float32's range reaches the kernels as inf, and they report it. So the host skips its own
+    # range check, and looks for the value only after such a report.
     if isinstance(right_rows, WideRows):
         right_rows.checks_range = False
     try:

@@ -1,4 +1,4 @@
-"""Similarity scores."""
+"""Turning a search's distances into scores that rise with similarity."""
 
 from functools import partial
 
@@ -34,8 +34,8 @@ def similarity_scores(distances: ArrayLike, metric: str) -> AnyArray:
     Returns
     -------
     array
-        The scores, on the device if `distances` is. Those of bits are rounded as their ratio of counts would
-        be, so 2 shared bits of 5 reach a cut-off of 0.4.
+        The scores, on the device if `distances` is. Under hamming and jaccard a score is rounded as its
+        ratio of counts would be, so 2 shared bits of 5 reach a cut-off of 0.4.
 
     Examples
     --------

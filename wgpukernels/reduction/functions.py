@@ -1,4 +1,7 @@
-"""The public reductions. Three of them hide Python's own names in this file."""
+"""The public reductions: sums, extremes, norms and measures of how far two arrays differ.
+
+In this file `sum`, `min` and `max` hide Python's own.
+"""
 
 import math
 import sys
@@ -59,9 +62,29 @@ def min(x: ArrayLike, axis: None = None) -> float: ...
 @overload
 def min(x: ArrayLike, axis: int) -> AnyArray: ...
 def min(x: ArrayLike, axis: int | None = None) -> float | AnyArray:
-    """Give the least value of an array, or an array of those along `axis`. NaN wins.
+    """Find the least value of an array, or the least values along an axis.
 
-    Values are exact: an integer that no float holds is an int, and wide input keeps its dtype along an axis.
+    Parameters
+    ----------
+    x : array_like or DeviceArray
+        If any of the values compared is NaN, so is the result.
+    axis : int, optional
+        The axis to compare along.
+
+    Returns
+    -------
+    float, int or array
+        The value, unrounded: an integer that no float holds comes as an int. With an `axis`, an array that is
+        on the device if `x` is. It keeps the dtype of float64 and of 32- or 64-bit integers, and is otherwise
+        float32.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> wk.min([[4, 2], [3, 5]])
+    2.0
+    >>> wk.min([[4, 2], [3, 5]], axis=0).tolist()
+    [3, 2]
     """
     return _whole(fold.MIN, MINIMA, x) if axis is None else _along(MINIMA, x, axis)
 
@@ -71,15 +94,53 @@ def max(x: ArrayLike, axis: None = None) -> float: ...
 @overload
 def max(x: ArrayLike, axis: int) -> AnyArray: ...
 def max(x: ArrayLike, axis: int | None = None) -> float | AnyArray:
-    """Give the greatest value of an array, or an array of those along `axis`. NaN wins.
+    """Find the greatest value of an array, or the greatest values along an axis.
 
-    Values are exact: an integer that no float holds is an int, and wide input keeps its dtype along an axis.
+    Parameters
+    ----------
+    x : array_like or DeviceArray
+        If any of the values compared is NaN, so is the result.
+    axis : int, optional
+        The axis to compare along.
+
+    Returns
+    -------
+    float, int or array
+        The value, unrounded: an integer that no float holds comes as an int. With an `axis`, an array that is
+        on the device if `x` is. It keeps the dtype of float64 and of 32- or 64-bit integers, and is otherwise
+        float32.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> wk.max([[4, 2], [3, 5]])
+    5.0
+    >>> wk.max([[4, 2], [3, 5]], axis=0).tolist()
+    [4, 5]
     """
     return _whole(fold.MAX, MAXIMA, x) if axis is None else _along(MAXIMA, x, axis)
 
 
 def frobenius_norm(x: ArrayLike, *, squared: bool = False) -> float:
-    """Give the root of the sum of all squared values, or with `squared` that sum."""
+    """Measure the size of an array, as the square root of the sum of its squared values.
+
+    Parameters
+    ----------
+    x : array_like or DeviceArray
+        Of any shape.
+    squared : bool
+        Whether to give the sum itself, with no root.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> wk.frobenius_norm([[1, 2], [2, 4]])
+    5.0
+    """
     squares = _reduce(fold.SQUARES, _checked(x=x))
     return squares if flag("squared", squared) else math.sqrt(squares)
 

@@ -20,10 +20,23 @@ from .subscripts import chosen_rows, is_number, position, unsupported
 
 
 class DeviceArray:
-    """Row-major float32 values or int64 ids on a GPU, from `to_device` or as a call's result.
+    """An array that stays on a GPU, so that calls need not upload or download it.
 
-    `np.asarray(a)` downloads it. `a[i]` and `a[i:j]` are views that share its memory, `a[i, j]` is a NumPy
-    scalar, and `a[ids]` copies rows on the device. A comparison gives a NumPy bool array.
+    It holds float32 values or int64 ids, in row-major order. Get one from `to_device` or `empty`, or as the
+    result of a call that was given one.
+
+    `np.asarray(a)` downloads it. `a[i]` and `a[i:j]` are views that share its memory, `a[i, j]` of a matrix
+    is a NumPy scalar, and `a[ids]` copies rows on the device. A comparison gives a NumPy bool array.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> import numpy as np
+    >>> a = wk.to_device([[1, 2], [3, 4], [5, 6]])
+    >>> a[1:].shape, float(a[2, 0])
+    ((2, 2), 5.0)
+    >>> np.asarray(a[[2, 0]]).tolist()
+    [[5.0, 6.0], [1.0, 2.0]]
     """
 
     def __init__(self, storage: Storage, start: int, shape: tuple[int, ...], dtype: DTypeLike) -> None:
@@ -34,22 +47,27 @@ class DeviceArray:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
         return self._shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The type of the values: float32 or int64."""
         return self._dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self._shape)
 
     @property
     def size(self) -> int:
+        """The number of values."""
         return math.prod(self._shape)
 
     @property
     def nbytes(self) -> int:
+        """The bytes that the values take."""
         return self.size * self._dtype.itemsize
 
     def __len__(self) -> int:

@@ -143,16 +143,44 @@ def current_device() -> Device:
 
 
 def devices() -> list[DeviceInfo]:
-    """List the Metal, Vulkan and DirectX 12 adapters, best first."""
+    """List the adapters that the library can run on: those of Metal, Vulkan and DirectX 12.
+
+    Returns
+    -------
+    list of DeviceInfo
+        Best first, so discrete GPUs come before integrated ones, and software adapters last.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> wk.devices()[0].index
+    0
+    """
     _claim_for_process()
     with _lock:
         return [adapter.info for adapter in find_adapters()]
 
 
 def use_device(index_or_name: int | str) -> DeviceInfo:
-    """Run later calls on this device: an index into `devices()`, or a part of a name or back end.
+    """Choose the device that later calls run on.
 
     Arrays and indexes stay on the device where they were made, and calls on them run there.
+
+    Parameters
+    ----------
+    index_or_name : int or str
+        An index into `devices()`, or a part of a device's name or back end, in any letter case.
+
+    Returns
+    -------
+    DeviceInfo
+        The device that was chosen.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> wk.use_device(0) == wk.devices()[0]
+    True
     """
     global _current
     if not isinstance(index_or_name, Integral | str):
@@ -164,12 +192,37 @@ def use_device(index_or_name: int | str) -> DeviceInfo:
 
 
 def synchronize() -> None:
-    """Wait until the work of all earlier calls is done."""
+    """Wait until the work of all earlier calls is done, on every open device.
+
+    A call whose result stays on the device may return before its work ends, so use this when timing one. A
+    download waits by itself.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> distances = wk.pdist(wk.to_device([[0, 0], [3, 4]]))
+    >>> wk.synchronize()
+    """
     for device in {current_device(), *_opened.values()}:
         if not device.lost:
             device.wait()
 
 
 def cache_info() -> CacheInfo:
-    """Report the current device's pipeline cache: `.hits`, `.misses`, `.pipelines` and `.layouts`."""
+    """Report how often the current device has compiled a kernel, and how often it has reused one.
+
+    Returns
+    -------
+    CacheInfo
+        With `hits`, `misses`, `pipelines` and `layouts`.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> first = wk.frobenius_norm([3, 4])
+    >>> misses = wk.cache_info().misses
+    >>> second = wk.frobenius_norm([6, 8])  # compiles nothing
+    >>> wk.cache_info().misses - misses
+    0
+    """
     return current_device().pipelines.info()

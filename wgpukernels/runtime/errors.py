@@ -8,7 +8,19 @@ from .backend.native import touch
 
 
 class DeviceError(RuntimeError):
-    """There is no usable GPU, or the GPU could not do what was asked."""
+    """The error raised when there is no usable GPU, or the GPU could not do what was asked.
+
+    That includes a full or lost device, a kernel that does not compile, and work that the GPU dropped.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> try:
+    ...     wk.use_device("no such GPU")
+    ... except wk.DeviceError:
+    ...     print("not found")
+    not found
+    """
 
 
 class DeviceLostError(DeviceError):

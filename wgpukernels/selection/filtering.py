@@ -1,4 +1,4 @@
-"""`filter_by_similarity`: the host side of `wgsl/selection/compact.wgsl`."""
+"""Finding the scores that reach a minimum: the host side of `wgsl/selection/compact.wgsl`."""
 
 import math
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ _SCORES_PER_GROUP = 16_384
 
 
 def filter_by_similarity(scores: ArrayLike, minimum: float) -> AnyArray:
-    """Give the ascending int64 indices of the 1-D `scores` that are at least `minimum`.
+    """Find the places of the scores that are at least `minimum`.
 
     Parameters
     ----------
@@ -36,7 +36,7 @@ def filter_by_similarity(scores: ArrayLike, minimum: float) -> AnyArray:
     Returns
     -------
     int64 array
-        On the device if `scores` is.
+        The indices, ascending. They are on the device if `scores` is.
 
     Examples
     --------
@@ -75,7 +75,8 @@ def _comparison(minimum: Any, conversion: Conversion, dtype: np.dtype[Any]) -> d
     rounded = threshold("minimum", minimum)
     if dtype == np.float16 and abs(rounded) <= float(np.finfo(dtype).max):
         with np.errstate(under="ignore"):
-            rounded = float(np.float16(rounded)) or rounded  # a zero must not reach a minimum above it
+            # A tiny minimum must not round to zero, or scores of zero would reach it.
+            rounded = float(np.float16(rounded)) or rounded
     if not conversion.wide:
         return {"minimum_key": key_of(rounded)}
     # Python compares its own numbers exactly, where NumPy would round an integer to float64.
@@ -105,7 +106,7 @@ def _least_reaching(minimum: float, dtype: np.dtype[Any]) -> float | None:
 def _positions(
     batch: Batch, array: AnyArray, conversion: Conversion, comparison: dict[str, int]
 ) -> Iterator[Span]:
-    """Yield the hits of each piece of the scores that has any."""
+    """Yield the indices of the scores that pass, on the device, for each piece of the array that has any."""
     for piece in split(range(len(array)), batch.device.limits.chunk_words // 2):
         scores = stage_run(batch, array, piece, conversion)
         groups = ceil_div(len(piece), _SCORES_PER_GROUP)

@@ -1,4 +1,4 @@
-"""`topk`."""
+"""Selecting the best scores of each row: `topk`."""
 
 import math
 from functools import partial
@@ -43,7 +43,7 @@ def topk(scores: ArrayLike, k: int, *, largest: bool = True) -> tuple[AnyArray, 
     Returns
     -------
     values : array, (..., k)
-        Unrounded: float32 if that holds the type of `scores`, and otherwise of that type.
+        The scores, unrounded. float64 and 32- or 64-bit integers keep their dtype, and others become float32.
     indices : int64 array, (..., k)
 
     Examples

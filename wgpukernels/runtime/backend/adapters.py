@@ -28,7 +28,24 @@ _LINUX_INSTALL_ADVICE = (
 
 
 class DeviceInfo(NamedTuple):
-    """An adapter. `kind` is DiscreteGPU, IntegratedGPU, CPU or Unknown."""
+    """A description of one GPU or software adapter, as `devices` lists them.
+
+    Attributes
+    ----------
+    index : int
+        Its place in that list, which `use_device` takes.
+    name : str
+    backend : {"Metal", "Vulkan", "D3D12"}
+    kind : {"DiscreteGPU", "IntegratedGPU", "CPU", "Unknown"}
+    driver : str
+        The driver's description of itself.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> wk.devices()[0].backend in ("Metal", "Vulkan", "D3D12")
+    True
+    """
 
     index: int  # type: ignore[assignment]
     name: str

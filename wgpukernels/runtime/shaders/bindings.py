@@ -16,7 +16,25 @@ _Page = TypeVar("_Page")
 
 @dataclass(frozen=True)
 class LayoutKey:
-    """Names a bind group layout: storage buffers first, the read-only ones leading, then uniforms."""
+    """The numbers of a kernel's buffers of each kind, which identify its bind group layout.
+
+    Kernels with equal keys share a layout. Its slots hold the read-only storage buffers first, then the
+    writable ones, and then the uniforms.
+
+    Parameters
+    ----------
+    num_storage_buffers : int
+        Both read-only and writable.
+    num_uniform_buffers : int
+    num_readonly_storage : int
+        How many of the storage buffers are read-only.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> wk.LayoutKey(3, 1, 2)
+    LayoutKey(num_storage_buffers=3, num_uniform_buffers=1, num_readonly_storage=2)
+    """
 
     num_storage_buffers: int
     num_uniform_buffers: int

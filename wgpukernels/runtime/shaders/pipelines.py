@@ -22,7 +22,26 @@ TRUSTS_KERNELS = True
 
 
 class CacheInfo(NamedTuple):
-    """Pipeline look-ups so far, and what the cache holds now."""
+    """The counts of a device's cache of compiled kernels, as `cache_info` reports them.
+
+    Attributes
+    ----------
+    hits : int
+        The look-ups so far that found their kernel in the cache.
+    misses : int
+        Those that had to compile it.
+    pipelines : int
+        The compiled kernels that the cache holds now.
+    layouts : int
+        The bind group layouts that it holds, one for each `LayoutKey`.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> info = wk.cache_info()
+    >>> info.pipelines <= info.misses
+    True
+    """
 
     hits: int
     misses: int
