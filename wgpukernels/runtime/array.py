@@ -72,7 +72,7 @@ class DeviceArray:
 
     def __len__(self) -> int:
         if not self._shape:
-            # PyTorch reads an unknown object as nested sequences, and so ends here.
+            # PyTorch reads an unknown object as nested sequences and ends up here, hence the advice.
             raise TypeError(
                 "a 0-D DeviceArray has no length; to give a DeviceArray to another library, such as "
                 "PyTorch, download it with np.asarray(array)"
@@ -122,7 +122,8 @@ class DeviceArray:
     def _gathered(self, rows: Array, axes: int) -> "DeviceArray":
         device, row_shape = self._storage.device, self._shape[axes:]
         shape = (*rows.shape, *row_shape)
-        # The kernel writes whole rows to a page, also where the result's own rows are larger than one.
+        # The gather kernel needs each row that it copies to lie in one page. If a row of the result is larger
+        # than a page, lay the pages out by the copied rows instead.
         fits = _words_in(shape[1:], self._dtype) <= device.limits.page_words
         paged = shape if fits else (rows.size, *row_shape)
         target = empty_on_device(device, paged, self._dtype, "take fewer rows at a time")._storage
@@ -221,7 +222,10 @@ class DeviceArray:
 
 
 def _without_padding(key: object) -> object:
-    """Download ids that are on the device. They come from searches, so -1 must not mean the last row."""
+    """Download a subscript that is an array of ids on the device, and refuse any negative id in it.
+
+    Such ids come from searches, where -1 marks a missing hit, so it must not select the last row.
+    """
     if not isinstance(key, DeviceArray) or key.dtype != np.int64:
         return key
     ids = np.asarray(key)
@@ -238,13 +242,16 @@ def _words_in(shape: tuple[int, ...], dtype: DTypeLike) -> int:
 
 
 def location(array: DeviceArray) -> tuple[Storage, range]:
-    """Give an array's storage, and its words there."""
+    """Give the storage that holds an array, and the range of words that the array takes in it."""
     return array._storage, array._words
 
 
 @contextmanager
 def overwriting(out: object) -> Iterator[None]:
-    """A page that dropped work has spoiled is of use again once this block has written all of it."""
+    """Wrap code that writes all of `out`, so that its pages are usable again if dropped work spoiled them.
+
+    That applies only to pages that lie wholly within `out`. If the code fails, a spoiled page stays so.
+    """
     pages = []
     if isinstance(out, DeviceArray) and out._storage.device.queue.gaps:
         pages = out._storage.pages_within(out._words)

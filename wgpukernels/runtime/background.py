@@ -49,7 +49,7 @@ class WorkerPool:
         self._size = size
         self._name = name
         self._forget_threads()
-        if sys.platform != "win32":  # a forked child has none of them
+        if sys.platform != "win32":  # a forked child inherits none of the threads
             os.register_at_fork(after_in_child=self._forget_threads)
 
     def _forget_threads(self) -> None:

@@ -23,19 +23,24 @@ from .tuning.files import stored_tuning
 from .tuning.table import TILE_STEP
 
 TIMESTAMPS = "timestamp-query"
-# A copy is cut no finer than this many words.
+# A long copy is split over several submissions, but each may always take this many words.
 _LEAST_COPY_WORDS = 1 << 16
 
 
 def _features(adapter: Adapter) -> list[str]:
-    # Elsewhere, memory that the host can read is slower for the kernels.
+    """Choose the optional WebGPU features to ask the adapter for."""
+    # Kernels' buffers are made mappable only where host and device share memory. On other adapters, memory
+    # that the host can read is slower for the kernels.
     info = adapter.info
     unified = info.kind == "CPU" or (info.backend == "Metal" and info.kind != "DiscreteGPU")
     return sorted({TIMESTAMPS, MAPPABLE if unified else None} & adapter.handle.features)
 
 
 class Device(Losable):
-    """An open adapter with its caches. `required_limits` holds it to those, and to no optional feature."""
+    """An open adapter, with its limits, tuning, buffer pool, pipeline cache and queue.
+
+    With `required_limits` it is opened with just those limits and no optional feature, like a weaker GPU.
+    """
 
     def __init__(self, adapter: Adapter, required_limits: Mapping[str, int] | None = None) -> None:
         features = [] if required_limits else _features(adapter)
@@ -62,7 +67,10 @@ class Device(Losable):
 
     @property
     def max_dim(self) -> int:
-        """The longest row. One panel of the tile loop, padded to two steps, must fit a binding."""
+        """The most values that a row may have on this device.
+
+        One panel of the tile loop must fit a binding, with its rows padded to a multiple of two steps.
+        """
         panel, unit = max(self.tuning.tile_height, self.tuning.tile_width), 2 * TILE_STEP
         return min(MAX_DIM, self.limits.page_words // panel // unit * unit)
 
@@ -80,13 +88,14 @@ class Device(Losable):
             return self._successor.working()
 
     def wait(self) -> None:
-        """Block until all submitted work is done."""
+        """Wait until all submitted work is done."""
         self.queue.wait(self.epoch)
         self.queue.expect_waits()
 
     def release_idle(self) -> None:
         """Give the pool's idle memory back to the system."""
-        # wgpu carves lavapipe's buffers out of large blocks, where the pages of a freed one stay in use.
+        # On lavapipe, wgpu carves buffers out of larger allocations, so freeing a buffer does not free its
+        # memory. Tell the system to discard that memory first.
         if sys.platform == "linux" and self.info.kind == "CPU" and MAPPABLE in self.handle.features:
             for buffer in self.buffers.take_idle(SMALL_TRANSFER_BYTES):
                 self.queue.lend(Span(buffer, 0, buffer.allocation.size // WORD), self.epoch, discard_pages)
@@ -96,7 +105,7 @@ class Device(Losable):
 
     @property
     def epoch(self) -> int:
-        """How often work has been dropped."""
+        """The number of times that the device has been found to drop work."""
         return len(self.queue.gaps)
 
 
@@ -107,7 +116,10 @@ _owner_pid: int | None = None
 
 
 def check_process() -> None:
-    """Refuse a forked child: it has the driver's state but none of its threads, and would hang."""
+    """Raise `DeviceError` in a process that was forked after the GPU's first use.
+
+    Such a child has the driver's state but none of its threads, so using the GPU would hang it.
+    """
     if _owner_pid and _owner_pid != os.getpid():
         raise DeviceError(
             "the GPU cannot be used in a process forked after its first use; "

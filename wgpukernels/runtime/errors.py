@@ -56,7 +56,7 @@ class ResultTooLargeError(ValueError, MemoryError):
 
 
 class Losable:
-    """A device that can be asked whether it is lost, since wgpu only logs that."""
+    """The part of a device that finds out whether it has been lost. wgpu only logs a loss, so we must ask."""
 
     def __init__(self, handle: wgpu.GPUDevice) -> None:
         self.handle = handle
@@ -76,12 +76,16 @@ _losable: set[weakref.ref[Losable]] = set()
 
 
 def _tells_of_loss(error: Exception) -> bool:
-    # wgpu has no exception type for a loss. We destroy buffers only after one, so that message means it too.
+    # wgpu has no exception type for a loss, so read the message. We destroy buffers only after a loss, so a
+    # complaint about a destroyed buffer means the same.
     return "device is lost" in str(error) or "has been destroyed" in str(error)
 
 
 def raise_if_lost(error: Exception) -> None:
-    """Probe every device: an error does not name its device, and running out of memory can lose one."""
+    """Raise `DeviceLostError` if a lost device lies behind this error from wgpu.
+
+    Every device is probed, because an error does not name its device, and running out of memory can lose one.
+    """
     devices = [reference() for reference in _losable.copy()]
     newly_lost = [device for device in devices if device and not device.lost and device.probe()]
     if newly_lost or _tells_of_loss(error):
@@ -89,7 +93,10 @@ def raise_if_lost(error: Exception) -> None:
 
 
 class device_errors:
-    """Reports wgpu's failures as `DeviceError`. It is a class because a generator would slow every launch."""
+    """A context manager that reports wgpu's failures as `DeviceError`.
+
+    It is a class because `contextmanager`'s generator would slow every launch.
+    """
 
     def __init__(self, action: str, raised: type[DeviceError] = DeviceError) -> None:
         self._action, self._raised = action, raised

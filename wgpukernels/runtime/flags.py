@@ -4,7 +4,7 @@ from typing import Any
 
 
 def flag(name: str, value: Any) -> bool:
-    """Take anything that has a truth value."""
+    """Read an argument as a bool. Anything that has a truth value is accepted."""
     try:
         return bool(value)
     except (TypeError, ValueError, RuntimeError):

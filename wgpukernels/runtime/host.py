@@ -18,7 +18,7 @@ from .limits import MIB, ceil_div, format_bytes, host_memory, round_up, split
 
 Array = NDArray[Any]
 
-# Copies into fresh arrays are bound by page faults, which scale up to about eight cores.
+# A copy into a new array spends its time on page faults, which gain from up to about eight cores.
 _THREADS = min(os.cpu_count() or 1, 8)
 _MADV_DONTNEED = 4
 _BYTES_PER_JOB = 2 * MIB
@@ -29,7 +29,10 @@ _background_workers = WorkerPool(_THREADS, "wgpukernels-background")
 
 
 def exceeds_host_memory(size: int) -> bool:
-    """Catch what an overcommitting system would grant, and then kill the process for touching."""
+    """Tell whether `size` bytes are more than the machine's physical memory.
+
+    A system that overcommits would grant such an allocation, and then kill the process when it is used.
+    """
     return size > (host_memory() or size)
 
 
@@ -53,7 +56,7 @@ def discard_pages(words: Array) -> None:
 
 
 def trim_heap() -> None:
-    """glibc keeps the memory of freed arrays of up to 32 MiB."""
+    """Return freed host memory to the system. Left alone, glibc keeps that of arrays of up to 32 MiB."""
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
         libc.malloc_trim(0)
 
@@ -63,7 +66,10 @@ def in_background(job: Callable[[], object]) -> Job:
 
 
 def in_parallel(job: Callable[[slice], object], rows: int, size: int) -> None:
-    """Run `job` over slices that cover `rows` rows of `size` bytes in all."""
+    """Share `rows` rows out among threads, and call `job` with each thread's slice.
+
+    `size` is the bytes of all the rows, and decides how many threads are worth using.
+    """
     jobs = min(size // _BYTES_PER_JOB, _THREADS, rows)
     if jobs <= 1:
         job(slice(0, rows))
@@ -75,7 +81,8 @@ def in_parallel(job: Callable[[slice], object], rows: int, size: int) -> None:
         for each in started:
             each.finish()
     finally:
-        for each in started:  # after Ctrl-C too: they may be writing to the caller's `out`
+        # Wait even after Ctrl-C, since the jobs may still be writing to the caller's `out`.
+        for each in started:
             each.wait()
 
 

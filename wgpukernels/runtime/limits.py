@@ -14,16 +14,17 @@ WORD = 4
 
 # Mesa 22's lavapipe silently ends every loop once an invocation has run 65,535 iterations in all.
 LOOP_BUDGET = 60_000
-# So many threads share that budget.
+# On lavapipe this many threads run together, and share that budget.
 _CPU_LANES = 8
-# The longest row. It keeps two sweeps of the tile loop inside that budget.
+# The most values in a row. At this length, two sweeps of the tile loop still fit `LOOP_BUDGET`.
 MAX_DIM = 131_072
 
 _MEMORY_VARIABLE = "WGPUKERNELS_MEMORY"
-# Where the GPU shares the host's memory, allocations succeed past it and the machine swaps. Metal recommends
-# about this share as the most to keep on the GPU.
+# The default budget where the GPU shares the host's memory, as a share of that memory. Allocations there
+# succeed even when it is full, and the machine swaps. Metal recommends keeping about this much at most.
 _MEMORY_SHARE = 2 / 3
-# A streaming call holds several working copies at once: raw and packed operands, scores and results.
+# One working copy may take the budget divided by this. A streaming call holds several at once: raw and packed
+# operands, scores and results.
 _CHUNKS_IN_MEMORY = 16
 _LEAST_CHUNK_BYTES = 64 << 10
 
@@ -35,7 +36,8 @@ class _Scale(NamedTuple):
     divergent_turns: int = LOOP_BUDGET
 
 
-# The first submission is sized for the weakest adapter of its kind. Larger blocks would gain 2% on an H100.
+# How much work to give each kind of adapter at a time: see `Limits` for the fields. A kernel's first
+# submission is sized for the weakest adapter of the kind. Larger blocks would gain 2% on an H100.
 _SCALES = {
     "DiscreteGPU": _Scale(1 << 37, 1 << 31, 256),
     "IntegratedGPU": _Scale(1 << 34, 1 << 29, 32),
@@ -44,7 +46,10 @@ _SCALES = {
 
 
 def host_memory() -> int | None:
-    """Give the physical memory of a system that overcommits. Windows refuses the allocation itself."""
+    """Give the bytes of physical memory, for refusing allocations that would not fit.
+
+    On Windows give None: it does not overcommit, so it refuses them itself.
+    """
     if sys.platform == "win32":
         return None
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
@@ -59,26 +64,28 @@ def _memory_budget(*, shared: bool) -> int | None:
 
 
 def _within(budget: int | None, parts: int, size: int) -> int:
-    """Give `size`, or a power of two that is at most this part of the budget."""
+    """Cap `size` at one of `parts` equal shares of the budget, rounded down to a power of two."""
     return min(size, 1 << max(budget // parts, _LEAST_CHUNK_BYTES).bit_length() - 1) if budget else size
 
 
 @dataclass(frozen=True)
 class Limits:
-    """A device's budgets. A word is four bytes; a term is one feature of one pair.
+    """The sizes that work and memory must stay within on one device.
 
-    None of them depends on timing, so they may shape a plan, and with it the bits of a result.
+    A word is four bytes, and a term is one feature of one pair. No limit depends on timing, so a plan may
+    depend on them and still give the same bits on every run.
     """
 
     page_words: int
     storage_bindings: int
-    block_terms: int  # in one block of a plan
-    first_terms: int  # in a submission of a kernel that has not been timed
-    least_groups: int  # in a submission, to keep the cores busy
-    divergent_turns: int  # of a thread's loops, where its neighbours may each go their own way
+    block_terms: int  # the most terms in one block of a plan
+    first_terms: int  # the most terms in a submission of a kernel that has not been timed yet
+    least_groups: int  # the workgroups that a submission needs to keep the cores busy
+    # The most loop iterations for a thread whose neighbours may each take a different path.
+    divergent_turns: int
     shares_host_memory: bool
-    memory_bytes: int | None  # with None, the driver refuses what does not fit
-    idle_bytes: int  # of freed memory that is kept for reuse
+    memory_bytes: int | None  # the budget for all buffers; with None, the driver refuses what does not fit
+    idle_bytes: int  # the most freed memory that is kept for reuse
 
     @classmethod
     def of(cls, granted: Mapping[str, int], adapter_type: str) -> "Limits":
@@ -103,7 +110,10 @@ class Limits:
 
     @cached_property
     def growing_page_words(self) -> int:
-        """An index grows by copying its last page, so the budget must hold that twice."""
+        """The most that one page of a growing index may hold.
+
+        An index grows by copying its last page, so the budget must have room for two.
+        """
         return min(self.page_words, _within(self.memory_bytes, 4, 2048 * MIB) // WORD)
 
     @cached_property
@@ -113,7 +123,7 @@ class Limits:
 
     @cached_property
     def staging_words(self) -> int:
-        """The most that crosses the bus in one piece."""
+        """The most that is uploaded or downloaded in one piece."""
         return min(self.chunk_words, 32 * MIB // WORD)
 
 
@@ -130,7 +140,10 @@ def power_of_two(least: int) -> int:
 
 
 def split(whole: range, most: int, unit: int = 1) -> list[range]:
-    """Cut `whole` into even pieces of whole units: at most `most` long, but one unit at least."""
+    """Cut `whole` into pieces of about equal length, each at most `most` long.
+
+    Every piece but the last is a multiple of `unit`. If `most` is less than a unit, a piece is one unit.
+    """
     if len(whole) <= max(most - most % unit, unit):
         return [whole] if whole else []
     count = ceil_div(len(whole), max(most // unit, 1) * unit)
@@ -139,9 +152,9 @@ def split(whole: range, most: int, unit: int = 1) -> list[range]:
 
 
 def runs_within(offsets: NDArray[Any], whole: range, most_items: int, most_rows: int) -> list[range]:
-    """Cut ragged rows into runs with at most so many items and rows, but one row at least.
+    """Cut rows of varying length into runs of at most `most_items` items and `most_rows` rows.
 
-    Row i has the items from `offsets[i]` up to `offsets[i + 1]`.
+    Row i has the items from `offsets[i]` up to `offsets[i + 1]`. A row with too many is a run of its own.
     """
     runs, start = [], whole.start
     while start < whole.stop:

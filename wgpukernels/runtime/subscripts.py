@@ -24,7 +24,10 @@ def position(key: Any, length: int, axis: int) -> int:
 
 
 def chosen_rows(key: object, shape: tuple[int, ...], axis: int) -> tuple[Array, int]:
-    """Give the rows that ids or a mask choose, and how many leading axes of `shape` they count through."""
+    """Turn a subscript of ids or a mask into row numbers.
+
+    Also give how many leading axes of `shape` it indexes, since a mask may cover several.
+    """
     ids = _as_array(key)
     if ids.dtype == bool and ids.ndim:
         if ids.shape != shape[: ids.ndim]:

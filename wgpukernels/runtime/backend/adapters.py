@@ -121,7 +121,10 @@ def _is_opengl(backend: str) -> bool:
 
 
 def _opengl_request(wanted: int | str) -> str | None:
-    """Name the setting that asks for OpenGL. wgpu's own may be meant for another library, so a name wins."""
+    """Name the setting that asks for OpenGL, if any does.
+
+    wgpu's own variable may be meant for another library, so it is ignored when `wanted` is a string.
+    """
     if isinstance(wanted, str):
         return f"{wanted!r} (from use_device or WGPUKERNELS_DEVICE)" if _is_opengl(wanted) else None
     backend = os.environ.get("WGPU_BACKEND_TYPE", "")

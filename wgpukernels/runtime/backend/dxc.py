@@ -40,7 +40,7 @@ def _backend() -> Any:
 
 
 def _installed() -> Iterator[Path]:
-    """Look beside wgpu's library, beside Python, on PATH, and in the Windows SDKs from the newest."""
+    """Yield each DXC found beside wgpu's library, beside Python, on PATH, or in an SDK, the newest first."""
     kits = Path(os.environ.get("PROGRAMFILES(X86)", ""), "Windows Kits", "10", "bin")
     # The library must be for Python's processor, which under emulation is not the machine's.
     processor = "arm64" if "ARM64" in sys.version else "x64" if sys.maxsize > 2**32 else "x86"
@@ -74,7 +74,10 @@ def _works(path: str) -> bool:
 
 
 def _adapters(**compiler: str) -> list[wgpu.GPUAdapter]:
-    """List the DirectX 12 adapters of an instance that lasts only as long as they do."""
+    """List the DirectX 12 adapters that wgpu finds with this compiler.
+
+    They come from a temporary instance of wgpu, which lasts only as long as they do.
+    """
     backend = _backend()
     try:
         backend.extras.set_instance_extras(backends=["DX12"], **compiler)

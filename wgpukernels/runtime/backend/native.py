@@ -24,7 +24,10 @@ def _api() -> Any:
 
 
 class MapRequest:
-    """It ends during some thread's `poll` or submission."""
+    """A request to map a buffer into the host's memory.
+
+    wgpu answers it during a later `poll` or submission, which may be another thread's.
+    """
 
     def __init__(self, buffer: wgpu.GPUBuffer, mode: int, offset: int, size: int) -> None:
         api = _api()
@@ -46,19 +49,23 @@ class MapRequest:
         return self._statuses == [_SUCCESS]
 
 
-# The library calls back even after a wait is given up, so the callback must outlive that.
+# The requests still waiting for an answer. wgpu calls back even after a wait is given up, so this keeps their
+# callbacks alive.
 _unanswered: set[MapRequest] = set()
 
 
 class _CommandBuffer:
-    """All that `queue.submit` needs of one."""
+    """A stand-in for wgpu's command buffer, with the one attribute that `queue.submit` reads."""
 
     def __init__(self, pointer: Any) -> None:
         self._internal = pointer
 
 
 class Encoder:
-    """An encoder reports its errors when it is finished, so this skips wgpu's slow check of each call."""
+    """Records GPU commands, faster than wgpu's own command encoder.
+
+    wgpu checks each call for errors, which is slow. This does not, since `finish` reports them anyway.
+    """
 
     def __init__(self, device: wgpu.GPUDevice) -> None:
         api = _api()
@@ -67,7 +74,11 @@ class Encoder:
         self._encoder = api.ffi.gc(encoder, api.lib.wgpuCommandEncoderRelease)
 
     def begin_pass(self, timestamps: tuple[wgpu.GPUQuerySet, int] | None) -> None:
-        """`timestamps` is a query set, and the first of two places in it."""
+        """Start a compute pass.
+
+        To time it, give `timestamps`: a query set, and the first of the two places there for its start and
+        end.
+        """
         descriptor = self._ffi.NULL
         if timestamps:
             queries, first = timestamps
@@ -166,7 +177,10 @@ def call_before_each(hook: Callable[[], None]) -> None:
 
 
 def is_in_call(frame: FrameType | None) -> bool:
-    """Tell from a thread's latest frame whether it is in the library. One wrapper makes all the calls."""
+    """Tell from a thread's latest frame whether it is inside a call on wgpu's C library.
+
+    wgpu makes all such calls through one wrapper function, so this looks for that on the stack.
+    """
     wrapper = _api().libf.wgpuDevicePoll.__code__
     while frame and frame.f_code is not wrapper:
         frame = frame.f_back

@@ -20,13 +20,15 @@ from .native import call_before_each, is_in_call
 _PATIENCE_SECONDS = 10
 _NAP_SECONDS = 0.001
 
-ending = False  # other threads may now have stopped for good, with their locks held
+# True once the interpreter is ending. Other threads may then have stopped for good, with their locks held.
+ending = False
 
 
 class _LastExitHandler:
-    """Acts when `atexit` drops it, which is after every handler has run.
+    """Stops the other threads after every `atexit` handler has run.
 
-    As a handler it would run before those registered earlier, and they may still wait for a thread's work.
+    It acts when `atexit` drops it, not when it is called. The call comes before the handlers that were
+    registered earlier, and those may still wait for a thread's work.
     """
 
     def __init__(self) -> None:
@@ -36,7 +38,7 @@ class _LastExitHandler:
         pass
 
     def __del__(self) -> None:
-        # A program can also clear its handlers and carry on.
+        # A program can also clear its handlers and carry on, so check that it is really ending.
         if os.getpid() == self._pid and not threading.main_thread().is_alive():
             _stop_other_threads()
 

@@ -23,32 +23,36 @@ DOWNLOAD = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
 
 # With this feature the buffers of kernels can be mapped, so a transfer needs no staging buffer.
 MAPPABLE = "mappable-primary-buffers"
-# Up to this, a round trip that maps a buffer costs more than a further copy.
+# A transfer of up to this size is copied once more, as that costs less than the round trip to map its buffer.
 SMALL_TRANSFER_BYTES = MIB
 
 _SMALLEST_BYTES = 256  # never empty: binding an empty buffer aborts the process
-# A call that uses more allocates most of them again each time. A refined search can use 130.
+# The most idle buffers to keep. A call that uses more than this allocates most of them again each time, and a
+# refined search can use 130.
 _MAX_IDLE_BUFFERS = 256
 _MAX_BIND_GROUPS = 1024
 
 
 @dataclass(slots=True)
 class Allocation:
+    """A piece of device memory, which the pool lends to one `Buffer` after another."""
+
     handle: wgpu.GPUBuffer
     serial: int
     size: int
     usage: int
-    mapped: bool = False  # or about to be
-    receipts: int = 0  # that a staging buffer has been given
-    # What a uniform buffer holds, and in which of the pool's generations, so that it is not written again.
+    mapped: bool = False  # also true while a request to map it is pending
+    receipts: int = 0  # how many receipts have been copied into it, if it is a staging buffer
+    # For a uniform buffer, the pool's generation and the bytes of its last write. Writing the same is
+    # skipped.
     params: tuple[int, bytes] | None = None
 
 
 class Buffer:
-    """The use of an allocation, which returns to the pool with the last reference.
+    """Device memory on loan from the pool. It goes back when the last reference to this object is dropped.
 
-    The queue runs in order, so the next user cannot disturb work that is already submitted. A batch
-    holds the buffers of work that is not.
+    That is safe while submitted work still uses it: the queue runs in order, so the next borrower's work
+    comes later. Work that is not yet submitted keeps its buffers alive through its batch.
     """
 
     __slots__ = ("__weakref__", "_pool", "allocation", "handle", "is_tracked", "written_at")
@@ -57,7 +61,7 @@ class Buffer:
         self._pool = pool
         self.allocation = allocation
         self.handle = allocation.handle
-        # The tick of its last write, so that it is refused if that is dropped: see `Queue`.
+        # The tick of its last write. If the device drops that work, `Queue` refuses to use the buffer.
         self.written_at = 0
         self.is_tracked = True
 
@@ -75,22 +79,26 @@ class Span(NamedTuple):
 
 @lru_cache(1024)
 def _size_class(words: int, page_words: int, *, tight: bool) -> int:
-    """Give the bytes to allocate. Eight sizes an octave let similar calls share buffers; `tight` has 128."""
+    """Round a request up to one of a few sizes in bytes, so that similar calls can share buffers.
+
+    There are 8 sizes from one power of two to the next, or 128 if `tight`.
+    """
     needed = max(int(words) * WORD, _SMALLEST_BYTES)
     unit = max(1 << needed.bit_length() >> (8 if tight else 4), 16)
     return max(min(round_up(needed, unit), page_words * WORD), needed)
 
 
 class BufferPool:
-    """A device's buffers, lent and idle, within its memory budget.
+    """Lends out a device's buffers, keeps returned ones for reuse, and holds both within the memory budget.
 
-    A finaliser can call `recycle` in the middle of any method, so the lock is re-entrant, and an
-    allocation belongs to whoever pops it from `_idle`.
+    A finaliser can call `recycle` in the middle of any method. So the lock is re-entrant, and an allocation
+    belongs to whoever pops it from `_idle`.
     """
 
     def __init__(self, device: wgpu.GPUDevice, limits: Limits) -> None:
         self._device = device
-        # Not both at once: Metal and Vulkan give memory for writing no cache, which makes reading it slow.
+        # A buffer is mappable for reading or for writing, never both. Metal and Vulkan do not cache memory
+        # that is mapped for writing, which makes reading it slow.
         mappable = MAPPABLE in device.features
         self._readable = STORAGE | wgpu.BufferUsage.MAP_READ if mappable else STORAGE
         self._writable = STORAGE | wgpu.BufferUsage.MAP_WRITE if mappable else STORAGE
@@ -108,10 +116,13 @@ class BufferPool:
         self._bind_groups: dict[tuple[object, ...], wgpu.GPUBindGroup] = {}
 
     def take(self, words: int, usage: int | None = None, *, tight: bool = False) -> Buffer:
-        """Give a buffer of at least `words` words, by default for kernels, as its last user left it."""
+        """Lend a buffer of at least `words` words, which still holds whatever its last user left in it.
+
+        With no `usage`, it is a storage buffer for kernels.
+        """
         size, usage = _size_class(words, self._limits.page_words, tight=tight), usage or self._readable
         with self._lock:
-            # The oldest, so that a repeated call gets the same buffers and finds its bind groups.
+            # Take the oldest, so that a repeated call gets the same buffers and can reuse its bind groups.
             serials = self._idle_serials[size, usage]
             allocation = self._claim(min(serials)) if serials else None
             buffer = Buffer(self, allocation or self._allocate(size, usage))
@@ -144,15 +155,16 @@ class BufferPool:
             allocation.params = contents
 
     def forget_uniforms(self) -> None:
-        """Their last writes may have been dropped."""
+        """Make `set_uniform` write every uniform anew, since the device may have dropped the last writes."""
         self._generation += 1
 
     def recycle(self, allocation: Allocation) -> None:
-        # A forked child could wait for ever on this lock, or on the driver's, and so could an exit.
+        # In a forked child or during exit, the pool's lock or the driver's may be held by a thread that no
+        # longer runs, and we would wait for ever.
         if os.getpid() != self._pid or shutdown.ending:
             return
         self._lent.pop(allocation.serial, None)
-        # Ctrl-C can leave a map pending, and submitting with a mapped buffer aborts the process.
+        # Never reuse a mapped buffer, which Ctrl-C can leave behind: submitting with one aborts the process.
         if allocation.mapped:
             return
         with self._lock:
@@ -165,7 +177,8 @@ class BufferPool:
         """Free a lost device's memory, which arrays and indexes would hold while its successor needs it."""
         self.release_idle()
         for allocation in self._lent.copy().values():
-            if allocation.usage & wgpu.BufferUsage.STORAGE and not allocation.mapped:  # by another thread
+            # A buffer that is mapped is in use by another thread.
+            if allocation.usage & wgpu.BufferUsage.STORAGE and not allocation.mapped:
                 allocation.handle.destroy()
 
     def _claim(self, serial: int) -> Allocation | None:
@@ -204,7 +217,10 @@ class BufferPool:
     def bind_group(
         self, layout: wgpu.GPUBindGroupLayout, buffers: Sequence[Buffer], sizes: Sequence[int] = ()
     ) -> wgpu.GPUBindGroup:
-        """Bind the whole buffers, or so many bytes of each."""
+        """Give a bind group for these buffers, reusing an earlier one if possible.
+
+        Each buffer is bound whole, unless `sizes` gives the bytes to bind of each.
+        """
         key = (layout, *[buffer.allocation.serial for buffer in buffers], *sizes)
         group = self._bind_groups.get(key)
         if group is None:

@@ -12,7 +12,10 @@ from .storage import Storage, upload_table
 
 
 def gather(source: Storage, words: range, row_words: int, rows: Array, target: Storage) -> None:
-    """Fill `target` with these `rows` of the `words` of `source`. Its pages hold whole rows, if they can."""
+    """Copy the chosen `rows` of an array into `target`, in order.
+
+    The array lies at `words` in `source`. No row may cross a page of `target`, unless it is larger than one.
+    """
     batch, limits = Batch(source.device), source.device.limits
     if row_words > limits.page_words:
         for place, row in enumerate(rows.tolist()):
@@ -47,7 +50,10 @@ def _bounds(source: Storage, words: range, row_words: int) -> list[int]:
 
 
 def _moves(rows: Array, bounds: list[int]) -> Iterator[tuple[range, Array]]:
-    """Give each run that has any of `rows`, with their numbers in the run and their places in `rows`."""
+    """Group the wanted `rows` by the run of the source that they are in.
+
+    Yield each such run with a table of pairs: a row's number within the run, and its place in `rows`.
+    """
     if len(bounds) == 2:
         groups = [np.arange(len(rows))]
     else:

@@ -1,4 +1,4 @@
-"""How much a call may keep on the device, of what it could also upload or compute again."""
+"""Deciding how much data a call may keep on the device, to save uploading or computing it again."""
 
 from weakref import WeakKeyDictionary
 
@@ -9,12 +9,16 @@ from .buffers import Buffer
 
 _WORKING_CHUNKS = 4
 
-# The most that each device with no budget has held. Finding that out takes some milliseconds.
+# For each device with no budget, the words that a trial has shown it can hold. This is remembered because a
+# trial takes some milliseconds.
 _proven_words = WeakKeyDictionary[Device, int]()
 
 
 def keepable_words(device: Device, wanted: int) -> int:
-    """Give up to `wanted`. Half of a budget stays free; with none, allocating shows what there is."""
+    """Give how many of the `wanted` words a call may keep on the device.
+
+    With a memory budget, half of it must stay free. With none, trial allocations show how much room there is.
+    """
     limits, used = device.limits, device.buffers.used_bytes // WORD
     if limits.memory_bytes:
         return max(min(wanted, limits.memory_bytes // 2 // WORD - used), 0)

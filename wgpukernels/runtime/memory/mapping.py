@@ -12,17 +12,20 @@ from ..host import Array
 from ..limits import WORD
 from .buffers import Buffer
 
-# A wait polls between naps. wgpu's own wait ends about a millisecond late on NVIDIA and on Metal, where it
-# can also hang (gfx-rs/wgpu#9531). Naps overshoot too, so a wait takes none while it is this near to the
-# length of the last one.
+# We wait by polling, with naps in between. wgpu's own wait ends about a millisecond late on NVIDIA and on
+# Metal, where it can also hang (gfx-rs/wgpu#9531). Naps overshoot too, so we poll without them while the time
+# waited is within this much of what the last wait took.
 _SPIN_SECONDS = 0.0006 if sys.platform == "win32" else 0.00008
-_NAP_SHARE = 1 / 256  # of the wait so far
+_NAP_SHARE = 1 / 256  # a nap lasts this share of the time waited so far
 _LONGEST_NAP_SECONDS = 0.005
-_UNPROBED_SECONDS = 0.02  # a longer wait may be for a lost device
+_UNPROBED_SECONDS = 0.02  # after this long, a wait also checks that the device is not lost
 
 
 class _MappedWords:
-    """The base of arrays over mapped memory. They keep the buffer, for threads that outlive a failed call."""
+    """Lets NumPy view mapped memory, and keeps the buffer alive as long as any view of it.
+
+    That matters when a call fails while other threads are still copying.
+    """
 
     def __init__(self, buffer: Buffer, address: int, words: int) -> None:
         self._buffer = buffer
@@ -35,15 +38,19 @@ class _MappedWords:
 
 
 class Mapper:
+    """Maps a device's buffers for the host, after waiting for the work that uses them."""
+
     def __init__(self, device: Losable, *, spins: bool) -> None:
-        """It never `spins` if the adapter needs the cores."""
+        """With `spins`, a wait may poll without napping. Turn it off where the adapter needs the cores."""
         self._device = device
         self._spin_seconds = _SPIN_SECONDS if spins else 0
         self._last_wait = 0.0
-        self.shares_gil = False  # with busy threads, which each poll would hold up
+        # Set while other threads are busy with Python. Each poll would hold them up, so waits then always
+        # nap.
+        self.shares_gil = False
 
     def map(self, buffer: Buffer, offset: int, words: int) -> Array:
-        """Block until the device is done with a buffer, and give a view of some words."""
+        """Wait until the device is done with a buffer, and give a view of some of its words."""
         spare = offset % 2  # a map starts at a multiple of eight bytes
         place = (offset - spare) * WORD, (words + spare) * WORD
         mode = (
@@ -59,7 +66,10 @@ class Mapper:
         buffer.allocation.mapped = False
 
     def read(self, handle: wgpu.GPUBuffer) -> bytes:
-        """Give all of a buffer that is not from the pool, and is used no further."""
+        """Wait for a buffer and give all its bytes.
+
+        It is left mapped, so it must not come from the pool or be used again.
+        """
         self._wait_for_map(handle, wgpu.MapMode.READ, 0, handle.size)
         return mapped_bytes(handle)
 

@@ -14,12 +14,15 @@ from ..submit.launcher import Batch
 from .buffers import Buffer, Span
 from .transfer import RowReader, downloads_into, upload
 
-# More than any card holds: refused without first filling the card.
+# No card holds this much, so a larger request is refused at once and not after filling the card.
 _LARGEST_BYTES = 1 << 39
 
 
 class Storage:
-    """A run of words. Pages hold whole rows, unless one row is larger than a page."""
+    """Device memory of any size, addressed as one run of words and kept in buffers called pages.
+
+    A page holds whole rows, unless one row is larger than a page.
+    """
 
     def __init__(
         self,
@@ -31,9 +34,14 @@ class Storage:
         of_index: bool = False,
         grows: bool = False,
     ) -> None:
-        """It is `uploaded` if `fill` comes first. The pages `of_index` stay usable when a write to
-        them is dropped, so whoever writes must wait for that, and publish nothing if it fails. If it
-        `grows`, its pages are small enough for the memory budget to hold the last one twice.
+        """Allocate the pages.
+
+        With `uploaded`, they are made for the host to write, and their first use must be `fill`.
+
+        With `of_index`, they stay usable even if the device drops a write to them. So whoever writes must
+        wait for the write, and publish nothing if it fails.
+
+        With `grows`, they are small enough for the memory budget to hold the last one twice.
         """
         check_size(device, words)
         pool = device.buffers
@@ -61,7 +69,7 @@ class Storage:
 
     @property
     def is_intact(self) -> bool:
-        """Tell whether the device holds the words."""
+        """Whether the words are on a working device, and so need no new upload."""
         return not self.device.lost
 
     def grown(self, batch: Batch, words: int, used: int) -> "Storage":
@@ -137,9 +145,9 @@ class Storage:
 
 
 class Absent(Storage):
-    """Stands for words that only the host holds so far. Making one touches no GPU.
+    """A placeholder for storage whose words are only on the host so far. Making one touches no GPU.
 
-    With no `device`, they are to go to the one that is current when it is first asked for.
+    With no `device`, it takes the one that is current when its `device` is first read.
     """
 
     def __init__(self, device: Device | None, words: int) -> None:

@@ -1,4 +1,7 @@
-"""Moving words between host and device: in place where that can be mapped, or else by staging."""
+"""Moving words between host and device.
+
+A kernel's buffer is mapped directly where the device allows that. Otherwise a staging buffer carries them.
+"""
 
 from collections import deque
 from collections.abc import Callable
@@ -16,7 +19,8 @@ from .buffers import SMALL_TRANSFER_BYTES, UPLOAD, Span
 
 # Gives the words to upload for a slice of rows. Several threads may call it at once.
 RowReader = Callable[[slice], Array]
-# Likewise, but it puts them in the array that it is given, which has a row of words for each.
+# Like a `RowReader`, but it writes the words into the array that it is given, a row for each row of the
+# slice.
 RowWriter = Callable[[slice, Array], None]
 # Takes downloaded words, and must not keep them: they are a view of mapped memory.
 Consumer = Callable[[Array], object]
@@ -47,7 +51,10 @@ def upload(batch: Batch, read: RowReader, rows: range, row_words: int, target: S
 
 
 def _fill(batch: Batch, read: RowReader, pieces: list[range], row_words: int, target: Span) -> None:
-    """If this fails the buffer stays mapped, as a traceback or another thread may hold the view."""
+    """Map `target`, and write the rows into it on several threads.
+
+    If this fails the buffer stays mapped, as a traceback or another thread may still hold a view of it.
+    """
     mapped = batch.device.mapper.map(*target)
 
     def write(piece: range, some: slice) -> None:
@@ -56,16 +63,17 @@ def _fill(batch: Batch, read: RowReader, pieces: list[range], row_words: int, ta
         words = mapped[(part.start - pieces[0].start) * row_words :][: len(part) * row_words]
         words.view(converted.dtype).reshape(converted.shape)[...] = converted
 
-    batch.submit()  # after the map, which would wait for it; the device now works while the host copies
+    # Submit now, so that the device works while the host copies. Any earlier, and the map would wait for it.
+    batch.submit()
     for piece in pieces:
         in_parallel(partial(write, piece), len(piece), len(piece) * row_words * WORD)
     batch.device.mapper.unmap(target.buffer)
 
 
 class BackgroundUpload:
-    """Rows that other threads write in place, while the caller gives the device more work.
+    """An upload that other threads carry out, while the caller gives the device more work.
 
-    If the call fails meanwhile, their buffer stays mapped.
+    They write straight into a mapped buffer, which stays mapped if the call fails meanwhile.
     """
 
     def __init__(self, batch: Batch, write: RowWriter, rows: int, row_words: int) -> None:
@@ -104,7 +112,8 @@ class Downloads:
         """Submit the batch and read `source`, which must stay as it is until the next `push` or `finish`."""
         mappable = source.buffer.allocation.usage & wgpu.BufferUsage.MAP_READ
         in_place = source if mappable and source.words * WORD > SMALL_TRANSFER_BYTES else None
-        hand_over = self._await_pending()  # before the submission, which it could otherwise wait for
+        # Wait for the previous download first, or that wait could include the new submission.
+        hand_over = self._await_pending()
         receipt = self._batch.request() if in_place else self._batch.request(source)
         hand_over()
         self._pending = receipt, in_place, consume
@@ -133,7 +142,7 @@ class Downloads:
 
 
 class _OverlappedDownloads(Downloads):
-    """Consumers run in the background, a few at a time, and may outlive a call that fails."""
+    """Downloads whose consumers run in the background, a few at a time. They may outlive a failed call."""
 
     def __init__(self, batch: Batch) -> None:
         super().__init__(batch)
@@ -151,16 +160,17 @@ class _OverlappedDownloads(Downloads):
 
 
 def downloads_into(batch: Batch, target: Array, *, fresh: bool) -> Downloads:
-    """For consumers that each fill a part of `target`.
+    """Give the `Downloads` to use when each consumer fills a part of `target`.
 
-    If the call allocated it, it is `fresh`, and background threads may go on writing to it after a failure.
+    `fresh` says that the call allocated `target` itself. Only then may consumers run in the background, since
+    they can go on writing after a failure.
     """
     overlaps = fresh and target.nbytes > batch.device.limits.staging_words * WORD
     return _OverlappedDownloads(batch) if overlaps else Downloads(batch)
 
 
 def download_into(batch: Batch, source: Span, *targets: Array) -> None:
-    """Submit the batch, and deal the words of `source` out to contiguous arrays, in order."""
+    """Submit the batch, and download `source` into contiguous arrays, filling one after another."""
     parts = [target.reshape(-1).view(np.uint32) for target in targets]
 
     def deal(words: Array) -> None:

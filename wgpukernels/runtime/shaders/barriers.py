@@ -28,7 +28,7 @@ _UNIFORM_LOAD = re.compile(r"\bworkgroupUniformLoad\s*\(")
 _SUBSCRIPT = re.compile(r"\s*\[")
 _MEMBERS_SUBSCRIPT = re.compile(r"(\s*\.\s*\w+)*\s*\[")
 _PLAIN_ASSIGNMENT = re.compile(r"(\s*\.\s*\w+)*[\s)]*(([-+*/%&|^]|<<|>>)?=(?!=)|\+\+|--)")
-# By back end: what takes the place of each barrier, and what follows a uniform load.
+# The WGSL that each back end needs: functions to replace the barriers, and one to call after a uniform load.
 _FUNCTIONS = {
     "Metal": """
 var<private> wk_offset: u32;
@@ -45,14 +45,18 @@ fn wk_after_load() -> u32 { wk_workgroupBarrier(); return 0u; }
 
 
 def with_firm_barriers(code: str, zero: str, backend: str) -> str:
-    """`code` has no comments, and keeps its lines. `zero` is WGSL for a uniform that holds 0."""
+    """Rewrite a shader so that this back end's compiler cannot break its barriers.
+
+    `code` must have no comments, and its line numbers do not change. `zero` is WGSL for a uniform that is 0.
+    """
     if backend not in _FUNCTIONS or not _has_barrier(code):
         return code
-    # Each edit goes on one character, so that it moves no other.
+    # Each edit is attached to one character of the original, so that it shifts no other edit's position.
     edited = list(code)
     for barrier in _BARRIER.finditer(code):
         _surround(edited, barrier.start(), barrier.start(), "wk_", "")
-    # A uniform load is a barrier too. The array puts a call after it, in an expression of any type.
+    # A uniform load is a barrier too, so a call must follow it. `array(load)[call()]` does that within an
+    # expression, whatever the load's type.
     loads = [range(load.start(), closing(code, load.end() - 1)) for load in _UNIFORM_LOAD.finditer(code)]
     for load in loads:
         _surround(edited, load.start, load.stop, "array(", ")[wk_after_load()]")

@@ -1,7 +1,7 @@
-"""A kernel's bindings, from its own declarations.
+"""Working out a kernel's bindings from the declarations in its WGSL.
 
-A kernel declares its buffers in WGSL with no `@group` or `@binding`. The slots, the `LayoutKey` and the
-names that a launch must give all come from those lines.
+A kernel declares its buffers with no `@group` or `@binding`. The slots, the `LayoutKey` and the names that a
+launch must give all come from those lines.
 """
 
 import re

@@ -28,19 +28,24 @@ def variables(code: str, space: str) -> list[Variable]:
 
 
 def uses(code: str, name: str) -> Iterator[re.Match[str]]:
-    """Find where functions name a variable of the module, and not a local one or a member of that name."""
+    """Find each place where a function uses the module's variable `name`.
+
+    A local, a parameter or a struct's member of the same name does not count.
+    """
     tokens = (
         rf"\bstruct\b[^}}]*}}|\.\s*{name}\b|[{{}}();]|\b(?P<use>{name})\b(?!\s*:)"
         rf"|(?P<local>\b(let|var|const)\b\s*(<[^>]*>\s*)?{name}\b)|\b(?P<parameter>{name})\b"
     )
     braces = parentheses = 0
-    # The depth of the block in which a local has the name. It hides nothing before its declaration ends.
+    # A local of the same name hides the variable. These hold the depth of its scope: `declared_in` while its
+    # declaration is being read, when it hides nothing yet, and `hidden_in` from then on.
     declared_in = hidden_in = math.inf
     for token in re.finditer(tokens, code):
         braces += (token[0] == "{") - (token[0] == "}")
         parentheses += (token[0] == "(") - (token[0] == ")")
         if token["local"] and braces:
-            declared_in = braces + parentheses  # that of a `for` belongs to the block that follows
+            # A local in the parentheses of a `for` belongs to the body that follows.
+            declared_in = braces + parentheses
         elif token["parameter"] and parentheses:
             hidden_in = 1
         elif token[0] == ";":
@@ -94,7 +99,10 @@ def array_parts(kind: str) -> list[str]:
 
 
 def members(code: str, kind: str) -> Iterator[tuple[str, str, str]]:
-    """Give the name and type of a struct's members, with the code less that struct, so that a cycle ends."""
+    """Yield the name and type of each member of a struct, with the code to look that type up in.
+
+    That code leaves this struct out, so that a struct which contains itself cannot cause endless recursion.
+    """
     if struct := re.search(rf"\bstruct\s+{re.escape(kind)}\s*\{{([^}}]*)\}}", code):
         for member in items(struct[1]):
             attributes_and_name, _, member_kind = member.partition(":")
@@ -111,7 +119,10 @@ def length(code: str, text: str) -> int | None:
 
 
 def least_workgroup_bytes(code: str) -> int:
-    """Count as WebGPU does, as far as lengths are known. wgpu does not check the limit (gfx-rs/wgpu#9732)."""
+    """Give a lower bound on a shader's workgroup memory, so that we can check the device's limit.
+
+    wgpu does not check it (gfx-rs/wgpu#9732). The count follows WebGPU's, where arrays' lengths are known.
+    """
     return sum(round_up(_least_bytes(code, each.type), 16) for each in variables(code, "workgroup"))
 
 

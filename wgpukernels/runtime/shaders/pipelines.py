@@ -17,7 +17,8 @@ from .bindings import LayoutKey
 from .templates import Kernel, ParamFields
 
 MAX_PIPELINES = 256
-# The tests turn this off, so that a wrong index gives a wrong answer and not a crash.
+# Whether trusted kernels are compiled with no bounds checks. The tests turn this off, so that a wrong index
+# gives a wrong answer and not a crash.
 TRUSTS_KERNELS = True
 
 
@@ -50,20 +51,26 @@ class CacheInfo(NamedTuple):
 
 
 class Pipeline(NamedTuple):
+    """A compiled kernel, with what is needed to bind its buffers and to estimate its time."""
+
     handle: wgpu.GPUComputePipeline
     group_layout: wgpu.GPUBindGroupLayout
     buffers: tuple[str, ...]  # the names of its storage bindings, in order
-    readonly: int  # so many of the first are read-only
+    readonly: int  # how many of those, from the first, are read-only
     uniforms: int
     path: str
-    is_given: bool  # by a user
+    is_given: bool  # whether its source came from a user
     has_run: threading.Event  # see runtime/submit/dry_run.py
-    # By the octave of a workgroup's terms, since its time is only roughly in proportion to them.
+    # A pace for each power of two of a workgroup's terms, since its time is only roughly proportional to
+    # them.
     paces: defaultdict[int, Pace]
 
 
 class _Slot:
-    """Threads that miss together wait here for one of them to compile, while others get their hits."""
+    """One pipeline's place in the cache.
+
+    It has its own lock, so threads that need this pipeline wait for one compile, and hold up no others.
+    """
 
     def __init__(self, *_: object) -> None:
         self.lock = threading.Lock()
@@ -71,7 +78,7 @@ class _Slot:
 
 
 class PipelineCache:
-    """One device's layouts, by `LayoutKey`, and its most recently used pipelines. Safe across threads."""
+    """Keeps one device's most recently used pipelines, and its layouts by `LayoutKey`. It is thread-safe."""
 
     def __init__(
         self, device: wgpu.GPUDevice, limits: Limits, capacity: int = MAX_PIPELINES, backend: str = "Vulkan"

@@ -16,8 +16,9 @@ Params = Mapping[str, int | float]
 ParamFields = tuple[tuple[str, str], ...]
 
 GRID_FIELDS: ParamFields = (("first_group", "u32"), ("grid_width", "u32"))
-# A zero for barriers.py, as no grid is this wide. It cannot be `params.zero`: where only some threads
-# start a loop at that, FXC takes it to differ between threads.
+# WGSL for the zero that barriers.py needs, whose value the compiler cannot know. It is zero because no grid
+# is 65,536 wide. `params.zero` will not do: if only some threads start a loop at that, FXC takes it to differ
+# between threads.
 BARRIER_ZERO = "(params.grid_width >> 16u)"
 
 _Float = float | np.floating
@@ -48,7 +49,10 @@ def kernel(path: str, **inputs: Hashable) -> Kernel:
 
 
 def trusted_kernel(path: str, **inputs: Hashable) -> Kernel:
-    """Give one that is compiled with no bounds checks. No input value may take an index out of range."""
+    """Name a kernel that is compiled with no bounds checks.
+
+    Use it only if no input value can take one of the kernel's indices out of range.
+    """
     return Kernel(path, tuple(inputs.items()), True)
 
 
@@ -79,14 +83,15 @@ def render(specialised: Kernel, fields: ParamFields) -> Shader:
     source = _TEMPLATES.get_template(f"{specialised.path}.wgsl").render(dict(specialised.inputs))
     source += _TEMPLATES.get_template("lib/params.wgsl").render(fields=fields)
     code = re.sub("//.*", "", source)
-    # Only the tick, which has one thread, does without the zero.
+    # Every kernel gets a dry run but the tick, which has one thread and no `zero` parameter.
     return assign_slots(with_dry_run(code, "params.zero") if "zero" in dict(fields) else code)
 
 
 def with_dry_run(code: str, zero: str) -> str:
-    """Make `main` only clear the first word of its first writable buffer if the uniform `zero` is 1.
+    """Add a dry run to a shader, which shows that the device runs it: see runtime/submit/dry_run.py.
 
-    `code` has no comments, and keeps its lines. runtime/submit/dry_run.py says what this is for.
+    When the uniform `zero` is 1, `main` only clears the first word of its first writable buffer. `code` must
+    have no comments, and its line numbers do not change.
     """
     main, written = MAIN.search(code), variables(code, "storage")
     if not (main and written):

@@ -44,12 +44,14 @@ def _uncommented(text: str) -> str:
 
 
 def _hazards(code: str) -> Iterator[tuple[int, str]]:
-    """Find what would abort the process in place of an error."""
+    """Yield the place and reason of each mistake on which wgpu would abort instead of raising."""
     if "\0" in code:
         yield code.index("\0"), "it holds a NUL character"
     if "/*" in code:
         yield code.index("/*"), "this comment does not end"
-    # For each open bracket: its current item's operators, and the longest chain in and before that item.
+    # This measures the longest chain of operators. For each open bracket it keeps three counts: the operators
+    # in the current item (an argument or a statement), the longest chain in brackets within that item, and
+    # the longest chain in the items before it.
     levels = [[0, 0, 0]]
     for token in re.finditer(r"[][(){},;]|[-+*/%&|^~!<]", code):
         operators, inner, earlier = levels[-1]
@@ -71,7 +73,7 @@ def _hazards(code: str) -> Iterator[tuple[int, str]]:
 
 
 def mistake(name: str, text: str, line: int | None, reason: str) -> ValueError:
-    """`line` counts from 0."""
+    """Make the error for a mistake in a user's WGSL. It quotes `line`, counted from 0, if that is known."""
     lines = text.split("\n")
     if line is None or not 0 <= line < len(lines):
         return ValueError(f"{name} is not valid: {reason}")
@@ -81,7 +83,10 @@ def mistake(name: str, text: str, line: int | None, reason: str) -> ValueError:
 
 
 def compiled(device: Device, shader: Shader, explain: Callable[[int | None, str], ValueError]) -> Pipeline:
-    """`explain` gets the line that the compiler points at, from 0, and its reasons."""
+    """Compile a user's shader for this device, or find it in the cache.
+
+    If it is not valid, `explain` makes the error from the line at fault, counted from 0, and the reasons.
+    """
     limits = device.handle.limits
     most = limits["max-compute-workgroup-storage-size"], limits["max-uniform-buffers-per-shader-stage"]
     shader, fault = adapted(shader, device.info.backend, *most)
@@ -93,7 +98,8 @@ def compiled(device: Device, shader: Shader, explain: Callable[[int | None, str]
         raise
     except DeviceError as error:
         message = str(error.__cause__)
-        # Its excerpt marks the function and then the expression. It shows our code too, so it is left out.
+        # The compiler's excerpt marks the function and then the expression, so the last mark gives the line.
+        # The excerpt itself is left out of the error, because it shows our code too.
         marked = re.findall(r"^ *(\d+) │.*\n[ │]*\^", message, re.MULTILINE) or re.findall(
             r"┌─ \w*:(\d+):", message
         )

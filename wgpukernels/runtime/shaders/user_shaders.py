@@ -10,12 +10,12 @@ from .declarations import closing, least_workgroup_bytes, line_of
 from .pipelines import MAX_PIPELINES
 from .templates import with_dry_run
 
-# The line, from 0, if there is one to blame, and the reason.
+# Why a shader is refused: the line to blame, counted from 0, if there is one, and the reason.
 Fault = tuple[int | None, str]
 
-# A last uniform, which does for a user's shader what `params.zero` does for ours.
+# The uniform that is added to a user's shader. It holds zero, and serves the dry run and the barriers.
 _ZERO = "wk_zero"
-# Of Metal's 31 buffer slots, that takes one and wgpu keeps one. Asking for more loses the device.
+# Of Metal's 31 buffer slots, that uniform takes one and wgpu keeps one. Asking for more loses the device.
 _MOST_METAL_BINDINGS = 29
 
 
@@ -23,7 +23,10 @@ _MOST_METAL_BINDINGS = 29
 def adapted(
     shader: Shader, backend: str, most_workgroup_bytes: int, most_uniforms: int
 ) -> tuple[Shader, Fault | None]:
-    """The source has no comments, and keeps its lines."""
+    """Rewrite a user's shader for a back end, and give the first reason, if any, why it cannot run there.
+
+    The source must have no comments, and its line numbers do not change.
+    """
     layout = shader.layout
     code = shader.source if backend == "Vulkan" else _with_lasting_lets(shader.source)
     bindings = layout.num_storage_buffers + layout.num_uniform_buffers
@@ -48,9 +51,10 @@ def adapted(
 
 
 def _with_lasting_lets(code: str) -> str:
-    """Make a `var` of each `let` of a loop that its `continuing` block names, unless it is a pointer.
+    """Turn a loop's `let` into a `var` if its `continuing` statement uses it, so that it keeps its value.
 
-    In MSL and HLSL, naga works such a value out anew there, from whatever has changed (gfx-rs/wgpu#9815).
+    In MSL and HLSL, naga computes such a `let` again there, from variables that may have changed since
+    (gfx-rs/wgpu#9815). Pointers are left alone.
     """
     for loop in re.finditer(r"\bloop\s*\{", code):
         body = code[loop.end() : closing(code, loop.end() - 1)]

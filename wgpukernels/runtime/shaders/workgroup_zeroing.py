@@ -9,7 +9,11 @@ _INDEX = r"@\s*builtin\s*\(\s*local_invocation_index\s*\)\s*(\w+)"
 
 
 def with_zeroing(code: str) -> str:
-    """`code` has no comments, and keeps its lines. What cannot be read is left for the compiler to refuse."""
+    """Make `main` start by clearing the shader's workgroup variables.
+
+    `code` must have no comments, and its line numbers do not change. Code that cannot be read here is left
+    for the compiler to refuse.
+    """
     shared, main, size = variables(code, "workgroup"), MAIN.search(code), _SIZE.search(code)
     if not (shared and main and size):
         return code
@@ -23,7 +27,11 @@ def with_zeroing(code: str) -> str:
 
 
 def _zeroing(code: str, place: str, kind: str, depth: int, *, is_shared: bool) -> str:
-    """An outermost array is shared out among the threads. Whatever lies outside one is the first thread's."""
+    """Give the WGSL that clears `place`, which is of the type `kind`.
+
+    The threads share out the elements of an outermost array, and `is_shared` says that `place` is within one.
+    The first thread clears anything else.
+    """
     if len(array := array_parts(kind := resolved(code, kind))) == 2:
         at, (first, step) = f"wk_at{depth}", ("0u", "1u") if is_shared else ("wk_thread", "wk_threads")
         element = _zeroing(code, f"{place}[{at}]", array[0], depth + 1, is_shared=True)

@@ -25,37 +25,43 @@ from ..memory.buffers import Span
 from .launcher import Batch
 from .profiling import is_profiling
 
-# A submission takes no further call once it has this many.
+# A submission takes no further call once it has this many queries.
 MOST_QUERIES = 256
 # This many callers take about as long to wake as a submission takes to run.
 _WOKEN_PER_SUBMISSION = 8
-# A caller that was interrupted wakes nobody, so the background thread waits no longer than this for the rest.
+# How long the background thread waits before it wakes the next caller itself. Normally each caller wakes the
+# next, but one that was interrupted does not.
 _RESCUE_SECONDS = 0.01
 
 
 class Download(NamedTuple):
-    """`deliver` gets a copy of the words, and sets the answers of some calls."""
+    """Words to download for some calls. `deliver` gets a copy of them, and sets those calls' answers."""
 
     source: Span | None
     deliver: Callable[[Array], object]
 
 
 class Call(Protocol):
+    """A short piece of work that can share a submission with others."""
+
     answer: Any  # if it stays None, the caller must do the work alone
 
     @property
     def count(self) -> int:
-        """Of its queries."""
+        """The number of its queries."""
 
     @property
     def start(self) -> Callable[[Batch, list[Any]], Iterable[Download]]:
-        """It is given all the calls that have it, and records their work."""
+        """The function that records its work. Calls that have the same one are passed to it together."""
 
 
 def answer_together(
     device: Device, calls: Sequence[Call], submitted: Callable[[], object] = lambda: None
 ) -> None:
-    """Run the calls in this thread. It calls `submitted` just before it waits."""
+    """Run the calls as one batch, in this thread, and set their answers.
+
+    `submitted` is called once the work is sent, just before the wait for it.
+    """
     batch, alike = Batch(device), defaultdict(list)
     for call in calls:
         alike[call.start].append(call)
@@ -76,21 +82,27 @@ _Queued = tuple[Device, Call, SimpleQueue[None]]
 
 
 class Combiner:
-    """One device's. Ctrl-C can end a caller anywhere, so none works for another, and its locks are of C."""
+    """Batches the calls that several threads make on one device at the same time.
+
+    Ctrl-C can end a caller at any point. So only the background thread runs other threads' work, and an
+    interrupt strands nobody. For the same reason its locks and queues are those written in C.
+    """
 
     def __init__(self) -> None:
         self._pid = os.getpid()
         self._turn = threading.Lock()
         self._runner = 0  # the thread that has the turn
-        self._is_awaited = False  # the turn is the background thread's, though it may not have woken yet
+        # True if the next turn is kept for the background thread, which may not have woken yet.
+        self._is_awaited = False
         self._queued: SimpleQueue[_Queued] = SimpleQueue()
-        self._answered: deque[SimpleQueue[None]] = deque()  # and yet to be woken
+        self._answered: deque[SimpleQueue[None]] = deque()  # callers whose answers are ready, to be woken
         self._starting = threading.Lock()
         self._is_serving = False
 
     def answer(self, device: Device, call: Call) -> Any:
         thread = threading.get_ident()
-        # A profile covers its own thread. A forked child has no other, and an exit may have stopped them.
+        # Run alone under a profile, which covers only its own thread, and where the background thread cannot
+        # help: a forked child has none, and an exit may have stopped it.
         if is_profiling() or os.getpid() != self._pid or shutdown.ending:
             answer_together(device, [call])
         elif not (self._is_awaited or self._turn.locked()):
@@ -120,7 +132,10 @@ class Combiner:
         return self._is_serving
 
     def _wake_next(self) -> None:
-        """Each caller wakes the next. If all woke at once, they would go back to sleep on the GIL."""
+        """Wake one caller whose answer is ready, which will then wake the next.
+
+        If all woke at once, they would only go back to sleep waiting for the GIL.
+        """
         try:
             self._answered.popleft().put(None)
         except IndexError:
@@ -139,19 +154,23 @@ class Combiner:
             while self._take_queued(taken):
                 device.queue.note_serving(self._runner)
                 try:
-                    # Woken sooner, callers would take the GIL at each of the submission's native calls.
+                    # Earlier callers are woken only once this is submitted. Any sooner, they would take the
+                    # GIL at each of the submission's native calls.
                     answer_together(device, [call for _, call, _ in taken], self._wake_next)
                 except Exception:  # each caller now works alone, so only one that is at fault gets the error
                     self._wake_next()
                 self._answered.extend([done for _, _, done in taken])
-                # Where several came together more are likely, and the first should not go alone.
+                # More are likely after several came together. Keep the turn, or the first would go alone.
                 self._is_awaited = len(taken) > 1
                 taken.clear()
                 self._let_answered_run()
             device.mapper.shares_gil = False
 
     def _let_answered_run(self) -> None:
-        """A submission would only hold up a long line of callers, so join the line near its end."""
+        """If many callers are still to be woken, sleep until only a few are left.
+
+        Preparing another submission now would only hold them up.
+        """
         if (ahead := len(self._answered) - _WOKEN_PER_SUBMISSION) > 0:
             woken: SimpleQueue[None] = SimpleQueue()
             self._answered.insert(ahead, woken)

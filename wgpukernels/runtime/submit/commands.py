@@ -1,4 +1,7 @@
-"""What a submission holds. A command can be cut into parts, which give the same result when run in turn."""
+"""The commands that a submission holds: dispatches, copies and reading timestamps.
+
+A dispatch or a copy can be cut into parts, which give the same result when run in turn.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -19,7 +22,7 @@ _COPY_TERMS = 4
 
 
 def grid_for(groups: int) -> tuple[int, int]:
-    """Fold workgroups into two dimensions, which may hold a few more."""
+    """Give the width and height of a grid for this many workgroups. It may hold a few more."""
     height = ceil_div(groups, MAX_GRID_SIDE)
     return ceil_div(groups, height), height
 
@@ -34,12 +37,12 @@ def bind(pool: BufferPool, pipeline: Pipeline, buffers: list[Buffer], params: by
 
 
 class Dispatch(NamedTuple):
-    """`size` workgroups, each of about `unit_terms` terms."""
+    """A command that runs a kernel on `size` workgroups, each of about `unit_terms` terms."""
 
     pace: Pace
     size: int
     unit_terms: int
-    is_typical: bool  # so that its time may set the pace
+    is_typical: bool  # whether its time is a fair measure of the kernel's pace
     pipeline: Pipeline
     bind_group: wgpu.GPUBindGroup
     grid: tuple[int, ...]
@@ -52,7 +55,10 @@ class Dispatch(NamedTuple):
         return self.buffers[self.pipeline.readonly : len(self.pipeline.buffers)]
 
     def part(self, pool: BufferPool, first: int, most: int) -> "Dispatch":
-        """The grid is exact, since a spare workgroup would repeat one of the next part's."""
+        """Give a dispatch of at most `most` of these workgroups, starting at `first`.
+
+        Its grid has no spare workgroup, since that would repeat one of the next part's.
+        """
         height = ceil_div(most, MAX_GRID_SIDE)
         width = most // height
         buffers, params = list(self.buffers[:-1]), with_grid(self.params, first, width)
@@ -66,7 +72,7 @@ class Dispatch(NamedTuple):
 
 
 class Copy(NamedTuple):
-    """`size` words, which are zeros if there is no `source`."""
+    """A command that copies `size` words to `target`, or writes zeros there if it has no `source`."""
 
     pace: Pace
     size: int
@@ -97,7 +103,7 @@ class Copy(NamedTuple):
 
 
 class Resolve(NamedTuple):
-    """Writing out `size` timestamps."""
+    """A command that writes `size` timestamps from a query set into a buffer."""
 
     queries: wgpu.GPUQuerySet
     size: int

@@ -24,7 +24,10 @@ def encode_passes(
     staging: Span | None,
     stamper: Stamper | None,
 ) -> int:
-    """Give the number of the last tick. `staging` is where a receipt will follow."""
+    """Encode the commands, ending each compute pass with a tick, and give the number of the last tick.
+
+    `staging` is the buffer that will get the submission's receipt, if it has one.
+    """
     ticks, in_pass = ticks_before, False
 
     def end_pass() -> None:
@@ -44,7 +47,8 @@ def encode_passes(
         command.encode(encoder)
     if in_pass:
         end_pass()
-    # A receipt vouches for its own download, but whatever else is written needs a tick to go by.
+    # With no pass at the end, add an empty one for its tick. A receipt shows that its own download ran, but
+    # only a tick can show that for any other write.
     elif not staging or (
         ticks == ticks_before and any(staging.buffer not in each.written for each in commands)
     ):

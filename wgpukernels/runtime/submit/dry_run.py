@@ -19,7 +19,7 @@ def prove_it_runs(device: Device, pipeline: Pipeline, buffers: list[Buffer], uni
     pool, queue, epoch = device.buffers, device.queue, device.epoch
     word, staging = Span(buffers[pipeline.readonly], 0, 1), queue.staging(1)
     one, saved = (Span(pool.take(1), 0, 1) for _ in range(2))
-    # Every uniform holds ones, and so the zero among them does.
+    # A kernel does a dry run when its `zero` parameter is 1. Filling every uniform with ones sets that.
     ones, uniform = np.ones(uniform_words, np.uint32), pool.take(uniform_words, UNIFORM)
     bound = buffers + [uniform] * pipeline.uniforms
     with device_errors(f"start {pipeline.path}.wgsl"):

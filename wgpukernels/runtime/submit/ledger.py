@@ -19,15 +19,16 @@ LEDGER_WORDS = 32
 
 _BITS = 8 * WORD
 _MASK = (1 << _BITS) - 1
-# The counters are the digits of one integer. Item n has a 1 in the first n of them.
+# The host treats all the counters as one integer, with a word for each. `_ONES[n]` is the integer whose first
+# n counters are 1.
 _ONES = [0, *accumulate(1 << _BITS * counter for counter in range(LEDGER_WORDS))]
 
 
 class Ledger:
-    """The counters for the ticks after number `start`."""
+    """Counters on the device that record which ticks have run, from the one after number `start`."""
 
     def __init__(self, device: wgpu.GPUDevice, pipeline: Pipeline, start: int) -> None:
-        # They start at random, so that a buffer's old contents cannot pass for them.
+        # The counters start at random values, so that a buffer's old contents cannot be mistaken for them.
         self._initial = int.from_bytes(os.urandom(LEDGER_WORDS * WORD)) & _ONES[-1] * (_MASK >> 1)
         self._start = start
         self._pipeline = pipeline.handle
@@ -54,7 +55,11 @@ class Ledger:
         return self._initial + laps * _ONES[-1] + _ONES[rest]
 
     def first_suspect(self, counters: int, unconfirmed: range) -> int:
-        """Give the earliest of these ticks, which are the latest, that may be missing, or else their end."""
+        """Find the first tick that may not have run, given the `counters` that were read from the device.
+
+        `unconfirmed` holds the latest ticks, which are not yet known to have run. If none is missing, the
+        result is its `stop`.
+        """
         wrong = counters ^ self.expected(unconfirmed.stop - 1)
         suspects = (tick for tick in unconfirmed if wrong >> _BITS * self._counter(tick) & _MASK)
         return next(suspects, unconfirmed.start if wrong else unconfirmed.stop)

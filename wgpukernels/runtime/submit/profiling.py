@@ -27,7 +27,7 @@ class KernelTime(NamedTuple):
 
 
 class Profile:
-    """The GPU time of each kernel that a `profile` block ran. `print` gives a table."""
+    """The GPU time of each kernel that ran under `profile`. `print` gives a table."""
 
     def __init__(self) -> None:
         self._kernels: dict[str, KernelTime] = {}
@@ -39,6 +39,7 @@ class Profile:
 
     @property
     def seconds(self) -> float:
+        """The GPU time of all the kernels together."""
         return sum(time.seconds for time in self._kernels.values())
 
     def __repr__(self) -> str:
@@ -54,7 +55,7 @@ class Profile:
 
 
 class Stopwatch:
-    """One device's timestamps for a profile."""
+    """Collects one device's timestamps, and adds the kernels' times to a profile."""
 
     def __init__(self, device: Device, result: Profile) -> None:
         if TIMESTAMPS not in device.handle.features:
@@ -75,11 +76,14 @@ class Stopwatch:
         return self._queries, 2 * (len(self._unread) - 1)
 
     def read(self) -> None:
-        """Recent Macs give wrong timestamps unless their passes have ended before they are resolved."""
+        """Download the timestamps written so far, and add their times to the profile.
+
+        It first waits for the device, as recent Macs give wrong timestamps for passes that have not ended.
+        """
         device, queue, unread, self._unread = self._device, self._device.queue, self._unread, []
         device.wait()
         epoch, self._epoch = self._epoch, device.epoch
-        if not unread or epoch != device.epoch:  # a dropped pass wrote none
+        if not unread or epoch != device.epoch:  # a dropped pass wrote no timestamps
             return
         words = 2 * len(unread) * _TICK_WORDS
         ticks, staging = Span(device.buffers.take(words, _RESOLVED), 0, words), queue.staging(words)
@@ -97,9 +101,12 @@ class Stopwatch:
 
 @dataclass
 class _Block:
-    """One `with profile()`. New threads and tasks may inherit it with their context, and outlive it."""
+    """The state of one `with profile()` statement.
 
-    thread: int | None = field(default_factory=get_ident)  # None once the block has ended
+    New threads and tasks may inherit it with their context, and outlive it, so it records whose it is.
+    """
+
+    thread: int | None = field(default_factory=get_ident)  # None once the statement has ended
     result: Profile = field(default_factory=Profile)
     stopwatches: dict[Device, Stopwatch] = field(default_factory=dict)
 
@@ -126,12 +133,15 @@ def stopwatch_for(device: Device) -> Stopwatch | None:
 
 @contextmanager
 def profile() -> Iterator[Profile]:
-    """Time the kernels that this thread runs in a `with` block. Other threads are not timed.
+    """Measure the GPU time of each kernel that this thread runs inside a `with` statement.
+
+    Other threads are not timed. A device with no timestamp queries gives a `DeviceError`.
 
     Yields
     ------
     Profile
-        Each kernel's calls and GPU time. It is complete once the block ends.
+        Its `kernels` maps each kernel's name to its `calls` and `seconds`, its `seconds` is their total, and
+        `print` gives a table. It is complete once the statement ends.
 
     Examples
     --------

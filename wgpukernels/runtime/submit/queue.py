@@ -33,7 +33,10 @@ _SPARE_RECEIPTS = 4
 
 
 class Receipt(NamedTuple):
-    """A copy of the ledger that a submission leaves in a buffer, ahead of the words that it downloads."""
+    """The means to check that a submission ran, and to collect its download.
+
+    The submission copies the ledger's counters into its staging buffer, ahead of the words that it downloads.
+    """
 
     staging: Span
     place: int
@@ -43,10 +46,11 @@ class Receipt(NamedTuple):
 
 
 class Queue:
-    """A device's one queue, which all threads share.
+    """Submits the commands of all threads to one device, and detects work that the device drops.
 
-    Once a submission is found to be dropped, every later one so far may have read its stale output. Their
-    ticks are a gap. Buffers last written in a gap are refused, and so are the calls that were under way.
+    Once a submission is found to be dropped, every later one so far may have read its stale output. The range
+    of their ticks is recorded as a gap. Buffers last written in a gap are refused from then on, and the calls
+    that were under way fail.
     """
 
     def __init__(
@@ -59,17 +63,18 @@ class Queue:
         self._lock = threading.RLock()
         self._ledger = Ledger(device, self._tick, 0)
         self.gaps: list[range] = []
-        # They differ after an exception, when it is unknown whether the device got the last submission.
+        # The last tick that was submitted, and the last that we tried to submit. They differ after an
+        # exception, when it is unknown whether the device got the last submission.
         self._ticks = self._attempted_ticks = 0
         self._seconds = 0.0
-        self._confirmed = 0, 0.0  # ticks and seconds
-        self._spare: Receipt | None = None  # of the latest submission
+        self._confirmed = 0, 0.0  # the ticks and the seconds of work that are known to have run
+        self._spare: Receipt | None = None  # the latest submission's receipt, if kept for a later wait
         self._spares_wanted = 0
-        self._lent: Buffer | None = None  # mapped for the thread that holds the lock
-        self._last_served = 0, -math.inf  # the thread and the time
+        self._lent: Buffer | None = None  # the buffer that `lend` has mapped for the lock's holder
+        self._last_served = 0, -math.inf  # which thread last sent a search, and when
 
     def note_serving(self, thread: int) -> None:
-        """Say that a thread's search is going out, and so more are likely to."""
+        """Record that a thread is sending a search. More are likely, so other threads' work will make way."""
         self._last_served = thread, time.monotonic()
 
     @property
@@ -93,7 +98,10 @@ class Queue:
         return any(tick in gap for gap in self.gaps)
 
     def refuse_stale(self, epoch: int, buffers: Iterable[Buffer] = ()) -> None:
-        """A call's `epoch` is the number of gaps when it began."""
+        """Raise `DroppedWorkError` if work was dropped during a call, or in the last write to these buffers.
+
+        `epoch` is the number of gaps that there were when the call began.
+        """
         if epoch != len(self.gaps):
             raise DroppedWorkError
         for buffer in buffers:
@@ -101,7 +109,7 @@ class Queue:
                 raise DroppedWorkError("a DeviceArray was to hold its result, so compute that again")
 
     def write(self, target: Span, words: Array) -> None:
-        """Write before the next submission, whichever thread makes it."""
+        """Upload a few words. They arrive before the next submission runs, whichever thread makes it."""
         with self._turn(), device_errors("receive data"):
             self._tidy()
             target.buffer.written_at = self._ticks + 1
@@ -115,7 +123,10 @@ class Queue:
         staging: Span | None = None,
         stamper: Stamper | None = None,
     ) -> Receipt | None:
-        """Start about `seconds` of work. With `staging`, the last commands may be copies into it."""
+        """Send commands that should take about `seconds`, first waiting if too much is queued already.
+
+        With `staging`, the result is a receipt, and the last commands may be copies into that span.
+        """
         passes, queued_seconds = self._ticks - self._confirmed[0], self._seconds - self._confirmed[1]
         in_the_way = not staging and queued_seconds > COURTEOUS_SECONDS and self.serves_others
         if passes > MOST_QUEUED_PASSES or queued_seconds > _MOST_QUEUED_SECONDS or in_the_way:
@@ -154,12 +165,13 @@ class Queue:
     def _receipt(self, encoder: Encoder, staging: Span, ticks: int, seconds: float) -> Receipt:
         allocation = staging.buffer.allocation
         allocation.receipts += 1
-        place = allocation.receipts % LEDGER_WORDS  # it moves, so that the last one cannot pass for it
+        # The place changes each time, so that the buffer's previous receipt cannot be mistaken for this one.
+        place = allocation.receipts % LEDGER_WORDS
         self._ledger.copy_to(encoder, allocation.handle, place)
         return Receipt(staging, place, ticks, seconds, self._ledger)
 
     def staging(self, words: int) -> Span:
-        """Give room to download this many words, after a receipt."""
+        """Give a span to download this many words through. Its buffer has room for a receipt before it."""
         return Span(self._pool.take(_RECEIPT_ROOM + words, DOWNLOAD), _RECEIPT_ROOM, words)
 
     def receive(self, receipt: Receipt) -> Array:
@@ -180,7 +192,7 @@ class Queue:
         self._mapper.unmap(receipt.staging.buffer)
 
     def wait(self, epoch: int) -> None:
-        """Block until all submitted work is known to have run."""
+        """Wait until all submitted work is known to have run."""
         with self._turn():
             self.refuse_stale(epoch)
             receipt, self._spare = self._spare, None
@@ -193,7 +205,7 @@ class Queue:
             self._run((), epoch)
 
     def expect_waits(self) -> None:
-        """Give the next few submissions receipts, which saves a wait a submission of its own."""
+        """Give the next few submissions receipts, so that a `wait` need not submit anything to get one."""
         self._spares_wanted = _SPARE_RECEIPTS
 
     def _run(self, commands: Sequence[Command], epoch: int, stamper: Stamper | None = None) -> float:
@@ -208,13 +220,17 @@ class Queue:
         """Run a command with no other thread's work beside it, and give its time."""
         with self._turn():
             self.wait(epoch)
-            # A busy host makes every round trip slow, and smaller parts would only add more of them.
+            # Subtract the time of an empty round trip. A busy host makes every round trip slow, and counting
+            # that would cut the work into smaller parts, which only adds more of them.
             round_trip = self._run((), epoch)
             seconds = self._run([command], epoch, stamper)
         return max(seconds - round_trip, seconds / 8)
 
     def lend(self, source: Span, epoch: int, consume: Callable[[Array], object]) -> None:
-        """Map a buffer that other threads may use. They wait, since submitting with it would abort."""
+        """Map a buffer that other threads may also use, and pass its words to `consume`.
+
+        Those threads cannot submit meanwhile, since submitting with a mapped buffer aborts the process.
+        """
         with self._turn():
             self._tidy()
             self.refuse_stale(epoch, [source.buffer])
@@ -223,7 +239,10 @@ class Queue:
             self._tidy()
 
     def _audit(self, *, failed: bool = False) -> None:
-        """Read the ledger into a new buffer, which has no old contents, and record any gap."""
+        """Find out from the ledger which ticks really ran, and record a gap if any did not.
+
+        The ledger is read through a new buffer, so that no old contents can be mistaken for it.
+        """
         attempted, ledger = self._attempted_ticks, self._ledger
         handle = self._device.create_buffer(size=LEDGER_WORDS * WORD, usage=DOWNLOAD)
         encoder = Encoder(self._device)

@@ -26,7 +26,10 @@ def _identity(info: DeviceInfo) -> dict[str, str]:
 
 
 def tuning_path(info: DeviceInfo) -> Path:
-    """By default each identity has a file of its own, so a new driver or version finds none."""
+    """Give the path of this device's tuning file.
+
+    By default each adapter, driver and library version has its own, so an update finds no stale tuning.
+    """
     if named := os.environ.get(_VARIABLE):
         return Path(named).expanduser()
     digest = hashlib.sha256(json.dumps(_identity(info)).encode()).hexdigest()[:16]
@@ -34,7 +37,7 @@ def tuning_path(info: DeviceInfo) -> Path:
 
 
 def read_entries(path: Path) -> list[Entry]:
-    """Raises `ValueError` for a file that is not one of these."""
+    """Read the devices' entries from a tuning file. Any other kind of file is a `ValueError`."""
     if path.exists() and not path.is_file():  # reading a pipe could wait for ever
         raise OSError(f"{path} is not a regular file")
     with path.open("rb") as file:
@@ -78,7 +81,7 @@ def stored_tuning(info: DeviceInfo) -> Tuning | None:
 
 
 def encoded(entries: list[Entry], info: DeviceInfo, tuning: Tuning) -> bytes:
-    """Give a file with this tuning, and the entries of other devices."""
+    """Give the bytes of a tuning file that has `tuning` for this device, and keeps the others' entries."""
     others = [entry for entry in entries if entry.get("for") != _identity(info)]
     tunings = [*others, {"for": _identity(info), "tuning": asdict(tuning)}]
     return json.dumps({"format": _FORMAT, "tunings": tunings}, indent=1).encode() + b"\n"

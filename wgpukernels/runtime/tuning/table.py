@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-# The features that the tile loop takes at a time. With fewer, the longest row would pass `LOOP_BUDGET`.
+# How many features the tile loop takes at a time. With fewer, the longest row would exceed `LOOP_BUDGET`.
 TILE_STEP = 8
 
 _WORKGROUP_SIZES = (32, 64, 128, 256)
@@ -21,9 +21,9 @@ _CHOICES: dict[str, tuple[int, ...] | range] = {
     # More would take a workgroup past `LOOP_BUDGET`.
     "selection_unsplit_length": range(1024, 16_385),
     "int8_rows_per_group": range(1, 1 << 32),
-    # Results of this many hits fit the smallest binding.
+    # Up to this k, a recorded search's results fit the smallest binding.
     "recorded_k": range(1025),
-    # In longer rows the streaming loop sums in another order.
+    # The streaming loop sums longer rows in another order than a tree does, so their results would differ.
     "tree_dim": range(17),
     "tree_rows_per_step": range(1, 1 << 32),
     "tree_pairs_per_step": range(1, 1 << 62),
@@ -44,7 +44,10 @@ _CHOICES: dict[str, tuple[int, ...] | range] = {
 
 
 class SelectionShape(NamedTuple):
-    """A workgroup of `threads` holds `capacity` entries, to select up to `largest_k`."""
+    """The size of a workgroup that selects the best k, for any k up to `largest_k`.
+
+    It has `threads` threads, and holds `capacity` entries at once.
+    """
 
     largest_k: int
     threads: int
@@ -59,7 +62,10 @@ def _has_form(value: Any, example: Any) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
-    """The defaults were measured on an NVIDIA H100."""
+    """The settings that decide how fast the kernels run on a device.
+
+    The defaults were measured on an NVIDIA H100.
+    """
 
     # Unrolled kernels run faster on a GPU, but take a weak compiler many times as long.
     unrolled: bool = True
@@ -68,26 +74,31 @@ class Tuning:
     tile_height: int = 64
     tile_width: int = 64
     light_threads: tuple[int, int] = (8, 8)
-    heavy_threads: tuple[int, int] = (16, 16)  # fewer pairs a thread, for a costly term
+    heavy_threads: tuple[int, int] = (16, 16)  # more threads with fewer pairs each, for a costly term
     heavy_cost: int = 4  # the least `Formula.cost` that is heavy
-    unroll_dim: int = 256  # products this long repay a loop that takes twice as long to compile
+    # Products of rows this long are unrolled further, which is worth taking twice as long to compile.
+    unroll_dim: int = 256
     nests_stages: bool = False  # see `Tile`
 
-    # Euclidean matrices by products, which must repay a sample and a second packing of both operands.
+    # When to compute a Euclidean matrix from inner products. The call must be large enough to repay taking a
+    # sample, and packing both operands a second time.
     expansion_terms: int = 1 << 35
     expansion_rows: int = 1024
     expansion_dim: int = 256
-    expansion_cancelled_share: float = 1 / 64  # redoing a pair takes about 30 times what expanding it saves
+    # The largest share of sampled pairs that may lose their precision that way. Such a pair is redone, which
+    # takes about 30 times what the product saves.
+    expansion_cancelled_share: float = 1 / 64
 
-    # Wide rows. With fewer terms, their exact differences cost less than trying float32 first.
+    # Wide rows are first tried in float32 if a call has this many terms. With fewer, it is cheaper to take
+    # their exact differences at once.
     rounding_terms: int = 1 << 30
 
-    # The streaming loop. With more than a few queries, it pays to pack the rows for the tile loop.
+    # The streaming loop, which serves a few queries. With more, it pays to pack the rows for the tile loop.
     stream_threads: int = 64
-    stream_queries: int = 8  # for a workgroup
+    stream_queries: int = 8  # the queries that one workgroup takes
     few_queries: int = 32
-    few_queries_long: int = 64  # long rows are slower to pack
-    long_dim: int = 512  # longer rows are long
+    few_queries_long: int = 64  # `few_queries` for long rows, which are slower to pack
+    long_dim: int = 512  # a row with more values than this counts as long
 
     # Selection. The first shape that holds k is used.
     selection_shapes: tuple[SelectionShape, ...] = (
@@ -96,55 +107,69 @@ class Tuning:
         SelectionShape(192, 256, 512),
         SelectionShape(640, 256, 1024),
     )
-    selection_groups: int = 1024  # enough to keep the device busy
-    selection_segment: int = 4096  # the least that a workgroup takes of a list that is split
-    selection_unsplit_length: int = 16_384  # shorter lists are not worth a further dispatch
+    selection_groups: int = 1024  # the workgroups that keep the device busy
+    selection_segment: int = 4096  # when a list is split, the shortest part that a workgroup should get
+    selection_unsplit_length: int = 16_384  # splitting a shorter list is not worth the further dispatch
 
     # Prefilters.
-    prefilter_rows_per_group: int = 48  # with fewer for each ranked group, scoring every row is as fast
-    prefilter_expansion_dim: int = 24  # in shorter rows, products save too little to risk a second pass
+    # A prefilter needs this many rows for each group that it ranks. With fewer, scoring every row is as fast.
+    prefilter_rows_per_group: int = 48
+    # A prefilter uses products from this row length. Below it they save too little to risk a second pass
+    prefilter_expansion_dim: int = 24
     int8_prefilter: bool = False  # on where `dot4I8Packed` is one instruction
     int8_terms: int = 1 << 36
     int8_queries: int = 256
     int8_dim: int = 24
-    int8_rows_per_group: int = 1500  # rescoring a group takes about half as long as prefiltering this many
-    int8_copy_values: int = 1 << 26  # a flat index with this many keeps its rows in int8 too, for few queries
-    int8_centres: int = 64  # k-means with fewer gains nothing by int8
-    int8_centres_per_score: int = 40  # scoring a centre takes the time that int8 saves on this many
-    uncounted_dim: int = 16  # in shorter rows, counting a radius's hits costs less than room for many
-    # With fewer queries or terms, trying a pass over wide rows on a sample costs more than it can save.
+    # The int8 prefilter ranks at most one group for this many rows. Rescoring a group takes about half as
+    # long as prefiltering them.
+    int8_rows_per_group: int = 1500
+    # A flat index with this many values also keeps its rows in int8, for searches with few queries.
+    int8_copy_values: int = 1 << 26
+    int8_centres: int = 64  # k-means with fewer centres gains nothing from int8
+    # Scoring one centre exactly takes as long as int8 saves on this many centres.
+    int8_centres_per_score: int = 40
+    # A radius search for many queries always counts its hits first if the rows are shorter than this.
+    # Counting then costs less than making room for many hits.
+    uncounted_dim: int = 16
+    # A pass over wide rows is first tried on a sample if a call has this many queries and terms. With fewer,
+    # the trial costs more than it can save.
     trial_queries: int = 256
     trial_terms: int = 1 << 35
-    # A pass is dropped if its trial leaves more unproven, since those queries pay for two passes.
+    # A pass is skipped if its trial leaves more than this share of the queries unproven, since each of those
+    # would pay for two passes.
     trial_unproven_share: float = 1 / 3
 
     # k-d trees. A step is a node or a row that one query visits.
     tree_dim: int = 16  # longer rows are never pruned
     tree_rows: int = 4096
-    tree_queries: int = 8192  # building takes about as long as scanning the rows for this many
-    tree_pairs: int = 1 << 32  # and its launches as long as this many pairs
-    kept_tree_pairs: int = 1 << 23  # with fewer, a scan is as quick as a walk of trees that are built
-    tree_rows_per_step: int = 32  # among many walks, a step costs as much as scanning this many rows
-    tree_pairs_per_step: int = 1 << 19  # and in a lone one, as much as this many pairs
+    tree_queries: int = 8192  # building a tree takes about as long as scanning the rows for this many queries
+    tree_pairs: int = 1 << 32  # a build's launches take as long as scanning this many pairs
+    kept_tree_pairs: int = 1 << 23  # with fewer pairs, a scan is as quick as walking trees already built
+    tree_rows_per_step: int = 32  # when many queries walk at once, a step costs a scan of this many rows
+    tree_pairs_per_step: int = 1 << 19  # when one walks alone, a step costs a scan of this many pairs
     tree_leaf_rows: int = 16
     tree_threads: int = 64
 
     # Recorded calls, which keep their working memory.
-    recorded_words: int = 1 << 17  # in each operand of `cdist`, and in its result
+    recorded_words: int = 1 << 17  # the most words in each operand of a recorded `cdist`, and in its result
     recorded_k: int = 512
 
     # Graphs.
     walk_threads: int = 64  # the smallest workgroup of a walk
-    walk_team: int = 8  # lanes on one distance, where rows are long
-    walk_unroll: int = 8  # loads that a lane makes at once
-    walk_visited_short: int = 512  # a small table lets more walks run at once, if rows and beam are short
+    walk_team: int = 8  # the threads that share one distance, where rows are long
+    walk_unroll: int = 8  # the loads that a thread makes at once
+    # The size of a walk's table of visited nodes. With short rows and a short beam it is smaller, so that
+    # more walks run at once.
+    walk_visited_short: int = 512
     walk_visited_long: int = 1024
-    wide_walks: int = 256  # up to this many at once leave cores idle, so each gets a wide workgroup
+    wide_walks: int = 256  # this many walks or fewer would leave cores idle, so each gets a wide workgroup
     wide_walk_threads: int = 256
     wide_walk_unroll: int = 12
     scanned_rows_per_place: int = 600  # scanning this many rows costs as much as one more place in a beam
-    build_tasks: int = 16_384  # past this, comparing a batch with itself costs more than its size saves
-    link_threads: int = 64  # of the kernels where a thread edits one list
+    # The most tasks in one batch of a build. Past this, comparing a batch with itself costs more than a
+    # larger batch saves.
+    build_tasks: int = 16_384
+    link_threads: int = 64  # the workgroup size of the kernels in which a thread edits one list of links
 
     elementwise_threads: int = 256
 
@@ -153,7 +178,10 @@ class Tuning:
             raise ValueError(f"invalid tuning: {fault}")
 
     def _faults(self) -> Iterator[str]:
-        """Only the first is read, so each check may assume that those before it passed."""
+        """Yield what is wrong with the settings.
+
+        Only the first fault is read, so each check may assume that those before it passed.
+        """
         for field in fields(self):
             name, value, kind = field.name, getattr(self, field.name), type(field.default)
             if not _has_form(value, field.default):
@@ -201,5 +229,5 @@ class Tuning:
         return self.selection_shapes[-1].largest_k
 
     def fewest_tiled(self, dim: int) -> int:
-        """Give the fewest queries that take the tile loop."""
+        """Give the number of queries from which the tile loop is used in place of the streaming loop."""
         return 1 + (self.few_queries if dim <= self.long_dim else self.few_queries_long)
