@@ -100,7 +100,7 @@ class Stopwatch:
 
 
 @dataclass
-class _Block:
+class _Scope:
     """The state of one `with profile()` statement.
 
     New threads and tasks may inherit it with their context, and outlive it, so it records whose it is.
@@ -111,24 +111,24 @@ class _Block:
     stopwatches: dict[Device, Stopwatch] = field(default_factory=dict)
 
 
-_active: ContextVar[_Block | None] = ContextVar("profile", default=None)
+_active: ContextVar[_Scope | None] = ContextVar("profile", default=None)
 
 
-def _own_block() -> _Block | None:
-    block = _active.get()
-    return block if block and block.thread == get_ident() else None
+def _own_scope() -> _Scope | None:
+    scope = _active.get()
+    return scope if scope and scope.thread == get_ident() else None
 
 
 def is_profiling() -> bool:
-    return _own_block() is not None
+    return _own_scope() is not None
 
 
 def stopwatch_for(device: Device) -> Stopwatch | None:
-    if not (block := _own_block()):
+    if not (scope := _own_scope()):
         return None
-    if device not in block.stopwatches:
-        block.stopwatches[device] = Stopwatch(device, block.result)
-    return block.stopwatches[device]
+    if device not in scope.stopwatches:
+        scope.stopwatches[device] = Stopwatch(device, scope.result)
+    return scope.stopwatches[device]
 
 
 @contextmanager
@@ -151,15 +151,15 @@ def profile() -> Iterator[Profile]:
     >>> p.kernels["pairs"].calls
     1
     """
-    outer, block = _own_block(), _Block()
-    token = _active.set(block)
+    outer, scope = _own_scope(), _Scope()
+    token = _active.set(scope)
     try:
-        yield block.result
+        yield scope.result
     finally:
-        block.thread = None
+        scope.thread = None
         _active.reset(token)
-    for stopwatch in block.stopwatches.values():
+    for stopwatch in scope.stopwatches.values():
         stopwatch.read()
     if outer:
-        for name, (calls, seconds) in block.result.kernels.items():
+        for name, (calls, seconds) in scope.result.kernels.items():
             outer.result._add(name, seconds, calls)
