@@ -114,7 +114,7 @@ class Tuning:
     # Prefilters.
     # A prefilter needs this many rows for each group that it ranks. With fewer, scoring every row is as fast.
     prefilter_rows_per_group: int = 48
-    # A prefilter uses products from this row length. Below it they save too little to risk a second pass
+    # A prefilter uses products from this row length. Below it they save too little to risk a second pass.
     prefilter_expansion_dim: int = 24
     int8_prefilter: bool = False  # on where `dot4I8Packed` is one instruction
     int8_terms: int = 1 << 36
