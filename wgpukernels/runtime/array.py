@@ -20,10 +20,23 @@ from .subscripts import chosen_rows, is_number, position, unsupported
 
 
 class DeviceArray:
-    """Row-major float32 values or int64 ids on a GPU, from `to_device` or as a call's result.
+    """An array that stays on a GPU, so that calls need not upload or download it.
 
-    `np.asarray(a)` downloads it. `a[i]` and `a[i:j]` are views that share its memory, `a[i, j]` is a NumPy
-    scalar, and `a[ids]` copies rows on the device. A comparison gives a NumPy bool array.
+    It holds float32 values or int64 ids, in row-major order. Get one from `to_device` or `empty`, or as the
+    result of a call that was given one.
+
+    `np.asarray(a)` downloads it. `a[i]` and `a[i:j]` are views that share its memory, `a[i, j]` of a matrix
+    is a NumPy scalar, and `a[ids]` copies rows on the device. A comparison gives a NumPy bool array.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> import numpy as np
+    >>> a = wk.to_device([[1, 2], [3, 4], [5, 6]])
+    >>> a[1:].shape, float(a[2, 0])
+    ((2, 2), 5.0)
+    >>> np.asarray(a[[2, 0]]).tolist()
+    [[5.0, 6.0], [1.0, 2.0]]
     """
 
     def __init__(self, storage: Storage, start: int, shape: tuple[int, ...], dtype: DTypeLike) -> None:
@@ -34,27 +47,32 @@ class DeviceArray:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
         return self._shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The type of the values: float32 or int64."""
         return self._dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self._shape)
 
     @property
     def size(self) -> int:
+        """The number of values."""
         return math.prod(self._shape)
 
     @property
     def nbytes(self) -> int:
+        """The bytes that the values take."""
         return self.size * self._dtype.itemsize
 
     def __len__(self) -> int:
         if not self._shape:
-            # PyTorch reads an unknown object as nested sequences, and so ends here.
+            # PyTorch reads an unknown object as nested sequences and ends up here, hence the advice.
             raise TypeError(
                 "a 0-D DeviceArray has no length; to give a DeviceArray to another library, such as "
                 "PyTorch, download it with np.asarray(array)"
@@ -104,7 +122,8 @@ class DeviceArray:
     def _gathered(self, rows: Array, axes: int) -> "DeviceArray":
         device, row_shape = self._storage.device, self._shape[axes:]
         shape = (*rows.shape, *row_shape)
-        # The kernel writes whole rows to a page, also where the result's own rows are larger than one.
+        # The gather kernel needs each row that it copies to lie in one page. If a row of the result is larger
+        # than a page, lay the pages out by the copied rows instead.
         fits = _words_in(shape[1:], self._dtype) <= device.limits.page_words
         paged = shape if fits else (rows.size, *row_shape)
         target = empty_on_device(device, paged, self._dtype, "take fewer rows at a time")._storage
@@ -203,7 +222,10 @@ class DeviceArray:
 
 
 def _without_padding(key: object) -> object:
-    """Download ids that are on the device. They come from searches, so -1 must not mean the last row."""
+    """Download a subscript that is an array of ids on the device, and refuse any negative id in it.
+
+    Such ids come from searches, where -1 marks a missing hit, so it must not select the last row.
+    """
     if not isinstance(key, DeviceArray) or key.dtype != np.int64:
         return key
     ids = np.asarray(key)
@@ -220,13 +242,16 @@ def _words_in(shape: tuple[int, ...], dtype: DTypeLike) -> int:
 
 
 def location(array: DeviceArray) -> tuple[Storage, range]:
-    """Give an array's storage, and its words there."""
+    """Give the storage that holds an array, and the range of words that the array takes in it."""
     return array._storage, array._words
 
 
 @contextmanager
 def overwriting(out: object) -> Iterator[None]:
-    """A page that dropped work has spoiled is of use again once this block has written all of it."""
+    """Wrap code that writes all of `out`, so that its pages are usable again if dropped work spoiled them.
+
+    That applies only to pages that lie wholly within `out`. If the code fails, a spoiled page stays so.
+    """
     pages = []
     if isinstance(out, DeviceArray) and out._storage.device.queue.gaps:
         pages = out._storage.pages_within(out._words)

@@ -23,19 +23,24 @@ from .tuning.files import stored_tuning
 from .tuning.table import TILE_STEP
 
 TIMESTAMPS = "timestamp-query"
-# A copy is cut no finer than this many words.
+# A long copy is split over several submissions, but each may always take this many words.
 _LEAST_COPY_WORDS = 1 << 16
 
 
 def _features(adapter: Adapter) -> list[str]:
-    # Elsewhere, memory that the host can read is slower for the kernels.
+    """Choose the optional WebGPU features to ask the adapter for."""
+    # Kernels' buffers are made mappable only where host and device share memory. On other adapters, memory
+    # that the host can read is slower for the kernels.
     info = adapter.info
     unified = info.kind == "CPU" or (info.backend == "Metal" and info.kind != "DiscreteGPU")
     return sorted({TIMESTAMPS, MAPPABLE if unified else None} & adapter.handle.features)
 
 
 class Device(Losable):
-    """An open adapter with its caches. `required_limits` holds it to those, and to no optional feature."""
+    """An open adapter, with its limits, tuning, buffer pool, pipeline cache and queue.
+
+    With `required_limits` it is opened with just those limits and no optional feature, like a weaker GPU.
+    """
 
     def __init__(self, adapter: Adapter, required_limits: Mapping[str, int] | None = None) -> None:
         features = [] if required_limits else _features(adapter)
@@ -62,7 +67,10 @@ class Device(Losable):
 
     @property
     def max_dim(self) -> int:
-        """The longest row. One panel of the tile loop, padded to two steps, must fit a binding."""
+        """The most values that a row may have on this device.
+
+        One panel of the tile loop must fit a binding, with its rows padded to a multiple of two steps.
+        """
         panel, unit = max(self.tuning.tile_height, self.tuning.tile_width), 2 * TILE_STEP
         return min(MAX_DIM, self.limits.page_words // panel // unit * unit)
 
@@ -80,13 +88,14 @@ class Device(Losable):
             return self._successor.working()
 
     def wait(self) -> None:
-        """Block until all submitted work is done."""
+        """Wait until all submitted work is done."""
         self.queue.wait(self.epoch)
         self.queue.expect_waits()
 
     def release_idle(self) -> None:
         """Give the pool's idle memory back to the system."""
-        # wgpu carves lavapipe's buffers out of large blocks, where the pages of a freed one stay in use.
+        # On lavapipe, wgpu carves buffers out of larger allocations, so freeing a buffer does not free its
+        # memory. Tell the system to discard that memory first.
         if sys.platform == "linux" and self.info.kind == "CPU" and MAPPABLE in self.handle.features:
             for buffer in self.buffers.take_idle(SMALL_TRANSFER_BYTES):
                 self.queue.lend(Span(buffer, 0, buffer.allocation.size // WORD), self.epoch, discard_pages)
@@ -96,7 +105,7 @@ class Device(Losable):
 
     @property
     def epoch(self) -> int:
-        """How often work has been dropped."""
+        """The number of times that the device has been found to drop work."""
         return len(self.queue.gaps)
 
 
@@ -107,7 +116,10 @@ _owner_pid: int | None = None
 
 
 def check_process() -> None:
-    """Refuse a forked child: it has the driver's state but none of its threads, and would hang."""
+    """Raise `DeviceError` in a process that was forked after the GPU's first use.
+
+    Such a child has the driver's state but none of its threads, so using the GPU would hang it.
+    """
     if _owner_pid and _owner_pid != os.getpid():
         raise DeviceError(
             "the GPU cannot be used in a process forked after its first use; "
@@ -143,16 +155,44 @@ def current_device() -> Device:
 
 
 def devices() -> list[DeviceInfo]:
-    """List the Metal, Vulkan and DirectX 12 adapters, best first."""
+    """List the adapters that the library can run on: those of Metal, Vulkan and DirectX 12.
+
+    Returns
+    -------
+    list of DeviceInfo
+        Best first, so discrete GPUs come before integrated ones, and software adapters last.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> wk.devices()[0].index
+    0
+    """
     _claim_for_process()
     with _lock:
         return [adapter.info for adapter in find_adapters()]
 
 
 def use_device(index_or_name: int | str) -> DeviceInfo:
-    """Run later calls on this device: an index into `devices()`, or a part of a name or back end.
+    """Choose the device that later calls run on.
 
     Arrays and indexes stay on the device where they were made, and calls on them run there.
+
+    Parameters
+    ----------
+    index_or_name : int or str
+        An index into `devices()`, or a part of a device's name or back end, in any letter case.
+
+    Returns
+    -------
+    DeviceInfo
+        The device that was chosen.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> wk.use_device(0) == wk.devices()[0]
+    True
     """
     global _current
     if not isinstance(index_or_name, Integral | str):
@@ -164,12 +204,37 @@ def use_device(index_or_name: int | str) -> DeviceInfo:
 
 
 def synchronize() -> None:
-    """Wait until the work of all earlier calls is done."""
+    """Wait until the work of all earlier calls is done, on every open device.
+
+    A call whose result stays on the device may return before its work ends, so use this when timing one. A
+    download waits by itself.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> distances = wk.pdist(wk.to_device([[0, 0], [3, 4]]))
+    >>> wk.synchronize()
+    """
     for device in {current_device(), *_opened.values()}:
         if not device.lost:
             device.wait()
 
 
 def cache_info() -> CacheInfo:
-    """Report the current device's pipeline cache: `.hits`, `.misses`, `.pipelines` and `.layouts`."""
+    """Report how often the current device has compiled a kernel, and how often it has reused one.
+
+    Returns
+    -------
+    CacheInfo
+        With `hits`, `misses`, `pipelines` and `layouts`.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> first = wk.frobenius_norm([3, 4])
+    >>> misses = wk.cache_info().misses
+    >>> second = wk.frobenius_norm([6, 8])  # compiles nothing
+    >>> wk.cache_info().misses - misses
+    0
+    """
     return current_device().pipelines.info()

@@ -28,7 +28,24 @@ _LINUX_INSTALL_ADVICE = (
 
 
 class DeviceInfo(NamedTuple):
-    """An adapter. `kind` is DiscreteGPU, IntegratedGPU, CPU or Unknown."""
+    """A description of one GPU or software adapter, as `devices` lists them.
+
+    Attributes
+    ----------
+    index : int
+        Its place in that list, which `use_device` takes.
+    name : str
+    backend : {"Metal", "Vulkan", "D3D12"}
+    kind : {"DiscreteGPU", "IntegratedGPU", "CPU", "Unknown"}
+    driver : str
+        The driver's description of itself.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> wk.devices()[0].backend in ("Metal", "Vulkan", "D3D12")
+    True
+    """
 
     index: int  # type: ignore[assignment]
     name: str
@@ -104,7 +121,10 @@ def _is_opengl(backend: str) -> bool:
 
 
 def _opengl_request(wanted: int | str) -> str | None:
-    """Name the setting that asks for OpenGL. wgpu's own may be meant for another library, so a name wins."""
+    """Name the setting that asks for OpenGL, if any does.
+
+    wgpu's own variable may be meant for another library, so it is ignored when `wanted` is a string.
+    """
     if isinstance(wanted, str):
         return f"{wanted!r} (from use_device or WGPUKERNELS_DEVICE)" if _is_opengl(wanted) else None
     backend = os.environ.get("WGPU_BACKEND_TYPE", "")
