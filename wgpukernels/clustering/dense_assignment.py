@@ -79,14 +79,14 @@ class DenseAssigner:
 
     def _score(self, batch: Batch, block: DenseBlock, centres: Chunk, some: range, *, weighted: bool) -> None:
         data, team = self._data, team_size(self._data.dim)
-        tile, groups = self._plan.tiling and self._plan.tiling.tile, self._plan.groups_in(some)
-        shape = {"threads": THREADS, "team": team, "across": tile.across if tile else 0}
+        grouping, groups = self._plan.grouping, self._plan.groups_in(some)
+        shape = {"threads": THREADS, "team": team, "grouping": grouping}
         batch.launch(
             kernel("clustering/assign", reading=block.reading, cosine=data.cosine, **shape),
             {
                 **block.chunk.buffers,
                 **block.weight_buffers,
-                **({"shortlists": self._shortlists} if tile else {}),
+                **({"shortlists": self._shortlists} if grouping else {}),
                 "centres": centres.buffer,
                 "entries": self._entries,
                 "squares": self._squares,
@@ -106,7 +106,7 @@ class DenseAssigner:
                 "centres": len(some),
                 "centre_groups": groups,
                 "k": centres.rows,
-                "tile_width": tile.width if tile else 0,
+                "span": grouping.span if grouping else 0,
             },
         )
 

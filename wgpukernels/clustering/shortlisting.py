@@ -5,9 +5,10 @@ from typing import NamedTuple
 from ..metrics.formula import Form, Formula
 from ..runtime.limits import LOOP_BUDGET, Limits, ceil_div, split
 from ..runtime.tuning.table import Tuning
+from ..tiles.grouping import Grouping
 from ..tiles.tile_loop import TileLoop
 
-# A shortlist's word has a bit for each. So few centres need no shortlist.
+# The most centres in a group, since a shortlist's word has a bit for each. So few need no shortlist.
 GROUP_CENTRES = 8
 _MOST_LAUNCHED_CENTRES = 2048
 _TURNS_PER_ROUND = 4  # beside those over the row
@@ -24,7 +25,7 @@ _INT8 = Formula(
 
 
 def team_size(dim: int) -> int:
-    """The team sets the order of summing, so it is not tuned."""
+    """Give the threads that share a row. They set the order of summing, so their number is not tuned."""
     return 1 if dim <= 16 else 4 if dim <= 64 else 8 if dim <= 4096 else THREADS
 
 
@@ -35,12 +36,16 @@ class Shortlisting(NamedTuple):
     centres: list[range]  # of each launch
 
     @property
+    def grouping(self) -> Grouping | None:
+        return self.tiling.grouping if self.tiling else None
+
+    @property
     def groups(self) -> int:
-        """The most that a row has in one launch."""
+        """The most groups of centres that one launch takes."""
         return self.groups_in(self.centres[0])
 
     def groups_in(self, centres: range) -> int:
-        return ceil_div(len(centres), self.tiling.tile.width) * self.tiling.tile.across if self.tiling else 1
+        return self.grouping.groups_in(len(centres)) if self.grouping else 1
 
     def row_words(self, dim: int) -> int:
         """Give the most that a row of a block takes in one buffer."""
@@ -53,7 +58,7 @@ def plan_shortlists(limits: Limits, tuning: Tuning, k: int, dim: int) -> list[Sh
     plans = []
     for formula in (_INT8, _FLOAT32)[not takes_int8 :] if k > GROUP_CENTRES else ():
         tiling = TileLoop.of(tuning, formula, dim, may_unroll=True)
-        if len(tiling.tile.thread_columns) > GROUP_CENTRES:
+        if tiling.grouping.size > GROUP_CENTRES:
             tiling = TileLoop.of(Tuning(unrolled=tuning.unrolled), formula, dim, may_unroll=True)
         tile, depth = tiling.tile, tiling.depth(dim)
         # At worst, a row scores every centre.

@@ -180,7 +180,7 @@ class ExactSearch:
         params = {
             "ranked": step.ranked,
             "group_rows": prefilter.group_rows,
-            "across": prefilter.tiling.tile.across,
+            "spacing": prefilter.grouping.spacing,
             "bounded": int(prefilter.bounded),
             "spare": SPARE_GROUPS,
             "first_index": part.start,

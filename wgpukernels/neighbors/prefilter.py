@@ -1,4 +1,4 @@
-"""Cheap passes that narrow a search to a few groups of rows. A group is the rows that one thread holds."""
+"""Cheap passes that narrow a search to a few groups of rows. `Grouping` says which rows those are."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -9,11 +9,12 @@ from ..metrics import formulas
 from ..metrics.formula import ONE_FLOAT, TWO_FLOATS, Form, Formula, slack
 from ..metrics.spec import Family, MetricSpec
 from ..metrics.wide import rounding_error
-from ..runtime.limits import Limits, ceil_div, round_up
+from ..runtime.limits import Limits, ceil_div
 from ..runtime.memory.buffers import Buffer
 from ..runtime.shaders.templates import Params, kernel
 from ..runtime.submit.launcher import VALUE_TERMS, Batch, Buffers
 from ..runtime.tuning.table import TILE_STEP, Tuning
+from ..tiles.grouping import Grouping
 from ..tiles.packing import LEFT, Packed, pack
 from ..tiles.tile_loop import BAND_TILES, TileLoop, panel_buffers
 
@@ -31,7 +32,10 @@ class Mask(NamedTuple):
 
 
 class Prefilter(NamedTuple):
-    """The formula is finished for each pair, and the WGSL `conclude` is applied to each group's `least`."""
+    """A pass that gives each query's least distance from each group of rows, or a lower bound on it.
+
+    The formula is finished for each pair, and the WGSL `conclude` is applied to each group's `least`.
+    """
 
     tiling: TileLoop
     conclude: str
@@ -41,15 +45,19 @@ class Prefilter(NamedTuple):
     few_queries_path: str = ""  # a kernel for fewer queries than suit the tile loop
 
     @property
+    def grouping(self) -> Grouping:
+        return self.tiling.grouping
+
+    @property
     def group_rows(self) -> int:
-        return len(self.tiling.tile.thread_columns)
+        return self.grouping.size
 
     def groups_in(self, rows: int) -> int:
-        return round_up(rows, self.tiling.tile.width) // self.group_rows
+        return self.grouping.groups_in(rows)
 
     def ranked_for(self, k: int) -> int:
-        """Give the fewest groups to rank. Those of one tile interleave, so a tie can need all of them."""
-        return k + k // 16 + self.tiling.tile.across + SPARE_GROUPS + 2
+        """Give the fewest groups to rank. A tie can need all of the groups that interleave."""
+        return k + k // 16 + self.grouping.spacing + SPARE_GROUPS + 2
 
     def most_packed(self, limits: Limits, dim: int) -> int:
         panel = max(self.tiling.tile.height, self.tiling.tile.width)
@@ -75,7 +83,7 @@ class Prefilter(NamedTuple):
         buffers, params = {"minima": minima}, dict[str, int]()
         if mask:
             buffers["eligible"], params["first_index"] = mask
-        # Where int8 products are slow, only its reading less can gain.
+        # Where int8 products are slow, the gain is only in reading fewer bytes, so any search streams.
         if self.few_queries_path and (
             queries.rows <= batch.tuning.few_queries or not batch.tuning.int8_prefilter
         ):

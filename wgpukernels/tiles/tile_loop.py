@@ -1,4 +1,4 @@
-"""A formula in the tile that suits it on a device: the host side of `wgsl/tiles/lib/tile_loop.wgsl`."""
+"""Choosing the tile for a formula on a device: the host side of `wgsl/tiles/lib/tile_loop.wgsl`."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from ..runtime.limits import MAX_DIM, WORD, Limits, ceil_div, round_up
 from ..runtime.shaders.templates import Params
 from ..runtime.submit.launcher import Batch, Buffers
 from ..runtime.tuning.table import TILE_STEP, Tuning
+from .grouping import Grouping
 from .packing import LEFT, Packed, pack
 
 # Storing a result costs about as much as this many terms.
@@ -21,14 +22,18 @@ _ROLLED_WORDS = 16_384
 
 
 class Tile(NamedTuple):
-    """A workgroup of `down` x `across` threads takes `height` x `width` pairs. A quad is a vec4."""
+    """The `height` x `width` pairs that one workgroup takes. A quad is a vec4.
+
+    Its threads form a grid of `down` x `across`. That grid, and a thread's quads and cells, are only for the
+    accumulator, `wgsl/tiles/lib/loop/registers.wgsl`. Other code reads `TileLoop.grouping`.
+    """
 
     height: int
     width: int
     down: int
     across: int
-    # Nested arrays take the bounds checks, and Metal's offset for barriers, out of the loop.
-    # A kernel with neither is faster with flat ones.
+    # Whether workgroup memory is nested arrays. They take the bounds checks, and Metal's offset for barriers,
+    # out of the loop. A kernel with neither is faster with flat arrays.
     nests_stages: bool = False
 
     @property
@@ -41,16 +46,12 @@ class Tile(NamedTuple):
 
     @property
     def row_quads(self) -> int:
-        """Of one thread."""
+        """The quads of rows that a thread takes."""
         return self.height // 4 // self.down
 
     @property
     def column_quads(self) -> int:
         return self.width // 4 // self.across
-
-    @property
-    def thread_columns(self) -> range:
-        return range(self.width // self.across)
 
     @property
     def cells(self) -> int:
@@ -59,7 +60,7 @@ class Tile(NamedTuple):
 
     @property
     def left_quads(self) -> int:
-        """In one step of the left operand."""
+        """The quads in one step of the left operand."""
         return self.step * self.height // 4
 
     @property
@@ -72,14 +73,18 @@ class Tile(NamedTuple):
 
 
 class TileLoop(NamedTuple):
-    """All the loops of one tuning have tiles of one size, so they can share panels and a grid."""
+    """A formula, and the shape of the loop that computes it for all pairs of rows.
+
+    All the loops of one tuning have tiles of one size, so they can share panels and a grid.
+    """
 
     formula: Formula
     tile: Tile
-    # In one turn of the loop. With 0 a step is itself a loop, and past 1 the stages have fixed addresses.
+    # The steps that are written out in one turn of the loop. With 0 a step is itself a loop, and with more
+    # than 1 the stages have fixed addresses.
     unrolled_steps: int
-    unrolled: bool  # the device's choice, which holds outside the loop
-    blocks: int
+    unrolled: bool  # whether the code around the loop is unrolled, as `Tuning.unrolled` says
+    blocks: int  # the parts that a row's first sum is added up in
 
     @classmethod
     def of(cls, tuning: Tuning, formula: Formula, dim: int, *, may_unroll: bool = False) -> "TileLoop":
@@ -96,6 +101,12 @@ class TileLoop(NamedTuple):
         nests_stages = tuning.nests_stages or bool(formula.user_code)
         tile = Tile(tuning.tile_height, tuning.tile_width, *threads, nests_stages)
         return cls(formula, tile, steps, tuning.unrolled, blocks)
+
+    @property
+    def grouping(self) -> Grouping:
+        """The groups of columns that an epilogue is given. The accumulator chooses them to suit itself."""
+        across = self.tile.across
+        return Grouping(size=self.tile.width // across, spacing=across, per_tile=across)
 
     @property
     def turn_steps(self) -> int:

@@ -110,11 +110,10 @@ class Insertion:
     def _offer_batch_candidates(
         self, graph: ResidentGraph, minima: Buffer, minima_stride: int, states: Buffer, part: range
     ) -> None:
-        group_rows, across = self._prefilter.group_rows, self._prefilter.tiling.tile.across
+        grouping = self._prefilter.grouping
+        layout = {"group_rows": grouping.size, "spacing": grouping.spacing}
         self._batch.launch(
-            beam_kernel(
-                "hnsw/build/batch_candidates", graph, self._choice_shape, group_rows=group_rows, across=across
-            ),
+            beam_kernel("hnsw/build/batch_candidates", graph, self._choice_shape, **layout),
             {**graph.record_buffers, "minima": minima, "states": states},
             groups=len(part),
             group_terms=self._walk.step_terms * ceil_div(min(part.stop, _OFFERED_BEAMS * self._beam), 32),

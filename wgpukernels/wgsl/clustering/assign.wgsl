@@ -8,7 +8,7 @@
 {{ centres.declare_residual(reading) }}
 {{ centres.declare_weights(cosine) }}
 {% include "lib/hash.wgsl" %}
-{% if across %}
+{% if grouping %}
 var<storage, read> shortlists: array<u32>;
 {% endif %}
 var<storage, read_write> entries: array<vec2u>;  // (label, row)
@@ -63,14 +63,14 @@ fn any_is_busy(is_busy: bool, round: u32) -> bool {
 }
 {% endif %}
 
-{% if across %}
+{% if grouping %}
 fn shortlist(row: u32, group: u32) -> u32 {
-    return shortlists[(group / {{ across }}u * params.rows + row) * {{ across }}u + group % {{ across }}u];
+    return shortlists[(group / {{ grouping.per_tile }}u * params.rows + row) * {{ grouping.per_tile }}u + group % {{ grouping.per_tile }}u];
 }
 
-// The bound and the first centre of a group's word. The groups of one tile interleave.
+// The bound and the first centre of a group's word. `Grouping` in tiles/grouping.py says which centres a group has.
 fn candidate_in(group: u32, word: u32) -> vec2u {
-    let centre = group / {{ across }}u * params.tile_width + firstTrailingBit(word) * {{ across }}u + group % {{ across }}u;
+    let centre = group / {{ grouping.spacing }}u * params.span + firstTrailingBit(word) * {{ grouping.spacing }}u + group % {{ grouping.spacing }}u;
     return select(vec2u(word & ~MASK, params.first_centre + centre), EMPTY, (word & MASK) == 0u);
 }
 {% else %}

@@ -1,14 +1,13 @@
-// The tile loop as a prefilter for assign.wgsl. For each row and each group of {{ tiling.tile.thread_columns | length }} centres it writes a word: the
-// high bits of a lower bound on their square distances, and below them a bit for each that may be the group's nearest.
+// Narrows down the centres that assign.wgsl must score, by the tile loop. It writes a word for each row and each group
+// of {{ tiling.grouping.size }} centres. The low byte has a bit for each centre that may be the group's nearest, and the rest is the high bits
+// of a lower bound on their square distances.
 //
 // A workgroup takes one {{ tiling.tile.height }} x {{ tiling.tile.width }} tile, with {{ tiling.tile.stage_bytes }} bytes of workgroup memory.
 {% import "tiles/lib/tile_loop.wgsl" as tile_loop %}
 {% import "tiles/lib/loop/panels.wgsl" as panels %}
-{% import "tiles/lib/loop/results.wgsl" as results %}
 {% include "lib/float.wgsl" %}
 {% include "lib/row_stats.wgsl" %}
 {% include "lib/sizes.wgsl" %}
-{% set columns = tiling.tile.thread_columns %}
 {{ panels.declare(tiling.formula.form) }}
 {{ tile_loop.declare(tiling) }}
 var<storage, read_write> shortlists: array<u32>;
@@ -22,34 +21,30 @@ fn square_error(row: Sizes, worst: vec2f) -> vec2f {
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let group = group_number(id);
-    if group >= params.groups {
-        return;
-    }
-    let tile_row = tile_of(group).x;
-    let tile_column = tile_of(group).y;
+{{ tile_loop.enter() }}
 {{ tile_loop.run(tiling) }}
-{{ results.own_columns(tiling.tile) }}
+{% call(group) tile_loop.each_group(tiling) %}
     var worst = vec2f();
-{% for c in columns %}
-    worst = max(worst, vec2f(column_stats{{ c }}.norm, column_stats{{ c }}.error / max(column_stats{{ c }}.norm, UNDERFLOW)));
+{% for column in group.columns %}
+    worst = max(worst, vec2f({{ column.stats }}.norm, {{ column.stats }}.error / max({{ column.stats }}.norm, UNDERFLOW)));
 {% endfor %}
-{% call results.each_row(tiling) %}
+{% call(columns) tile_loop.each_row(tiling, group) %}
         let error = square_error(row_stats, worst);
         var least = FAR;
         var reach = FAR;
-{% for c in columns %}
-        let low{{ c }} = fma(-error.y, column_stats{{ c }}.norm, distance{{ c }});
-        least = min(least, low{{ c }});
-        reach = min(reach, fma(error.y, column_stats{{ c }}.norm, distance{{ c }}));
+{% for column in columns %}
+        let low{{ loop.index0 }} = fma(-error.y, {{ column.stats }}.norm, {{ column.distance }});
+        least = min(least, low{{ loop.index0 }});
+        reach = min(reach, fma(error.y, {{ column.stats }}.norm, {{ column.distance }}));
 {% endfor %}
         reach += 2.0 * error.x;
         var word = magnitude(max(least + row_stats.square - error.x, 0.0)) & ~255u;
-{% for c in columns %}
-        word |= select(0u, {{ 2 ** c }}u, low{{ c }} <= reach);
+{% for column in columns %}
+        word |= select(0u, {{ 2 ** loop.index0 }}u, low{{ loop.index0 }} <= reach);
 {% endfor %}
         if row < params.rows {
-            shortlists[(tile_column * params.rows + row) * ACROSS + across] = word;
+            shortlists[(tile_column * params.rows + row) * {{ group.per_tile }} + {{ group.place }}] = word;
         }
+{% endcall %}
 {% endcall %}
 }

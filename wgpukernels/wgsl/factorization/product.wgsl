@@ -57,11 +57,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let steps = min(params.split_steps, params.steps - split * params.split_steps);
 
 {{ tile_loop.run(tiling, "steps") }}
-    let top = tile_row * HEIGHT + 4u * down;
-    let first_quad = tile_column * (WIDTH / 4u) + across;
-{% call tile_loop.each_row(tiling) %}
-{% for quad in range(tiling.tile.column_quads) %}
-        store(split, top + (own_row / 4u * 4u * DOWN + own_row % 4u), first_quad + {{ quad }}u * ACROSS, sums{{ quad }}_0);
-{% endfor %}
+{% call(row, quad, sums) tile_loop.each_quad(tiling) %}
+        store(split, {{ row }}, {{ quad }}, {{ sums }});
 {% endcall %}
 }

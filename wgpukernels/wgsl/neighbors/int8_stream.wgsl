@@ -1,7 +1,8 @@
-// int8_prefilter.wgsl for a few queries, which would leave most of a tile empty. It reads the same panels of
-// rows, and writes the same bounds. The queries are row-major.
+// The int8 prefilter for a few queries, which would leave most of a tile empty. It reads the same panels of rows as
+// int8_prefilter.wgsl and writes the same bounds, but keeps sums of its own. The queries are row-major.
 //
-// A thread takes one group of {{ tiling.tile.thread_columns | length }} rows and {{ queries }} queries, with no workgroup memory.
+// A thread takes one group of {{ tiling.grouping.size }} rows and {{ queries }} queries, with no workgroup memory. Its loads are whole quads
+// of a panel, so all the groups of a tile must interleave.
 {% import "lib/loops.wgsl" as loops %}
 {% import "metrics/lib/formula.wgsl" as formulas %}
 {% import "tiles/lib/loop/panels.wgsl" as panels %}
@@ -10,7 +11,7 @@
 {% include "lib/float.wgsl" %}
 {% include "lib/row_stats.wgsl" %}
 {% include "lib/quantized.wgsl" %}
-{% set tile, quads = tiling.tile, range(tiling.tile.column_quads) %}
+{% set tile, quads = tiling.tile, range(tiling.grouping.size // 4) %}
 {{ panels.declare(tiling.formula.form) }}
 {{ formulas.library(tiling.formula) }}
 {{ formulas.define(tiling.formula) }}
@@ -22,52 +23,52 @@ const QUERIES = {{ queries }}u;
 const STEP = {{ tile.step }}u;
 const HEIGHT = 1u;
 const WIDTH = {{ tile.width }}u;
-const ACROSS = {{ tile.across }}u;
+const TILE_GROUPS = {{ tiling.grouping.per_tile }}u;
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     // Workgroups that read the same rows run together, and find them in the cache.
     let first_query = group_number(id) % params.tile_rows * QUERIES;
     let group = group_number(id) / params.tile_rows * THREADS + thread;
-    let tile_column = group / ACROSS;
-    let across = group % ACROSS;
+    let tile_column = group / TILE_GROUPS;
+    let in_tile = group % TILE_GROUPS;
     if tile_column >= params.tile_columns {
         return;
     }
 {% for q in range(queries) %}
     let query{{ q }} = min(first_query + {{ q }}u, params.rows - 1u);
 {% for quad in quads %}
-    var sums{{ q }}_{{ quad }} = vec4i();
+    var totals{{ q }}_{{ quad }} = vec4i();
 {% endfor %}
 {% endfor %}
     for (var step = 0u; step < params.steps; step++) {
 {% call loops.repeat("half", tile.step // 4, tiling.unrolled) %}
 {% for word in range(4) %}
 {% for quad in quads %}
-        let words{{ word }}_{{ quad }} = load_right(tile_column, step, (4u * half + {{ word }}u) * (WIDTH / 4u) + {{ quad }}u * ACROSS + across);
+        let words{{ word }}_{{ quad }} = load_right(tile_column, step, (4u * half + {{ word }}u) * (WIDTH / 4u) + {{ quad }}u * TILE_GROUPS + in_tile);
 {% endfor %}
 {% endfor %}
 {% for q in range(queries) %}
         let mine{{ q }} = load_left(query{{ q }}, step, half);
 {% for word in range(4) %}
 {% for quad in quads %}
-        sums{{ q }}_{{ quad }} = add_terms0(sums{{ q }}_{{ quad }}, mine{{ q }}.{{ "xyzw"[word] }}, words{{ word }}_{{ quad }}, vec4f());
+        totals{{ q }}_{{ quad }} = add_terms0(totals{{ q }}_{{ quad }}, mine{{ q }}.{{ "xyzw"[word] }}, words{{ word }}_{{ quad }}, vec4f());
 {% endfor %}
 {% endfor %}
 {% endfor %}
 {% endcall %}
     }
 
-{{ results.own_columns(tile) }}
-{{ bounds.merge_stats(tile, masked) }}
+{% macro epilogue(group) %}
+{{ bounds.merge_stats(group, masked) }}
 {% for q in range(queries) %}
     {
         let row = first_query + {{ q }}u;
         let row_stats = left_stats[query{{ q }}];
-{% for c in tile.thread_columns %}
-        let distance{{ c }} = finish(sums{{ q }}_{{ c % tile.column_quads }}.{{ "xyzw"[c // tile.column_quads] }}, 0.0, row_stats, column_stats{{ c }});
-{% endfor %}
-{{ bounds.store(tile, masked) }}
+{% macro store(columns) %}{{ bounds.store(group, columns, masked) }}{% endmacro %}
+{% call(quad, component) results.with_distances(group, store) %}totals{{ q }}_{{ quad }}.{{ component }}, 0.0{% endcall %}
     }
 {% endfor %}
+{% endmacro %}
+{{ results.with_group(tiling.grouping, "in_tile", "TILE_GROUPS", epilogue) -}}
 }

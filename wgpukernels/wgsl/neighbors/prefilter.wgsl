@@ -1,10 +1,9 @@
-// The tile loop as a prefilter for exact search. For each query and each group of {{ tiling.tile.thread_columns | length }} rows it writes the least
+// The tile loop as a prefilter for exact search. For each query and each group of {{ tiling.grouping.size }} rows it writes the least
 // distance, or NaN where that cannot be trusted. A query's k nearest rows lie in its k nearest groups.
 //
 // A workgroup takes one {{ tiling.tile.height }} x {{ tiling.tile.width }} tile, with {{ tiling.tile.stage_bytes }} bytes of workgroup memory.
 {% import "tiles/lib/tile_loop.wgsl" as tile_loop %}
 {% import "tiles/lib/loop/panels.wgsl" as panels %}
-{% import "tiles/lib/loop/results.wgsl" as results %}
 {% import "neighbors/lib/groups.wgsl" as groups %}
 {% include "lib/float.wgsl" %}
 {% include "lib/row_stats.wgsl" %}
@@ -16,15 +15,16 @@ var<storage, read_write> minima: array<f32>;
 {{ groups.declare_float32(tiling.formula, conclude) }}
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-{{ groups.enter() }}
+{{ tile_loop.enter() }}
 {{ tile_loop.run(tiling) }}
-{{ results.own_columns(tiling.tile) }}
-{{ groups.merge_stats(tiling.tile, tiling.formula.form) }}
-{% call results.each_row(tiling) %}
-{{ groups.find_least(tiling.tile) }}
+{% call(group) tile_loop.each_group(tiling) %}
+{{ groups.merge_stats(group, tiling.formula.form) }}
+{% call(columns) tile_loop.each_row(tiling, group) %}
+{{ groups.find_least(columns) }}
         least = conclude(least, row_stats{{ tiling.formula.form.flag_word }}, group_stats);
         let stats = row_stats{{ tiling.formula.form.flag_word }} | group_stats;
         let suspect = (stats & UNTRUSTED) != 0u{{ " || may_have_underflowed(least, stats)" if tiling.formula.rescue }};
-{{ groups.store("nan_if(suspect, least)") -}}
+{{ groups.store(group, "nan_if(suspect, least)") -}}
+{% endcall %}
 {% endcall %}
 }

@@ -3,7 +3,6 @@
 // A workgroup takes one {{ tiling.tile.height }} x {{ tiling.tile.width }} tile, with {{ tiling.tile.stage_bytes }} bytes of workgroup memory.
 {% import "tiles/lib/tile_loop.wgsl" as tile_loop %}
 {% import "tiles/lib/loop/panels.wgsl" as panels %}
-{% import "tiles/lib/loop/results.wgsl" as results %}
 {% import "neighbors/lib/groups.wgsl" as groups %}
 {% include "lib/float.wgsl" %}
 {% include "lib/row_stats.wgsl" %}
@@ -19,19 +18,20 @@ fn is_hit(column: u32, distance: f32, row_stats: u32, column_stats: u32) -> bool
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-{{ groups.enter() }}
+{{ tile_loop.enter() }}
 {{ tile_loop.run(tiling) }}
-{{ results.own_columns(tiling.tile) }}
-{{ groups.merge_stats(tiling.tile, tiling.formula.form) }}
-{% call results.each_row(tiling) %}
+{% call(group) tile_loop.each_group(tiling) %}
+{{ groups.merge_stats(group, tiling.formula.form) }}
+{% call(columns) tile_loop.each_row(tiling, group) %}
         var count = 0u;
-{% for c in tiling.tile.thread_columns %}
-        count += u32(is_hit(column{{ c }}, distance{{ c }}, row_stats, column_stats{{ c }}));
+{% for column in columns %}
+        count += u32(is_hit({{ column.number }}, {{ column.distance }}, row_stats, {{ column.stats }}));
 {% endfor %}
         if ((row_stats | group_stats) & UNTRUSTED) != 0u {
             atomicStore(&counts[0], 1u);
         } else if count > 0u && row < params.rows {
             atomicAdd(&counts[params.first_count + row], count);
         }
+{% endcall %}
 {% endcall %}
 }

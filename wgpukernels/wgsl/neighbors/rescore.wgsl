@@ -13,12 +13,12 @@ fn ranked_group(rank: u32) -> vec2u {
     return select(EMPTY, ranked[first_query * params.listed + min(rank, params.listed - 1u)], rank < params.listed);
 }
 
-// The groups of one tile interleave, so a group's rows are `params.across` apart.
+// The row that a slot scores. `Grouping` in tiles/grouping.py says which rows a group has.
 fn row_at(slot: u32) -> u32 {
     let candidate = first_slot + slot;
     let group = ranked_group(candidate / params.group_rows).y;
-    let tile = group / params.across * params.across * params.group_rows;
-    return select(tile + group % params.across + candidate % params.group_rows * params.across, NONE, group == NONE);
+    let span_start = group / params.spacing * params.spacing * params.group_rows;
+    return select(span_start + group % params.spacing + candidate % params.group_rows * params.spacing, NONE, group == NONE);
 }
 
 // No row left out is nearer than the last group's bound. A prefilter that gives true distances needs no such

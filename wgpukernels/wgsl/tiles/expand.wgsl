@@ -5,7 +5,6 @@
 // float32's range, it declines the tile, which pairs.wgsl then takes. A tile and its mirror image always decide alike.
 {% import "tiles/lib/tile_loop.wgsl" as tile_loop %}
 {% import "tiles/lib/loop/panels.wgsl" as panels %}
-{% import "tiles/lib/loop/results.wgsl" as results %}
 {% import "tiles/lib/matrix_tile.wgsl" as matrix %}
 {% include "lib/float.wgsl" %}
 {% include "lib/row_stats.wgsl" %}
@@ -63,29 +62,30 @@ fn fill_tile(group: u32, tile_row: u32, tile_column: u32, thread: u32) {
     }
 
 {{ tile_loop.run(tiling) }}
-{{ results.own_columns(tiling.tile) }}
+{% call(group) tile_loop.each_group(tiling) %}
     var widest = 0u;
-{% for c in tiling.tile.thread_columns %}
-    widest = max(widest, column_stats{{ c }});
+{% for column in group.columns %}
+    widest = max(widest, {{ column.stats }});
 {% endfor %}
-{% call results.each_row(tiling) %}
-{{ matrix.store(tiling.tile, "" if squared else "normal_root") }}
-        var least = distance0;
-{% for c in tiling.tile.thread_columns[1:] %}
-        least = min(least, distance{{ c }});
+{% call(columns) tile_loop.each_row(tiling, group) %}
+{{ matrix.store(columns, "" if squared else "normal_root") }}
+        var least = {{ columns[0].distance }};
+{% for column in columns[1:] %}
+        least = min(least, {{ column.distance }});
 {% endfor %}
         if cancels(least, both_norms(row_stats, widest)) && row < params.rows {
             var failed = 0u;
-{% for c in tiling.tile.thread_columns %}
-            failed |= u32(cancels(distance{{ c }}, both_norms(row_stats, column_stats{{ c }}))) << {{ c }}u;
+{% for column in columns %}
+            failed |= u32(cancels({{ column.distance }}, both_norms(row_stats, {{ column.stats }}))) << {{ loop.index0 }}u;
 {% endfor %}
             for (; failed != 0u; failed &= failed - 1u) {
-                let column = column0 + firstTrailingBit(failed) * ACROSS;
+                let column = {{ columns[0].number }} + firstTrailingBit(failed) * {{ group.spacing }};
                 if column < params.columns {
                     cancelled[atomicAdd(&cancelled_count, 1u) % MOST_REDONE] = row % HEIGHT * WIDTH + column % WIDTH;
                 }
             }
         }
+{% endcall %}
 {% endcall %}
 
     let count = workgroupUniformLoad(&cancelled_count);

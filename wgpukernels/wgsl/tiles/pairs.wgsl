@@ -1,12 +1,11 @@
 // All-pairs distances, stored in one window of a matrix.
 //
 // A workgroup takes one {{ tiling.tile.height }} x {{ tiling.tile.width }} tile, with {{ tiling.tile.stage_bytes }} bytes of workgroup memory.
-// If the formula has a rescue, it marks the tiles that the rescue must redo, by this same kernel.
+// If the formula has a rescue, it marks the tiles that need it, and a second launch of this kernel redoes those.
 // With `follows`, it takes only the tiles that are `pending`: marked by an earlier attempt, or declined by expand.wgsl.
 {% import "metrics/lib/formula.wgsl" as formulas %}
 {% import "tiles/lib/tile_loop.wgsl" as tile_loop %}
 {% import "tiles/lib/loop/panels.wgsl" as panels %}
-{% import "tiles/lib/loop/results.wgsl" as results %}
 {% import "tiles/lib/matrix_tile.wgsl" as matrix %}
 {% include "lib/float.wgsl" %}
 {% include "lib/row_stats.wgsl" %}
@@ -49,12 +48,13 @@ fn fill_tile(group: u32, tile_row: u32, tile_column: u32, thread: u32) {
 {% endif %}
 
 {{ tile_loop.run(tiling) }}
-{{ results.own_columns(tiling.tile) }}
-{% call results.each_row(tiling) %}
-{{ matrix.store_needed(tiling.tile) if tiling.formula.needed_when else matrix.store(tiling.tile) }}
-{% for c in tiling.tile.thread_columns if rescue %}
-        redo |= needs_rescue(distance{{ c }}, row_stats, column_stats{{ c }});
+{% call(group) tile_loop.each_group(tiling) %}
+{% call(columns) tile_loop.each_row(tiling, group) %}
+{{ matrix.store_needed(columns) if tiling.formula.needed_when else matrix.store(columns) }}
+{% for column in columns if rescue %}
+        redo |= needs_rescue({{ column.distance }}, row_stats, {{ column.stats }});
 {% endfor %}
+{% endcall %}
 {% endcall %}
 {% if rescue %}
 

@@ -16,9 +16,10 @@
 var<storage, read> minima: array<u32>;
 var<storage, read_write> states: array<vec2u>;
 
+// Which candidates a group has: see `Grouping` in tiles/grouping.py.
 const GROUP_ROWS = {{ group_rows }}u;
-const ACROSS = {{ across }}u;  // groups that interleave in one tile
-const TILE = GROUP_ROWS * ACROSS;
+const SPACING = {{ spacing }}u;
+const SPAN = GROUP_ROWS * SPACING;
 
 var<workgroup> most_pending: atomic<u32>;
 
@@ -38,8 +39,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
     set_query(mine.x);
 
     // Each thread keeps to groups of its own, so timing cannot change what is offered.
-    let end = (task + TILE - 1u) / TILE * ACROSS;
-    for (var first = first_candidate / TILE * ACROSS; first < end; first += 32u * FAN) {
+    let end = (task + SPAN - 1u) / SPAN * SPACING;
+    for (var first = first_candidate / SPAN * SPACING; first < end; first += 32u * FAN) {
         let farthest = beam[params.beam - 1u].x;
         var pending = 0u;
 {% call loops.repeat("bit", 32, shape.unrolled) %}
@@ -57,7 +58,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
 
         for (var step = 0u; step < steps; step++) {
             let group = first + firstTrailingBit(pending) * FAN + thread;
-            let candidate = group / ACROSS * TILE + group % ACROSS + step % GROUP_ROWS * ACROSS;
+            let candidate = group / SPACING * SPAN + group % SPACING + step % GROUP_ROWS * SPACING;
             var node = NONE;
             if pending != 0u && candidate >= first_candidate && candidate < task {
                 node = states[state_start(candidate) + TASK].x;

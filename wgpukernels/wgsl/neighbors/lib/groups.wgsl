@@ -1,6 +1,7 @@
-{# What the prefilters share. A group is the rows that one thread of the tile loop holds as its columns. #}
+{# Reduces a query's distances from a group of rows to the one value that a prefilter stores. In the tile loop the query
+   is `row`, and the searched rows are columns. tiles/lib/tile_loop.wgsl describes `group` and `columns`. #}
 
-{# For the float32 prefilters. `conclude` is the WGSL of a `Prefilter`. #}
+{# Declares the last step of a float32 prefilter, and the flags that make it untrusted. `conclude` is the WGSL of a `Prefilter`. #}
 {% macro declare_float32(formula, conclude) %}
 // A formula with a rescue can overflow, and a prefilter does not redo such pairs.
 const UNTRUSTED = NOT_FINITE{{ " | HAS_HUGE" if formula.rescue }};
@@ -22,43 +23,33 @@ fn is_eligible(row: u32) -> bool {
 {% endif %}
 {% endmacro %}
 
-{# The start of the entry point. It defines `tile_row` and `tile_column`. #}
-{% macro enter() %}
-    let group = group_number(id);
-    if group >= params.groups {
-        return;
-    }
-    let tile_row = tile_of(group).x;
-    let tile_column = tile_of(group).y;
-{% endmacro %}
-
-{# Defines `group_stats`: the flags of all the group's rows, below the largest of their numbers. #}
-{% macro merge_stats(tile, form) %}
+{# Defines `group_stats`: the largest of the group's stats, with every flag that any of them has. #}
+{% macro merge_stats(group, form) %}
     var group_stats = 0u;
-{% for c in tile.thread_columns %}
-{% set stats = "column_stats%d%s" % (c, form.flag_word) %}
+{% for column in group.columns %}
+{% set stats = column.stats ~ form.flag_word %}
     group_stats = (max(group_stats, {{ stats }}) & ~FLAGS) | ((group_stats | {{ stats }}) & FLAGS);
 {% endfor %}
 {% endmacro %}
 
 {# Defines `least`: the group's least distance from `row`. Only the last tile has padding to leave out. #}
-{% macro find_least(tile) %}
-        var least = distance0;
-        if column{{ tile.thread_columns[-1] }} < params.columns {
-{% for c in tile.thread_columns[1:] %}
-            least = min(least, distance{{ c }});
+{% macro find_least(columns) %}
+        var least = {{ columns[0].distance }};
+        if {{ columns[-1].number }} < params.columns {
+{% for column in columns[1:] %}
+            least = min(least, {{ column.distance }});
 {% endfor %}
         } else {
-{% for c in tile.thread_columns[1:] %}
-            least = select(least, min(least, distance{{ c }}), column{{ c }} < params.columns);
+{% for column in columns[1:] %}
+            least = select(least, min(least, {{ column.distance }}), {{ column.number }} < params.columns);
 {% endfor %}
         }
 {% endmacro %}
 
 {# Stores the group's value for `row` in `minima`. A group of padding alone is infinitely far. #}
-{% macro store(value) %}
+{% macro store(group, value) %}
         if row < params.rows {
-            let at = (row * params.tile_columns + tile_column) * ACROSS + across;
-            minima[at] = inf_if(column0 >= params.columns, {{ value }});
+            let at = (row * params.tile_columns + tile_column) * {{ group.per_tile }} + {{ group.place }};
+            minima[at] = inf_if({{ group.columns[0].number }} >= params.columns, {{ value }});
         }
 {% endmacro %}

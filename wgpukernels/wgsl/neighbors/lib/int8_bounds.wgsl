@@ -23,32 +23,32 @@ fn conclude(least: f32, query: Quantized, worst: Quantized) -> f32 {
 }
 {% endmacro %}
 
-{# After `own_columns`, defines `worst`. If `masked`, it also defines `counts0` and so on, and `any_counts`. #}
-{% macro merge_stats(tile, masked) %}
+{# Defines `worst` for a group. If `masked`, it also notes which of the group's rows count, for `store`. #}
+{% macro merge_stats(group, masked) %}
     var worst = Quantized();
-{% for c in tile.thread_columns %}
-    worst.square = max(worst.square, column_stats{{ c }}.square);
-    worst.error = max(worst.error, column_stats{{ c }}.error);
-    worst.flags |= column_stats{{ c }}.flags;
+{% for column in group.columns %}
+    worst.square = max(worst.square, {{ column.stats }}.square);
+    worst.error = max(worst.error, {{ column.stats }}.error);
+    worst.flags |= {{ column.stats }}.flags;
 {% if masked %}
-    let counts{{ c }} = (column{{ c }} < params.columns) & is_eligible(column{{ c }});
+    let counts{{ loop.index0 }} = ({{ column.number }} < params.columns) & is_eligible({{ column.number }});
 {% endif %}
 {% endfor %}
 {% if masked %}
-    let any_counts = false{% for c in tile.thread_columns %} | counts{{ c }}{% endfor %};
+    let any_counts = false{% for column in group.columns %} | counts{{ loop.index0 }}{% endfor %};
 {% endif %}
 {% endmacro %}
 
-{# Stores the group's bound for `row`, from `distance0` and so on. #}
-{% macro store(tile, masked) %}
+{# Stores the group's bound for `row`, from the distances in `columns`. #}
+{% macro store(group, columns, masked) %}
 {% if masked %}
         var least = 0x1p120f;
-{% for c in tile.thread_columns %}
-        least = select(least, min(least, distance{{ c }}), counts{{ c }});
+{% for column in columns %}
+        least = select(least, min(least, {{ column.distance }}), counts{{ loop.index0 }});
 {% endfor %}
 {% else %}
-{{ groups.find_least(tile) }}
+{{ groups.find_least(columns) }}
 {% endif %}
         let bound = nan_if((row_stats.flags | worst.flags) != 0u, conclude(least, row_stats, worst));
-{{ groups.store("inf_if(!any_counts, bound)" if masked else "bound") -}}
+{{ groups.store(group, "inf_if(!any_counts, bound)" if masked else "bound") -}}
 {% endmacro %}

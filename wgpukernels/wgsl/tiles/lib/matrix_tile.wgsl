@@ -1,4 +1,5 @@
-{# What the kernels that write tiles of a matrix share. They include placement.wgsl and bind `output`. #}
+{# Stores the tile loop's distances in a matrix. The kernel includes placement.wgsl and binds `output`.
+   `columns` is what `tile_loop.each_row` gives. #}
 
 {# The entry point. Unless the tile has nothing to store, or the caller's statements return, it runs
    `fill_tile`. That is a function of its own because wgpu zeroes all of a function's variables on entry. #}
@@ -20,31 +21,31 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 }
 {% endmacro %}
 
-{# Stores those of one row's distances from `each_row` that `is_needed` asks for in place of what is there. #}
-{% macro store_needed(tile) %}
+{# Replaces those of one row's stored distances that `is_needed` says a rescue must redo. #}
+{% macro store_needed(columns) %}
         let places = row_places(row);
         let start = params.offset + places.start;
-{% for c in tile.thread_columns %}
-        if is_stored(places, column{{ c }}) && is_needed(output[start + column{{ c }}], row_stats, column_stats{{ c }}) {
-            output[start + column{{ c }}] = distance{{ c }};
+{% for column in columns %}
+        if is_stored(places, {{ column.number }}) && is_needed(output[start + {{ column.number }}], row_stats, {{ column.stats }}) {
+            output[start + {{ column.number }}] = {{ column.distance }};
         }
 {% endfor %}
 {% endmacro %}
 
-{# Stores one row's distances from `each_row`, each passed through `function`. #}
-{% macro store(tile, function="") %}
+{# Stores one row's distances, each passed through `function`. #}
+{% macro store(columns, function="") %}
         let places = row_places(row);
         let start = params.offset + places.start;
-{% for c in tile.thread_columns %}
-        let stored{{ c }} = {{ function }}(distance{{ c }});
+{% for column in columns %}
+        let stored{{ loop.index0 }} = {{ function }}({{ column.distance }});
 {% endfor %}
-        if is_stored(places, column0) && is_stored(places, column{{ tile.thread_columns[-1] }}) {
-{% for c in tile.thread_columns %}
-            output[start + column{{ c }}] = stored{{ c }};
+        if is_stored(places, {{ columns[0].number }}) && is_stored(places, {{ columns[-1].number }}) {
+{% for column in columns %}
+            output[start + {{ column.number }}] = stored{{ loop.index0 }};
 {% endfor %}
         } else {
-{% for c in tile.thread_columns %}
-            if is_stored(places, column{{ c }}) { output[start + column{{ c }}] = stored{{ c }}; }
+{% for column in columns %}
+            if is_stored(places, {{ column.number }}) { output[start + {{ column.number }}] = stored{{ loop.index0 }}; }
 {% endfor %}
         }
 {% endmacro %}

@@ -1,25 +1,26 @@
-{# Visiting a thread's distances after the tile loop, for operands from loop/panels.wgsl. #}
-{% import "tiles/lib/tile_loop.wgsl" as tile_loop %}
+{# Turns an accumulator's sums into the `group` and `columns` that tile_loop.wgsl promises to an epilogue.
+   The operands come from panels.wgsl. #}
 
-{# Defines `column0`, `column_stats0` and so on. The thread's columns ascend, ACROSS apart. #}
-{% macro own_columns(tile) %}
-{% for c in tile.thread_columns %}
-    let column{{ c }} = tile_column * WIDTH + {{ c * tile.across }}u + across;
+{# Loads the stats of one group's columns, and runs `block` on the group. This is for a `grouping` in which all the groups
+   of a tile interleave. `place` and `per_tile` are WGSL expressions. #}
+{% macro with_group(grouping, place, per_tile, block) %}
+{% set columns = [] %}
+{% for c in range(grouping.size) %}
+    let column{{ c }} = tile_column * WIDTH + {{ c * grouping.spacing }}u + {{ place }};
     let column_stats{{ c }} = right_stats[column{{ c }}];
+{% set _ = columns.append(dict(number="column%d" % c, stats="column_stats%d" % c)) %}
 {% endfor %}
+{{ block(dict(columns=columns, spacing=per_tile, per_tile=per_tile, place=place)) -}}
 {% endmacro %}
 
-{# After `own_columns`, runs the caller's statements for each of the thread's rows.
-   They can name `row`, `row_stats`, `distance0` and so on. #}
-{% macro each_row(tiling) %}
-{% set tile, statements = tiling.tile, caller() %}
-{% call tile_loop.each_row(tiling) %}
-        let row = tile_row * HEIGHT + (own_row % 4u * (HEIGHT / 4u) + own_row / 4u * DOWN) + down;
-        let row_stats = left_stats[row];
-{% for c in tile.thread_columns %}
-{% set quad, i = c % tile.column_quads, "xyzw"[c // tile.column_quads] %}
-        let distance{{ c }} = finish({% for n in tiling.formula.sums %}sums{{ quad }}_{{ n }}.{{ i }}, {% endfor %}bitcast<f32>(peaks{{ quad }}.{{ i }}), row_stats, column_stats{{ c }});
+{# Finishes one row's distances from a group, and runs `block` on the columns. It needs `row_stats`.
+   The caller gives one pair's sums and peak. It is told which `quad` of the group holds that column, in which `component`. #}
+{% macro with_distances(group, block) %}
+{% set columns, quads = [], group.columns | length // 4 %}
+{% for column in group.columns %}
+{% set c = loop.index0 %}
+        let distance{{ c }} = finish({{ caller(c % quads, "xyzw"[c // quads]) | trim }}, row_stats, {{ column.stats }});
+{% set _ = columns.append(dict(column, distance="distance%d" % c)) %}
 {% endfor %}
-{{ statements -}}
-{% endcall %}
+{{ block(columns) -}}
 {% endmacro %}

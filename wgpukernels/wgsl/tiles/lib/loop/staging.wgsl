@@ -1,5 +1,6 @@
-{# Moving one step's features from the loader, through workgroup memory, into registers.
-   There are two stages of workgroup memory. Steps alternate between them, so each step needs one barrier. #}
+{# Copies one step's features from the loader to workgroup memory, where all threads can read them.
+   There are two stages of that memory. Steps alternate between them, so each step needs one barrier.
+   Nested stages have innermost arrays as long as the sides of the thread grid in registers.wgsl. #}
 
 {% macro declare(tile, word_type) %}
 {% for side, quads, lanes in (("left", tile.left_quads, tile.down), ("right", tile.right_quads, tile.across)) %}
@@ -11,7 +12,7 @@ var<workgroup> {{ side }}_stages: array<vec4<{{ word_type }}>, {{ 2 * quads }}>;
 {% endfor %}
 {% endmacro %}
 
-{# The subscripts of a stage's quad number `lane + rest`, with `rest` rounded down to a multiple of `lanes` if they nest. #}
+{# Gives the subscripts of quad number `lane + rest` of a stage. Nested stages round `rest` down to a multiple of `lanes`. #}
 {% macro at(tile, quads, lanes, stage, lane, rest) -%}
 {% if tile.nests_stages %}[{{ stage }}][({{ rest }}) / {{ lanes }}][{{ lane }}]{% else %}[{{ stage }} * {{ quads }}u + {{ lane }} + ({{ rest }})]{% endif %}
 {%- endmacro %}
@@ -40,20 +41,6 @@ var<workgroup> {{ side }}_stages: array<vec4<{{ word_type }}>, {{ 2 * quads }}>;
 {% endfor %}
 {% endfor %}
         workgroupBarrier();
-{% endmacro %}
-
-{# Reads the thread's operands for one feature of a stage, into the named set of registers.
-   `stage` and `feature` are WGSL expressions. #}
-{% macro read(tile, form, registers, stage, feature, declare="") %}
-{% for part in range(form.parts) %}
-{% set word = "(%s * %du + %du)" % (feature, form.value_words, part) %}
-{% for q in range(tile.row_quads) %}
-        {{ declare }}a_{{ registers }}{{ q }}_{{ part }} = left_stages{{ at(tile, tile.left_quads, "DOWN", stage, "down", "%s * (HEIGHT / 4u) + %du * DOWN" % (word, q)) }};
-{% endfor %}
-{% for q in range(tile.column_quads) %}
-        {{ declare }}b_{{ registers }}{{ q }}_{{ part }} = right_stages{{ at(tile, tile.right_quads, "ACROSS", stage, "across", "%s * (WIDTH / 4u) + %du * ACROSS" % (word, q)) }};
-{% endfor %}
-{% endfor %}
 {% endmacro %}
 
 {% macro place(tile, quads, first) -%}
