@@ -100,7 +100,7 @@ def test_flat_search(measure, minilm, storage, refine, target, contender):
 
 
 def test_each_storage(report, minilm):
-    """Prints the table of docs/compression.md, and saves the points of its chart."""
+    """Prints the table of docs/performance.md, and saves the points of its chart."""
     x, truth, queries = minilm.x, minilm.truth, wk.to_device(minilm.queries)
     curves, times, builds = {}, {}, {}
     for storage, refine in CHOICES:

@@ -61,8 +61,8 @@ def test_no_row_is_nearer_than_its_bound(metric, name):
     minima = batch.scratch(len(queries) * prefilter.groups_in(ROWS))
     prefilter.find_minima(batch, left, prefilter.pack(batch, right, RIGHT), ROWS, minima.buffer)
     bounds = download(batch, minima).view(np.float32).reshape(len(queries), -1)
-    tile, rows = prefilter.tiling.tile, np.arange(ROWS)
-    bounds = bounds[:, rows // tile.width * tile.across + rows % tile.across]
+    grouping, rows = prefilter.grouping, np.arange(ROWS)
+    bounds = bounds[:, rows // grouping.span * grouping.spacing + rows % grouping.spacing]
     assert not (bounds > search_distances(queries, x, metric)).any()
     assert np.isnan(bounds).any() == (name == "huge rows" and metric != "cosine")
 

@@ -165,7 +165,9 @@ def float32_prefilters(
 
     For `counting`, none overstates a distance by more than the relative error bound.
     """
-    prefilters = _for_family(tuning, metric.family, metric.search_formula, dim)
+    own = metric.search_formula
+    own = formulas.in_bytes(own) if metric.estimates and tuning.int8_prefilter else own
+    prefilters = _for_family(tuning, metric.family, own, dim)
     if metric.is_wide:
         prefilters = [*prefilters[:-1], *_in_parts(tuning, metric, prefilters[-1], dim, counting=counting)]
     return [each._replace(constants=metric.params) for each in prefilters] if metric.constants else prefilters
@@ -211,6 +213,4 @@ def _for_family(tuning: Tuning, family: Family, own: Formula, dim: int) -> Seque
             expanded = by(_EXPANSION, finish.format(_EXPANDED_SQUARE), bounded=True)
             return [expanded, direct] if dim >= tuning.prefilter_expansion_dim else [direct]
         case Family.GENERAL:
-            if own.form.has_trailer and tuning.int8_prefilter:
-                own = formulas.in_bytes(own)
             return [by(own._replace(conclude="{}"), own.conclude.format("least"), bounded=False)]

@@ -122,9 +122,10 @@ def most_together(index: IndexShape, limits: Limits) -> int:
 def every_pass(index: IndexShape, limits: Limits, tuning: Tuning) -> list[Pass]:
     """Give a pass of each method that some search of this index may take, at any size that it grows to."""
     found: dict[Method, Pass] = {}
-    for octave, queries, is_filtered in product(range(32), (1, most_together(index, limits)), (False, True)):
+    counts, beams = (1, most_together(index, limits)), (1, MAX_BEAM + 1)
+    for octave, queries, ef, is_filtered in product(range(32), counts, beams, (False, True)):
         grown = index._replace(rows=1 << octave, live_rows=1 << octave)
-        search = SearchShape(queries, 1, 1, 1 if is_filtered else grown.rows, is_filtered, is_shared=True)
+        search = SearchShape(queries, 1, ef, 1 if is_filtered else grown.rows, is_filtered, is_shared=True)
         found |= {each.method: each for each in plan_search(grown, search, limits, tuning)}
     return list(found.values())
 
