@@ -59,9 +59,10 @@ def test_a_filter_widens_the_beam():
 
 def test_a_search_that_can_be_shared_has_a_pass_that_can():
     for rows, graph, queries, k in product((10, 10**6, 10**10), (False, True), (0, 1, 32, 33), (1, 512, 513)):
-        case = *shapes(rows, graph=graph, queries=queries, k=k), *DEVICE
-        assert can_share(*case) == (rows < 10**10 and 0 < queries <= 32 and k <= 512)
-        assert not can_share(*case) or plan_search(*case)[-2].method.name in ("WALK", "SCAN")
+        index, search = shapes(rows, graph=graph, queries=queries, k=k)
+        is_shared = can_share(index, queries, k, rows, *DEVICE)
+        assert is_shared == (rows < 10**10 and 0 < queries <= 32 and k <= 512)
+        assert not is_shared or plan_search(index, search, *DEVICE)[-2].method.name in ("WALK", "SCAN")
 
 
 @pytest.mark.parametrize(("dim", "bits", "graph"), list(product((3, 128), (16, 32), (False, True))))

@@ -34,20 +34,14 @@ class Walks(Executor):
     def __init__(self, graph: ResidentGraph) -> None:
         super().__init__(graph.metric, graph.rows)
         self._graph = graph
-        self._recorded = DeviceCache[RecordedWalks](_RECORDINGS)
+        self._recorded: DeviceCache[RecordedWalks] = DeviceCache(_RECORDINGS)
 
-    def parts(self, step: Pass, queries: Rows, options: Options) -> list[range]:
+    def alone(self, batch: Batch, step: Pass, queries: Rows, options: Options) -> Iterator[Launch]:
         assert step.beam
-        graph, limits, width = self._graph, self._graph.device.limits, step.beam.width
-        words = max(query_words(graph), state_words(width), 3 * options.k + 1)
-        most = min(limits.staging_words // words, Walk(graph, width, queries.count).most_at_once)
-        return queries.partition(limits).parts(most)
-
-    def alone(
-        self, batch: Batch, step: Pass, queries: Rows, parts: list[range], options: Options
-    ) -> Iterator[Launch]:
-        assert step.beam
-        walk = Walk(self._graph, step.beam.width, queries.count)
+        graph, limits = self._graph, batch.device.limits
+        walk = Walk(graph, step.beam.width, queries.count)
+        words = max(query_words(graph), state_words(step.beam.width), 3 * options.k + 1)
+        parts = queries.partition(limits).parts(min(limits.staging_words // words, walk.most_at_once))
         chunks = (queries.stage(batch, part) for part in parts)
         chunk = next(chunks, None)
         for part in parts:

@@ -23,7 +23,7 @@ class Bundle(NamedTuple):
     options: Options  # those with the largest k
     passes: Mapping[Options, Pass]  # for each request
     most_queries: int  # that any launch can take
-    number: int  # among the bundles of this method in one submission
+    number: int  # of its group of requests, among those of one submission
 
 
 class Launch(NamedTuple):
@@ -52,14 +52,8 @@ class Executor:
         """Prepare whatever the pass keeps on the device, or decline it."""
         return True
 
-    def parts(self, step: Pass, queries: Rows, options: Options) -> list[range]:
-        """Cut a search's queries into those of each launch."""
-        return [range(queries.count)]
-
-    def alone(
-        self, batch: Batch, step: Pass, queries: Rows, parts: list[range], options: Options
-    ) -> Iterator[Launch]:
-        """Launch each part of one search in turn."""
+    def alone(self, batch: Batch, step: Pass, queries: Rows, options: Options) -> Iterator[Launch]:
+        """Launch one search, in as many runs of its queries as that takes."""
         raise NotImplementedError
 
     def together(self, batch: Batch, bundle: Bundle) -> Launch:

@@ -92,7 +92,7 @@ def plan_search(index: IndexShape, search: SearchShape, limits: Limits, tuning: 
     queries, eligible = search.queries, search.eligible_rows
     if index.is_graph and (beam := _beam(index, search, tuning)):
         return [Pass(Method.WALK, beam), _EXACT]
-    if not _fits_one_launch(index, search, limits, tuning):
+    if not _fits_one_launch(index, queries, search.k, eligible, limits, tuning):
         return [_EXACT]
     if search.is_shared and eligible <= MOST_LISTED and eligible < index.rows:
         return [_LISTED, _EXACT]
@@ -110,8 +110,11 @@ def plan_search(index: IndexShape, search: SearchShape, limits: Limits, tuning: 
     return [*passes, _EXACT]
 
 
-def can_share(index: IndexShape, search: SearchShape, limits: Limits, tuning: Tuning) -> bool:
-    return search.queries <= max(tuning.few_queries, 1) and _fits_one_launch(index, search, limits, tuning)
+def can_share(
+    index: IndexShape, queries: int, k: int, eligible_rows: int, limits: Limits, tuning: Tuning
+) -> bool:
+    is_small = queries <= max(tuning.few_queries, 1)
+    return is_small and _fits_one_launch(index, queries, k, eligible_rows, limits, tuning)
 
 
 def most_together(index: IndexShape, limits: Limits) -> int:
@@ -130,10 +133,12 @@ def every_pass(index: IndexShape, limits: Limits, tuning: Tuning) -> list[Pass]:
     return list(found.values())
 
 
-def _fits_one_launch(index: IndexShape, search: SearchShape, limits: Limits, tuning: Tuning) -> bool:
+def _fits_one_launch(
+    index: IndexShape, queries: int, k: int, eligible_rows: int, limits: Limits, tuning: Tuning
+) -> bool:
     is_brief = index.rows * index.stride <= limits.block_terms  # a longer scan needs a progress bar
-    has_room = 0 < search.queries <= most_together(index, limits) and search.k <= tuning.recorded_k
-    return is_brief and has_room and search.eligible_rows > 0
+    has_room = 0 < queries <= most_together(index, limits) and k <= tuning.recorded_k
+    return is_brief and has_room and eligible_rows > 0
 
 
 def _beam(index: IndexShape, search: SearchShape, tuning: Tuning) -> Beam | None:

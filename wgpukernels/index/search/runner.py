@@ -1,10 +1,10 @@
 """The runner: it executes what `plan.py` chooses, for one search alone or for many threads' together."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from operator import attrgetter
 
 import numpy as np
@@ -32,7 +32,8 @@ from .scans import Scans
 from .trees import Trees
 from .warming import blank_rows, compile_exact_search, query_forms
 
-_NONE = np.empty(0, np.int64)
+_COUNT, _OPTIONS, _K = map(attrgetter, ("route.like.count", "route.options", "k"))
+_KEPT_PLANS = 1024
 
 
 class Runner:
@@ -44,9 +45,14 @@ class Runner:
     def __init__(self, contents: Contents, own: Mapping[Method, Executor]) -> None:
         self.metric, self.stored = metric, stored = contents.metric, contents.rows
         self._device = stored.storage.device
+        self._limits = limits = self._device.limits
         bits, live = stored.codec.encoding.bits, contents.table.total
-        self._shape = IndexShape(
+        self._shape = shape = IndexShape(
             metric, stored.count, live, stored.width, bits, stored.stride, contents.WALKS
+        )
+        self._most_together = most_together(shape, limits)
+        self._plan = lru_cache(_KEPT_PLANS)(
+            lambda search, tuning: plan_search(shape, SearchShape(*search), limits, tuning)
         )
         self.executors = {
             Method.LISTED: ListedRows(metric, stored),
@@ -56,16 +62,18 @@ class Runner:
         }
 
     def can_share(self, queries: int, options: Options) -> bool:
-        device = self._device
-        return can_share(self._shape, _shape_of(queries, options, True), device.limits, device.tuning)
+        return can_share(
+            self._shape, queries, options.k, options.eligible.total, self._limits, self._device.tuning
+        )
 
     def _first_ready(self, queries: int, options: Options, *, is_shared: bool) -> Pass:
-        search, device = _shape_of(queries, options, is_shared), self._device
-        *faster, exact = plan_search(self._shape, search, device.limits, device.tuning)
-        for step in faster:
-            if self.executors[step.method].is_ready(step, queries, options):
-                return step
-        return exact
+        k, eligible, ef, _ = options
+        for step in self._plan(
+            (queries, k, ef, eligible.total, eligible.is_filtered, is_shared), self._device.tuning
+        ):
+            if step.method is Method.EXACT or self.executors[step.method].is_ready(step, queries, options):
+                break
+        return step
 
     def run(self, given: Rows, options: Options, *, resident: bool, progress: bool | None) -> Neighbors:
         """Run one search alone. Its results are `resident` on the device, or else go to the host."""
@@ -77,43 +85,45 @@ class Runner:
                 batch, self.metric, queries, rows, k, resident=resident, progress=progress, forest=forest
             )
 
-        executor = self.executors[step.method]
-        parts = executor.parts(step, queries, options)
         results = Results(batch, (*queries.array.shape[:-1], k), resident=resident, advice=SIZE_ADVICE)
-        with progress_bar(progress, "queries", queries.count, brief=len(parts) == 1) as advance:
-            for part, launch in zip(parts, executor.alone(batch, step, queries, parts, options), strict=True):
-                statuses = launch.settle(partial(results.receive, launch.found, part.start * k, len(part)))
-                if statuses.max() >= NOT_FINITE:
+        launches, done = self.executors[step.method].alone(batch, step, queries, options), 0
+        launch = next(launches, None)
+        is_brief = not launch or launch.queries.rows == queries.count
+        with progress_bar(progress, "queries", queries.count, brief=is_brief) as advance:
+            while launch:
+                count = launch.queries.rows
+                statuses = launch.settle(partial(results.receive, launch.found, done * k, count))
+                if (worst := statuses.max()) >= NOT_FINITE:
                     queries.refuse_bad_values()
-                self._finish(batch, launch, options, statuses, lambda: results, part.start * k)
-                advance(len(part))
+                unproven = (
+                    self._redo(batch, launch, options, statuses, results, done * k)
+                    if worst >= UNPROVEN
+                    else 0
+                )
+                launch.end(count, unproven)
+                advance(count)
+                launch, done = next(launches, None), done + count
         return Neighbors(results.values, results.ids)
 
     def start(self, batch: Batch, requests: list[Request]) -> Iterator[Download]:
         """Add many requests to a batch, in as few launches as their passes allow."""
-        most, asked = (
-            most_together(self._shape, self._device.limits),
-            defaultdict[Options, list[Request]](list),
-        )
+        most, asked = self._most_together, defaultdict(list)
         for request in requests:
-            asked[request.options].append(request)
-        passes, alike = {}, defaultdict[tuple[Method, Eligible | None], list[Options]](list)
+            asked[request.route.options].append(request)
+        passes: dict[Options, Pass] = {}
+        alike: dict[tuple[Executor, Eligible | None], list[Request]] = defaultdict(list)
         for options, some in asked.items():
-            queries = min(sum([request.count for request in some]), most)
-            passes[options] = step = self._first_ready(queries, options, is_shared=True)
-            if executor := self.executors.get(step.method):  # EXACT cannot be shared
-                alike[step.method, None if executor.MIXES_FILTERS else options.eligible].append(options)
-
-        numbers = defaultdict[Method, int](int)
-        for (method, _), group in alike.items():
-            like, largest = (
-                self.stored.codec.queries(asked[group[0]][0].route.like),
-                max(group, key=attrgetter("k")),
+            passes[options] = step = self._first_ready(
+                min(sum(map(_COUNT, some)), most), options, is_shared=True
             )
-            for some, queries in in_runs([request for options in group for request in asked[options]], most):
-                bundle = Bundle(some, queries, like, largest, passes, most, numbers[method])
-                numbers[method] += 1
-                launch = self.executors[method].together(batch, bundle)
+            if executor := self.executors.get(step.method):  # EXACT cannot be shared
+                alike[executor, None if executor.MIXES_FILTERS else options.eligible] += some
+
+        for number, ((executor, _), group) in enumerate(alike.items()):
+            like, largest = self.stored.codec.queries(group[0].route.like), max(map(_OPTIONS, group), key=_K)
+            for some, queries in in_runs(group, most):
+                bundle = Bundle(some, queries, like, largest, passes, most, number)
+                launch = executor.together(batch, bundle)
                 yield Download(
                     launch.found.span(launch.queries.rows), partial(self._deliver, batch, bundle, launch)
                 )
@@ -121,30 +131,29 @@ class Runner:
     def _deliver(self, batch: Batch, bundle: Bundle, launch: Launch, words: Array) -> None:
         shape = launch.queries.rows, bundle.options.k
         found, statuses = read_results(words, *shape)
-        results = partial(Results, batch, shape, resident=False, advice=SIZE_ADVICE)
-        if redone := self._finish(batch, launch, bundle.options, statuses[: bundle.queries], results, 0):
-            found = Neighbors(redone.values, redone.ids)
+        statuses, unproven = statuses[: bundle.queries], 0
+        if statuses.max() >= UNPROVEN:
+            results = Results(batch, shape, resident=False, advice=SIZE_ADVICE)
+            if unproven := self._redo(batch, launch, bundle.options, statuses, results, 0):
+                found = Neighbors(results.values, results.ids)
+        launch.end(bundle.queries, unproven)
         hand_out(bundle.requests, found, statuses >= launch.least_failure)
 
-    def _finish(
+    def _redo(
         self,
         batch: Batch,
         launch: Launch,
         options: Options,
         statuses: Array,
-        results: Callable[[], Results],
+        results: Results,
         first_hit: int,
-    ) -> Results | None:
-        """Run EXACT for a launch's unproven queries. If there are any, all its hits go to `results`."""
-        redone, unproven, k = None, _NONE, options.k
-        if statuses.max() >= UNPROVEN:
-            unproven = np.flatnonzero((statuses >= UNPROVEN) & (statuses < NOT_FINITE))
-        if len(unproven):
-            rows, redone = options.eligible.rows(), results()
-            receive = partial(receive_in_place, batch, redone, launch.found, first_hit, k, rows.ids)
+    ) -> int:
+        """Run EXACT for a launch's unproven queries, and count them. If any, all its hits go to `results`."""
+        if len(unproven := np.flatnonzero((statuses >= UNPROVEN) & (statuses < NOT_FINITE))):
+            rows, k = options.eligible.rows(), options.k
+            receive = partial(receive_in_place, batch, results, launch.found, first_hit, k, rows.ids)
             ExactSearch(batch, self.metric, rows).nearest(launch.queries, Wanted(k), receive, unproven)
-        launch.end(len(statuses), len(unproven))
-        return redone
+        return len(unproven)
 
     def within(
         self, given: Rows, radius: float, eligible: Eligible, *, resident: bool, progress: bool | None
@@ -169,7 +178,7 @@ class Runner:
         """Compile every pass that the planner may choose, for queries that are encoded as any of these."""
         batch, blank = Batch(self._device), blank_rows(self.stored)
         forms = query_forms(batch, [self.stored.codec.queries(sample) for sample in samples])
-        for step in every_pass(self._shape, self._device.limits, batch.tuning):
+        for step in every_pass(self._shape, self._limits, batch.tuning):
             if step.method is Method.EXACT:
                 compile_exact_search(batch, self.metric, blank, forms)
             else:
@@ -187,8 +196,3 @@ def naming_bad_queries(runner: Runner, queries: Rows) -> Iterator[None]:
     except ValueError:
         runner.refuse_bad_values(queries)
         raise
-
-
-def _shape_of(queries: int, options: Options, is_shared: bool) -> SearchShape:
-    eligible = options.eligible
-    return SearchShape(queries, options.k, options.ef, eligible.total, eligible.is_filtered, is_shared)

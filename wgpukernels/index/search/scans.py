@@ -42,7 +42,7 @@ class Scans(Executor):
 
     def __init__(self, metric: MetricSpec, stored: StoredRows) -> None:
         super().__init__(metric, stored)
-        self._recorded = DeviceCache[_RecordedScan](_RECORDINGS)
+        self._recorded: DeviceCache[_RecordedScan] = DeviceCache(_RECORDINGS)
 
     def _nearest(
         self, batch: Batch, step: Pass, queries: Chunk, options: Options
@@ -59,9 +59,7 @@ class Scans(Executor):
     def _note(self, options: Options, queries: int, unproven: int) -> None:
         """Learn from how many queries a launch left unproven."""
 
-    def alone(
-        self, batch: Batch, step: Pass, queries: Rows, parts: list[range], options: Options
-    ) -> Iterator[Launch]:
+    def alone(self, batch: Batch, step: Pass, queries: Rows, options: Options) -> Iterator[Launch]:
         records = self._may_record(queries.count, options)
         yield self._launch(batch, step, queries, partial(queries.put, batch), queries.count, options, records)
 

@@ -52,8 +52,8 @@ class Searcher:
         self.runner = Runner(searched, own(searched, earlier))
         self.outermost = RefinedSearch(self.runner, rows) if rows.finer else self.runner
         self._combiner = combiner_of(self.device)
-        self._routes = DeviceCache[_ByFilter[dict[Hashable, Route]]]()
-        self._eligibles = DeviceCache[_ByFilter[_ByFilter[Eligible]]]()
+        self._routes: DeviceCache[_ByFilter[dict[Hashable, Route]]] = DeviceCache()
+        self._eligibles: DeviceCache[_ByFilter[_ByFilter[Eligible]]] = DeviceCache()
 
     @cached_property
     def unrounded(self) -> "Searcher":

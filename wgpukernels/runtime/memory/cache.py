@@ -5,7 +5,7 @@ all that it made before then, and no other code needs to watch `Device.epoch` fo
 """
 
 from collections.abc import Callable, Hashable
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Generic, TypeVar
 
 from ..device import Device
@@ -17,7 +17,11 @@ class DeviceCache(Generic[Value]):
     """Keeps a value for each of the `capacity` latest keys."""
 
     def __init__(self, capacity: int = 1) -> None:
-        self._slots: Callable[[Device, int, Hashable], list[Value]] = lru_cache(capacity)(lambda *_: [])
+        self._capacity = capacity
+
+    @cached_property
+    def _slots(self) -> Callable[[Device, int, Hashable], list[Value]]:
+        return lru_cache(self._capacity)(lambda *_: [])
 
     def get(self, device: Device, make: Callable[[], Value], key: Hashable = None) -> Value:
         """Give a value that any number of threads may share."""
