@@ -37,6 +37,17 @@ def test_the_reference_has_every_public_name_with_its_signature():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_named_source_files_exist(page):
+    files = [
+        f"/{path.relative_to(ROOT).as_posix()}"
+        for top in ("wgpukernels", "tests", "bench")
+        for path in (ROOT / top).rglob("*.*")
+    ]
+    for name in re.findall(r"`(\w[\w/]*/\w+\.(?:py|wgsl))`", page.read_text(encoding="utf-8")):
+        assert page.name == "recipes.md" or any(path.endswith(f"/{name}") for path in files), name
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         target = page.parent / file if file else page

@@ -42,8 +42,9 @@ def load_index(path: Path | Any, metric: str | None = None, *, mmap: bool = Fals
     Examples
     --------
     >>> import io
-    >>> FlatIndex(8).save(file := io.BytesIO())
-    >>> load_index(io.BytesIO(file.getvalue())).dim
+    >>> import wgpukernels as wk
+    >>> wk.FlatIndex(8).save(file := io.BytesIO())
+    >>> wk.load_index(io.BytesIO(file.getvalue())).dim
     8
     """
     wanted, mmap = None if metric is None else index_metric(metric), flag("mmap", mmap)

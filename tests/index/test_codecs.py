@@ -1,48 +1,21 @@
-"""A storage type is one row of the codec table and one WGSL part. These tests add one by that recipe."""
+"""A storage type is a codec and a WGSL part. These tests add the one in docs/recipes.md."""
 
 import pickle
 
-import jinja2
 import numpy as np
 import pytest
 
 import wgpukernels as wk
+from tests.recipes import follow_recipe
 from tests.support import QUICK, assert_nearest, assert_same_index, gaussian, nearest, recall
-from wgpukernels.index.codecs.base import Codec
 from wgpukernels.index.codecs.table import CODECS
-from wgpukernels.inputs.chunk import Encoding
-from wgpukernels.inputs.row_checks import ValueRange
-from wgpukernels.runtime.shaders import templates
 
-PART = """
-fn encode(bits: u32) -> u32 {
-    return (bits + 0x7fffu + ((bits >> 16u) & 1u)) >> 16u;
-}
-
-fn decode(word: u32, place: u32) -> u32 {
-    return (word >> (16u * place)) << 16u;
-}
-"""
 ROUNDING = [name for name, row in CODECS.items() if row.ENCODES_ON_HOST]
-
-
-class BFloat16(Codec):
-    def encode(self, rows):
-        bits = np.ascontiguousarray(rows).view(np.uint32)
-        return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16)
-
-    def decode(self, encoded, dim):
-        return (encoded.astype(np.uint32) << 16).view(np.float32)
 
 
 @pytest.fixture
 def codec(monkeypatch):
-    values = ValueRange(smallest=2.0**-126, largest=255 * 2.0**120, overflow=511 * 2.0**119)
-    row = BFloat16("bfloat16", Encoding("bfloat16.wgsl", bits=16), values, epsilon=2.0**-7)
-    part = jinja2.DictLoader({f"lib/encodings/{row.encoding.part}": PART})
-    monkeypatch.setattr(
-        templates._TEMPLATES, "loader", jinja2.ChoiceLoader([templates._TEMPLATES.loader, part])
-    )
+    row = follow_recipe("Adding a storage type", monkeypatch)["bfloat16"]
     monkeypatch.setitem(CODECS, row.name, row)
     return row
 

@@ -1,4 +1,4 @@
-"""The rows of k-means in blocks, which stay on the device as far as there is room."""
+"""The rows of k-means in portions, which stay on the device as far as there is room."""
 
 import copy
 import math
@@ -19,11 +19,11 @@ from ..runtime.memory.transfer import download
 from ..runtime.shaders.templates import Params
 from ..runtime.submit.launcher import Batch, Buffers
 
-# What a pass needs for each row of a block, beside the row: mostly for sorting by label.
+# What a pass needs for each row of a portion, beside the row: mostly for sorting by label.
 WORKING_WORDS = 32
 
 # More would take wgsl/clustering/cluster_sums.wgsl past `LOOP_BUDGET`.
-MOST_BLOCK_ROWS = 1 << 21
+MOST_PORTION_ROWS = 1 << 21
 SAMPLED_ROWS = 256
 
 # Differences are scaled to below 2**36. A sum of their squares over any rows and columns then fits float32.
@@ -35,7 +35,7 @@ _ORDINARY, _LEAST_SHARE = 2.0**50, 2.0**-80
 
 
 class Reading(NamedTuple):
-    """What a kernel that reads a block is compiled for."""
+    """What a kernel that reads a portion is compiled for."""
 
     format: ChunkFormat
     aligned: bool
@@ -43,7 +43,7 @@ class Reading(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Block:
+class Portion:
     """Under cosine, the rows have norm 1, and `stats` that mark the zero ones."""
 
     rows: range
@@ -59,18 +59,18 @@ class Block:
 
 
 class Assigned(NamedTuple):
-    """A block with the outputs of assign.wgsl, which the next block's overwrite."""
+    """A portion with the outputs of assign.wgsl, which the next portion's overwrite."""
 
-    block: Block
+    portion: Portion
     entries: Buffer
     squares: Buffer
     tallies: Buffer
 
 
-OwnBlock = TypeVar("OwnBlock", bound=Block)
+OwnPortion = TypeVar("OwnPortion", bound=Portion)
 
 
-class Dataset(ABC, Generic[OwnBlock]):
+class Dataset(ABC, Generic[OwnPortion]):
     """`weights` are at most 1. Kernels see `dim` of the rows' `columns`."""
 
     count: int
@@ -88,12 +88,12 @@ class Dataset(ABC, Generic[OwnBlock]):
         self._value_dtype = np.dtype(f"f{encoding.bits // 8}")
         self.scale = 1.0
         self._no_weights = batch.scratch(1).buffer
-        self._kept: dict[range, OwnBlock] = {}
+        self._kept: dict[range, OwnPortion] = {}
 
     @property
     @abstractmethod
     def parts(self) -> list[range]:
-        """The rows of each block."""
+        """The rows of each portion."""
 
     @property
     @abstractmethod
@@ -129,7 +129,7 @@ class Dataset(ABC, Generic[OwnBlock]):
         """Drop all the other rows."""
 
     @abstractmethod
-    def _staged(self, part: range) -> OwnBlock: ...
+    def _staged(self, part: range) -> OwnPortion: ...
 
     @property
     def is_kept(self) -> bool:
@@ -142,8 +142,8 @@ class Dataset(ABC, Generic[OwnBlock]):
         weighted = int(self.weights is not None)
         return {"quads": self.quads, "scale": self.scale, "noise": noise**2, "weighted": weighted}
 
-    def blocks(self) -> Iterator[OwnBlock]:
-        """A block that is not kept lasts until the work on it has been submitted."""
+    def portions(self) -> Iterator[OwnPortion]:
+        """A portion that is not kept lasts until the work on it has been submitted."""
         for part in self.parts:
             yield self._kept.get(part) or self._staged(part)
 

@@ -15,13 +15,13 @@ from ..tiles.layout import Placement
 from ..tiles.packing import LEFT, RIGHT, Packed
 from ..tiles.streaming import Stream
 from ..tiles.tile_loop import panel_buffers
-from .dataset import Assigned, Block
-from .dense_data import DenseBlock, DenseData
+from .dataset import Assigned, Portion
+from .dense_data import DenseData, DensePortion
 from .shortlisting import GROUP_CENTRES, RESIDUAL, THREADS, Shortlisting, team_size
 
 
 class DenseAssigner:
-    """Keeps the blocks' packed rows from one pass to the next, as far as there is room."""
+    """Keeps the portions' packed rows from one pass to the next, as far as there is room."""
 
     def __init__(self, data: DenseData, plan: Shortlisting) -> None:
         self._data, self._plan, batch = data, plan, data.batch
@@ -36,21 +36,21 @@ class DenseAssigner:
             words = plan.tiling.depth(data.dim) + RESIDUAL.stats_words
             room = data.room(data.count * words)
             self.is_kept = room == data.count * words
-            for block in data.blocks():
-                if block.rows.stop * words <= room:
-                    self._packed[block.rows] = self._pack(batch, block.chunk, LEFT)
+            for portion in data.portions():
+                if portion.rows.stop * words <= room:
+                    self._packed[portion.rows] = self._pack(batch, portion.chunk, LEFT)
             batch.submit()
 
     def assign(self, batch: Batch, centres: Chunk, *, weighted: bool = True) -> Iterator[Assigned]:
         data, plan = self._data, self._plan
         right = [self._pack(batch, centres.part(some), RIGHT) for some in plan.centres if plan.tiling]
-        for block in data.blocks():
-            left = plan.tiling and (self._packed.get(block.rows) or self._pack(batch, block.chunk, LEFT))
+        for portion in data.portions():
+            left = plan.tiling and (self._packed.get(portion.rows) or self._pack(batch, portion.chunk, LEFT))
             for number, some in enumerate(plan.centres):
                 if left:
-                    self._shortlist(batch, left, right[number], len(block.rows), len(some))
-                self._score(batch, block, centres, some, weighted=weighted)
-            yield Assigned(block, self._entries, self._squares, self._tallies)
+                    self._shortlist(batch, left, right[number], len(portion.rows), len(some))
+                self._score(batch, portion, centres, some, weighted=weighted)
+            yield Assigned(portion, self._entries, self._squares, self._tallies)
             batch.submit()
 
     def _pack(self, batch: Batch, chunk: Chunk, side: int) -> Packed:
@@ -77,31 +77,33 @@ class DenseAssigner:
             },
         )
 
-    def _score(self, batch: Batch, block: DenseBlock, centres: Chunk, some: range, *, weighted: bool) -> None:
+    def _score(
+        self, batch: Batch, portion: DensePortion, centres: Chunk, some: range, *, weighted: bool
+    ) -> None:
         data, team = self._data, team_size(self._data.dim)
         grouping, groups = self._plan.grouping, self._plan.groups_in(some)
         shape = {"threads": THREADS, "team": team, "grouping": grouping}
         batch.launch(
-            kernel("clustering/assign", reading=block.reading, cosine=data.cosine, **shape),
+            kernel("clustering/assign", reading=portion.reading, cosine=data.cosine, **shape),
             {
-                **block.chunk.buffers,
-                **block.weight_buffers,
+                **portion.chunk.buffers,
+                **portion.weight_buffers,
                 **({"shortlists": self._shortlists} if grouping else {}),
                 "centres": centres.buffer,
                 "entries": self._entries,
                 "squares": self._squares,
                 "tallies": self._tallies,
             },
-            groups=ceil_div(len(block.rows), THREADS // team),
+            groups=ceil_div(len(portion.rows), THREADS // team),
             group_terms=THREADS
             // team
             * (data.stride * min(len(some), GROUP_CENTRES) + groups)
             * VALUE_TERMS,
             params={
-                **block.chunk.params,
+                **portion.chunk.params,
                 **data.params,
                 "weighted": int(weighted and data.weights is not None),
-                "first_row": block.rows.start,
+                "first_row": portion.rows.start,
                 "first_centre": some.start,
                 "centres": len(some),
                 "centre_groups": groups,
@@ -120,13 +122,13 @@ class DenseTrials:
         self._stream = Stream(batch.device.limits, batch.tuning, metric.formula, metric.params, data.dim)
         self._data = data
 
-    def write(self, batch: Batch, candidates: Chunk, distances: Buffer) -> Iterator[Block]:
-        """Give each block once `distances` has its row for each candidate."""
+    def write(self, batch: Batch, candidates: Chunk, distances: Buffer) -> Iterator[Portion]:
+        """Give each portion once `distances` has its row for each candidate."""
         prepared = self._stream.prepare_queries(batch, candidates)
-        for block in self._data.blocks():
+        for portion in self._data.portions():
             placement, chunk = (
-                Placement.whole(candidates.rows, len(block.rows)),
-                block.chunk._replace(stats=None),
+                Placement.whole(candidates.rows, len(portion.rows)),
+                portion.chunk._replace(stats=None),
             )
             self._stream.write(batch, prepared, chunk, distances, placement, flag_not_finite=False)
-            yield block
+            yield portion

@@ -18,7 +18,16 @@ from ..runtime.memory.transfer import download
 from ..runtime.shaders.templates import kernel
 from ..runtime.submit.launcher import VALUE_TERMS, Batch
 from ..tiles.packing import prepare
-from .dataset import LARGEST, MOST_BLOCK_ROWS, SAMPLED_ROWS, WORKING_WORDS, Block, Dataset, Reading, unit_rows
+from .dataset import (
+    LARGEST,
+    MOST_PORTION_ROWS,
+    SAMPLED_ROWS,
+    WORKING_WORDS,
+    Dataset,
+    Portion,
+    Reading,
+    unit_rows,
+)
 from .shortlisting import plan_shortlists
 
 _CENTRE_COPIES = 8
@@ -26,11 +35,11 @@ _EXTENT_LOADS = 16
 
 
 @dataclass(frozen=True)
-class DenseBlock(Block):
+class DensePortion(Portion):
     chunk: Chunk
 
 
-class DenseData(Dataset[DenseBlock]):
+class DenseData(Dataset[DensePortion]):
     def __init__(
         self, batch: Batch, matrix: AnyArray, weights: Array | None, k: int, *, cosine: bool
     ) -> None:
@@ -41,8 +50,8 @@ class DenseData(Dataset[DenseBlock]):
         pass_words = max(
             plan.row_words(rows.dim) for plan in plan_shortlists(limits, batch.tuning, k, rows.dim)
         )
-        self._block_rows = min(
-            limits.chunk_words // max(self.stride, pass_words, WORKING_WORDS), MOST_BLOCK_ROWS
+        self._portion_rows = min(
+            limits.chunk_words // max(self.stride, pass_words, WORKING_WORDS), MOST_PORTION_ROWS
         )
         self._centre_words = _CENTRE_COPIES * k * (self.stride + 4)
         with np.errstate(all="ignore"):
@@ -55,7 +64,7 @@ class DenseData(Dataset[DenseBlock]):
 
     @property
     def parts(self) -> list[range]:
-        return self.rows.partition(self.batch.device.limits).parts(self._block_rows)
+        return self.rows.partition(self.batch.device.limits).parts(self._portion_rows)
 
     @property
     def sampled_words(self) -> int:
@@ -77,13 +86,13 @@ class DenseData(Dataset[DenseBlock]):
         batch, origin = self.batch, self.centres_of(self.origin[None])
         extent, threads = batch.scratch(1), batch.tuning.elementwise_threads
         batch.clear(extent)
-        for block in self.blocks():
+        for portion in self.portions():
             batch.launch(
-                kernel("clustering/extent", reading=block.reading, threads=threads, loads=_EXTENT_LOADS),
-                {**block.chunk.buffers, "centres": origin.buffer, "extent": extent.buffer},
-                groups=ceil_div(len(block.rows) * self.quads, threads * _EXTENT_LOADS),
+                kernel("clustering/extent", reading=portion.reading, threads=threads, loads=_EXTENT_LOADS),
+                {**portion.chunk.buffers, "centres": origin.buffer, "extent": extent.buffer},
+                groups=ceil_div(len(portion.rows) * self.quads, threads * _EXTENT_LOADS),
                 group_terms=threads * _EXTENT_LOADS * 4 * VALUE_TERMS,
-                params={**block.chunk.params, **self.params},
+                params={**portion.chunk.params, **self.params},
             )
             batch.submit()
         peak = float(download(batch, extent).view(np.float32)[0])
@@ -108,20 +117,20 @@ class DenseData(Dataset[DenseBlock]):
     def _select(self, numbers: Array) -> None:
         self.rows, self.count = self.rows.only(numbers), len(numbers)
 
-    def _staged(self, part: range) -> DenseBlock:
+    def _staged(self, part: range) -> DensePortion:
         chunk = self.rows.stage(self.batch, part)
         if self.cosine:
             chunk = prepare(self.batch, chunk, UNIT)
         weights, reading = self._staged_weights(part), Reading(chunk.format, chunk.is_aligned)
         self.batch.submit()
-        return DenseBlock(part, weights, chunk.stats, reading, chunk.buffers, chunk.params, chunk)
+        return DensePortion(part, weights, chunk.stats, reading, chunk.buffers, chunk.params, chunk)
 
 
 def check_dense_size(device: Device, matrix: AnyArray, k: int, *, cosine: bool) -> None:
     """Refuse rows or centres that are too large for the device, without reading a value."""
     check_width(device, x=matrix)
     dim, encoding = matrix.shape[1], FLOAT64 if is_wide(matrix) and not cosine else FLOAT32
-    # The sums of all the clusters, and of a block's runs, must fit one buffer.
+    # The sums of all the clusters, and of a portion's runs, must fit one buffer.
     if k > (most := device.limits.page_words // 2 // (encoding.words(dim + 3) + 4)):
         raise ValueError(f"k is {k:,}, and the limit for rows of {dim:,} columns is {most:,}")
     check_size(device, 2 * k * (encoding.words(dim) + dim))  # a step holds centres and sums twice, at least

@@ -54,7 +54,7 @@ class Lloyd:
         """Assign the rows, and fill any arrays that are given. Squares are in the dataset's scale."""
 
         def store(assigned: Assigned) -> None:
-            rows = assigned.block.rows
+            rows = assigned.portion.rows
             if labels is not None:
                 entries = download(self._batch, Span(assigned.entries, 0, 2 * len(rows)))
                 labels[rows.start : rows.stop] = entries[::2]
@@ -90,9 +90,11 @@ class Lloyd:
     def _refill(self, centres: Chunk, empty: Array) -> bool:
         """Redo a step with the farthest rows in the empty clusters, unless every row is on a centre."""
         batch, data, farthest = self._batch, self._data, None
-        for block, _, squares, _ in self._assigner.assign(batch, centres):
-            scores, wanted = Span(squares, 0, len(block.rows)), Wanted(len(empty), flip=NONE)
-            farthest = merge(batch, farthest, select(batch, scores, 1, wanted, block.rows.start), len(empty))
+        for portion, _, squares, _ in self._assigner.assign(batch, centres):
+            scores, wanted = Span(squares, 0, len(portion.rows)), Wanted(len(empty), flip=NONE)
+            farthest = merge(
+                batch, farthest, select(batch, scores, 1, wanted, portion.rows.start), len(empty)
+            )
         assert farthest
         keys, rows = download(batch, farthest.span).reshape(-1, 2).T
         if not len(rows := rows[keys ^ NONE > key_of(0.0)]):
@@ -102,20 +104,20 @@ class Lloyd:
         batch.copy(span_of(centres), span_of(references))
 
         def relocate(assigned: Assigned) -> None:
-            block = assigned.block
+            portion = assigned.portion
             batch.launch(
                 kernel(
-                    "clustering/relocate", reading=block.reading, threads=batch.tuning.elementwise_threads
+                    "clustering/relocate", reading=portion.reading, threads=batch.tuning.elementwise_threads
                 ),
                 {
-                    **block.buffers,
+                    **portion.buffers,
                     "moves": moves,
                     "centres": references.buffer,
                     "entries": assigned.entries,
                 },
                 groups=len(rows),
                 group_terms=data.stride * VALUE_TERMS,
-                params={**block.params, **data.params, "first_row": block.rows.start},
+                params={**portion.params, **data.params, "first_row": portion.rows.start},
             )
 
         self._pass(batch, centres, relocate, references)

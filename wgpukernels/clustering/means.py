@@ -48,17 +48,17 @@ class Means:
         batch.clear(self._totals)
 
     def add(self, batch: Batch, assigned: Assigned, centres: Chunk) -> None:
-        data, block, rows = self._data, assigned.block, len(assigned.block.rows)
+        data, portion, rows = self._data, assigned.portion, len(assigned.portion.rows)
         entries, runs = Lists(assigned.entries, 1, rows), ceil_div(rows, _RUN)
         entries = select_entries(batch, entries, Wanted(rows)) if self._k > 1 else entries
         shared = {"entries": entries.buffer, "partials": self._partials.buffer}
-        summed = {**block.buffers, "centres": centres.buffer} if self._sums_rows else {}
+        summed = {**portion.buffers, "centres": centres.buffer} if self._sums_rows else {}
         batch.launch(
-            kernel("clustering/run_sums", reading=block.reading, run=_RUN, threads=_THREADS),
+            kernel("clustering/run_sums", reading=portion.reading, run=_RUN, threads=_THREADS),
             {**summed, **shared, "tallies": assigned.tallies},
             groups=ceil_div(runs * (self._quads + 1), _THREADS),
             group_terms=_THREADS * _RUN * 4 * VALUE_TERMS,
-            params={**block.params, **data.params, "quads": self._quads},
+            params={**portion.params, **data.params, "quads": self._quads},
         )
         lanes = min(power_of_two(ceil_div(runs, self._k * _RUNS_PER_LANE)), _THREADS)
         batch.launch(

@@ -97,10 +97,10 @@ class _Seeder:
         self._data, self._trials, batch = data, _trials(k), data.batch
         self.centres, self._candidates = data.empty_centres(k), data.empty_centres(self._trials)
         self._scorer = trials_for(data, self._trials)
-        self._blocks, segments = [], 0
-        for block in data.blocks():
-            self._blocks.append((block, batch.scratch(self._trials * len(block.rows)).buffer, segments))
-            segments += ceil_div(len(block.rows), _SEGMENT_ROWS)
+        self._portions, segments = [], 0
+        for portion in data.portions():
+            self._portions.append((portion, batch.scratch(self._trials * len(portion.rows)).buffer, segments))
+            segments += ceil_div(len(portion.rows), _SEGMENT_ROWS)
         self._distances = batch.scratch(self._trials * max(map(len, data.parts))).buffer
         self._sums = batch.scratch(self._trials * segments).buffer
         batch.clear(state := batch.scratch(2 + _MOST_TRIALS))
@@ -110,13 +110,13 @@ class _Seeder:
     def round(self, batch: Batch, *, is_first: bool) -> None:
         """Make a seed of one candidate, unless there are none yet, and draw the next ones."""
         data, trials = self._data, self._trials
-        scored = data.blocks() if is_first else self._scorer.write(batch, self._candidates, self._distances)
-        for _, (block, potentials, first_segment) in zip(scored, self._blocks, strict=True):
-            rows = len(block.rows)
+        scored = data.portions() if is_first else self._scorer.write(batch, self._candidates, self._distances)
+        for _, (portion, potentials, first_segment) in zip(scored, self._portions, strict=True):
+            rows = len(portion.rows)
             batch.launch(
                 kernel("clustering/potentials", cosine=data.cosine),
                 {
-                    **block.weight_buffers,
+                    **portion.weight_buffers,
                     "distances": self._distances,
                     "potentials": potentials,
                     "sums": self._sums,
@@ -138,10 +138,10 @@ class _Seeder:
             groups=trials,
             params={**self._params, "stride": data.stride},
         )
-        for block, potentials, first_segment in self._blocks:
+        for portion, potentials, first_segment in self._portions:
             batch.launch(
-                kernel("clustering/draw_candidates", reading=block.reading),
-                {**block.buffers, **shared, "potentials": potentials},
+                kernel("clustering/draw_candidates", reading=portion.reading),
+                {**portion.buffers, **shared, "potentials": potentials},
                 groups=trials,
-                params={**block.params, **self._params, "first_segment": first_segment},
+                params={**portion.params, **self._params, "first_segment": first_segment},
             )

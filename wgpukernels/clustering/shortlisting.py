@@ -48,7 +48,7 @@ class Shortlisting(NamedTuple):
         return self.grouping.groups_in(len(centres)) if self.grouping else 1
 
     def row_words(self, dim: int) -> int:
-        """Give the most that a row of a block takes in one buffer."""
+        """Give the most that a row of a portion takes in one buffer."""
         return max(self.groups, self.tiling.depth(dim) if self.tiling else 0)
 
 

@@ -7,8 +7,8 @@ from ..runtime.limits import ceil_div
 from ..runtime.memory.buffers import Buffer
 from ..runtime.shaders.templates import kernel
 from ..runtime.submit.launcher import VALUE_TERMS, Batch
-from .dataset import Assigned, Block
-from .sparse_data import SparseBlock, SparseData
+from .dataset import Assigned, Portion
+from .sparse_data import SparseData, SparsePortion
 
 
 class _Scorer:
@@ -23,13 +23,13 @@ class _Scorer:
             batch.scratch(4 * self._quads * length) for length in lengths
         )
 
-    def _scored(self, batch: Batch, centres: Chunk) -> Iterator[SparseBlock]:
-        """Give each block once the matrix has its rows."""
+    def _scored(self, batch: Batch, centres: Chunk) -> Iterator[SparsePortion]:
+        """Give each portion once the matrix has its rows."""
         self._transpose(batch, centres)
-        for block in self._data.blocks():
-            segments = block.by_row
+        for portion in self._data.portions():
+            segments = portion.by_row
             batch.launch(
-                kernel("clustering/sparse/segment_squares", reading=block.reading, threads=self._threads),
+                kernel("clustering/sparse/segment_squares", reading=portion.reading, threads=self._threads),
                 {
                     **segments.buffers,
                     "source_raw": segments.values.buffer,
@@ -43,7 +43,7 @@ class _Scorer:
             )
             batch.clear(self._matrix)
             segments.add_up(batch, self._partials.buffer, self._quads, self._matrix.buffer)
-            yield block
+            yield portion
 
     def _transpose(self, batch: Batch, centres: Chunk) -> None:
         end, threads, tree = self._data.dim, self._threads, {"tree": self._tree.buffer}
@@ -74,37 +74,37 @@ class SparseAssigner(_Scorer):
 
     def assign(self, batch: Batch, centres: Chunk, *, weighted: bool = True) -> Iterator[Assigned]:
         data = self._data
-        for block in self._scored(batch, centres):
+        for portion in self._scored(batch, centres):
             batch.launch(
                 kernel("clustering/sparse/nearest", cosine=data.cosine, threads=self._threads),
                 {
-                    **block.weight_buffers,
+                    **portion.weight_buffers,
                     "matrix": self._matrix.buffer,
                     "entries": self._entries,
                     "squares": self._squares,
                     "tallies": self._tallies,
                 },
-                groups=ceil_div(len(block.rows), self._threads),
+                groups=ceil_div(len(portion.rows), self._threads),
                 group_terms=self._threads * centres.rows * VALUE_TERMS,
                 params={
                     **self._params,
-                    **block.params,
+                    **portion.params,
                     "weighted": int(weighted and data.weights is not None),
-                    "first_row": block.rows.start,
+                    "first_row": portion.rows.start,
                 },
             )
-            yield Assigned(block, self._entries, self._squares, self._tallies)
+            yield Assigned(portion, self._entries, self._squares, self._tallies)
             batch.submit()
 
 
 class SparseTrials(_Scorer):
-    def write(self, batch: Batch, candidates: Chunk, distances: Buffer) -> Iterator[Block]:
+    def write(self, batch: Batch, candidates: Chunk, distances: Buffer) -> Iterator[Portion]:
         """As `DenseTrials.write`."""
-        for block in self._scored(batch, candidates):
+        for portion in self._scored(batch, candidates):
             batch.launch(
                 kernel("clustering/sparse/trial_distances", threads=self._threads),
                 {"matrix": self._matrix.buffer, "distances": distances},
-                groups=ceil_div(candidates.rows * len(block.rows), self._threads),
-                params={**self._params, **block.params},
+                groups=ceil_div(candidates.rows * len(portion.rows), self._threads),
+                params={**self._params, **portion.params},
             )
-            yield block
+            yield portion

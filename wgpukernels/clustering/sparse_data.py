@@ -1,4 +1,4 @@
-"""Sparse rows for k-means. A block is kept by rows, to find their centres, and by columns, to move those."""
+"""Sparse rows for k-means. They are kept by rows to find their centres, and by columns to move those."""
 
 from dataclasses import dataclass, replace
 
@@ -13,7 +13,7 @@ from ..runtime.limits import Limits, ceil_div, round_up, runs_within
 from ..runtime.memory.storage import upload_table
 from ..runtime.submit.launcher import Batch
 from ..sparse.segments import Segments, segment_counts, upload_segments
-from .dataset import MOST_BLOCK_ROWS, SAMPLED_ROWS, WORKING_WORDS, Block, Dataset, Reading, unit_rows
+from .dataset import MOST_PORTION_ROWS, SAMPLED_ROWS, WORKING_WORDS, Dataset, Portion, Reading, unit_rows
 
 SUMS_PER_COLUMN = 3  # for each cluster: see wgsl/clustering/sparse/column_sums.wgsl
 
@@ -26,12 +26,12 @@ _NO_DIRECTION = 8  # a flag of wgsl/lib/row_stats.wgsl
 
 
 @dataclass(frozen=True)
-class SparseBlock(Block):
+class SparsePortion(Portion):
     by_row: Segments
     by_column: list[Segments]
 
 
-class SparseData(Dataset[SparseBlock]):
+class SparseData(Dataset[SparsePortion]):
     """Kernels see only the columns that the rows or the centres `start` use."""
 
     def __init__(
@@ -67,12 +67,12 @@ class SparseData(Dataset[SparseBlock]):
         segments = np.append(0, np.cumsum(segment_counts(matrix, least=1)))
         value_words = self.encoding.words(1) * matrix.starts.astype(np.int64)
         words = segments * max(self._padded_k, WORKING_WORDS) + value_words
-        self._parts = runs_within(words, range(self.count), self._working_words, MOST_BLOCK_ROWS)
+        self._parts = runs_within(words, range(self.count), self._working_words, MOST_PORTION_ROWS)
         self.most_row_segments = max(int(segments[part.stop] - segments[part.start]) for part in self._parts)
 
     @property
     def most_column_segments(self) -> int:
-        """In one piece of a block."""
+        """In one piece of a portion."""
         fitting = max(self._working_words // (SUMS_PER_COLUMN * self._padded_k), 1)
         return min(fitting, len(self._matrix.values), self.dim + self.most_row_segments)
 
@@ -118,7 +118,7 @@ class SparseData(Dataset[SparseBlock]):
     def _select(self, numbers: Array) -> None:
         self._take(self._matrix.only(numbers))
 
-    def _staged(self, part: range) -> SparseBlock:
+    def _staged(self, part: range) -> SparsePortion:
         batch, matrix = self.batch, self._matrix.part(part, range(self.dim))
         entries = len(matrix.values)
         (by_row,) = upload_segments(batch, matrix, self.most_row_segments, entries, least=1)
@@ -129,7 +129,7 @@ class SparseData(Dataset[SparseBlock]):
             "columns": by_row.columns,
             "source_raw": by_row.values.buffer,
         }
-        return SparseBlock(
+        return SparsePortion(
             part,
             self._staged_weights(part),
             upload_table(batch.device, flags) if self.cosine else None,

@@ -6,7 +6,7 @@ from ..runtime.shaders.templates import kernel
 from ..runtime.submit.launcher import VALUE_TERMS, Batch
 from .dataset import Assigned
 from .means import Means
-from .sparse_data import SUMS_PER_COLUMN, SparseBlock, SparseData
+from .sparse_data import SUMS_PER_COLUMN, SparseData, SparsePortion
 
 
 class SparseMeans(Means):
@@ -25,12 +25,12 @@ class SparseMeans(Means):
         batch.clear(self._column_totals)
 
     def add(self, batch: Batch, assigned: Assigned, centres: Chunk) -> None:
-        block, quads, threads = assigned.block, self._centre_quads, batch.tuning.elementwise_threads
-        assert isinstance(block, SparseBlock)
+        portion, quads, threads = assigned.portion, self._centre_quads, batch.tuning.elementwise_threads
+        assert isinstance(portion, SparsePortion)
         partials = self._column_partials.buffer
-        for segments in block.by_column:
+        for segments in portion.by_column:
             batch.launch(
-                kernel("clustering/sparse/column_sums", reading=block.reading, threads=threads),
+                kernel("clustering/sparse/column_sums", reading=portion.reading, threads=threads),
                 {
                     **segments.buffers,
                     "source_raw": segments.values.buffer,

@@ -31,7 +31,7 @@ class BeamShape(NamedTuple):
 
 
 def beam_shape(graph: ResidentGraph, beam: int, *, wide: bool = False) -> BeamShape:
-    """A `wide` shape measures all of a step's nodes at once. The team is the same, and so are the results."""
+    """Size a walk's workgroup. A `wide` one measures all of a step's nodes at once, with the same results."""
     tuning = graph.device.tuning
     fan = max(power_of_two(max(graph.links.base_width, graph.links.upper_width)), 32)
     capacity = max(power_of_two(beam), tuning.wide_walk_threads if wide else 64)
@@ -80,7 +80,7 @@ def steps_within_loop_budget(graph: ResidentGraph, shape: BeamShape) -> int:
 
 
 class Walk:
-    """Walks with one width of beam. A search says how many run `at_once`."""
+    """Launches walks with one width of beam. If few run `at_once`, each gets a wide workgroup."""
 
     def __init__(self, graph: ResidentGraph, beam: int, at_once: float = math.inf) -> None:
         self._beam = beam
@@ -108,7 +108,11 @@ class Walk:
         is_first: bool,
         requests: int = NONE,
     ) -> None:
-        """After the first launch, most walks have ended. For `requests`, see wgsl/hnsw/lib/requests.wgsl."""
+        """Take up to `steps` steps of each walk.
+
+        Only a launch that `is_first` is timed, since most walks end in that one. For `requests`,
+        see wgsl/hnsw/lib/requests.wgsl.
+        """
         links = graph.links
         batch.launch(
             beam_kernel("hnsw/walk", graph, self._shape),

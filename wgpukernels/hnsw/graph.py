@@ -23,7 +23,7 @@ MAX_M = 128
 
 
 class Layers(NamedTuple):
-    """Nodes are numbered in insertion order. Link lists are uint32 rows, padded with `NO_LINK`."""
+    """A graph's links, as uint32 lists padded with `NO_LINK`. Nodes are numbered in insertion order."""
 
     levels: Array  # (nodes,): each node's top layer, from 0
     base_links: Array  # (nodes, base width)

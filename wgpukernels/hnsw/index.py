@@ -11,8 +11,6 @@ from ..index.contents import Contents
 from ..index.files.snapshots import Path, Saved, Snapshot, State
 from ..index.files.writing import write_whole
 from ..index.ids.filters import Filters
-from ..index.search.plan import Method
-from ..index.search.searcher import Executors
 from ..index.versions import frees_on_error
 from ..inputs.arrays import real_matrix
 from ..inputs.scalars import positive_int, whole_number
@@ -35,11 +33,28 @@ _INT_MAX = 2**31 - 1  # Faiss's settings are C ints
 
 
 class HNSWIndex(Index[ResidentGraph]):
-    """A layered graph that is built, kept and searched on the GPU, by the metrics of `FlatIndex`.
+    """An index that finds nearly the nearest rows by walking a graph, which is built and kept on the GPU.
 
-    A node has up to `M` links on each upper layer, and `2 * M` on the base. `ef_construction` is the beam
-    that finds them. The same rows, calls and `seed` give the same graph on one device.
-    `storage` and `refine` are as for `FlatIndex`.
+    Parameters
+    ----------
+    dim, metric, storage, refine
+        As in `FlatIndex`.
+    M : int
+        The most links of a node on each upper layer. The base layer has twice as many.
+    ef_construction : int
+        The width of the beam that finds a new node's links. A wider one builds a better graph, more slowly.
+    ef : int
+        The width of the beam in a search that names none.
+    seed : int
+        The same rows, calls and seed give the same graph on one device.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> index = wk.HNSWIndex(2, M=8)
+    >>> ids = index.add([[0, 0], [3, 4], [9, 9]])
+    >>> index.search([8, 8], 1).ids.tolist()
+    [2]
     """
 
     _KIND, _VERSION = "hnsw", 2
@@ -70,17 +85,54 @@ class HNSWIndex(Index[ResidentGraph]):
 
     @classmethod
     def from_faiss(cls, index: Any, metric: str | None = None) -> Self:
-        """Copy a Faiss HNSW index (Flat, SQfp16 or SQ8), bare or under IDMap and L2norm, or its file.
+        """Copy a Faiss HNSW index, with its graph, ids and `ef`.
 
-        The metric and `ef` are the index's own. L2norm is cosine; without it, cosine needs unit rows.
+        Parameters
+        ----------
+        index : faiss.Index, path or binary file object
+            With Flat, SQfp16 or SQ8 rows, and perhaps under IDMap and L2norm.
+        metric : str, optional
+            By default the index's own, where L2norm is cosine. Any index of unit rows may be "cosine".
+
+        Returns
+        -------
+        HNSWIndex
+
+        Examples
+        --------
+        >>> import faiss
+        >>> import numpy as np
+        >>> import wgpukernels as wk
+        >>> theirs = faiss.IndexHNSWFlat(3, 8)
+        >>> theirs.add(np.eye(3, dtype=np.float32))
+        >>> wk.HNSWIndex.from_faiss(theirs).search([0, 1, 0], 1).ids.tolist()
+        [1]
         """
         return cls._import(read_faiss_graph, index, metric)
 
     @classmethod
     def from_hnswlib(cls, index_or_path: Any, metric: str | None = None) -> Self:
-        """Copy an `hnswlib.Index` or its file. Deleted rows are never returned.
+        """Copy an hnswlib index, with its graph and labels. Its deleted rows are never returned.
 
-        A file does not record its metric, so it needs `metric`.
+        Parameters
+        ----------
+        index_or_path : hnswlib.Index, path or binary file object
+        metric : str, optional
+            A file needs this, since it does not record its metric.
+
+        Returns
+        -------
+        HNSWIndex
+
+        Examples
+        --------
+        >>> import hnswlib
+        >>> import wgpukernels as wk
+        >>> theirs = hnswlib.Index("l2", 2)
+        >>> theirs.init_index(10)
+        >>> theirs.add_items([[0, 0], [3, 4]], [10, 20])
+        >>> wk.HNSWIndex.from_hnswlib(theirs).search([3, 3], 1).ids.tolist()
+        [20]
         """
         return cls._import(read_hnswlib, index_or_path, metric)
 
@@ -102,14 +154,38 @@ class HNSWIndex(Index[ResidentGraph]):
         return index
 
     def to_faiss(self) -> Any:
-        """Copy the index to a `faiss.IndexHNSWFlat`, in an `IndexIDMap` unless its ids count up from 0.
+        """Copy the index to Faiss, which has no cosine: that metric gives unit rows under its inner product.
 
-        Faiss has no cosine, so that metric gives unit rows under its inner product.
+        Returns
+        -------
+        faiss.Index
+            An `IndexHNSWFlat`, in an `IndexIDMap` unless the ids count up from 0.
+
+        Examples
+        --------
+        >>> import wgpukernels as wk
+        >>> index = wk.hnsw_build([[0, 0], [3, 4], [9, 9]])
+        >>> index.to_faiss().ntotal
+        3
         """
         return make_faiss(self._export())
 
     def save_hnswlib(self, path: Path | BinaryIO) -> None:
-        """Write a file for `hnswlib.Index(space, dim).load_index`. A failure leaves an older file whole."""
+        """Write a file that `hnswlib.Index(space, dim).load_index` opens.
+
+        Parameters
+        ----------
+        path : path or binary file object
+            If the save fails, an older file at this path stays whole.
+
+        Examples
+        --------
+        >>> import wgpukernels as wk
+        >>> index = wk.hnsw_build([[0, 0], [3, 4], [9, 9]])
+        >>> index.save_hnswlib("graph.bin")
+        >>> len(wk.load_index("graph.bin", "euclidean"))
+        3
+        """
         write_whole(path, lambda file: write_hnswlib(self._export(), file))
 
     def _export(self) -> Foreign:
@@ -123,11 +199,12 @@ class HNSWIndex(Index[ResidentGraph]):
 
     @property
     def M(self) -> int:
-        """Links a node on each upper layer; the base layer usually has twice as many."""
+        """The most links of a node on each upper layer. The base layer usually has twice as many."""
         return int(self._contents.links.upper_width)
 
     @property
     def ef_construction(self) -> int:
+        """The width of the beam that finds a new node's links."""
         return self._ef_construction
 
     @property
@@ -141,6 +218,7 @@ class HNSWIndex(Index[ResidentGraph]):
 
     @property
     def seed(self) -> int:
+        """The seed of the nodes' levels, and of the order in which they are linked."""
         return self._seed
 
     @property
@@ -156,8 +234,8 @@ class HNSWIndex(Index[ResidentGraph]):
         return f"HNSWIndex({len(self):,} rows, dim={self.dim}, metric={self.metric!r}, {options})"
 
     @staticmethod
-    def _own_executors(contents: ResidentGraph, earlier: Executors) -> Executors:
-        return {Method.WALK: Walks(contents)}
+    def _walks_of(contents: ResidentGraph) -> Walks:
+        return Walks(contents)
 
     def _publish(self, new: Contents, start: ResidentGraph, progress: bool | None) -> None:
         before, growth = self._contents, Growth(start, new, self.ef_construction, self.seed)
@@ -182,11 +260,35 @@ class HNSWIndex(Index[ResidentGraph]):
         oversample: float | None = None,
         progress: bool | None = None,
     ) -> Neighbors:
-        """Find the `k` nearest rows to one query (dim,) or to many (n, dim).
+        """Find nearly the `k` nearest rows to each query, by walking the graph.
 
-        The beam is `max(ef, k)` wide; past 1,024 the search is exact. `allow` and `exclude` are each ids, a
-        `Filter`, or a list with one of those for each query. An index with `refine` scores `oversample * k`
-        candidates again, and its beam holds them all.
+        Parameters
+        ----------
+        q : array_like, (dim,) or (n, dim)
+        k : int
+            The number of neighbours. If there are fewer rows, the other places hold inf and the id -1.
+        ef : int, optional
+            The width of the beam, which is never less than `k`. A wider one is slower and finds more, and
+            past 1,024 the search is exact. By default it is the index's `ef`.
+        allow, exclude : ids, Filter or list, optional
+            The ids that may be returned, and those that must not be. A list has an entry for each query.
+        oversample : float, optional
+            For an index with `refine`, the candidates to score again, as a multiple of `k`. By default each
+            query gets as many as it needs.
+        progress : bool, optional
+            Whether to show a progress bar. By default long work shows one on a terminal.
+
+        Returns
+        -------
+        Neighbors
+            `distances` and `ids`, each (k,) or (n, k), nearest first, and on the device if `q` is.
+
+        Examples
+        --------
+        >>> import wgpukernels as wk
+        >>> index = wk.hnsw_build([[0, 0], [3, 4], [9, 9]])
+        >>> index.search([3, 4], 2, ef=100).ids.tolist()
+        [1, 0]
         """
         beam = self._ef if ef is None else positive_int("ef", ef)
         return self._working_searcher().search(q, k, beam, allow, exclude, oversample, progress)
@@ -220,7 +322,32 @@ def hnsw_build(
     progress: bool | None = None,
     **options: Any,
 ) -> HNSWIndex:
-    """Build an index of the rows of `x`. The options are those of `HNSWIndex`; `packed` is as in `cdist`."""
+    """Build an `HNSWIndex` of some rows.
+
+    Parameters
+    ----------
+    x : array_like, (n, dim)
+    metric : str
+        "euclidean", "cosine" or "dot", or for bits "hamming" or "jaccard".
+    ids : array_like of int, optional
+        A non-negative id for each row. By default they count up from 0.
+    packed : bool or int
+        As in `cdist`.
+    progress : bool, optional
+        Whether to show a progress bar. By default long work shows one on a terminal.
+    **options
+        `M`, `ef_construction`, `ef`, `storage`, `refine` and `seed`, as in `HNSWIndex`.
+
+    Returns
+    -------
+    HNSWIndex
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> wk.hnsw_build([[1, 0], [1, 1], [0, 1]], "cosine", M=8)
+    HNSWIndex(3 rows, dim=2, metric='cosine', M=8, ef=64)
+    """
     rows = real_matrix("x", x)
     index = HNSWIndex(index_dim(metric, rows, packed), metric, **options)
     index._contents = index._contents.emptied(device_for(rows))
@@ -239,7 +366,25 @@ def hnsw_search(
     oversample: float | None = None,
     progress: bool | None = None,
 ) -> Neighbors:
-    """Find the `k` nearest rows of `index` to each query: the same as `index.search`."""
+    """Find nearly the `k` nearest rows of a graph to each query. It is the same as `index.search`.
+
+    Parameters
+    ----------
+    index : HNSWIndex
+    q, k, ef, allow, exclude, oversample, progress
+        As in `HNSWIndex.search`.
+
+    Returns
+    -------
+    Neighbors
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> index = wk.hnsw_build([[0, 0], [3, 4], [9, 9]])
+    >>> wk.hnsw_search(index, [[8, 8], [1, 1]], 1).ids.tolist()
+    [[2], [0]]
+    """
     if not isinstance(index, HNSWIndex):
         raise TypeError(
             f"index must be an HNSWIndex, got {type(index).__name__}; "

@@ -35,7 +35,7 @@ class LinkLayout(NamedTuple):
 
 
 def _tidied(lists: Array, rows: slice) -> Array:
-    """Tidy a few at a time: each thread's allocator keeps the memory of its largest temporary arrays."""
+    """Give lists as the device stores them. Few are tidied at a time, to keep temporary arrays small."""
     stored = lists[rows].copy()
     for part in split(range(len(stored)), _TIDIED_LINKS // lists.shape[1]):
         some = stored[part.start : part.stop]
@@ -44,14 +44,14 @@ def _tidied(lists: Array, rows: slice) -> Array:
 
 
 def _tables(device: Device, nodes: int, base_width: int, upper_words: int) -> tuple[Storage, Storage]:
-    """Whoever changes the links waits for that, and has a way back if it fails: see `Growth`."""
+    """Allocate the base and upper tables. They survive dropped work, as `Growth` undoes a failed change."""
     base = Storage(device, nodes * base_width, base_width, of_index=True)
     return base, Storage(device, upper_words, 1, of_index=True)
 
 
 @dataclass(frozen=True)
 class Links:
-    """Later versions may share these buffers, and then link to nodes past `nodes`."""
+    """A graph's link lists. Later versions may share the buffers, and then link to nodes past `nodes`."""
 
     base: Storage
     upper: Storage
@@ -102,7 +102,7 @@ class Links:
 
     @property
     def is_editable(self) -> bool:
-        """Only an imported graph may not be."""
+        """Whether the lists are wide enough to link new nodes. Only an imported graph's may be too narrow."""
         return 2 <= self.upper_width <= self.base_width >= 4
 
     def check_editable(self) -> None:
@@ -141,7 +141,7 @@ class Links:
         return nodes + lists * self.upper_width
 
     def _copy(self, batch: Batch, nodes: int, lists: int, *, spare: bool) -> "Links":
-        """Spare room keeps many small additions cheap. It never takes a further binding."""
+        """Copy the lists to larger tables. `spare` room for later additions takes no further binding."""
         device = batch.device
         page_words, needed = device.limits.page_words, self._upper_words(nodes, lists)
         if needed > page_words:

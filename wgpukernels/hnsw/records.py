@@ -62,7 +62,7 @@ def _loads(encoding: Encoding, dim: int) -> int:
 
 
 def no_records(device: Device | None, dim: int, metric: MetricSpec, codecs: Codecs) -> StoredRows:
-    """Give no nodes, on the host alone."""
+    """Give the records of a new, empty graph. They take no device memory yet."""
 
     def stride_of(encoding: Encoding) -> int:
         words = max(_LOAD_WORDS, encoding.load_words) * _loads(encoding, dim)

@@ -96,7 +96,7 @@ class ResidentGraph(Contents):
         return replace(super().with_lookups_moved(move), fingerprints=fingerprints)
 
     def with_recoded(self, rows: StoredRows, shift: Shift | None) -> Self:
-        """The links are uploaded anew, so that a failed addition cannot change those of this graph."""
+        """Give the graph with other records. Its links are new, so a failed addition spares these."""
         return replace(self, rows=rows, shift=shift)._linked(self.layers())
 
     def offloaded(self) -> Self:
@@ -132,7 +132,7 @@ class ResidentGraph(Contents):
 
     @cached_property
     def formula(self) -> Formula:
-        """Of the kernels that keep a beam."""
+        """The distance as the walk and the build compute it."""
         metric = self.metric
         if metric.index and metric.index.of_bits:
             return metric.index.of_bits._replace(form=metric.formula.form)

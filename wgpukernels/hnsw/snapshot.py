@@ -20,7 +20,7 @@ def graph_state(graph: ResidentGraph) -> State:
 
 
 def saved_graph(saved: Saved, metric: MetricSpec) -> Graph:
-    """Also brings `saved` up to the current version."""
+    """Read a graph from a file. It also gives `saved` the settings that the first format lacks."""
     if saved.version == 1:
         dim = saved.array("vectors", np.float32, (None, None)).shape[1]
         saved.assume({"storage": "float32", "seed": 0, "next_id": 0}, {"shift": np.broadcast_to(0.0, dim)})

@@ -1,4 +1,4 @@
-"""What every index does with its rows and ids."""
+"""What both kinds of index do alike: adding, removing, getting and compacting rows."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
@@ -35,15 +35,17 @@ _RELEASE_BYTES = 4 * MIB
 
 class Index(Saveable, Versions[Held]):
     def _publish(self, new: Contents, start: Held, progress: bool | None) -> None:
-        """Make `new` the index. Its first rows are those of `start`."""
+        """Make `new` the present version. It has the rows of `start`, and perhaps more after those."""
         raise NotImplementedError
 
     @property
     def dim(self) -> int:
+        """The number of values in a row, or of bits."""
         return self._contents.rows.dim
 
     @property
     def metric(self) -> str:
+        """The name of the metric."""
         return self._contents.named_metric.name
 
     @property
@@ -77,7 +79,28 @@ class Index(Saveable, Versions[Held]):
         return np.asarray(table.ids[table.live])
 
     def filter(self, allow: Ids = None, exclude: Ids = None) -> Filter:
-        """Prepare ids for many searches, to pass as `allow`. It stays right as the index changes."""
+        """Prepare a set of ids for many searches. It stays right as the index changes.
+
+        Parameters
+        ----------
+        allow : array_like of int, set or Filter, optional
+            The ids that a search may return. By default it may return any.
+        exclude : array_like of int, set or Filter, optional
+            The ids that it must not return, even if they are allowed.
+
+        Returns
+        -------
+        Filter
+            To pass as `allow` or `exclude` in searches of this index.
+
+        Examples
+        --------
+        >>> import wgpukernels as wk
+        >>> index = wk.FlatIndex(2)
+        >>> ids = index.add([[0, 0], [3, 4], [9, 9]])
+        >>> index.search([0, 0], 1, allow=index.filter(exclude=[0])).ids.tolist()
+        [1]
+        """
         return FilterReader(self._identity, self._contents.table).prepared(allow, exclude)
 
     @frees_on_error
@@ -90,15 +113,51 @@ class Index(Saveable, Versions[Held]):
         exclude: Filters = None,
         progress: bool | None = None,
     ) -> Hits:
-        """Find every row at most `radius` from each query, as (offsets, distances, ids).
+        """Find every row that is at most `radius` from each query. It reads every row, also in a graph.
 
-        Query i's hits, nearest first, are at `offsets[i]:offsets[i + 1]`. Distances are as in `search`.
+        Parameters
+        ----------
+        q : array_like, (dim,) or (n, dim)
+        radius : float
+            A distance, as `search` gives them. The boundary is included.
+        allow, exclude : ids, Filter or list, optional
+            The ids that may be returned, and those that must not be. A list has an entry for each query.
+        progress : bool, optional
+            Whether to show a progress bar. By default long work shows one on a terminal.
+
+        Returns
+        -------
+        offsets : int64 array, (n + 1,)
+            The hits of query i, nearest first, are at `offsets[i]:offsets[i + 1]` of the other two.
+        distances : float32 array
+        ids : int64 array
+
+        Examples
+        --------
+        >>> import wgpukernels as wk
+        >>> index = wk.FlatIndex(2)
+        >>> ids = index.add([[0, 0], [3, 4], [9, 9]])
+        >>> offsets, distances, ids = index.radius_search([0, 0], 5)
+        >>> ids.tolist()
+        [0, 1]
         """
         return search_within(self._working_searcher(), q, radius, allow, exclude, progress)
 
     @frees_on_error
     def warm_up(self, k: int = 10) -> None:
-        """Compile every kernel that a search for `k` hits may need, so that none has to wait for that."""
+        """Upload the index and compile every kernel that `search` may need, so that no search waits for that.
+
+        Parameters
+        ----------
+        k : int
+            The number of hits that searches will usually ask for.
+
+        Examples
+        --------
+        >>> import wgpukernels as wk
+        >>> index = wk.FlatIndex(32, "cosine")
+        >>> index.warm_up(k=5)
+        """
         self._working_searcher().warm_up(positive_int("k", k))
 
     @frees_on_error
@@ -110,9 +169,31 @@ class Index(Saveable, Versions[Held]):
         replace: bool = False,
         progress: bool | None = None,
     ) -> Array:
-        """Add one vector (dim,) or many (n, dim), and give their ids, which by default count up.
+        """Add rows to the index. If the call fails, the index is as it was.
 
-        An id that is in use is an error, unless `replace` is set.
+        Parameters
+        ----------
+        x : array_like, (dim,) or (n, dim)
+        ids : array_like of int, optional
+            A non-negative id for each row. By default they count on from the largest ever used.
+        replace : bool
+            Whether a row may replace an earlier one that has its id. Otherwise that is an error.
+        progress : bool, optional
+            Whether to show a progress bar. By default long work shows one on a terminal.
+
+        Returns
+        -------
+        int64 array, (n,)
+            The rows' ids.
+
+        Examples
+        --------
+        >>> import wgpukernels as wk
+        >>> index = wk.FlatIndex(2)
+        >>> index.add([[0, 0], [3, 4]], ids=[10, 20]).tolist()
+        [10, 20]
+        >>> index.add([9, 9]).tolist()
+        [21]
         """
         vectors, replacing = self._on_device().checked("x", x), flag("replace", replace)
         count = len(vectors) if vectors.ndim == 2 else 1
@@ -129,7 +210,7 @@ class Index(Saveable, Versions[Held]):
                 with suppress(BlurredError):
                     self._add(vectors, new_ids, replacing, progress, widens=widens)
                     break
-        # Small additions count together, once in every few MiB of them.
+        # Free working memory after a large addition, or once small ones have added up to a few MiB.
         size = count * self.dim * WORD
         due = self._contents.table.count * self.dim * WORD % _RELEASE_BYTES < size
         before *= table.numbering is self._contents.table.numbering  # reclaiming makes all of it anew
@@ -170,7 +251,23 @@ class Index(Saveable, Versions[Held]):
 
     @frees_on_error
     def remove(self, ids: ArrayLike, *, missing: str = "raise") -> None:
-        """Remove rows by id. An id that the index lacks is an error, unless `missing` is "ignore"."""
+        """Remove rows by their ids. Their memory is reclaimed once enough are gone.
+
+        Parameters
+        ----------
+        ids : int or array_like of int
+        missing : {"raise", "ignore"}
+            What to do about an id that the index lacks.
+
+        Examples
+        --------
+        >>> import wgpukernels as wk
+        >>> index = wk.FlatIndex(2)
+        >>> ids = index.add([[0, 0], [3, 4], [9, 9]])
+        >>> index.remove([1, 99], missing="ignore")
+        >>> index.ids.tolist()
+        [0, 2]
+        """
         ignores = one_of("missing", missing, ("raise", "ignore")) == "ignore"
         with self._changing:
             table, read = self._contents.table, filter_ids if ignores else id_array
@@ -185,7 +282,25 @@ class Index(Saveable, Versions[Held]):
             self._release_working_memory(max(self.nbytes, _RELEASE_BYTES))
 
     def get(self, ids: ArrayLike) -> Array:
-        """Give rows as they were added, as nearly as it can: (dim,) for one id, (n, dim) for many."""
+        """Give rows as they were added, to the precision of the storage.
+
+        Parameters
+        ----------
+        ids : int or array_like of int
+
+        Returns
+        -------
+        ndarray
+            (dim,) for one id, or (n, dim) for many.
+
+        Examples
+        --------
+        >>> import wgpukernels as wk
+        >>> index = wk.FlatIndex(2)
+        >>> ids = index.add([[0, 0], [3, 4], [9, 9]])
+        >>> index.get(1).tolist()
+        [3.0, 4.0]
+        """
         contents, wanted = self._contents, id_array("ids", ids)
         rows, order = np.unique(contents.table.rows_of(wanted.reshape(-1)), return_inverse=True)
         vectors = decoded_rows(contents.rows, rows)[order].reshape(*wanted.shape, self.dim)
@@ -193,7 +308,23 @@ class Index(Saveable, Versions[Held]):
 
     @frees_on_error
     def compact(self, *, progress: bool | None = None) -> None:
-        """Free the memory of removed rows, and the room kept for growth. Ids stay the same."""
+        """Free the memory of removed rows now, and the room that is kept for growth. Ids stay the same.
+
+        Parameters
+        ----------
+        progress : bool, optional
+            Whether to show a progress bar. By default long work shows one on a terminal.
+
+        Examples
+        --------
+        >>> import wgpukernels as wk
+        >>> index = wk.FlatIndex(2)
+        >>> ids = index.add([[0, 0], [3, 4], [9, 9]])
+        >>> index.remove(0)
+        >>> index.compact()
+        >>> index.ids.tolist()
+        [1, 2]
+        """
 
         def publish(old: Held, reclaimed: bool) -> None:
             if reclaimed or not old.intact:  # an upload leaves no room to grow
@@ -206,7 +337,7 @@ class Index(Saveable, Versions[Held]):
         self._release_working_memory(self.nbytes)
 
     def _compacted(self, old: Held, progress: bool | None) -> Held:
-        """Copy the live rows. Anything else that refers to rows by their numbers is as it was."""
+        """Give contents with only the live rows. A graph's links still have the old row numbers."""
         live = np.flatnonzero(old.table.live)
         ids = old.table.ids[live]
         with self._progress(progress, len(live)) as advance:

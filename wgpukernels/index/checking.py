@@ -10,7 +10,7 @@ from .storage.row_access import reaches
 
 
 def check_rows(contents: Contents, source: Rows, part: range, peaks: Array) -> None:
-    """Refuse a `part` of the rows to be added, by their largest magnitudes."""
+    """Check a `part` of the rows that are being added. `peaks` has each one's largest magnitude."""
     stored, metric = contents.rows, contents.named_metric
     codecs, by_direction = stored.codecs, metric.by_direction
     if contents.may_widen:

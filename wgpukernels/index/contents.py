@@ -44,7 +44,7 @@ class Contents:
 
     @cached_property
     def may_widen(self) -> bool:
-        """Whether it is float32 by its own choice, under a metric for which float64 can matter."""
+        """Whether the index may change to float64: it chose float32 itself, and its metric is Euclidean."""
         is_free = self.rows.codec.encoding == FLOAT32 and not (self.rows.is_named or self.wide_queries)
         return is_free and self.named_metric.invariance == "translation"
 
@@ -56,7 +56,7 @@ class Contents:
         return float32_blurs(self.shift(np.asarray(vectors)) if self.shift else vectors, stored)
 
     def checked(self, name: str, value: ArrayLike) -> AnyArray:
-        """Give one row or a matrix of them, as wide as the index's and on no other device."""
+        """Read a user's rows or queries. Refuse any of the wrong width, or on another device."""
         array = real_array(name, value)
         if array.shape == (0,):  # an empty list has no rows, and so no width either
             array = np.empty((0, self.rows.dim), np.float32)
@@ -76,7 +76,7 @@ class Contents:
 
     @property
     def capacity(self) -> int:
-        """The most rows that it can have, with removed ones."""
+        """The most rows that the index can have, counting removed ones."""
         return MAX_ITEMS
 
     def check_capacity(self, rows: int) -> None:
@@ -84,6 +84,7 @@ class Contents:
             raise ValueError(f"an index holds at most {self.capacity:,} rows, and this would have {rows:,}")
 
     def with_lookups_moved(self, move: Callable[[Array], Array]) -> Self:
+        """Give the index with the arrays of its lookup tables passed through `move`, as into a file."""
         return replace(self, table=self.table.with_lookup_moved(move))
 
     def with_recoded(self, rows: StoredRows, shift: Shift | None) -> Self:
@@ -95,7 +96,7 @@ class Contents:
         return replace(self, rows=offloaded(self.rows))
 
     def recovered(self) -> Self:
-        """Upload the host's copy of what is not intact."""
+        """Give the index on the device, uploading from the host's copy whatever the device lacks."""
         return (
             self if self.rows.storage.is_intact else replace(self, rows=uploaded(self.rows, self.table.ids))
         )

@@ -22,9 +22,6 @@ from .files.saved_rows import loaded, rows_state, saved_codecs, saved_shift
 from .files.snapshots import Saved, Snapshot, State
 from .ids.filters import Filters
 from .ids.table import IdTable
-from .search.int8_copy import Int8Copy
-from .search.plan import Method
-from .search.searcher import Executors
 from .storage.stored import StoredRows
 from .storage.vectors import no_vectors
 from .versions import frees_on_error
@@ -50,7 +47,7 @@ def _on_host(
 
 
 class FlatIndex(Index[Contents]):
-    """Vectors that stay on the GPU, all of which a search reads.
+    """An index that keeps its rows on the GPU, and finds the nearest by reading them all.
 
     Parameters
     ----------
@@ -66,7 +63,8 @@ class FlatIndex(Index[Contents]):
 
     Examples
     --------
-    >>> index = FlatIndex(1)
+    >>> import wgpukernels as wk
+    >>> index = wk.FlatIndex(1)
     >>> index.add([[1_712_345_678], [1_712_345_679]])
     array([0, 1])
     >>> index.search([1_712_345_680], 1).distances
@@ -106,10 +104,6 @@ class FlatIndex(Index[Contents]):
             f"FlatIndex({len(self):,} rows, dim={self.dim}, metric={self.metric!r}, {self._storage_options})"
         )
 
-    @staticmethod
-    def _own_executors(contents: Contents, earlier: Executors) -> Executors:
-        return {Method.INT8_COPY: Int8Copy(contents.metric, contents.rows, earlier.get(Method.INT8_COPY))}
-
     def _publish(self, new: Contents, start: Contents, progress: bool | None) -> None:
         self._contents = new
 
@@ -127,15 +121,39 @@ class FlatIndex(Index[Contents]):
         oversample: float | None = None,
         progress: bool | None = None,
     ) -> Neighbors:
-        """Find the `k` nearest rows to one query (dim,) or to many (n, dim).
+        """Find the `k` rows that are nearest to each query, by reading them all.
 
-        `allow` and `exclude` are each ids, a `Filter`, or a list with one of those for each query.
-        An index with `refine` scores `oversample * k` candidates again.
+        Parameters
+        ----------
+        q : array_like, (dim,) or (n, dim)
+        k : int
+            The number of neighbours. If there are fewer rows, the other places hold inf and the id -1.
+        allow, exclude : ids, Filter or list, optional
+            The ids that may be returned, and those that must not be. A list has an entry for each query.
+        oversample : float, optional
+            For an index with `refine`, the candidates to score again, as a multiple of `k`. By default each
+            query gets as many as it needs.
+        progress : bool, optional
+            Whether to show a progress bar. By default long work shows one on a terminal.
+
+        Returns
+        -------
+        Neighbors
+            `distances` and `ids`, each (k,) or (n, k), nearest first, and on the device if `q` is.
+
+        Examples
+        --------
+        >>> import wgpukernels as wk
+        >>> index = wk.FlatIndex(2)
+        >>> ids = index.add([[0, 0], [3, 4], [9, 9]])
+        >>> distances, ids = index.search([3, 4], 2)
+        >>> distances.tolist(), ids.tolist()
+        ([0.0, 5.0], [1, 0])
         """
         return self._working_searcher().search(q, k, 0, allow, exclude, oversample, progress)
 
     def _search_unrounded(self, q: Array, k: int) -> Neighbors:
-        """As `search`, but even wide queries that look like embeddings keep their precision."""
+        """Search without ever rounding wide queries to float32, as the scikit-learn estimators need."""
         searcher = self._working_searcher()
         searcher = searcher.unrounded if searcher.contents.may_widen and may_round(q) else searcher
         return searcher.search(q, k, 0, None, None, None, None)

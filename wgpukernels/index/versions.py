@@ -18,7 +18,8 @@ from ..runtime.limits import MIB
 from ..runtime.memory.buffers import Buffer
 from .contents import Held
 from .ids.table import IdTable
-from .search.searcher import Executors, Searcher
+from .search.executor import Executor
+from .search.searcher import Searcher
 from .storage.slabs import kept
 
 # Removed rows are reclaimed once there is one for this many live ones. With the room to grow, an index then
@@ -52,11 +53,13 @@ def frees_on_error(method: Callable[_Arguments, _Result]) -> Callable[_Arguments
 
 
 class Versions(Generic[Held]):
+    """Holds an index's present contents. Changes take turns, and each replaces the contents whole."""
+
     def __init__(self, contents: Held) -> None:
         self._lock = threading.RLock()
-        self._identity = object()  # for its filters, which must not keep it alive
-        self._failed_to_reclaim = 0  # this many removed rows
-        self._pages = weakref.WeakSet[Buffer]()  # of the records of every version that is still in use
+        self._identity = object()  # filters name their index by this, so that they do not keep it alive
+        self._failed_to_reclaim = 0  # how many rows were removed when reclaiming last failed
+        self._pages = weakref.WeakSet[Buffer]()  # the records of every version that some search still reads
         # One value, so that they change together. Only contents that are on the device have a searcher.
         self._version: tuple[Held, Searcher | None] = contents, None
         self._contents = contents
@@ -67,10 +70,8 @@ class Versions(Generic[Held]):
 
     @_contents.setter
     def _contents(self, contents: Held) -> None:
-        earlier = searcher.runner.executors if (searcher := self._version[1]) else {}
-        searcher = (
-            Searcher(contents, self._own_executors, earlier, self._identity) if contents.intact else None
-        )
+        earlier = searcher.runner if (searcher := self._version[1]) else None
+        searcher = Searcher(contents, self._walks_of, earlier, self._identity) if contents.intact else None
         self._pages.update(contents.rows.storage.pages)
         self._version = contents, searcher
 
@@ -92,7 +93,7 @@ class Versions(Generic[Held]):
         return searcher
 
     def _uploaded(self) -> Held:
-        """Give the index on the device: without its removed rows, if it has no room for them."""
+        """Upload the index. If the device has no room for its removed rows, leave those out."""
         contents = self._contents
         try:
             return contents.recovered()
@@ -102,9 +103,8 @@ class Versions(Generic[Held]):
         return self._reclaimed(contents, None)
 
     @staticmethod
-    def _own_executors(contents: Held, earlier: Executors) -> Executors:
-        """Give the executors that only this kind of index has. They may take over from `earlier` ones."""
-        raise NotImplementedError
+    def _walks_of(contents: Held) -> Executor | None:
+        return None
 
     def _reclaimed(self, old: Held, progress: bool | None) -> Held:
         """Give a copy without the removed rows. It shares nothing that a change would write to."""

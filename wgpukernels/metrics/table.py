@@ -1,4 +1,4 @@
-"""The metric table. `docs/architecture.md` has the recipe for a new row."""
+"""The metric table. `docs/recipes.md` has the recipe for a new row."""
 
 import math
 from dataclasses import replace

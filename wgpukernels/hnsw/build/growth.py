@@ -23,7 +23,7 @@ _HIGHEST_LEVEL = 30
 
 
 class Growth:
-    """The linking of the rows that `new` has after those of `start`.
+    """Links the rows that `new` has after those of `start`.
 
     A large addition works on a copy of the links, so searches and failures see nothing of it. For a small
     one that copy would be most of the cost, so it changes them in place, in one step, and the host
@@ -126,7 +126,7 @@ class Growth:
         return replace(start, rows=rows, table=table, links=self._graph.links)
 
     def _insert(self, nodes: Array, levels: Array, progress: bool | None, *, small: bool) -> Lists | None:
-        """Give the last batch's edges."""
+        """Link these nodes, a batch at a time, and give the last batch's edges."""
         linked, edges = self._start.links.nodes, None
         if not linked:
             self._enter_at(nodes[0], levels[0])
@@ -148,7 +148,7 @@ class Growth:
 
 
 def _largest_batch(linked: int) -> int:
-    """A batch's nodes see each other exactly, so it can be as large as the graph."""
+    """Give the most tasks in a batch. They see each other exactly, so it can be the graph's size."""
     return max(linked, _FIRST_BATCH)
 
 

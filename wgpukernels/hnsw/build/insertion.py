@@ -35,7 +35,7 @@ _OFFERED_BEAMS = 4
 
 
 class Insertion:
-    """The sizes that suit a graph, and the steps of a batch.
+    """Launches the steps that link a batch of nodes, in sizes that suit the graph.
 
     Every step depends on the graph before the batch and on the tasks' order, never on timing.
     """
@@ -70,7 +70,7 @@ class Insertion:
         self.slice_tasks = min(self._walk.most_at_once, by_minima, self.most_tasks)
 
     def record(self, graph: ResidentGraph, nodes: Array, levels: Array) -> Lists:
-        """Give the edges. The last commands stay unsubmitted: all of them, for up to `slice_tasks` tasks."""
+        """Link one batch, and give its edges. With up to `slice_tasks` tasks, nothing is submitted yet."""
         batch, tasks = self._batch, _tasks(nodes, levels)
         chunk, states = self._start(graph, tasks)
         queries = pack_queries(batch, graph, chunk).values if chunk.encoding != FLOAT32 else chunk.buffer

@@ -26,7 +26,7 @@ class _Copies(NamedTuple):
 
     @classmethod
     def of(cls, base_links: Array, live: Array) -> "_Copies":
-        """Also clears the links to duplicates."""
+        """Find the copies from the links to duplicates, and clear those links."""
         owners = np.flatnonzero(is_duplicate(base_links[:, -1]))
         copies = base_links[owners, -1] & NODE_BITS
         base_links[owners, -1] = NO_LINK
@@ -46,7 +46,7 @@ class _Copies(NamedTuple):
 def without_removed(
     old: ResidentGraph, new: Contents, ef_construction: int, seed: int, progress: bool | None
 ) -> ResidentGraph:
-    """`new` has the live rows of `old`, in their order."""
+    """Give the graph without its removed nodes. `new` has the live rows of `old`, in their order."""
     if new.rows.count:
         old.links.check_editable()
     layers, live = old.layers(), old.table.live

@@ -63,7 +63,7 @@ def read_faiss_file(path: str) -> Any:
 
 
 def _normalization_bytes(head: bytes) -> int:
-    """Faiss holds any transform to the byte limit as if it were a matrix, though L2norm stores nothing."""
+    """Give the byte limit that L2norm needs. Faiss counts it as a matrix, though it stores nothing."""
     width = head[4:8]
     # The width must be there three times, so that one damaged copy cannot raise the limit.
     if re.search(b"VNrm...." + re.escape(2 * width), head, re.DOTALL):

@@ -15,7 +15,7 @@ _METRIC_TYPES: dict[str | None, int] = {"dot": 0, "cosine": 0, "euclidean": 1}
 
 
 def is_faiss_index(source: Any) -> bool:
-    """Judge by the names of its classes, since Faiss may be missing, or have a stand-in."""
+    """Recognise a Faiss index by its classes' names, since Faiss may be missing or have a stand-in."""
     names = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(source).__mro__}
     return bool(names & {("faiss", "Index"), ("faiss", "IndexBinary")})
 

@@ -44,7 +44,7 @@ class FaissRows(NamedTuple):
 
 
 def read_rows(source: Any, *, from_file: bool) -> tuple[FaissRows, Any]:
-    """Also give its `faiss.HNSW`, or None. That is a part of `source`, which must outlive it."""
+    """Give an index's rows, and its `faiss.HNSW` or None. `source` owns that, and must outlive it."""
     faiss = faiss_module()
     index, id_maps, normalized = _unwrapped(faiss, source)
     hnsw = index.hnsw if isinstance(index, faiss.IndexHNSWFlat | faiss.IndexHNSWSQ) else None

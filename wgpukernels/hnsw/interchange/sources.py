@@ -81,7 +81,7 @@ def _regular_file(path: str) -> Iterator[str]:
 
 
 def chosen_metric(wanted: MetricSpec | None, built_for: str | None, vectors: Array) -> MetricSpec:
-    """Unit rows rank alike under every metric, so any index of them may be taken as cosine."""
+    """Choose an import's metric. Unit rows rank alike under every metric, so they may be taken as cosine."""
     if not wanted:
         if not built_for:
             raise ValueError(

@@ -30,7 +30,7 @@ _NEGLIGIBLE_SHARE = 1e-7  # of a rest: the last rows are float32
 
 
 class Sample(NamedTuple):
-    """Some of the rows that are being added: those that have a direction. Bad ones are refused later."""
+    """A sample of the rows that are being added, without any that are zero or not finite."""
 
     units: Array  # float64
     squares: Array  # their squared norms, as the index compares them

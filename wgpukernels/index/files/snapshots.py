@@ -90,9 +90,21 @@ class Saveable:
         }
 
     def save(self, path: Path | BinaryIO) -> None:
-        """Write the index as one `.npz`, to a binary file object or exactly at `path`.
+        """Write the index as one `.npz` file, which `load_index` opens.
 
-        A failure leaves an older file at `path` whole.
+        Parameters
+        ----------
+        path : path or binary file object
+            No suffix is added. If the save fails, an older file at this path stays whole.
+
+        Examples
+        --------
+        >>> import wgpukernels as wk
+        >>> index = wk.FlatIndex(2)
+        >>> ids = index.add([[0, 0], [3, 4], [9, 9]])
+        >>> index.save("index.npz")
+        >>> len(wk.load_index("index.npz"))
+        3
         """
         write_whole(path, lambda file: _write_arrays(file, self._arrays()))
 
@@ -117,7 +129,7 @@ def _write_arrays(file: BinaryIO, arrays: Mapping[str, Array | Pieces]) -> None:
 
 
 def read_snapshot(path: Path, *, mmap: bool = False) -> Snapshot:
-    """The memory that this takes is bounded by the file's size, whatever its headers claim.
+    """Read and check an index file, in memory that is bounded by its size whatever its headers claim.
 
     Large arrays are mapped, as they may not fit memory. With `mmap` they are `SavedArray`s, to be kept.
     """
@@ -225,7 +237,7 @@ class Saved:
         return value
 
     def array(self, name: str, dtype: DTypeLike, shape: tuple[int | None, ...]) -> Array:
-        """`dtype` may be abstract, such as `np.number`, and None in `shape` is any length."""
+        """Give a checked array. `dtype` may be a kind, like `np.number`. None in `shape` is any length."""
         if name not in self._arrays:
             raise ValueError(f"it lacks the array {name!r}")
         array = self._arrays[name]

@@ -74,7 +74,7 @@ def binary_file(file: Any, method: str) -> BinaryIO:
 
 
 class _Stream(io.RawIOBase):
-    """A file with no position. zipfile would trust one that is not 0, or that never moves."""
+    """Hides a file's position from zipfile, which would be misled if it were not 0, or never moved."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file

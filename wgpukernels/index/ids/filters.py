@@ -21,7 +21,7 @@ _NO_IDS = np.empty(0, np.int64)
 
 
 class _Matches(NamedTuple):
-    """The live rows with a filter's ids, among the first `rows`, and perhaps some removed ones."""
+    """Which of the first `rows` rows have a filter's ids. It may also mark some removed rows."""
 
     numbering: object
     rows: int
@@ -29,7 +29,17 @@ class _Matches(NamedTuple):
 
 
 class Filter:
-    """The ids that a search may return, from `index.filter`. It also covers rows that are added later."""
+    """The ids that a search may return, prepared by `index.filter`. It also covers rows that are added later.
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> index = wk.FlatIndex(2)
+    >>> ids = index.add([[0, 0], [3, 4], [9, 9]])
+    >>> in_stock = index.filter([1, 2])
+    >>> index.search([0, 0], 1, allow=in_stock).ids.tolist()
+    [1]
+    """
 
     def __init__(self, _owner: object, _ids: Array, _inverted: bool) -> None:
         self._owner = _owner
@@ -45,6 +55,7 @@ class Filter:
         raise TypeError("a Filter belongs to one index in one process; pickle its ids instead")
 
     def _without(self, other: "Filter") -> "Filter":
+        """Give the filter of the ids that pass this one and not `other`."""
         if self._inverted and not other._inverted:
             return Filter(self._owner, _distinct(np.concatenate([self._ids, other._ids])), True)
         kept, tested = (other, self) if self._inverted else (self, other)
@@ -69,7 +80,7 @@ Filters: TypeAlias = Ids | Sequence[Ids]
 
 
 def _distinct(ids: Array) -> Array:
-    """Give those that an index can have, ascending. `np.unique` takes a slower way for scattered values."""
+    """Sort ids, and drop repeats and negative ones. `np.unique` is slower for scattered values."""
     ordered = np.sort(ids[ids >= 0])
     repeats = ordered[1:] == ordered[:-1]
     return np.delete(ordered, np.flatnonzero(repeats)) if repeats.any() else ordered
@@ -104,7 +115,10 @@ class FilterReader(NamedTuple):
         return prepared
 
     def groups(self, count: int, allow: Filters, exclude: Filters) -> QueryGroup | Iterator[QueryGroup]:
-        """Give the one group, or else each in turn, forgetting it with all that its filters keep."""
+        """Group a call's queries by their filters.
+
+        Several groups come one at a time, so that each one's memory is freed before the next is searched.
+        """
         allowed, excluded = self._each("allow", allow, count), self._each("exclude", exclude, count)
         if len(allowed) == len(excluded) == 1:
             kept, dropped = _split(excluded[0])
@@ -135,7 +149,7 @@ class FilterReader(NamedTuple):
 
 
 def _split(exclude: Filter | None) -> tuple[Filter | None, Array]:
-    """Give what must be kept out of a search, or else the ids to drop, padded to a power of two."""
+    """Decide how to exclude ids: by a filter, or if few, by a padded list to drop from the hits."""
     if not exclude or exclude._inverted or len(exclude._ids) > _MOST_DROPPED:
         return exclude, _NO_IDS
     ids = exclude._ids
@@ -145,7 +159,7 @@ def _split(exclude: Filter | None) -> tuple[Filter | None, Array]:
 
 
 def are_dropped(ids: Array, columns: Iterable[Array]) -> Array:
-    """Tell which ids equal any of their query's dropped ones, given a column at a time. -1 never does."""
+    """Mark the ids that their query drops. Each of `columns` has one dropped id for each query."""
     marked = np.zeros(ids.shape, bool)
     for column in columns:
         marked |= ids == column
@@ -153,7 +167,7 @@ def are_dropped(ids: Array, columns: Iterable[Array]) -> Array:
 
 
 def without_ids(hits: Neighbors, dropped: Array) -> Neighbors:
-    """Take each query's `dropped` ids out of its hits, of which there are as many to spare."""
+    """Take each query's `dropped` ids out of its hits. The search asked for that many more than k."""
     if not (spare := dropped.shape[1]):
         return hits
     distances, ids = map(np.asarray, hits)

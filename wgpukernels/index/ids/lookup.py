@@ -13,14 +13,14 @@ _SEARCH_BYTES = 64
 
 
 def is_among(keys: Array, ascending: Array) -> Array:
-    """As `np.isin`, whose time depends on the range of the values."""
+    """Tell which keys are in an ascending array. `np.isin` would be slow for widely spread values."""
     if not len(ascending):
         return np.zeros(len(keys), bool)
     return np.asarray(ascending[_places(keys, ascending)] == keys)
 
 
 def _places(keys: Array, ascending: Array) -> Array:
-    """Give where each key is, or else some other place."""
+    """Give each key's place in an ascending array. A key that is not there gets some valid place."""
     places = np.empty(len(keys), np.int64)
 
     def search(some: slice) -> None:
@@ -52,9 +52,9 @@ class _Run(NamedTuple):
 
 @dataclass(frozen=True)
 class Lookup:
-    """The last row that was given each key."""
+    """Maps each key to the last row that was given it. Extending it gives a new table."""
 
-    # Oldest first, each over twice as long as the next.
+    # Sorted runs, oldest first. Each is over twice as long as the next, so there are few.
     _runs: tuple[_Run, ...] = ()
 
     def find(self, keys: Array) -> Array:

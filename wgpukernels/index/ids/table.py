@@ -13,7 +13,7 @@ from .lookup import Lookup
 
 @dataclass(frozen=True)
 class IdTable:
-    """A change gives a new table, so that a call which fails changes nothing.
+    """Each row's id, and which rows are live. A change gives a new table, so a failed call changes nothing.
 
     Tables share the spare room at the end of their ids: append only to the latest one.
     """
@@ -28,7 +28,7 @@ class IdTable:
 
     @classmethod
     def of(cls, ids: Array, live: Array, next_id: int) -> "IdTable":
-        """The ids of the live rows must differ."""
+        """Give the table of loaded rows. The ids of the live ones must be distinct."""
         rows = np.flatnonzero(live)
         lookup, _ = Lookup().extended(ids[rows], rows)
         next_id = max(next_id, int(ids.max(initial=-1)) + 1)
@@ -40,12 +40,12 @@ class IdTable:
 
     @property
     def live(self) -> Array:
-        """It takes time in proportion to all the rows."""
+        """A bool for each row. Making it reads every row, so a search should use `live_bits`."""
         return bitsets.unpacked(self.live_bits, self.count)
 
     @property
     def mask_lengths(self) -> tuple[int, ...]:
-        """A user's mask may cover the live rows, the removed ones too, or every id so far."""
+        """The lengths at which a user's array of 0 and 1 is likely to be a mask, and not ids."""
         return self.total, self.count, self.next_id
 
     def find(self, ids: Array) -> Array:

@@ -16,7 +16,10 @@ def score_candidates(
     entries: Lists,
     first_row: int | None,
 ) -> None:
-    """`rows` are a page of an index from `first_row` on, or with None the candidates themselves, in order."""
+    """Write an entry for each candidate, whose row `numbers` are listed query after query.
+
+    `rows` is a page of an index, which starts at `first_row`. With None it holds the candidates themselves.
+    """
     stream.launch(
         batch,
         "index/score_candidates",

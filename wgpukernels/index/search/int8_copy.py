@@ -20,10 +20,9 @@ from ...runtime.submit.launcher import Batch
 from ...selection.lists import Lists, Wanted
 from ...tiles.packing import RIGHT, Packed
 from ..storage.stored import StoredRows
-from .executor import Executor
 from .plan import Pass
 from .requests import Options
-from .scans import Scans
+from .scans import RecordedScan, Scans
 
 # Where the bound is too loose for the data, the copy is still tried for one call in this many.
 _CALLS_PER_RETRY = 64
@@ -66,11 +65,17 @@ class _Panels:
 class Int8Copy(Scans):
     """The copy is made by the first search that gains by it, and passes from each version to the next."""
 
-    def __init__(self, metric: MetricSpec, stored: StoredRows, earlier: Executor | None) -> None:
-        super().__init__(metric, stored)
+    def __init__(
+        self,
+        metric: MetricSpec,
+        stored: StoredRows,
+        recorded: DeviceCache[RecordedScan],
+        earlier: "Int8Copy | None",
+    ) -> None:
+        super().__init__(metric, stored, recorded)
         self._pages: dict[Buffer, DeviceCache[_Panels]] = {}
         self._unproven_share, self._calls = 0.0, 0
-        if isinstance(earlier, Int8Copy):
+        if earlier:
             known = earlier._pages.copy()
             self._pages = {page: known[page] for page in stored.storage.pages if page in known}
             self._unproven_share, self._calls = earlier._unproven_share, earlier._calls

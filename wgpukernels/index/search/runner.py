@@ -1,7 +1,7 @@
 """The runner: it executes what `plan.py` chooses, for one search alone or for many threads' together."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -17,6 +17,7 @@ from ...neighbors.radius import within
 from ...neighbors.radius_hits import Hits
 from ...neighbors.results import Neighbors
 from ...runtime.host import Array
+from ...runtime.memory.cache import DeviceCache
 from ...runtime.progress import progress_bar
 from ...runtime.submit.combining import Download
 from ...runtime.submit.launcher import Batch
@@ -25,10 +26,11 @@ from ...selection.results import NOT_FINITE, UNPROVEN, Results
 from ..contents import Contents
 from .eligible import Eligible
 from .executor import Bundle, Executor, Launch
+from .int8_copy import Int8Copy
 from .listed import ListedRows
 from .plan import IndexShape, Method, Pass, SearchShape, can_share, every_pass, most_together, plan_search
 from .requests import Options, Request, hand_out, in_runs, read_results
-from .scans import Scans
+from .scans import RECORDINGS, RecordedScan, Scans
 from .trees import Trees
 from .warming import blank_rows, compile_exact_search, query_forms
 
@@ -37,28 +39,30 @@ _KEPT_PLANS = 1024
 
 
 class Runner:
-    """Searches the rows that one version of an index has on the device.
+    """Searches the rows that one version of an index has on the device. Only a graph has `walks`."""
 
-    Its `own` executors are those that only its kind of index has.
-    """
-
-    def __init__(self, contents: Contents, own: Mapping[Method, Executor]) -> None:
+    def __init__(self, contents: Contents, walks: Executor | None, earlier: "Runner | None") -> None:
         self.metric, self.stored = metric, stored = contents.metric, contents.rows
         self._device = stored.storage.device
         self._limits = limits = self._device.limits
         bits, live = stored.codec.encoding.bits, contents.table.total
         self._shape = shape = IndexShape(
-            metric, stored.count, live, stored.width, bits, stored.stride, contents.WALKS
+            metric, stored.count, live, stored.width, bits, stored.stride, bool(walks)
         )
         self._most_together = most_together(shape, limits)
         self._plan = lru_cache(_KEPT_PLANS)(
             lambda search, tuning: plan_search(shape, SearchShape(*search), limits, tuning)
         )
-        self.executors = {
+        recorded: DeviceCache[RecordedScan] = DeviceCache(RECORDINGS)
+        self._int8_copy: Int8Copy = Int8Copy(
+            metric, stored, recorded, earlier._int8_copy if earlier else None
+        )
+        self._executors = {
+            **({Method.WALK: walks} if walks else {}),
             Method.LISTED: ListedRows(metric, stored),
-            Method.TREES: Trees(metric, stored),
-            Method.SCAN: Scans(metric, stored),
-            **own,
+            Method.TREES: Trees(metric, stored, recorded),
+            Method.INT8_COPY: self._int8_copy,
+            Method.SCAN: Scans(metric, stored, recorded),
         }
 
     def can_share(self, queries: int, options: Options) -> bool:
@@ -71,7 +75,7 @@ class Runner:
         for step in self._plan(
             (queries, k, ef, eligible.total, eligible.is_filtered, is_shared), self._device.tuning
         ):
-            if step.method is Method.EXACT or self.executors[step.method].is_ready(step, queries, options):
+            if step.method is Method.EXACT or self._executors[step.method].is_ready(step, queries, options):
                 break
         return step
 
@@ -86,7 +90,7 @@ class Runner:
             )
 
         results = Results(batch, (*queries.array.shape[:-1], k), resident=resident, advice=SIZE_ADVICE)
-        launches, done = self.executors[step.method].alone(batch, step, queries, options), 0
+        launches, done = self._executors[step.method].alone(batch, step, queries, options), 0
         launch = next(launches, None)
         is_brief = not launch or launch.queries.rows == queries.count
         with progress_bar(progress, "queries", queries.count, brief=is_brief) as advance:
@@ -116,7 +120,7 @@ class Runner:
             passes[options] = step = self._first_ready(
                 min(sum(map(_COUNT, some)), most), options, is_shared=True
             )
-            if executor := self.executors.get(step.method):  # EXACT cannot be shared
+            if executor := self._executors.get(step.method):  # EXACT cannot be shared
                 alike[executor, None if executor.MIXES_FILTERS else options.eligible] += some
 
         for number, ((executor, _), group) in enumerate(alike.items()):
@@ -182,7 +186,7 @@ class Runner:
             if step.method is Method.EXACT:
                 compile_exact_search(batch, self.metric, blank, forms)
             else:
-                self.executors[step.method].warm_up(batch, step, blank, forms)
+                self._executors[step.method].warm_up(batch, step, blank, forms)
         batch.finish()
         if forest := eligible.forest(self.metric):
             forest.demand += MAX_ITEMS  # so that the next search builds the trees, if it would walk them

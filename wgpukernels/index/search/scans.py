@@ -25,12 +25,12 @@ from .executor import Bundle, Executor, Launch
 from .plan import Pass
 from .requests import Options, words_of
 
-_RECORDINGS = 4
+RECORDINGS = 4  # of one version of an index, by all these methods together
 # A recording for several queries may keep this share of the index's memory.
 _RECORDED_SHARE = 1 / 32
 
 
-class _RecordedScan(NamedTuple):
+class RecordedScan(NamedTuple):
     recording: Recording
     words: Span  # where its queries go
     queries: Chunk
@@ -40,9 +40,9 @@ class _RecordedScan(NamedTuple):
 class Scans(Executor):
     """Scores every eligible row. A subclass finds the nearest in another way, and is launched alike."""
 
-    def __init__(self, metric: MetricSpec, stored: StoredRows) -> None:
+    def __init__(self, metric: MetricSpec, stored: StoredRows, recorded: DeviceCache[RecordedScan]) -> None:
         super().__init__(metric, stored)
-        self._recorded: DeviceCache[_RecordedScan] = DeviceCache(_RECORDINGS)
+        self._recorded = recorded
 
     def _nearest(
         self, batch: Batch, step: Pass, queries: Chunk, options: Options
@@ -67,7 +67,7 @@ class Scans(Executor):
         options, count, words = bundle.options, bundle.queries, words_of(bundle.requests)
         # The number of queries varies, so a recording takes a power of two of them.
         padded = min(power_of_two(count), bundle.most_queries)
-        records = bundle.number < _RECORDINGS and self._may_record(padded, options)
+        records = bundle.number < RECORDINGS and self._may_record(padded, options)
         lists = padded if records else count
         words += words[: len(words) // count] * (lists - count)
         put = partial(batch.write, words=np.frombuffer(words, np.uint32))
@@ -102,14 +102,14 @@ class Scans(Executor):
             found.fill(batch, lists, k, ids=ids)
             return queries, found
 
-        def record() -> _RecordedScan:
+        def record() -> RecordedScan:
             recording, words = Recording(device), batch.scratch(size)
-            return _RecordedScan(recording, words, *scan(recording, words))
+            return RecordedScan(recording, words, *scan(recording, words))
 
         if not records:
             put(words := batch.scratch(size))
             return Launch(*scan(batch, words), partial(self._note, options))
-        key = options.eligible, count, k, like.encoding, device.tuning
+        key = step.method, options.eligible, count, k, like.encoding, device.tuning
         recorded, give_back = self._recorded.borrow(device, record, key)
         put(recorded.words)
         recorded.recording.replay(batch)

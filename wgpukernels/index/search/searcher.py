@@ -1,6 +1,6 @@
 """The way in to every search of an index: checking the arguments, and grouping queries by their filters."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -22,7 +22,6 @@ from ..contents import Contents
 from ..ids.filters import Filter, FilterReader, Filters, QueryGroup, without_ids
 from .eligible import Eligible
 from .executor import Executor
-from .plan import Method
 from .queries import query_bytes, query_rows
 from .refined_search import RefinedSearch
 from .requests import Options, Request, Route, Subsearch, answer_all, empty_hits, put_hits, shaped_like
@@ -33,9 +32,8 @@ _NO_FILTER = Filter(None, np.empty(0), True)
 
 _Kept = TypeVar("_Kept")
 _ByFilter = WeakKeyDictionary[Filter, _Kept]
-Executors = Mapping[Method, Executor]
-# Gives the executors that only one kind of index has, from its contents and an earlier version's executors.
-OwnExecutors = Callable[[Any, Executors], Executors]
+# Gives the executor of a graph's walks from its contents, or None for an index that is no graph.
+WalksOf = Callable[[Any], Executor | None]
 
 
 class Searcher:
@@ -44,12 +42,12 @@ class Searcher:
     Nothing that it keeps refers back to it, so an old version's memory is freed as its last search ends.
     """
 
-    def __init__(self, contents: Contents, own: OwnExecutors, earlier: Executors, owner: object) -> None:
-        self.contents, self._own, rows = contents, own, contents.rows
+    def __init__(self, contents: Contents, walks_of: WalksOf, earlier: Runner | None, owner: object) -> None:
+        self.contents, self._walks_of, rows = contents, walks_of, contents.rows
         self.device, self.filters = rows.storage.device, FilterReader(owner, contents.table)
         # Candidates for refining are named by their row numbers, not by their ids.
         searched = replace(contents, rows=replace(rows, ids=None)) if rows.finer else contents
-        self.runner = Runner(searched, own(searched, earlier))
+        self.runner = Runner(searched, walks_of(searched), earlier)
         self.outermost = RefinedSearch(self.runner, rows) if rows.finer else self.runner
         self._combiner = combiner_of(self.device)
         self._routes: DeviceCache[_ByFilter[dict[Hashable, Route]]] = DeviceCache()
@@ -59,7 +57,7 @@ class Searcher:
     def unrounded(self) -> "Searcher":
         """The searcher of the same float32 rows, for queries that float32 would blur."""
         contents = replace(self.contents, wide_queries=True)
-        return Searcher(contents, self._own, self.runner.executors, self.filters.owner)
+        return Searcher(contents, self._walks_of, self.runner, self.filters.owner)
 
     def suiting(self, queries: AnyArray) -> "Searcher":
         return self.unrounded if self.contents.would_blur(queries) else self

@@ -1,4 +1,4 @@
-"""A copy of an index's rows on the host: one that outlives the device, or a finer one."""
+"""A copy of an index's rows on the host: to recover from a lost device, or to refine searches."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager

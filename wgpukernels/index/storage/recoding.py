@@ -62,7 +62,10 @@ class Coding(NamedTuple):
 def _kept_shift(
     contents: Contents, shift: Shift, stray: tuple[int, int] | None, codec: Codec
 ) -> Shift | None:
-    """Give the shift up if it is in the way, and `codec` holds the stored rows exactly without it."""
+    """Give the shift to use from now on, or refuse a `stray` value that lies too far from it.
+
+    The shift is dropped if it is in the way, and `codec` holds the stored rows exactly without it.
+    """
     rows, is_huge = contents.rows, np.abs(shift.origin.astype(np.float64)).max() >= MAX_MAGNITUDE
     can_go = codec.ENCODES_ON_HOST and not (rows.finer or (contents.WALKS and is_huge))
     if can_go and (stray or codec is not rows.codec):

@@ -52,7 +52,7 @@ class BlurredError(Exception):
 
 
 def check_unsampled(source: Rows, part: range, peaks: Array) -> None:
-    """Judge a part of the rows by the peaks that the device found, which spares the host a pass over them."""
+    """Raise `BlurredError` if some rows need float64 after all. The device's `peaks` show which to read."""
     large = part.start + np.flatnonzero(peaks >= _LARGEST_EMBEDDING_VALUE)
     if len(large) and (is_wide(source.array) or source.transform):
         rows = np.atleast_2d(source.array)[large[0] : large[-1] + 1]

@@ -1,4 +1,4 @@
-"""Where an index's copy on the host lies: in memory, or in a temporary file that the system can evict."""
+"""Slabs: runs of an index's rows on the host, in memory or in a file that the system can page out."""
 
 import ctypes
 import math
@@ -26,12 +26,14 @@ _LEAST_TABLE_BYTES = MIB
 
 
 class Purpose(NamedTuple):
+    """Why the host keeps a copy of the rows."""
+
     name: str
     advice: str  # if there is no room for it
-    leaves_memory: bool  # on any device, if it is large
+    leaves_memory: bool  # a large copy goes to a file on any device
 
     def belongs_in_file(self, limits: Limits | None, size: int) -> bool:
-        """In memory that the GPU shares, any copy would halve the largest index."""
+        """Tell whether a copy goes to a file. In the GPU's own memory it would halve the largest index."""
         return size >= _LEAST_FILE_BYTES and (
             self.leaves_memory or bool(limits and limits.shares_host_memory)
         )
@@ -48,6 +50,8 @@ class SavedArray(np.ndarray[Any, np.dtype[Any]]):
 
 
 class SavedSlab:
+    """Rows that lie in an index file, which `load_index(mmap=True)` keeps mapped."""
+
     def __init__(self, rows: Array, file: MappedFile) -> None:
         self._rows, self._file = rows, file
 
@@ -75,7 +79,11 @@ class MemorySlab:
 
 
 class FileSlab:
-    """Its `rows` are a read-only map. A write through the map would end the process if the disk were full."""
+    """Rows in a temporary file.
+
+    They are read through a map and written through the file, since a write to a map would end the process
+    if the disk were full.
+    """
 
     def __init__(self, shape: tuple[int, ...], dtype: DTypeLike, purpose: Purpose = RECOVERY) -> None:
         size = math.prod(shape) * np.dtype(dtype).itemsize
@@ -107,7 +115,7 @@ class _Mapping:
 
 
 def mapped(descriptor: int, size: int) -> Array:
-    """On POSIX, Python's own map would keep a descriptor for as long as it lasts."""
+    """Map a file for reading. On POSIX this avoids `mmap.mmap`, which keeps a descriptor open."""
     if sys.platform == "win32":
         position = os.lseek(descriptor, 0, os.SEEK_CUR)
         view = mmap.mmap(descriptor, size, access=mmap.ACCESS_READ)
@@ -137,7 +145,7 @@ def _explained(size: int, purpose: Purpose) -> Iterator[None]:
 
 
 def kept(limits: Limits, table: Array) -> Array:
-    """Give a table that will not change, where it belongs."""
+    """Move a large table that will not change to a file, if the GPU shares the host's memory."""
     is_mapped = not table.flags.writeable
     if is_mapped or not limits.shares_host_memory or table.nbytes < _LEAST_TABLE_BYTES:
         return table

@@ -34,7 +34,7 @@ def no_vectors(
     *,
     by_direction: bool,
 ) -> StoredRows:
-    """Give no rows, on the host alone."""
+    """Give the rows of a new, empty index. It takes no device memory yet."""
     if not 0 < dim <= MAX_DIM:
         raise ValueError(f"vectors must have 1 to {MAX_DIM:,} values, which is the limit, got {dim:,}")
     codec = codecs.stored.untrained(dim, by_direction=by_direction)
@@ -48,12 +48,12 @@ def no_vectors(
 
 
 def emptied(stored: StoredRows, codec: Codec | None = None, room: int = 0) -> StoredRows:
-    """Give no rows, with `room` for some on the device, in this codec or another."""
+    """Give an empty twin of `stored`, with `room` for so many rows on the device, perhaps in another codec."""
     device, codec = stored.storage.device.working(), codec or stored.codec
     if stored.dim > device.max_dim:
         raise ValueError(f"dim is {stored.dim:,}, and the limit is {device.max_dim:,}")
     stride = stored.stride_of(codec.encoding)
-    # `appended` waits for its writes, which leave earlier rows alone.
+    # These pages can survive dropped work: `appended` waits for its writes, and spares earlier rows.
     records = Storage(device, room * stride, stride, of_index=True, grows=True)
     ids = Storage(device, 2 * room, 2, of_index=True)
     host, finer = (
@@ -178,10 +178,10 @@ def _copying(
 
 
 def _with_room(batch: Batch, storage: Storage, used: int, words: int) -> Storage:
-    """Grow by a share, so that many small additions copy little, but by no more than the last page holds."""
+    """Give a storage of at least `words`. It gains spare room, so that small additions copy little."""
     if words <= storage.words:
         return storage
     roomy = min(storage.words + storage.words // USED_PER_SPARE, round_up(words, storage.page_words))
-    if budget := batch.device.limits.memory_bytes:  # and by little when memory is short
+    if budget := batch.device.limits.memory_bytes:  # spare little when memory is short
         roomy = min(roomy, words + (budget - batch.device.buffers.used_bytes) // WORD // 8)
     return storage.grown(batch, max(words, roomy), used)

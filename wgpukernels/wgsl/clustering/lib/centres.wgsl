@@ -1,4 +1,4 @@
-{# What the kernels of k-means share. `reading` describes a `Block` of clustering/dataset.py.
+{# What the kernels of k-means share. `reading` describes a `Portion` of clustering/dataset.py.
 
    Centres have the rows' encoding, and are padded with zeros to `params.quads` groups of four values. Differences
    are multiplied by `params.scale`, a power of two that keeps their squares and sums within float32's range. #}
