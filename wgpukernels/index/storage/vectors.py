@@ -48,7 +48,7 @@ def no_vectors(
 
 
 def emptied(stored: StoredRows, codec: Codec | None = None, room: int = 0) -> StoredRows:
-    """Give an empty twin of `stored`, with `room` for so many rows on the device, perhaps in another codec."""
+    """Give an empty twin of `stored`, with `room` for rows on the device, perhaps in another codec."""
     device, codec = stored.storage.device.working(), codec or stored.codec
     if stored.dim > device.max_dim:
         raise ValueError(f"dim is {stored.dim:,}, and the limit is {device.max_dim:,}")
