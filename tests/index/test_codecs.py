@@ -1,14 +1,18 @@
 """A storage type is a codec and a WGSL part. These tests add the one in docs/recipes.md."""
 
 import pickle
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
 
 import wgpukernels as wk
 from tests.recipes import follow_recipe
-from tests.support import QUICK, assert_nearest, assert_same_index, gaussian, nearest, recall
+from tests.support import KINDS, QUICK, assert_nearest, assert_same_index, gaussian, nearest, recall
+from wgpukernels.index.codecs.base import Codec
 from wgpukernels.index.codecs.table import CODECS
+from wgpukernels.index.files.snapshots import State
+from wgpukernels.inputs.chunk import FLOAT32
 
 ROUNDING = [name for name, row in CODECS.items() if row.ENCODES_ON_HOST]
 
@@ -51,6 +55,48 @@ def test_a_graph(codec):
     np.testing.assert_array_equal(index.search(queries, 5), found)
     expected = np.take_along_axis(wk.cdist(queries, stored, "cosine"), found.ids, 1)
     np.testing.assert_allclose(found.distances, expected, atol=1e-5)
+
+
+@dataclass(frozen=True, eq=False)
+class Scaled(Codec):
+    """Learns a power of two that is past every value. The host's copy and the file hold multiples of that."""
+
+    power: int = 0
+
+    def encode(self, rows):
+        return np.ldexp(rows, -self.power)
+
+    def decode(self, encoded, dim):
+        return np.ldexp(encoded, self.power)
+
+    def trained(self, stored, new, shift):
+        power = int(np.frexp(np.abs(np.asarray(new)).max())[1])
+        return replace(self, power=power) if power > self.power else self
+
+    def state(self, numbers):
+        return State({"power": self.power}, {})
+
+    def restored(self, stored, encoded, saved):
+        return replace(self, power=saved.setting("power", int))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("host_copy", ["1", "0"])
+def test_a_codec_that_learns(kind, host_copy, monkeypatch):
+    monkeypatch.setenv("WGPUKERNELS_HOST_COPY", host_copy)
+    monkeypatch.setitem(CODECS, "scaled", Scaled("scaled", FLOAT32, epsilon=2.0**-23))
+    x, index = (
+        gaussian(90, 8) * np.repeat(np.float32([[3], [50], [900]]), 30, axis=0),
+        KINDS[kind](8, storage="scaled"),
+    )
+    for part in (x[:30], wk.to_device(x[30:60]), x[60:]):
+        index.add(part)
+        index = pickle.loads(pickle.dumps(index))
+    assert 0.5 <= np.abs(index.__getstate__()["vectors"]).max() < 1
+    index.remove(0)
+    index.compact()
+    np.testing.assert_array_equal(index.get(range(1, 90)), x[1:])
+    assert_nearest(index.search(x[::9], 89), x[::9], x[1:], ids=np.arange(1, 90))
 
 
 @pytest.mark.parametrize("name", ROUNDING)

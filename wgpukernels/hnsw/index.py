@@ -148,7 +148,6 @@ class HNSWIndex(Index[ResidentGraph]):
     def _of(cls, foreign: Foreign, wanted: MetricSpec | None) -> Self:
         graph, built_for, ef_construction, ef = foreign
         metric = chosen_metric(wanted, built_for, graph.vectors)
-        graph.check(metric, imported=True)
         index = cls.__new__(cls)
         index._adopt(ResidentGraph.on_host(graph, metric), ef_construction, ef, 0)
         return index
@@ -307,9 +306,7 @@ class HNSWIndex(Index[ResidentGraph]):
     def __setstate__(self, state: Snapshot) -> None:
         saved = Saved(state)
         metric = index_metric(saved.setting("metric", str))
-        graph = saved_graph(saved, metric)
-        graph.check(metric, imported=False)
-        resident = ResidentGraph.on_host(graph, metric, saved)
+        resident = ResidentGraph.on_host(saved_graph(saved, metric), metric, saved)
         self._adopt(resident, *(saved.setting(name, int) for name in ("ef_construction", "ef", "seed")))
 
 

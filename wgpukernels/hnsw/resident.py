@@ -65,12 +65,13 @@ class ResidentGraph(Contents):
 
     @classmethod
     def on_host(cls, graph: Graph, metric: MetricSpec, saved: Saved | None = None) -> "ResidentGraph":
-        """Keep a graph that has been checked, with what else a file of ours holds, and open no device."""
+        """Check a graph and keep it on the host, opening no device. `saved` is its file, if that is ours."""
         dim, layers = graph.dim, graph.layers
         next_id, shift = (
             (saved.setting("next_id", int), saved_shift(saved, dim, metric)) if saved else (0, None)
         )
         rows = loaded(no_records(None, dim, metric, graph.codecs), graph.vectors, saved)
+        graph._replace(codecs=rows.codecs).check(metric, imported=not saved)
         table, has_duplicates = IdTable.of(graph.ids, graph.live, next_id), layers.has_duplicates()
         return cls(
             rows, table, shift, metric, Links.absent(layers), None, has_duplicates, HostLinks.copying(layers)

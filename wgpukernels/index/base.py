@@ -213,7 +213,8 @@ class Index(Saveable, Versions[Held]):
         # Free working memory after a large addition, or once small ones have added up to a few MiB.
         size = count * self.dim * WORD
         due = self._contents.table.count * self.dim * WORD % _RELEASE_BYTES < size
-        before *= table.numbering is self._contents.table.numbering  # reclaiming makes all of it anew
+        if table.numbering is not self._contents.table.numbering:  # it was reclaimed, so all of it is new
+            before = 0
         self._release_working_memory(max(self.nbytes - before, size, due * _RELEASE_BYTES))
         return new_ids
 

@@ -37,13 +37,14 @@ def _on_host(
     dim: int, metric: MetricSpec, codecs: Codecs, vectors: Array, ids: Array, saved: Saved | None
 ) -> Contents:
     """Check encoded rows, and keep them until the device needs them."""
-    peaks = codecs.stored.peaks(vectors, dim)
+    rows = loaded(_no_rows(None, dim, metric, codecs), vectors, saved)
+    peaks = rows.codec.peaks(vectors, dim)
     if (bad := np.flatnonzero(~np.isfinite(peaks))).size:
         raise ValueError(f"row {bad[0]} of vectors holds NaN or inf")
     check_range("vectors", peaks)
     next_id, shift = (saved.setting("next_id", int), saved_shift(saved, dim, metric)) if saved else (0, None)
     table = IdTable(next_id=max(next_id, 0)).extended(id_array("ids", ids), replacing=False)
-    return Contents(loaded(_no_rows(None, dim, metric, codecs), vectors, saved), table, shift, metric)
+    return Contents(rows, table, shift, metric)
 
 
 class FlatIndex(Index[Contents]):

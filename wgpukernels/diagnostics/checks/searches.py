@@ -125,9 +125,9 @@ def _check_removal() -> float:
 def _check_flat_index(codec: Codec) -> float:
     queries, vectors = points(5, 14), points(300, 15)
     index = FlatIndex(vectors.shape[1], storage=codec.name)
-    index.add(vectors)
+    ids = index.add(vectors)
     index.compact()
-    exact = all_pairs(FORMULAS["euclidean"], queries, codec.rounded(vectors))
+    exact = all_pairs(FORMULAS["euclidean"], queries, index.get(ids))
     return _neighbor_error(index.search(queries, 10), exact)
 
 

@@ -64,7 +64,7 @@ class Codec:
 
     @property
     def number_codec(self) -> "Codec":
-        """The codec that rounds a value on its way in. It decides whether wide rows need a shift."""
+        """The codec whose `epsilon` decides whether wide rows need a shift: this one, or a float type."""
         return self
 
     def encode(self, rows: Array) -> Array:
@@ -75,7 +75,7 @@ class Codec:
         return encoded.astype(self.dtype, copy=False)
 
     def correct(self, decoded: Array, numbers: Array) -> None:
-        """Improve the decoded rows with these ascending numbers, if the codec knows any of them better."""
+        """Overwrite any decoded rows, given their ascending numbers, of which the state has an exact copy."""
 
     def empty(self, dim: int) -> Array:
         """Give no rows, in the shape and dtype of encoded ones."""
@@ -117,19 +117,19 @@ class Codec:
         return dim
 
     def store(self, batch: Batch, rows: Chunk, targets: Targets, stride: int) -> tuple[Chunk, Span | None]:
-        """Write rows as records. Gives what `from_words` can read, and each row's largest magnitude."""
+        """Write rows as records. Gives them in the form that `fetch` does, and their largest magnitudes."""
         peaks = batch.scratch(rows.rows)
         write_records(batch, rows, targets, stride, (self.encoding, peaks))
         return rows, peaks
 
     def fetch(self, batch: Batch, records: Chunk, dim: int) -> Span:
-        """Copy the vectors out of some records, with no gaps, for `from_words` to read."""
+        """Copy the vectors out of some records, with no gaps. By default the device decodes them."""
         if self.encoding.is_wide:
             return _copied(batch, records, self.encoding.words(dim))
         return Span(prepare(batch, records, PLAIN, padded=False).buffer, 0, records.rows * dim)
 
     def from_words(self, words: Array) -> Array:
-        """Give downloaded rows as encoded ones."""
+        """Give rows that were downloaded from `store` or `fetch` as the host's copy holds them."""
         return self.encode(words.view(self.dtype))
 
     # Scoring.
@@ -154,12 +154,16 @@ class Codec:
         return self
 
     def trained(self, stored: "StoredRows", new: AnyArray, shift: Shift | None) -> Self:
-        """Give the codec for the `stored` rows together with `new` ones, which are about to be added."""
+        """Give the codec for the `stored` rows together with `new` ones, which are about to be added.
+
+        `new` is one row or many, perhaps on the device, and not yet shifted or checked for NaN. One addition
+        may call this more than once. Raise `ValueError` if the stored rows could not keep their values.
+        """
         return self
 
     def reads_records_of(self, earlier: "Codec") -> bool:
         """Tell whether the records that an earlier codec wrote can stay as they are."""
-        return self.encoding == earlier.encoding
+        return self is earlier
 
     def converted(self, stored: "StoredRows") -> RowSource | None:
         """Give an earlier codec's records for this one to store. With None, the index decodes them for it."""
@@ -188,7 +192,7 @@ PLAIN_FLOATS = Codec("float32", FLOAT32, epsilon=2.0**-23)
 
 
 class PackedCodec(Codec):
-    """Stores a row as words that are no array of numbers. Once made, they are only ever copied."""
+    """Stores a row in a layout of its own, such as bits or codes. Once made, a record is only ever copied."""
 
     def encode(self, rows: Array) -> Array:
         return np.asarray(rows)

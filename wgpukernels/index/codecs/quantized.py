@@ -135,7 +135,7 @@ class QuantizedCodec(PackedCodec):
 
     def reads_records_of(self, earlier: Codec) -> bool:
         is_same = isinstance(earlier, QuantizedCodec) and self.rotation is earlier.rotation
-        return is_same and super().reads_records_of(earlier)
+        return is_same and self.encoding == earlier.encoding
 
     def converted(self, stored: StoredRows) -> RowSource | None:
         """With a further axis, the codes stay as they are, and only their trailers change."""

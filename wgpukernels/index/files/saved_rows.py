@@ -52,10 +52,10 @@ def loaded(empty: StoredRows, vectors: Array, saved: Saved | None = None) -> Sto
     assert empty.host
     device, dim = opened_device(), empty.dim
     limits = device.limits if device else None
-    rows = on_host(empty, device, empty.host.holding(vectors, limits))
+    rows = on_host(empty, device, host := empty.host.holding(vectors, limits))
     if saved and rows.finer:
         finer = saved.array("finer", rows.finer.codec.empty(dim).dtype, (len(vectors), dim))
         rows.finer = rows.finer.holding(finer, limits)
     if saved:
-        rows.codec = rows.codec.restored(rows, vectors, saved)
+        rows.codec = host.codec = rows.codec.restored(rows, vectors, saved)
     return rows

@@ -1,1 +1,1 @@
-"""Searching an index. Start at `plan.py`, which says how any search runs."""
+"""Searching an index. Start at `plan.py`, which says how any `search` runs."""

@@ -32,9 +32,8 @@ class Eligible:
         self._ids = table.ids
         self.tag = next(_serials) % (2**32 - 1) + 1  # tells it from others in a kernel
         self.is_filtered = bool(allow or exclude)
-        self.recurs = all(
-            each._is_prepared for each in (allow, exclude) if each
-        )  # so it is worth recording for
+        # Later searches are likely to have these rows too, so recording one pays.
+        self.recurs = all(each._is_prepared for each in (allow, exclude) if each)
         if allow and not (exclude or allow._inverted) and len(allow._ids) <= MOST_LISTED:
             self.numbers = table.rows_with(allow._ids)
             self.total = len(self.numbers)

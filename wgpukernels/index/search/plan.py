@@ -1,10 +1,12 @@
-"""The planner: it decides how every search of an index runs, from shapes alone, and touches no device.
+"""The planner: it decides how `index.search` runs, from shapes alone, and touches no device.
 
 A search goes through four stages:
 
-    Searcher         checks the arguments, and groups the queries by their filters     searcher.py
+    Searcher         checks the arguments, groups the queries by their filters, and    searcher.py
+                     widens the metric for queries that float32 would blur
     RefinedSearch    only with `refine`: asks the stages below for more candidates     refined_search.py
-                     than k, and scores those again from the finer copy
+                     than k, and scores them from the finer copy. A doubtful query
+                     gets wider rounds, and at last a scan of that copy.
     plan_search      lists the passes that suit the search, best first                 this file
     Runner           runs the first pass that is ready, and EXACT for any query        runner.py
                      that it leaves unproven
@@ -21,11 +23,15 @@ These are the passes, in the order in which `plan_search` considers them:
     EXACT       all else, in as many launches as it takes. It is what `knn` runs:       neighbors/plan.py
                 k-d trees or prefilters first, and then every row.
 
-All but WALK give the same bits, so only speed depends on the choice between them.
+All but WALK give the same bits, so only speed depends on the choice between them. The exception is quantized
+rows, where a large batch may round its queries to rank the rows, and so choose other hits among near ties.
 
-A search is *shared* if its queries are on the host and `can_share` holds. It then goes to the device in one
-submission with those of other threads. If that gives it no answer, as for a walk that needs more steps, it
-is planned again to run alone.
+A search is *shared* if its queries are on the host and `can_share` holds: by default, for up to 32 queries
+and a k of up to 512. It then goes to the device in one submission with those of other threads, or if it is
+refined, in two for each round. EXACT is never shared. A search that gets no answer that way, such as a walk
+that needs more steps, is planned again to run alone.
+
+`progress` has no effect on a plan. `index.radius_search` needs none: it is always exact (`Runner.within`).
 """
 
 import math
@@ -43,6 +49,7 @@ from ...runtime.tuning.table import Tuning
 # With its other tables, this many 8-byte entries fill WebGPU's 16 KiB of workgroup memory.
 MAX_BEAM = 1024
 MOST_LISTED = 2048
+_INT8_BITS = 8
 
 
 class IndexShape(NamedTuple):
@@ -136,7 +143,7 @@ def every_pass(index: IndexShape, limits: Limits, tuning: Tuning) -> list[Pass]:
 def _fits_one_launch(
     index: IndexShape, queries: int, k: int, eligible_rows: int, limits: Limits, tuning: Tuning
 ) -> bool:
-    is_brief = index.rows * index.stride <= limits.block_terms  # a longer scan needs a progress bar
+    is_brief = index.rows * index.stride <= limits.block_terms  # or one query's scan must be cut up
     has_room = 0 < queries <= most_together(index, limits) and k <= tuning.recorded_k
     return is_brief and has_room and eligible_rows > 0
 
@@ -144,13 +151,14 @@ def _fits_one_launch(
 def _beam(index: IndexShape, search: SearchShape, tuning: Tuning) -> Beam | None:
     """Give the beam for a walk, or None if it would be too wide, or slower than a scan of a filter's rows.
 
-    Nodes that are not eligible still take places in the beam. But a wider beam is also surer of its nearest,
-    so widening by the root of their dilution keeps the recall, as long as there is room for twice `k` hits.
+    Nodes that are not eligible still take places in the beam, so it must widen. With one node in `dilution`
+    eligible, the square root of that is enough to keep the recall, since a wider beam also explores more.
+    But the beam must still expect to hold twice `k` eligible nodes.
     """
     k, eligible, ef = search.k, search.eligible_rows, max(search.ef, search.k)
     dilution = index.rows / eligible if eligible else math.inf
-    are_few = eligible < index.live_rows and eligible <= tuning.scanned_rows_per_place * ef * dilution
-    if are_few or ef > MAX_BEAM or ef * dilution > 2 * MAX_BEAM:
+    scan_is_faster = eligible < index.live_rows and eligible <= tuning.scanned_rows_per_place * ef * dilution
+    if scan_is_faster or ef > MAX_BEAM or ef * dilution > 2 * MAX_BEAM:
         return None
     width = min(math.ceil(max(ef * math.sqrt(dilution), min(ef, 2 * k) * dilution)), MAX_BEAM)
     return Beam(width, min(max(k, int(width / dilution) // 2), eligible))
@@ -159,7 +167,7 @@ def _beam(index: IndexShape, search: SearchShape, tuning: Tuning) -> Beam | None
 def _int8_prefiltering(index: IndexShape, search: SearchShape, tuning: Tuning) -> ExactPass | None:
     """Give the prefilter over an int8 copy, if reading all of that is faster than a scan of eligible rows."""
     is_large = index.rows * index.width >= tuning.int8_copy_values and index.width >= tuning.int8_dim
-    reads_less = index.value_bits >= 32 and index.value_bits * search.eligible_rows > 8 * index.rows
+    reads_less = index.value_bits >= 32 and index.value_bits * search.eligible_rows > _INT8_BITS * index.rows
     if index.is_graph or not (is_large and reads_less):
         return None
     prefilter = int8_prefilter(tuning, index.metric, index.width)

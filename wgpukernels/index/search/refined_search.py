@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from ...inputs.rows import Rows
+from ...metrics.spec import MetricSpec
 from ...neighbors.nearest import nearest
 from ...neighbors.radius import within
 from ...neighbors.radius_hits import Hits
@@ -39,8 +40,8 @@ from .warming import compile_passes, query_forms
 class RefinedSearch:
     """Does what a `Runner` does, with true distances. The `inner` one must name rows by their numbers."""
 
-    def __init__(self, inner: Runner, rows: StoredRows) -> None:
-        self._inner, self._rows, self._metric = inner, rows, inner.metric.exact
+    def __init__(self, inner: Runner, rows: StoredRows, metric: MetricSpec) -> None:
+        self._inner, self._rows, self._metric = inner, rows, metric
         self._device = rows.storage.device
 
     def run(self, given: Rows, options: Options, *, resident: bool, progress: bool | None) -> Neighbors:

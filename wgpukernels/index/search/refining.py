@@ -118,6 +118,6 @@ class Rounds:
             more = self._totals[chosen] > width
             chosen, hits, estimates = chosen[more], hits[more], estimates[more]
             errors = sampled[more] - estimates[:, ::step]
-            # Equal errors come from copies of one row. So many would make each query near it read every row.
+            # Candidates with equal errors are copies of one row. Reading every row would find no better.
             may_widen = width < MAX_BEAM or np.ptp(errors, axis=1) > 0
             at_risk[chosen] = may_widen & (_risks(hits, estimates[:, -1:], errors) > _TOLERATED_RISK)

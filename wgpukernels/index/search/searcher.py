@@ -48,7 +48,8 @@ class Searcher:
         # Candidates for refining are named by their row numbers, not by their ids.
         searched = replace(contents, rows=replace(rows, ids=None)) if rows.finer else contents
         self.runner = Runner(searched, walks_of(searched), earlier)
-        self.outermost = RefinedSearch(self.runner, rows) if rows.finer else self.runner
+        # What searches go through: the runner, or the wrapper that refines its results.
+        self.engine = RefinedSearch(self.runner, rows, contents.named_metric) if rows.finer else self.runner
         self._combiner = combiner_of(self.device)
         self._routes: DeviceCache[_ByFilter[dict[Hashable, Route]]] = DeviceCache()
         self._eligibles: DeviceCache[_ByFilter[_ByFilter[Eligible]]] = DeviceCache()
@@ -81,11 +82,14 @@ class Searcher:
         oversample: float | None,
         progress: bool | None,
     ) -> Neighbors:
-        """Search the index. Repeated argument shapes skip validation, most of a caller's own work."""
+        """Search the index. A call whose arguments have the shapes of an earlier one's skips validation."""
         routes: dict[Hashable, Route] = {}
         key = None
         is_plain = (
-            type(k) is int and exclude is oversample is None and (progress is None or progress is False)
+            type(k) is int
+            and exclude is None
+            and oversample is None
+            and (progress is None or progress is False)
         )
         if is_plain and type(q) is np.ndarray and (allow is None or type(allow) is Filter):
             routes, key = self._routes_for(allow or _NO_FILTER), (q.shape, q.dtype, k, ef)
@@ -96,7 +100,7 @@ class Searcher:
         if (searcher := self.suiting(given)) is not self:
             return searcher.search(given, k, ef, allow, exclude, oversample, progress)
         oversample = None if oversample is None else factor("oversample", oversample)
-        if oversample and self.outermost is self.runner:
+        if oversample and self.engine is self.runner:
             raise ValueError("oversample needs an index made with refine=, which scores the candidates again")
         options_of, count = partial(self._options, k, ef, oversample), len(given) if given.ndim == 2 else 1
         groups, device = (
@@ -137,7 +141,7 @@ class Searcher:
         like = query_rows(self.contents, given.copy())  # a view could keep a large array alive
         is_encoded = like.encoding == FLOAT32 and given.dtype == np.float32 and not like.transform
         encode = np.ndarray.tobytes if is_encoded else partial(query_bytes, self.contents)
-        return Route(self.outermost.start, options, like, encode)
+        return Route(self.engine.start, options, like, encode)
 
     def _shared(self, given: Array, route: Route) -> Neighbors:
         found: Neighbors | None = self._combiner.answer(self.device, Request(route, given))
@@ -145,7 +149,7 @@ class Searcher:
 
     def _alone(self, given: AnyArray, options: Options, progress: bool | None) -> Neighbors:
         queries, resident = query_rows(self.contents, given), not isinstance(given, np.ndarray)
-        return self.outermost.run(queries, options, resident=resident, progress=progress)
+        return self.engine.run(queries, options, resident=resident, progress=progress)
 
     def _by_groups(
         self,
@@ -184,7 +188,7 @@ class Searcher:
         samples: list[AnyArray] = (
             [np.stack([shift.origin] * 2)] if shift else [np.asarray(resident), resident]
         )
-        self.outermost.warm_up([query_rows(contents, each) for each in samples], self.eligible())
+        self.engine.warm_up([query_rows(contents, each) for each in samples], self.eligible())
         self.search(samples[0][0], k, k, None, None, None, False)
         if contents.may_widen:
             self.unrounded.warm_up(k)

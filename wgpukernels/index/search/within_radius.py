@@ -24,7 +24,7 @@ def search_within(
     def hits_of(group: QueryGroup, *, resident: bool, progress: bool | None) -> Hits:
         some, eligible = queries.only(group.queries), searcher.eligible(group.allow, group.exclude)
         with naming_bad_queries(searcher.runner, queries):
-            return searcher.outermost.within(some, radius, eligible, resident=resident, progress=progress)
+            return searcher.engine.within(some, radius, eligible, resident=resident, progress=progress)
 
     outer: bool | None = progress
     inner: bool | None = False

@@ -34,7 +34,7 @@ class Coding(NamedTuple):
         codec = WIDEST if widens or contents.would_blur(new, adding=True) else rows.codec
         finest = rows.finer.codec if rows.finer else codec.number_codec
         if not rows.count:
-            # Plain float32 either keeps the rows, or was asked to round them.
+            # float32 needs no shift: either it holds the rows well, or the user named it and accepts that.
             shifts = contents.named_metric.invariance == "translation" and codec.encoding != FLOAT32
             shift = first_shift(np.asarray(new), finest) if shifts and is_wide(new) else None
         elif shift:
