@@ -67,7 +67,7 @@ def no_records(device: Device | None, dim: int, metric: MetricSpec, codecs: Code
     def stride_of(encoding: Encoding) -> int:
         words = max(_LOAD_WORDS, encoding.load_words) * _loads(encoding, dim)
         words += encoding.trailer_words or _LOAD_WORDS * metric.by_direction
-        # Padding to whole sectors would be a large share of a compressed row.
+        # Padding to whole sectors would be a large share of a row with a byte a value or less.
         return words if encoding.bits <= 8 else round_up(words, min(words, _SECTOR_WORDS))
 
     return no_vectors(device, dim, stride_of, codecs, by_direction=metric.by_direction)

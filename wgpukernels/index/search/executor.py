@@ -43,7 +43,8 @@ class Launch(NamedTuple):
 class Executor:
     """Launches the passes of one method, for one version of an index."""
 
-    MIXES_FILTERS: ClassVar[bool] = False  # requests with different eligible rows can share a launch
+    # Requests with different eligible rows can share a launch, whose statuses must then never be UNPROVEN.
+    MIXES_FILTERS: ClassVar[bool] = False
 
     def __init__(self, metric: MetricSpec, stored: StoredRows) -> None:
         self._metric, self._stored = metric, stored

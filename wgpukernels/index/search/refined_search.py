@@ -82,7 +82,7 @@ class RefinedSearch:
             Batch(self._device), self._metric, self._rows, Rows("q", stacked), options[0], totals, candidates
         )
         # Only a lone request's error reaches its caller. If there are several, each then searches alone.
-        with naming_bad_queries(self._inner, Rows("q", stacked)):
+        with naming_bad_queries(self._inner, Rows("q", requests[0].given)):
             found, left = rounds.run(False)
         hand_out(requests, found, np.bincount(left, minlength=len(options)))
 

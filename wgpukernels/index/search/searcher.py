@@ -83,8 +83,7 @@ class Searcher:
         progress: bool | None,
     ) -> Neighbors:
         """Search the index. A call whose arguments have the shapes of an earlier one's skips validation."""
-        routes: dict[Hashable, Route] = {}
-        key = None
+        routes = key = None
         is_plain = (
             type(k) is int
             and exclude is None
@@ -115,7 +114,7 @@ class Searcher:
         options = options_of(groups)
         rows = given if options.k == k else np.atleast_2d(given)
         if isinstance(rows, np.ndarray) and (route := self._route(rows, options)):
-            if rows is q:
+            if routes is not None and rows is q:
                 routes[key] = route
             with progress_bar(progress, "queries", count, brief=True) as advance:
                 found = self._shared(rows, route)

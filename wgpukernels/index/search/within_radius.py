@@ -9,7 +9,6 @@ from ...runtime.progress import progress_bar
 from ...runtime.submit.launcher import Batch
 from ..ids.filters import Filters, QueryGroup, are_dropped
 from .queries import query_rows
-from .runner import naming_bad_queries
 from .searcher import Searcher
 
 
@@ -23,8 +22,11 @@ def search_within(
 
     def hits_of(group: QueryGroup, *, resident: bool, progress: bool | None) -> Hits:
         some, eligible = queries.only(group.queries), searcher.eligible(group.allow, group.exclude)
-        with naming_bad_queries(searcher.runner, queries):
+        try:
             return searcher.engine.within(some, radius, eligible, resident=resident, progress=progress)
+        except ValueError:  # which would give a bad query's number within its group
+            searcher.contents.rows.finest().codec.queries(queries).refuse_bad_values()
+            raise
 
     outer: bool | None = progress
     inner: bool | None = False

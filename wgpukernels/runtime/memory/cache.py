@@ -28,6 +28,7 @@ class DeviceCache(Generic[Value]):
         slot = self._slots(device, device.epoch, key)
         if not slot:
             slot.append(make())
+            del slot[1:]  # if another thread made one too, both use the first
         return slot[0]
 
     def borrow(
