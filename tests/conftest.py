@@ -1,5 +1,6 @@
 """Every test runs on a real adapter. Those that take `profile` also run on two restricted devices."""
 
+import gc
 import hashlib
 import os
 from collections import Counter
@@ -47,6 +48,10 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     # A file that does not exist, so that no test depends on whether this machine has been tuned.
     os.environ["WGPUKERNELS_TUNING"] = str(Path(__file__).with_name("no such tuning.json"))
+    # For workers and other child processes, where idle BLAS and OpenMP threads would spin on the cores that
+    # a software adapter needs.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     pipelines.TRUSTS_KERNELS = False
     folder = config.getoption("--save-shaders")
     if folder is None:
@@ -63,6 +68,18 @@ def pytest_configure(config):
         return shader
 
     templates.render = render_and_save
+
+
+def pytest_collection_modifyitems(items):
+    # The longest test goes first. At the end, the other worker would stand idle while it ran.
+    items.sort(key=lambda item: item.name != "test_selftest_runs_every_kernel")
+
+
+def pytest_collection_finish():
+    # The library collects garbage whenever memory runs out, which some tests bring about hundreds of times.
+    # Each collection would otherwise walk all the tests and all the packages that they import.
+    gc.collect()
+    gc.freeze()
 
 
 @cache
