@@ -88,10 +88,19 @@ def test_an_index_grows_to_most_of_the_budget(budgeted):
     assert index.search(x[5], 1).ids == 5
 
 
-@pytest.mark.parametrize("text", ["8G", "-1", "0", "1.5e9"])
-def test_a_budget_that_is_no_number_of_bytes(text):
-    done = run_python("-m", "wgpukernels", "info", WGPUKERNELS_MEMORY=text)
-    assert f"error: WGPUKERNELS_MEMORY must be a positive whole number of bytes, got '{text}'" in done.stderr
+def test_a_budget_that_is_no_number_of_bytes():
+    script = """
+import os, sys
+from wgpukernels.__main__ import main
+texts, sys.argv[1:] = sys.argv[1:], ["info"]
+for text in texts:
+    os.environ["WGPUKERNELS_MEMORY"] = text
+    main()
+"""
+    texts = "8G", "-1", "0", "1.5e9"
+    errors = run_python("-c", script, *texts).stderr
+    for text in texts:
+        assert f"error: WGPUKERNELS_MEMORY must be a positive whole number of bytes, got '{text}'" in errors
 
 
 def test_only_shared_memory_has_a_budget_by_default(monkeypatch):
