@@ -47,7 +47,7 @@ inside.wait()
 """
 
 LOCK_HELD = """
-import sys, time, types
+import sys, types
 from wgpukernels.runtime.device import current_device
 sys.modules["owner"] = types.ModuleType("owner")  # freed at exit, unlike the globals that threads hold
 sys.modules["owner"].array, held = wk.to_device(x), threading.Event()
@@ -55,7 +55,7 @@ sys.modules["owner"].array, held = wk.to_device(x), threading.Event()
 def hold():
     with current_device().buffers._lock:
         held.set()
-        time.sleep(1000)
+        threading.Event().wait()
 
 threading.Thread(target=hold, daemon=True).start()
 held.wait()

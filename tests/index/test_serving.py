@@ -8,6 +8,7 @@ import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from queue import SimpleQueue
 
 import numpy as np
 import pytest
@@ -39,13 +40,21 @@ X, QUERIES = cone(3000, 20), cone(24, 20, 1)
 
 def arriving_together(calls):
     """Give each call's future, where all of them came while the device was busy."""
-    combiner = combining.combiner_of(current_device())
-    with ThreadPoolExecutor(len(calls)) as pool, combiner._turn:
+    combiner, arrived = combining.combiner_of(current_device()), threading.Semaphore(0)
+
+    class Announcing(SimpleQueue):
+        """A caller waits on one of these, once its call is in the queue."""
+
+        def get(self):
+            arrived.release()
+            return super().get()
+
+    with ThreadPoolExecutor(len(calls)) as pool, combiner._turn, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(combining, "SimpleQueue", Announcing)
         futures = [pool.submit(call) for call in calls]
-        # The serving thread has taken the first.
-        while combiner._queued.qsize() + sum(each.done() for each in futures) < len(calls) - 1:
-            time.sleep(0.001)
-        time.sleep(0.05)
+        for future in futures:
+            future.add_done_callback(lambda _: arrived.release())  # some calls end with no wait
+        assert all(arrived.acquire(timeout=300) for _ in calls)
     return futures
 
 
