@@ -127,16 +127,23 @@ def test_a_long_call_stops_and_the_next_works(child, name):
     assert any(child.stops_within_a_second(name) for _ in range(ATTEMPTS))
 
 
-@pytest.mark.parametrize("copies", ["direct", "threaded"])
+@pytest.mark.parametrize("copies", ["direct", "threaded", "mapped"])
 @pytest.mark.slow
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="Windows has no timer that raises a signal")
 def test_a_signal_at_any_point_of_a_short_call_neither_hangs_nor_spoils_the_next(copies):
+    """Threads write to a staging buffer or, if "mapped", to the kernel's own where the device allows that."""
     script = """
 import faulthandler, random, signal, sys, numpy as np, wgpukernels as wk
+from pytest import MonkeyPatch
 from wgpukernels.runtime import host
-from wgpukernels.runtime.memory import transfer
-if sys.argv[1] == "threaded":
-    host._BYTES_PER_JOB, host._THREADS, transfer._DIRECT_UPLOAD_BYTES = 16, 8, 0
+from wgpukernels.runtime.memory import buffers, transfer
+patch = MonkeyPatch().setattr  # which fails if a name is gone
+if sys.argv[1] != "direct":
+    patch(host, "_BYTES_PER_JOB", 16)
+    patch(host, "_THREADS", 8)
+    patch(transfer, "SMALL_TRANSFER_BYTES", 0)
+if sys.argv[1] == "mapped":
+    patch(buffers, "SMALL_TRANSFER_BYTES", 0)
 faulthandler.dump_traceback_later(200, exit=True)
 x = np.arange(40.0)[:, None]
 calls = [lambda: wk.cdist(x, x), lambda: np.asarray(wk.pdist(wk.to_device(x))), lambda: wk.knn(x, x, 2).ids]
@@ -163,12 +170,13 @@ for turn in range(600):
 def test_threads_that_outlive_an_interrupted_call_harm_nothing():
     """They are still copying to a staging buffer, and to an index's spare room on the host."""
     script = """
-import faulthandler, gc, threading, time, numpy as np, wgpukernels as wk
+import faulthandler, gc, threading, numpy as np, wgpukernels as wk
+from pytest import MonkeyPatch
 from wgpukernels.inputs.rows import Rows
 from wgpukernels.runtime import host
 from wgpukernels.runtime.background import Job
 faulthandler.dump_traceback_later(200, exit=True)
-index, read, wait, make, go, jobs = wk.FlatIndex(64), Rows.read, Job.wait, Job.__init__, threading.Event(), []
+index, read, wait, make, go, ends = wk.FlatIndex(64), Rows.read, Job.wait, Job.__init__, threading.Event(), []
 index.add(np.zeros((200_000, 64), np.float32))
 index.add(np.zeros(64))
 def late_read(self, rows):
@@ -180,17 +188,26 @@ def interrupted(job):
         raise KeyboardInterrupt
     wait(job)
 def listed(job, work):
-    make(job, work)
-    jobs.append(job)
-Rows.read, Job.wait, Job.__init__, host._THREADS = late_read, interrupted, listed, 2
+    ends.append(end := threading.Event())
+    def work_and_tell():
+        try:
+            work()
+        finally:
+            end.set()
+    make(job, work_and_tell)
+patch = MonkeyPatch().setattr
+patch(Rows, "read", late_read)
+patch(Job, "wait", interrupted)
+patch(Job, "__init__", listed)
+patch(host, "_THREADS", 2)
 try:
     index.add(np.ones((40_000, 64), np.float32))
 except KeyboardInterrupt:
     gc.collect()
 (added,) = index.add(np.full(64, 2))
 go.set()
-while any(job._work for job in jobs):
-    time.sleep(0.01)
+for end in ends:  # a job lists those that it starts before it ends
+    end.wait()
 print(index.get(added)[0])
 """
     done = run_python("-c", script)
