@@ -52,7 +52,7 @@ def test_a_file_grows_with_nothing_written(monkeypatch):
     slab.write(0, rows := gaussian(3, 64))
     assert (slab.rows[:3] == rows).all() and not slab.rows[-1].any()
     status = os.fstat(slab._file.fileno())
-    assert status.st_size == 1 << 28 and getattr(status, "st_slabs", 0) < 1 << 12
+    assert status.st_size == 1 << 28 and getattr(status, "st_blocks", 0) < 1 << 12
 
 
 @pytest.mark.parametrize("kind", KINDS)
