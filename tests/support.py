@@ -215,6 +215,11 @@ def assert_connected(index):
     assert csgraph.connected_components(graph, connection="strong")[0] == 1
 
 
+def node_count(index):
+    """The nodes of a graph, with the removed ones that it has not yet reclaimed."""
+    return len(index.__getstate__()["base_links"])
+
+
 def assert_same_index(first, second):
     expected = second.__getstate__()
     for name, array in first.__getstate__().items():

@@ -21,6 +21,7 @@ from tests.support import (
     fingerprints,
     gaussian,
     nearest,
+    node_count,
     recall,
 )
 from wgpukernels.hnsw.build.insertion import Insertion
@@ -93,7 +94,7 @@ def test_the_few_left_of_a_removed_cluster_are_still_found(walk_only):
     index = wk.hnsw_build(x, **QUICK)
     index.remove(np.setdiff1d(range(600), range(0, 600, 30)))
     np.testing.assert_array_equal(index.search(x[:600:30], 1).ids[:, 0], range(0, 600, 30))
-    assert index._contents.table.count == 2420
+    assert node_count(index) == 2420
 
 
 def test_a_duplicate_takes_over_from_its_removed_original(monkeypatch):
@@ -144,7 +145,7 @@ def test_an_imported_graph_is_linked_afresh_since_it_has_no_pins(walk_only):
         np.flatnonzero(np.arange(2000) % 5),
     )
     index.remove(range(0, 2000, 5))
-    assert index._contents.table.count == 1600
+    assert node_count(index) == 1600
     assert_pins_connect(index, 4)
     assert recall(index.search(queries, 10).ids, kept[nearest(queries, x[kept], 10)]) >= before - 0.01
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import wgpukernels as wk
-from tests.support import assert_connected, assert_nearest, filled, gaussian
+from tests.support import assert_connected, assert_nearest, filled, gaussian, node_count
 
 
 @pytest.fixture
@@ -94,7 +94,7 @@ def test_a_graph_reclaims_with_no_room_for_a_copy(budget):
     index = filled("hnsw", x)
     ballast = wk.to_device(np.zeros((8_000_000 - device.buffers.used_bytes) // 4 - 500_000, np.float32))
     index.remove(range(200))
-    assert index._contents.table.count == 1300
+    assert node_count(index) == 1300
     assert_connected(index)
     del ballast
     assert (index.search(x[200:250], 1, ef=200).ids.ravel() == np.arange(200, 250)).mean() > 0.9
