@@ -1,6 +1,6 @@
 """Reductions along one axis: the host side of `wgsl/reduction/reduce_axis.wgsl`.
 
-An array is taken as (slabs, length, columns), with the axis in the middle.
+An array is taken as (sheets, length, columns), with the axis in the middle.
 """
 
 import math
@@ -52,11 +52,11 @@ def reduce_axes(batch: Batch, reduction: AxisReduction, name: str, array: AnyArr
     )
     if not array.size:
         return _zeroed(batch, result)
-    slabs, columns = math.prod(before), math.prod(after)
-    folder = _Folder(batch, reduction, conversion, array, array.size // (slabs * columns), columns)
+    sheets, columns = math.prod(before), math.prod(after)
+    folder = _Folder(batch, reduction, conversion, array, array.size // (sheets * columns), columns)
     pieces = (
         ((band.start * columns + some.start) * conversion.words, folder.reduce(band, some))
-        for band, some in product(*folder.bands(slabs))
+        for band, some in product(*folder.bands(sheets))
     )
     if isinstance(result, DeviceArray):
         for start, span in pieces:
@@ -112,41 +112,41 @@ class _Folder:
             if len(list(storage.spans(words))) == 1:  # read where it lies, with no working copy
                 self._most_values = array.size
 
-    def bands(self, slabs: int) -> tuple[list[range], list[range]]:
-        """Cut the slabs and the columns, so that a band's partials from several pieces fit a working copy."""
-        if whole_slabs := self._most_values // (self._length * self._columns):
-            return split(range(slabs), whole_slabs), [range(self._columns)]
+    def bands(self, sheets: int) -> tuple[list[range], list[range]]:
+        """Cut the sheets and the columns, so that a band's partials from several pieces fit a working copy."""
+        if whole_sheets := self._most_values // (self._length * self._columns):
+            return split(range(sheets), whole_sheets), [range(self._columns)]
         widest = self._most_values // (_PARTIAL_SUM_WORDS * min(self._length, _FAN_IN))
-        return split(range(slabs), 1), split(range(self._columns), widest)
+        return split(range(sheets), 1), split(range(self._columns), widest)
 
-    def reduce(self, slabs: range, columns: range) -> Span:
-        return self._reduce(slabs, range(self._length), columns, self._conversion.words)
+    def reduce(self, sheets: range, columns: range) -> Span:
+        return self._reduce(sheets, range(self._length), columns, self._conversion.words)
 
-    def _reduce(self, slabs: range, rows: range, columns: range, output_words: int) -> Span:
+    def _reduce(self, sheets: range, rows: range, columns: range, output_words: int) -> Span:
         batch, most_rows = self._batch, self._most_values // len(columns)
         if len(rows) <= most_rows:
-            return self._fold(self._stage(slabs, rows, columns), slabs, len(rows), columns, output_words)
+            return self._fold(self._stage(sheets, rows, columns), sheets, len(rows), columns, output_words)
         parts = split(rows, max(most_rows, ceil_div(len(rows), _FAN_IN)))
         row_words = len(columns) * self._partial_words
         partials = batch.scratch(len(parts) * row_words)
         for number, part in enumerate(parts):
-            row = self._reduce(slabs, part, columns, self._partial_words)
+            row = self._reduce(sheets, part, columns, self._partial_words)
             batch.copy(row, partials._replace(offset=number * row_words))
             batch.submit()
-        return self._fold(partials, slabs, len(parts), columns, output_words)
+        return self._fold(partials, sheets, len(parts), columns, output_words)
 
-    def _stage(self, slabs: range, rows: range, columns: range) -> Span:
-        lines, width = run_of(slabs, rows, self._length), self._columns
+    def _stage(self, sheets: range, rows: range, columns: range) -> Span:
+        lines, width = run_of(sheets, rows, self._length), self._columns
         if len(columns) == width:
             return stage_run(self._batch, self._array, run_of(lines, columns, width), self._conversion)
         runs = [run_of(range(line, line + 1), columns, width) for line in lines]
         return stage_runs(self._batch, self._array, runs, self._conversion)
 
-    def _fold(self, source: Span, slabs: range, length: int, columns: range, output_words: int) -> Span:
+    def _fold(self, source: Span, sheets: range, length: int, columns: range, output_words: int) -> Span:
         """Shorten the axis of values or partials until one is left."""
         lanes = min(ceil_div(_COALESCED_VALUES, len(columns)), ceil_div(length, _FAN_IN))
         whole, rest = divmod(length, lanes * _FAN_IN)
-        partials, cells = whole * lanes + min(rest, lanes), len(slabs) * len(columns)
+        partials, cells = whole * lanes + min(rest, lanes), len(sheets) * len(columns)
         words = output_words if partials == 1 else self._partial_words
         output = self._batch.scratch(cells * partials * words)
         self._batch.launch(
@@ -156,7 +156,7 @@ class _Folder:
             group_terms=self._batch.tuning.elementwise_threads * min(length, _FAN_IN) * VALUE_TERMS,
             params={
                 "offset": source.offset,
-                "slabs": len(slabs),
+                "sheets": len(sheets),
                 "length": length,
                 "columns": len(columns),
                 "lanes": lanes,
@@ -166,4 +166,4 @@ class _Folder:
                 **self._params,
             },
         )
-        return output if partials == 1 else self._fold(output, slabs, partials, columns, output_words)
+        return output if partials == 1 else self._fold(output, sheets, partials, columns, output_words)

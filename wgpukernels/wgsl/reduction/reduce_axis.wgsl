@@ -1,4 +1,4 @@
-// Shortens the middle axis of an array (slabs, length, columns) to `params.partials`, by sums or by extremes.
+// Shortens the middle axis of an array (sheets, length, columns) to `params.partials`, by sums or by extremes.
 //
 // A thread combines up to {{ fan_in }} values of one column, with no workgroup memory. They lie `params.lanes` rows apart,
 // so that neighbouring threads read neighbouring words however few the columns are.
@@ -124,13 +124,13 @@ fn total_by_{{ load }}(walk: Walk) -> Total {
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let number = group_number(id) * THREADS + thread;
-    let slab = number / params.columns / params.partials;
-    if slab >= params.slabs {
+    let sheet = number / params.columns / params.partials;
+    if sheet >= params.sheets {
         return;
     }
     let part = number / params.columns % params.partials;
     let row = part / params.lanes * params.lanes * FAN_IN + part % params.lanes;
-    let place = (slab * params.length + row) * params.columns + number % params.columns;
+    let place = (sheet * params.length + row) * params.columns + number % params.columns;
     let walk = Walk(
         params.offset + place * params.source_words,
         params.lanes * params.columns * params.source_words,
