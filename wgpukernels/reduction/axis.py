@@ -113,7 +113,7 @@ class _Folder:
                 self._most_values = array.size
 
     def bands(self, sheets: int) -> tuple[list[range], list[range]]:
-        """Cut the sheets and the columns, so that a band's partials from several pieces fit a working copy."""
+        """Cut sheets and columns, so that a band's partials from several pieces fit a working copy."""
         if whole_sheets := self._most_values // (self._length * self._columns):
             return split(range(sheets), whole_sheets), [range(self._columns)]
         widest = self._most_values // (_PARTIAL_SUM_WORDS * min(self._length, _FAN_IN))
