@@ -1,7 +1,7 @@
 """The runner: it executes what `plan.py` chooses, for one search alone or for many threads' together."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -193,10 +193,10 @@ class Runner:
 
 
 @contextmanager
-def naming_bad_queries(runner: Runner, queries: Rows) -> Iterator[None]:
+def naming_bad_queries(runner: Runner, queries: Callable[[], Rows]) -> Iterator[None]:
     """Make an error about some of a call's `queries` give the row's number among them all."""
     try:
         yield
     except ValueError:
-        runner.refuse_bad_values(queries)
+        runner.refuse_bad_values(queries())
         raise

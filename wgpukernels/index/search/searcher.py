@@ -101,15 +101,13 @@ class Searcher:
         oversample = None if oversample is None else factor("oversample", oversample)
         if oversample and self.engine is self.runner:
             raise ValueError("oversample needs an index made with refine=, which scores the candidates again")
-        options_of, count = partial(self._options, k, ef, oversample), len(given) if given.ndim == 2 else 1
-        groups, device = (
-            self.filters.groups(count, allow, exclude),
-            None if isinstance(given, np.ndarray) else self.device,
-        )
+        count = len(given) if given.ndim == 2 else 1
+        device = None if isinstance(given, np.ndarray) else self.device  # where the results go
+        groups = self.filters.groups(count, allow, exclude)
+        options_of = partial(self._options, k, ef, oversample)
         if not isinstance(groups, QueryGroup):
-            return shaped_like(
-                given, self._by_groups(np.atleast_2d(given), k, groups, options_of, progress), device
-            )
+            found = self._by_groups(np.atleast_2d(given), k, groups, options_of, progress)
+            return shaped_like(given, found, device)
 
         options = options_of(groups)
         rows = given if options.k == k else np.atleast_2d(given)
@@ -174,7 +172,7 @@ class Searcher:
             )
 
         with (
-            naming_bad_queries(self.runner, query_rows(self.contents, rows)),
+            naming_bad_queries(self.runner, partial(query_rows, self.contents, rows)),
             progress_bar(progress, "queries", len(rows), brief=len(rows) <= MOST_QUERIES) as advance,
         ):
             answer_all(self.device, map(subsearch, groups))
