@@ -7,9 +7,8 @@ from collections.abc import Mapping
 from functools import partial
 from numbers import Integral
 
-import wgpu
-
 from .backend.adapters import Adapter, DeviceInfo, choose_adapter, find_adapters, uses_dxc
+from .backend.library import webgpu
 from .errors import DeviceError, Losable, device_errors
 from .host import discard_pages, trim_heap
 from .limits import MAX_DIM, WORD, Limits
@@ -48,7 +47,7 @@ class Device(Losable):
             handle = adapter.handle.request_device_sync(
                 required_features=features, required_limits=dict(required_limits or {})
             )
-        except (wgpu.GPUError, RuntimeError) as error:
+        except (webgpu.GPUError, RuntimeError) as error:
             raise DeviceError(f"the GPU could not be opened ({adapter.info.name}): {error}") from error
         super().__init__(handle)
         self.info = adapter.info

@@ -2,8 +2,7 @@
 
 import weakref
 
-import wgpu
-
+from .backend.library import webgpu
 from .backend.native import touch
 
 
@@ -58,7 +57,7 @@ class ResultTooLargeError(ValueError, MemoryError):
 class Losable:
     """The part of a device that finds out whether it has been lost. wgpu only logs a loss, so we must ask."""
 
-    def __init__(self, handle: wgpu.GPUDevice) -> None:
+    def __init__(self, handle: webgpu.GPUDevice) -> None:
         self.handle = handle
         self.lost = False
         _losable.add(weakref.ref(self, _losable.discard))
@@ -67,7 +66,7 @@ class Losable:
         """Bring `lost` up to date."""
         try:
             touch(self.handle)
-        except wgpu.GPUError as error:
+        except webgpu.GPUError as error:
             self.lost |= _tells_of_loss(error)
         return self.lost
 
@@ -105,6 +104,6 @@ class device_errors:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, wgpu.GPUError):
+        if isinstance(error, webgpu.GPUError):
             raise_if_lost(error)
             raise self._raised(f"the GPU could not {self._action}: {error}") from error

@@ -10,16 +10,15 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-import wgpu
-
 from ..backend import shutdown
+from ..backend.library import webgpu
 from ..errors import DeviceMemoryError, device_errors
 from ..limits import MIB, WORD, Limits, describe_budget, format_bytes, round_up
 
-STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
-UNIFORM = wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.COPY_DST
-UPLOAD = wgpu.BufferUsage.MAP_WRITE | wgpu.BufferUsage.COPY_SRC
-DOWNLOAD = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
+STORAGE = webgpu.BufferUsage.STORAGE | webgpu.BufferUsage.COPY_SRC | webgpu.BufferUsage.COPY_DST
+UNIFORM = webgpu.BufferUsage.UNIFORM | webgpu.BufferUsage.COPY_DST
+UPLOAD = webgpu.BufferUsage.MAP_WRITE | webgpu.BufferUsage.COPY_SRC
+DOWNLOAD = webgpu.BufferUsage.MAP_READ | webgpu.BufferUsage.COPY_DST
 
 # With this feature the buffers of kernels can be mapped, so a transfer needs no staging buffer.
 MAPPABLE = "mappable-primary-buffers"
@@ -37,7 +36,7 @@ _MAX_BIND_GROUPS = 1024
 class Allocation:
     """A piece of device memory, which the pool lends to one `Buffer` after another."""
 
-    handle: wgpu.GPUBuffer
+    handle: webgpu.GPUBuffer
     serial: int
     size: int
     usage: int
@@ -95,13 +94,13 @@ class BufferPool:
     belongs to whoever pops it from `_idle`.
     """
 
-    def __init__(self, device: wgpu.GPUDevice, limits: Limits) -> None:
+    def __init__(self, device: webgpu.GPUDevice, limits: Limits) -> None:
         self._device = device
         # A buffer is mappable for reading or for writing, never both. Metal and Vulkan do not cache memory
         # that is mapped for writing, which makes reading it slow.
         mappable = MAPPABLE in device.features
-        self._readable = STORAGE | wgpu.BufferUsage.MAP_READ if mappable else STORAGE
-        self._writable = STORAGE | wgpu.BufferUsage.MAP_WRITE if mappable else STORAGE
+        self._readable = STORAGE | webgpu.BufferUsage.MAP_READ if mappable else STORAGE
+        self._writable = STORAGE | webgpu.BufferUsage.MAP_WRITE if mappable else STORAGE
         self._generation = 0
         self._limits = limits
         self._pid = os.getpid()
@@ -113,7 +112,7 @@ class BufferPool:
         self._idle: dict[int, Allocation] = {}  # by serial, stalest first
         self._idle_serials: defaultdict[tuple[int, int], set[int]] = defaultdict(set)  # by size and usage
         self._idle_bytes = 0
-        self._bind_groups: dict[tuple[object, ...], wgpu.GPUBindGroup] = {}
+        self._bind_groups: dict[tuple[object, ...], webgpu.GPUBindGroup] = {}
 
     def take(self, words: int, usage: int | None = None, *, tight: bool = False) -> Buffer:
         """Lend a buffer of at least `words` words, which still holds whatever its last user left in it.
@@ -178,7 +177,7 @@ class BufferPool:
         self.release_idle()
         for allocation in self._lent.copy().values():
             # A buffer that is mapped is in use by another thread.
-            if allocation.usage & wgpu.BufferUsage.STORAGE and not allocation.mapped:
+            if allocation.usage & webgpu.BufferUsage.STORAGE and not allocation.mapped:
                 allocation.handle.destroy()
 
     def _claim(self, serial: int) -> Allocation | None:
@@ -209,14 +208,14 @@ class BufferPool:
         with device_errors(f"allocate {format_bytes(size)}", DeviceMemoryError):
             try:
                 handle = self._device.create_buffer(size=size, usage=usage)
-            except wgpu.GPUError:
+            except webgpu.GPUError:
                 self._trim(0)
                 handle = self._device.create_buffer(size=size, usage=usage)
         return Allocation(handle, next(self._serials), size, usage)
 
     def bind_group(
-        self, layout: wgpu.GPUBindGroupLayout, buffers: Sequence[Buffer], sizes: Sequence[int] = ()
-    ) -> wgpu.GPUBindGroup:
+        self, layout: webgpu.GPUBindGroupLayout, buffers: Sequence[Buffer], sizes: Sequence[int] = ()
+    ) -> webgpu.GPUBindGroup:
         """Give a bind group for these buffers, reusing an earlier one if possible.
 
         Each buffer is bound whole, unless `sizes` gives the bytes to bind of each.

@@ -4,8 +4,8 @@ import sys
 import time
 
 import numpy as np
-import wgpu
 
+from ..backend.library import webgpu
 from ..backend.native import MapRequest, mapped_address, mapped_bytes, poll, unmap
 from ..errors import DeviceError, DeviceLostError, Losable, device_errors
 from ..host import Array
@@ -54,7 +54,9 @@ class Mapper:
         spare = offset % 2  # a map starts at a multiple of eight bytes
         place = (offset - spare) * WORD, (words + spare) * WORD
         mode = (
-            wgpu.MapMode.READ if buffer.allocation.usage & wgpu.BufferUsage.MAP_READ else wgpu.MapMode.WRITE
+            webgpu.MapMode.READ
+            if buffer.allocation.usage & webgpu.BufferUsage.MAP_READ
+            else webgpu.MapMode.WRITE
         )
         buffer.allocation.mapped = True
         self._wait_for_map(buffer.handle, mode, *place)
@@ -65,15 +67,15 @@ class Mapper:
             unmap(buffer.handle)
         buffer.allocation.mapped = False
 
-    def read(self, handle: wgpu.GPUBuffer) -> bytes:
+    def read(self, handle: webgpu.GPUBuffer) -> bytes:
         """Wait for a buffer and give all its bytes.
 
         It is left mapped, so it must not come from the pool or be used again.
         """
-        self._wait_for_map(handle, wgpu.MapMode.READ, 0, handle.size)
+        self._wait_for_map(handle, webgpu.MapMode.READ, 0, handle.size)
         return mapped_bytes(handle)
 
-    def _wait_for_map(self, handle: wgpu.GPUBuffer, mode: int, offset: int, size: int) -> None:
+    def _wait_for_map(self, handle: webgpu.GPUBuffer, mode: int, offset: int, size: int) -> None:
         began, device = time.perf_counter(), self._device.handle
         with device_errors("finish its work"):
             request = MapRequest(handle, mode, offset, size)

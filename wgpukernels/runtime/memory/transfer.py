@@ -8,8 +8,8 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-import wgpu
 
+from ..backend.library import webgpu
 from ..background import Job
 from ..host import Array, copy_in_parallel, in_background, in_parallel
 from ..limits import WORD, split
@@ -35,7 +35,7 @@ def upload(batch: Batch, read: RowReader, rows: range, row_words: int, target: S
     if not words:
         return
     pieces = split(rows, batch.device.limits.staging_words // row_words)
-    if target.buffer.allocation.usage & wgpu.BufferUsage.MAP_WRITE:
+    if target.buffer.allocation.usage & webgpu.BufferUsage.MAP_WRITE:
         _fill(batch, read, pieces, row_words, target._replace(words=words))
     elif words * WORD <= SMALL_TRANSFER_BYTES:
         batch.write(target, np.ascontiguousarray(read(slice(rows.start, rows.stop))))
@@ -84,7 +84,7 @@ class BackgroundUpload:
             write(slice(0, rows), written := np.empty((rows, row_words), np.uint32))
             batch.write(self._target, written)
             return
-        if not self._target.buffer.allocation.usage & wgpu.BufferUsage.MAP_WRITE:
+        if not self._target.buffer.allocation.usage & webgpu.BufferUsage.MAP_WRITE:
             self._mapped = Span(batch.device.buffers.take(words, UPLOAD), 0, words)
         view = batch.device.mapper.map(*self._mapped).reshape(rows, row_words)
         self._job = in_background(
@@ -110,7 +110,7 @@ class Downloads:
 
     def push(self, source: Span, consume: Consumer) -> None:
         """Submit the batch and read `source`, which must stay as it is until the next `push` or `finish`."""
-        mappable = source.buffer.allocation.usage & wgpu.BufferUsage.MAP_READ
+        mappable = source.buffer.allocation.usage & webgpu.BufferUsage.MAP_READ
         in_place = source if mappable and source.words * WORD > SMALL_TRANSFER_BYTES else None
         # Wait for the previous download first, or that wait could include the new submission.
         hand_over = self._await_pending()

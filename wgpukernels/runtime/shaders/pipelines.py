@@ -5,8 +5,7 @@ from collections import defaultdict
 from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
-import wgpu
-
+from ..backend.library import webgpu
 from ..backend.native import unchecked_module
 from ..errors import KernelError, raise_if_lost
 from ..limits import Limits
@@ -53,8 +52,8 @@ class CacheInfo(NamedTuple):
 class Pipeline(NamedTuple):
     """A compiled kernel, with what is needed to bind its buffers and to estimate its time."""
 
-    handle: wgpu.GPUComputePipeline
-    group_layout: wgpu.GPUBindGroupLayout
+    handle: webgpu.GPUComputePipeline
+    group_layout: webgpu.GPUBindGroupLayout
     buffers: tuple[str, ...]  # the names of its storage bindings, in order
     readonly: int  # how many of those, from the first, are read-only
     uniforms: int
@@ -81,7 +80,7 @@ class PipelineCache:
     """Keeps one device's most recently used pipelines, and its layouts by `LayoutKey`. It is thread-safe."""
 
     def __init__(
-        self, device: wgpu.GPUDevice, limits: Limits, capacity: int = MAX_PIPELINES, backend: str = "Vulkan"
+        self, device: webgpu.GPUDevice, limits: Limits, capacity: int = MAX_PIPELINES, backend: str = "Vulkan"
     ) -> None:
         self._device = device
         self._backend = backend
@@ -102,7 +101,7 @@ class PipelineCache:
         layouts = self._layouts.cache_info()
         return CacheInfo(pipelines.hits, pipelines.misses, pipelines.currsize, layouts.currsize)
 
-    def _create_layout(self, key: LayoutKey) -> wgpu.GPUBindGroupLayout:
+    def _create_layout(self, key: LayoutKey) -> webgpu.GPUBindGroupLayout:
         kinds = (
             ["read-only-storage"] * key.num_readonly_storage
             + ["storage"] * (key.num_storage_buffers - key.num_readonly_storage)
@@ -110,7 +109,7 @@ class PipelineCache:
         )
         return self._device.create_bind_group_layout(
             entries=[
-                {"binding": binding, "visibility": wgpu.ShaderStage.COMPUTE, "buffer": {"type": kind}}
+                {"binding": binding, "visibility": webgpu.ShaderStage.COMPUTE, "buffer": {"type": kind}}
                 for binding, kind in enumerate(kinds)
             ]
         )
@@ -132,7 +131,7 @@ class PipelineCache:
                 layout=self._device.create_pipeline_layout(bind_group_layouts=[group_layout]),
                 compute={"module": module, "entry_point": "main"},
             )
-        except wgpu.GPUError as error:
+        except webgpu.GPUError as error:
             raise_if_lost(error)
             raise KernelError(
                 f"the GPU could not compile {kernel.path}.wgsl: {error}\n{templates.numbered(source)}"

@@ -6,8 +6,7 @@ A dispatch or a copy can be cut into parts, which give the same result when run 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import wgpu
-
+from ..backend.library import webgpu
 from ..backend.native import Encoder
 from ..errors import device_errors
 from ..limits import WORD, ceil_div
@@ -27,7 +26,7 @@ def grid_for(groups: int) -> tuple[int, int]:
     return ceil_div(groups, height), height
 
 
-def bind(pool: BufferPool, pipeline: Pipeline, buffers: list[Buffer], params: bytes) -> wgpu.GPUBindGroup:
+def bind(pool: BufferPool, pipeline: Pipeline, buffers: list[Buffer], params: bytes) -> webgpu.GPUBindGroup:
     """Append a uniform buffer that holds `params` to `buffers`, and bind them all."""
     uniform = pool.take(len(params) // WORD, UNIFORM)
     buffers.append(uniform)
@@ -44,7 +43,7 @@ class Dispatch(NamedTuple):
     unit_terms: int
     is_typical: bool  # whether its time is a fair measure of the kernel's pace
     pipeline: Pipeline
-    bind_group: wgpu.GPUBindGroup
+    bind_group: webgpu.GPUBindGroup
     grid: tuple[int, ...]
     buffers: Sequence[Buffer]  # read-only, writable, and last the uniforms
     params: bytes
@@ -105,7 +104,7 @@ class Copy(NamedTuple):
 class Resolve(NamedTuple):
     """A command that writes `size` timestamps from a query set into a buffer."""
 
-    queries: wgpu.GPUQuerySet
+    queries: webgpu.GPUQuerySet
     size: int
     target: Buffer
 

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-import wgpu
-
+from ..backend.library import webgpu
 from ..backend.native import Encoder
 from ..memory.buffers import Span
 from .commands import Command, Dispatch
@@ -12,7 +11,7 @@ from .ledger import Ledger
 
 
 class Stamper(Protocol):
-    def timestamps_for(self, command: Dispatch) -> tuple[wgpu.GPUQuerySet, int]:
+    def timestamps_for(self, command: Dispatch) -> tuple[webgpu.GPUQuerySet, int]:
         """Give where the first of a pass's two timestamps goes."""
 
 

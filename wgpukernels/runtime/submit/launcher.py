@@ -3,8 +3,7 @@
 from collections import deque
 from collections.abc import Mapping
 
-import wgpu
-
+from ..backend.library import webgpu
 from ..backend.native import Encoder
 from ..device import Device, check_process
 from ..errors import raise_if_lost
@@ -113,7 +112,7 @@ class Batch:
             dispatch.encode(encoder)
             encoder.end_pass()
             encoder.finish()
-        except wgpu.GPUError as error:
+        except webgpu.GPUError as error:
             raise_if_lost(error)
             slots = ", ".join(f"{slot} is {name}" for slot, name in enumerate(pipeline.buffers))
             raise ValueError(f"the arrays do not suit the kernel (binding {slots}): {error}") from None

@@ -8,8 +8,7 @@ that falls short also tells which tick is missing.
 import os
 from itertools import accumulate
 
-import wgpu
-
+from ..backend.library import webgpu
 from ..backend.native import Encoder
 from ..limits import WORD
 from ..memory.buffers import STORAGE, UNIFORM
@@ -27,7 +26,7 @@ _ONES = [0, *accumulate(1 << _BITS * counter for counter in range(LEDGER_WORDS))
 class Ledger:
     """Counters on the device that record which ticks have run, from the one after number `start`."""
 
-    def __init__(self, device: wgpu.GPUDevice, pipeline: Pipeline, start: int) -> None:
+    def __init__(self, device: webgpu.GPUDevice, pipeline: Pipeline, start: int) -> None:
         # The counters start at random values, so that a buffer's old contents cannot be mistaken for them.
         self._initial = int.from_bytes(os.urandom(LEDGER_WORDS * WORD)) & _ONES[-1] * (_MASK >> 1)
         self._start = start
@@ -46,7 +45,7 @@ class Ledger:
     def tick(self, encoder: Encoder, number: int) -> None:
         encoder.dispatch(self._pipeline, self._bind_group, self._counter(number) + 1, 1)
 
-    def copy_to(self, encoder: Encoder, target: wgpu.GPUBuffer, offset: int) -> None:
+    def copy_to(self, encoder: Encoder, target: webgpu.GPUBuffer, offset: int) -> None:
         encoder.copy(self._counters, 0, target, offset * WORD, LEDGER_WORDS * WORD)
 
     def expected(self, ticks: int) -> int:

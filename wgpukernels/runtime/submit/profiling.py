@@ -8,8 +8,8 @@ from threading import get_ident
 from typing import NamedTuple
 
 import numpy as np
-import wgpu
 
+from ..backend.library import webgpu
 from ..backend.native import tick_seconds
 from ..device import TIMESTAMPS, Device
 from ..errors import DeviceError
@@ -18,7 +18,7 @@ from .commands import Copy, Dispatch, Resolve
 from .queue import MOST_QUEUED_PASSES
 
 _TICK_WORDS = 2
-_RESOLVED = wgpu.BufferUsage.QUERY_RESOLVE | wgpu.BufferUsage.COPY_SRC
+_RESOLVED = webgpu.BufferUsage.QUERY_RESOLVE | webgpu.BufferUsage.COPY_SRC
 
 
 class KernelTime(NamedTuple):
@@ -71,7 +71,7 @@ class Stopwatch:
         if len(self._unread) + passes > MOST_QUEUED_PASSES:
             self.read()
 
-    def timestamps_for(self, command: Dispatch) -> tuple[wgpu.GPUQuerySet, int]:
+    def timestamps_for(self, command: Dispatch) -> tuple[webgpu.GPUQuerySet, int]:
         self._unread.append((command.pipeline.path.rpartition("/")[2], not command.first))
         return self._queries, 2 * (len(self._unread) - 1)
 

@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import NamedTuple
 
-import wgpu
-
 from ..backend import shutdown
+from ..backend.library import webgpu
 from ..backend.native import Encoder
 from ..errors import DeviceError, DroppedWorkError, device_errors
 from ..host import Array
@@ -54,7 +53,7 @@ class Queue:
     """
 
     def __init__(
-        self, device: wgpu.GPUDevice, mapper: Mapper, pool: BufferPool, pipelines: PipelineCache
+        self, device: webgpu.GPUDevice, mapper: Mapper, pool: BufferPool, pipelines: PipelineCache
     ) -> None:
         self._device = device
         self._mapper = mapper

@@ -1,0 +1,5 @@
+"""The WebGPU library, which all other files take from here."""
+
+import wgpu as webgpu
+
+__all__ = ["webgpu"]
