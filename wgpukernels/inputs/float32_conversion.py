@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from ..runtime.array import DeviceArray
-from ..runtime.host import Array, in_parallel
+from ..runtime.host import Array, in_blocks, in_parallel
 from ..runtime.limits import split
 from .arrays import AnyArray
 from .rows import Rows, Transform
@@ -24,6 +24,7 @@ Invariance = Literal[
 
 _BLOCK_VALUES = 1 << 22
 _SAMPLE_ROWS = 32
+_FEW_COLUMNS = 16
 _COMFORTABLE_EXPONENT = 60
 
 
@@ -69,12 +70,20 @@ class Shift:
         origin = arrays[0][0]
         with np.errstate(all="ignore"):
             centre = origin.astype(np.float64)
-            most = np.abs(centre) / 4
-            close = np.isfinite(centre) & (centre != 0)
-            for part in [array[:_SAMPLE_ROWS] for array in arrays] + arrays:  # most data fails on the sample
-                close &= ~(np.fmax.reduce(part) - centre > most) & ~(centre - np.fmin.reduce(part) > most)
-                if not close.any():
-                    return None
+        close = np.isfinite(centre) & (centre != 0)
+
+        def rule_out(table: Array, rows: slice) -> None:
+            # NumPy is slow at reducing short rows, and picking a few columns makes each one contiguous.
+            columns = np.flatnonzero(close) if np.count_nonzero(close) <= _FEW_COLUMNS else slice(None)
+            values, middle = table[rows, columns], centre[columns]
+            with np.errstate(all="ignore"):
+                reach = np.fmax(np.fmax.reduce(values) - middle, middle - np.fmin.reduce(values))
+                close[np.arange(len(close))[columns][reach > np.abs(middle) / 4]] = False
+
+        for table in [array[:_SAMPLE_ROWS] for array in arrays] + arrays:  # most data fails on the sample
+            in_blocks(partial(rule_out, table), table)
+            if not close.any():
+                return None
         return cls(np.where(close, origin, np.zeros_like(origin)))
 
     def __call__(self, rows: Array) -> Array:
