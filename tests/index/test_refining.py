@@ -49,7 +49,6 @@ def test_distances_are_those_of_the_finer_rows(storage, refine, metric, profile)
 @pytest.mark.parametrize("mappable", [False, True])
 def test_rows_gathered_in_the_background_reach_their_own_queries(mappable, open_device, monkeypatch):
     monkeypatch.setenv("WGPUKERNELS_MEMORY", str(64 << 20))
-    monkeypatch.setattr(refining, "_GROUP_QUERIES", 100)
     pool = open_device().buffers
     if not mappable:
         monkeypatch.setattr(pool, "_writable", pool._readable)
@@ -94,10 +93,11 @@ def test_a_float16_copy_of_wide_rows_is_shifted():
     assert recall(found.ids, nearest(x[:50] + 0.001, x, 10)) >= 0.99
 
 
-@pytest.mark.parametrize("group", [30, 1024])
-def test_a_search_has_one_bar(group, tiny, capsys, monkeypatch):
-    monkeypatch.setattr(refining, "_GROUP_QUERIES", group)
-    filled("flat", gaussian(2000, 101), storage="int1", refine="float16").search(QUERIES, 10, progress=True)
+@pytest.mark.parametrize("queries", [35, 70])
+def test_a_search_has_one_bar(queries, tiny, capsys):
+    """This device has room for the candidates of 40 queries at a time."""
+    index = filled("flat", gaussian(2000, 101), storage="int1", refine="float16")
+    index.search(QUERIES[:queries], 10, progress=True)
     assert capsys.readouterr().err.count("\n") == 1
 
 
@@ -136,13 +136,13 @@ def test_wide_rows_far_from_the_origin():
         index.add(X[1].astype(np.float64))
 
 
-def test_a_bad_query_is_named_among_all(tiny, monkeypatch):
-    monkeypatch.setattr(refining, "_GROUP_QUERIES", 10)
+def test_a_bad_query_is_named_among_all(tiny):
+    """With so many candidates, this device takes the queries in two groups."""
     index, bad = filled("flat", X, storage="int8", refine="float32"), QUERIES.copy()
-    assert_nearest(index.search(QUERIES, 3), QUERIES, X)
+    assert_nearest(index.search(QUERIES, 3, oversample=30), QUERIES, X)
     bad[65] = np.nan
     with pytest.raises(ValueError, match="row 65 of q"):
-        index.search(bad, 3)
+        index.search(bad, 3, oversample=30)
 
 
 def test_refusals():

@@ -26,9 +26,6 @@ _LEAST_K = 10
 _TOLERATED_RISK = 0.13
 _SAMPLED_ERRORS = 16
 _WIDENING = 3
-# Queries that find their candidates together. With fewer, packing a flat index's rows for each group shows.
-_GROUP_QUERIES = 1024
-
 
 # Takes the numbers of some queries, a count and `progress`. Gives that many candidates for each query, as row
 # numbers on the host, with their estimated distances.
@@ -79,7 +76,7 @@ class Rounds:
     def _round(self, chosen: Array, width: int, progress: bool | None) -> Array:
         """Answer the `chosen` queries from `width` candidates each, and give those that need more."""
         limits, most = self._batch.device.limits, self._scorer.most_queries(width)
-        groups = split(range(len(chosen)), max(most, min(_GROUP_QUERIES, limits.chunk_words // (4 * width))))
+        groups = split(range(len(chosen)), max(most, limits.chunk_words // (4 * width)))
         at_risk, downloads = np.zeros(self._queries.count, bool), Downloads(self._batch)
         gathering: list[tuple[Callable[[], Span], Consumer]] = []
 
@@ -101,7 +98,7 @@ class Rounds:
                     places = slice(band.start, band.stop)
                     consume = partial(self._take, some[places], estimates[places], at_risk)
                     gathering.append((self._scorer.start(queries, band, numbers[places]), consume))
-                    # The host gathers that one's rows while the device finds the next candidates.
+                    # The host gathers this band's rows while the device scores the one before.
                     score(keep=1)
                 advance(len(group))
             score(keep=0)
