@@ -1,8 +1,7 @@
 """An index's rows: where they lie on the device, and their copies on the host."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from ...inputs.rows import Partition
 from ...runtime.host import Array
 from ...runtime.limits import Limits
 from ...runtime.memory.buffers import Span
-from ...runtime.memory.storage import Storage, upload_table
+from ...runtime.memory.storage import Storage
 from ...runtime.submit.launcher import Batch
 from ..codecs.base import Codec, Codecs
 from .host_rows import HostRows
@@ -34,7 +33,6 @@ class StoredRows:
     finer: HostRows | None = None  # another, in a finer type, for `refine`
     room: int = 0  # the further rows to leave room for, at the next upload from the host
     picks: Array | None = None  # ascending record numbers, if only some take part
-    _uploaded_picks: dict[int, Span] = field(default_factory=dict, init=False)
 
     @property
     def nbytes(self) -> int:
@@ -74,26 +72,14 @@ class StoredRows:
     def _page_rows(self) -> int:
         return self.storage.page_words // self.stride
 
-    def _page_bounds(self) -> list[int]:
-        starts = [page * self._page_rows for page in range(len(self.storage.pages) + 1)]
-        if self.picks is None:
-            return [min(start, self.count) for start in starts]
-        return list(map(int, np.searchsorted(self.picks, starts)))
-
     def partition(self, limits: Limits) -> Partition:
-        return Partition(self.width, self._page_bounds(), self.count, True)
+        starts = [page * self._page_rows for page in range(len(self.storage.pages) + 1)]
+        bounds = starts if self.picks is None else np.searchsorted(self.picks, starts).tolist()
+        return Partition(self.width, [min(bound, self.count) for bound in bounds], self.count, True)
 
     def stage(self, batch: Batch, rows: range) -> Chunk:
-        page, held = next(
-            (page, range(*bounds))
-            for page, bounds in enumerate(pairwise(self._page_bounds()))
-            if rows.start < bounds[1]
-        )
-        whole = self.page_chunk(page, len(held), self._page_picks(page, held))
-        return whole.part(range(rows.start - held.start, rows.stop - held.start))
-
-    def _page_picks(self, page: int, held: range) -> Span | None:
-        if self.picks is not None and page not in self._uploaded_picks:
-            numbers = (self.picks[held.start : held.stop] - page * self._page_rows).astype(np.uint32)
-            self._uploaded_picks[page] = Span(upload_table(self.storage.device, numbers), 0, len(held))
-        return self._uploaded_picks.get(page)
+        if self.picks is None:
+            page, first = divmod(rows.start, self._page_rows)
+            return self.page_chunk(page, first + len(rows)).part(range(first, first + len(rows)))
+        pages, places = np.divmod(self.picks[rows.start : rows.stop], self._page_rows)
+        return self.page_chunk(pages[0], len(rows)).pick(batch, places)
