@@ -16,7 +16,7 @@ from ..runtime.array import DeviceArray, location
 from ..runtime.host import copy_in_parallel
 from ..runtime.limits import ceil_div, split
 from ..runtime.memory.buffers import Span
-from ..runtime.memory.transfer import downloads_into
+from ..runtime.memory.transfer import Downloads
 from ..runtime.shaders.templates import kernel
 from ..runtime.submit.launcher import VALUE_TERMS, Batch
 from ..selection.keys import NONE, wide_key_params
@@ -63,7 +63,7 @@ def reduce_axes(batch: Batch, reduction: AxisReduction, name: str, array: AnyArr
             location(result)[0].copy_from(batch, span, start)
             batch.submit()
         return result
-    words, downloads = result.reshape(-1).view(np.uint32), downloads_into(batch, result, fresh=True)
+    words, downloads = result.reshape(-1).view(np.uint32), Downloads(batch, result.nbytes)
     for start, span in pieces:
         for part in split(range(span.words), batch.device.limits.staging_words):
             target = words[start + part.start : start + part.stop]

@@ -89,7 +89,6 @@ class Device(Losable):
     def wait(self) -> None:
         """Wait until all submitted work is done."""
         self.queue.wait(self.epoch)
-        self.queue.expect_waits()
 
     def release_idle(self) -> None:
         """Give the pool's idle memory back to the system."""

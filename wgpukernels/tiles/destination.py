@@ -10,7 +10,7 @@ from ..runtime.array import DeviceArray, location
 from ..runtime.host import Array, copy_in_parallel
 from ..runtime.limits import WORD
 from ..runtime.memory.buffers import Buffer
-from ..runtime.memory.transfer import downloads_into
+from ..runtime.memory.transfer import Downloads
 from ..runtime.submit.launcher import Batch
 from .layout import Block, Condensed, Dense, Layout, Placement, extent
 
@@ -57,7 +57,7 @@ class HostDestination:
         self._item_words = array.shape[-1] if array.ndim > len(layout.shape) else 1
         self._array = np.asarray(array) if array.ndim > len(layout.shape) else np.asarray(array)[..., None]
         self._word = word
-        self._downloads = downloads_into(batch, array, fresh=fresh)
+        self._downloads = Downloads(batch, array.nbytes * fresh)
         self.block_items = batch.device.limits.staging_words // self._item_words
 
     def write(self, block: Block, writer: Writer) -> None:

@@ -45,9 +45,6 @@ class Mapper:
         self._device = device
         self._spin_seconds = _SPIN_SECONDS if spins else 0
         self._last_wait = 0.0
-        # Set while other threads are busy with Python. Each poll would hold them up, so waits then always
-        # nap.
-        self.shares_gil = False
 
     def map(self, buffer: Buffer, offset: int, words: int) -> Array:
         """Wait until the device is done with a buffer, and give a view of some of its words."""
@@ -82,7 +79,7 @@ class Mapper:
             poll(device)
             while not request.ended:
                 waited = time.perf_counter() - began
-                if self.shares_gil or abs(waited - self._last_wait) >= self._spin_seconds:
+                if abs(waited - self._last_wait) >= self._spin_seconds:
                     time.sleep(min(waited * _NAP_SHARE, _LONGEST_NAP_SECONDS))
                 if waited > _UNPROBED_SECONDS:
                     self.refuse_if_lost()

@@ -12,7 +12,7 @@ from ..host import Array, copy_in_parallel
 from ..limits import WORD, describe_budget, format_bytes, split
 from ..submit.launcher import Batch
 from .buffers import Buffer, Span
-from .transfer import RowReader, downloads_into, upload
+from .transfer import Downloads, RowReader, upload
 
 # No card holds this much, so a larger request is refused at once and not after filling the card.
 _LARGEST_BYTES = 1 << 39
@@ -136,7 +136,7 @@ class Storage:
 
     def read(self, start: int, target: Array, *, fresh: bool = False) -> None:
         """Download the words from `start` into a flat uint32 array."""
-        downloads = downloads_into(Batch(self.device), target, fresh=fresh)
+        downloads = Downloads(Batch(self.device), target.nbytes * fresh)
         for piece in split(range(len(target)), self.device.limits.staging_words):
             for relative_start, span in self.spans(range(start + piece.start, start + piece.stop)):
                 part = target[piece.start + relative_start :][: span.words]

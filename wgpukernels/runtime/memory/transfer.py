@@ -102,11 +102,16 @@ class BackgroundUpload:
 
 
 class Downloads:
-    """Reads spans back in order. The host consumes each one while the device works on the next."""
+    """Reads spans back in order. The host consumes each one while the device works on the next.
 
-    def __init__(self, batch: Batch) -> None:
-        self._batch = batch
+    If the consumers fill a large result that the call allocated itself, give its size as `fresh_bytes`. They
+    then run in the background. That would be unsafe for a user's array, as they can outlive a failed call.
+    """
+
+    def __init__(self, batch: Batch, fresh_bytes: int = 0) -> None:
+        self._batch, self._overlaps = batch, fresh_bytes > batch.device.limits.staging_words * WORD
         self._pending: tuple[Receipt, Span | None, Consumer] | None = None
+        self._running: deque[Job] = deque()
 
     def push(self, source: Span, consume: Consumer) -> None:
         """Submit the batch and read `source`, which must stay as it is until the next `push` or `finish`."""
@@ -120,6 +125,8 @@ class Downloads:
 
     def finish(self) -> None:
         self._await_pending()()
+        while self._running:
+            self._running.popleft().finish()
 
     def _await_pending(self) -> Callable[[], None]:
         pending, self._pending = self._pending, None
@@ -127,7 +134,7 @@ class Downloads:
             return lambda: None
         (receipt, in_place, consume), device = pending, self._batch.device
         if in_place:
-            device.queue.confirm(receipt)
+            device.queue.collect(receipt)
             return partial(device.queue.lend, in_place, self._batch.epoch, consume)
         words = device.queue.receive(receipt)
 
@@ -135,38 +142,12 @@ class Downloads:
             consume(words)  # if it fails the buffer stays mapped, as a traceback may hold the view
             device.mapper.unmap(receipt.staging.buffer)
 
-        return partial(self._start, consume_and_unmap)
-
-    def _start(self, job: Callable[[], None]) -> None:
-        job()
-
-
-class _OverlappedDownloads(Downloads):
-    """Downloads whose consumers run in the background, a few at a time. They may outlive a failed call."""
-
-    def __init__(self, batch: Batch) -> None:
-        super().__init__(batch)
-        self._running: deque[Job] = deque()
-
-    def finish(self) -> None:
-        super().finish()
-        while self._running:
-            self._running.popleft().finish()
+        return partial(self._start, consume_and_unmap) if self._overlaps else consume_and_unmap
 
     def _start(self, job: Callable[[], None]) -> None:
         self._running.append(in_background(job))
         if len(self._running) > _CONSUMERS_AHEAD:
             self._running.popleft().finish()
-
-
-def downloads_into(batch: Batch, target: Array, *, fresh: bool) -> Downloads:
-    """Give the `Downloads` to use when each consumer fills a part of `target`.
-
-    `fresh` says that the call allocated `target` itself. Only then may consumers run in the background, since
-    they can go on writing after a failure.
-    """
-    overlaps = fresh and target.nbytes > batch.device.limits.staging_words * WORD
-    return _OverlappedDownloads(batch) if overlaps else Downloads(batch)
 
 
 def download_into(batch: Batch, source: Span, *targets: Array) -> None:

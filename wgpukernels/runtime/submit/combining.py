@@ -69,9 +69,7 @@ def answer_together(
     sources = [source for source, _ in downloads if source]
     receipt = batch.request(*sources) if sources else None
     submitted()
-    words = device.queue.receive(receipt).copy() if receipt else np.empty(0, np.uint32)
-    if receipt:
-        device.mapper.unmap(receipt.staging.buffer)
+    words = device.queue.collect(receipt) if receipt else np.empty(0, np.uint32)
     for source, deliver in downloads:
         size = source.words if source else 0
         deliver(words[:size])
@@ -92,8 +90,6 @@ class Combiner:
         self._pid = os.getpid()
         self._turn = threading.Lock()
         self._runner = 0  # the thread that has the turn
-        # True if the next turn is kept for the background thread, which may not have woken yet.
-        self._is_awaited = False
         self._queued: SimpleQueue[_Queued] = SimpleQueue()
         self._answered: deque[SimpleQueue[None]] = deque()  # callers whose answers are ready, to be woken
         self._starting = threading.Lock()
@@ -105,7 +101,7 @@ class Combiner:
         # help: a forked child has none, and an exit may have stopped it.
         if is_profiling() or os.getpid() != self._pid or shutdown.ending:
             answer_together(device, [call])
-        elif not (self._is_awaited or self._turn.locked()):
+        elif self._queued.empty() and not self._turn.locked():
             with self._turn:
                 try:
                     self._runner = thread
@@ -115,7 +111,6 @@ class Combiner:
                     self._runner = 0
         elif self._runner != thread and (self._is_serving or self._start_serving()):
             done: SimpleQueue[None] = SimpleQueue()
-            self._is_awaited = True
             self._queued.put((device, call, done))
             done.get()
             self._wake_next()
@@ -150,7 +145,7 @@ class Combiner:
     def _drain(self, taken: list[_Queued]) -> None:
         device = taken[0][0]
         with self._turn:
-            self._runner, device.mapper.shares_gil = threading.get_ident(), True
+            self._runner = threading.get_ident()
             while self._take_queued(taken):
                 device.queue.note_serving(self._runner)
                 try:
@@ -160,11 +155,8 @@ class Combiner:
                 except Exception:  # each caller now works alone, so only one that is at fault gets the error
                     self._wake_next()
                 self._answered.extend([done for _, _, done in taken])
-                # More are likely after several came together. Keep the turn, or the first would go alone.
-                self._is_awaited = len(taken) > 1
                 taken.clear()
                 self._let_answered_run()
-            device.mapper.shares_gil = False
 
     def _let_answered_run(self) -> None:
         """If many callers are still to be woken, sleep until only a few are left.

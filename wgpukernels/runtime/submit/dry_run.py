@@ -33,11 +33,7 @@ def prove_it_runs(device: Device, pipeline: Pipeline, buffers: list[Buffer], uni
         Copy(device.copy_pace, 1, word, staging),
         Copy(device.copy_pace, 1, saved, word),
     ]
-    receipt = queue.submit(commands, epoch, staging=staging)
-    assert receipt
-    was_skipped = bool(queue.receive(receipt)[0])
-    device.mapper.unmap(staging.buffer)
-    if was_skipped:
+    if queue.run(commands, epoch, staging)[0]:
         name, cure = (
             ("this Kernel", "give it a smaller @workgroup_size")
             if pipeline.is_given

@@ -162,7 +162,7 @@ class Batch:
 
     def finish(self, *, stepwise: bool = False) -> None:
         """Submit and wait. If `stepwise`, nothing runs after a submission that is dropped."""
-        self.device.queue.confirm(self.request(stepwise=stepwise))
+        self.device.queue.collect(self.request(stepwise=stepwise))
 
     def _submit(self, staging: Span | None, *, stepwise: bool = False) -> Receipt | None:
         commands, self._commands, self._has_written = self._commands, [], False

@@ -91,10 +91,7 @@ class Stopwatch:
             Resolve(self._queries, 2 * len(unread), ticks.buffer),
             Copy(device.copy_pace, words, ticks, staging),
         )
-        receipt = queue.submit(commands, epoch, staging=staging)
-        assert receipt
-        stamps = queue.receive(receipt).view(np.int64).copy()
-        device.mapper.unmap(staging.buffer)
+        stamps = queue.run(commands, epoch, staging).view(np.int64)
         for (name, began), elapsed in zip(unread, (stamps[1::2] - stamps[::2]).tolist(), strict=True):
             self._result._add(name, max(elapsed, 0) * self._tick_seconds, began)
 

@@ -28,7 +28,6 @@ _MOST_QUEUED_SECONDS = 4 * SUBMISSION_SECONDS
 MOST_QUEUED_PASSES = 256
 _SERVING_SECONDS = 1.0
 _RECEIPT_ROOM = 2 * LEDGER_WORDS
-_SPARE_RECEIPTS = 4
 
 
 class Receipt(NamedTuple):
@@ -67,8 +66,6 @@ class Queue:
         self._ticks = self._attempted_ticks = 0
         self._seconds = 0.0
         self._confirmed = 0, 0.0  # the ticks and the seconds of work that are known to have run
-        self._spare: Receipt | None = None  # the latest submission's receipt, if kept for a later wait
-        self._spares_wanted = 0
         self._lent: Buffer | None = None  # the buffer that `lend` has mapped for the lock's holder
         self._last_served = 0, -math.inf  # which thread last sent a search, and when
 
@@ -136,9 +133,9 @@ class Queue:
         self,
         commands: Sequence[Command],
         epoch: int,
-        seconds: float = 0.0,
-        staging: Span | None = None,
-        stamper: Stamper | None = None,
+        seconds: float,
+        staging: Span | None,
+        stamper: Stamper | None,
     ) -> Receipt | None:
         with self._turn(), device_errors("run its commands"):
             self._tidy()
@@ -146,19 +143,15 @@ class Queue:
                 self.refuse_stale(epoch, (buffer for command in commands for buffer in command.buffers))
             encoder = Encoder(self._device)
             ticks = encode_passes(encoder, commands, self._ledger, self._ticks, staging, stamper)
-            has_spare = not staging and self._spares_wanted > 0
-            self._spares_wanted -= has_spare
-            room = self.staging(0) if has_spare else staging
-            receipt = room and self._receipt(encoder, room, ticks, self._seconds + seconds)
+            receipt = staging and self._receipt(encoder, staging, ticks, self._seconds + seconds)
             finished = encoder.finish()
             for command in commands:
                 for buffer in command.written:
                     buffer.written_at = ticks
-            self._spare, self._attempted_ticks = None, ticks
+            self._attempted_ticks = ticks
             self._device.queue.submit([finished])
             self._ticks = ticks
             self._seconds += seconds
-            self._spare = receipt if has_spare else None
             return receipt
 
     def _receipt(self, encoder: Encoder, staging: Span, ticks: int, seconds: float) -> Receipt:
@@ -185,35 +178,33 @@ class Queue:
         self._confirmed = max(self._confirmed, (receipt.ticks, receipt.seconds))
         return words[_RECEIPT_ROOM:]
 
-    def confirm(self, receipt: Receipt) -> None:
-        """Wait for a submission that has no download."""
-        self.receive(receipt)
+    def collect(self, receipt: Receipt) -> Array:
+        """Wait for a submission, and give a copy of its download, which may be empty."""
+        words = self.receive(receipt).copy()
         self._mapper.unmap(receipt.staging.buffer)
+        return words
+
+    def run(
+        self,
+        commands: Sequence[Command],
+        epoch: int,
+        staging: Span | None = None,
+        stamper: Stamper | None = None,
+    ) -> Array:
+        """Submit at once and wait. Give the words that the commands copy into `staging`."""
+        receipt = self._submit(commands, epoch, 0.0, staging or self.staging(0), stamper)
+        assert receipt
+        return self.collect(receipt)
 
     def wait(self, epoch: int) -> None:
         """Wait until all submitted work is known to have run."""
         with self._turn():
             self.refuse_stale(epoch)
-            receipt, self._spare = self._spare, None
             is_idle = self._confirmed[0] == self._ticks == self._attempted_ticks
-        if receipt:
-            self.confirm(receipt)
-        elif is_idle:
+        if is_idle:
             self._mapper.refuse_if_lost()
         else:
-            self._run((), epoch)
-
-    def expect_waits(self) -> None:
-        """Give the next few submissions receipts, so that a `wait` need not submit anything to get one."""
-        self._spares_wanted = _SPARE_RECEIPTS
-
-    def _run(self, commands: Sequence[Command], epoch: int, stamper: Stamper | None = None) -> float:
-        """Submit and wait, and give the time that took."""
-        staging, began = self.staging(0), time.perf_counter()
-        receipt = self._submit(commands, epoch, 0.0, staging, stamper)
-        assert receipt
-        self.confirm(receipt)
-        return time.perf_counter() - began
+            self.run((), epoch)
 
     def time(self, command: Command, epoch: int, stamper: Stamper | None) -> float:
         """Run a command with no other thread's work beside it, and give its time."""
@@ -221,8 +212,11 @@ class Queue:
             self.wait(epoch)
             # Subtract the time of an empty round trip. A busy host makes every round trip slow, and counting
             # that would cut the work into smaller parts, which only adds more of them.
-            round_trip = self._run((), epoch)
-            seconds = self._run([command], epoch, stamper)
+            began = time.perf_counter()
+            self.run((), epoch)
+            round_trip = time.perf_counter() - began
+            self.run([command], epoch, stamper=stamper)
+            seconds = time.perf_counter() - began - round_trip
         return max(seconds - round_trip, seconds / 8)
 
     def lend(self, source: Span, epoch: int, consume: Callable[[Array], object]) -> None:
@@ -255,6 +249,6 @@ class Queue:
         first = ledger.first_suspect(counters, range(self._confirmed[0] + 1, attempted + 1))
         self.gaps.append(range(first, attempted + 1))
         self._pool.forget_uniforms()
-        self._ledger, self._spare = Ledger(self._device, self._tick, attempted), None
+        self._ledger = Ledger(self._device, self._tick, attempted)
         self._ticks = self._attempted_ticks = attempted
         self._confirmed = attempted, self._seconds
