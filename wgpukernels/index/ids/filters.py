@@ -82,8 +82,8 @@ Filters: TypeAlias = Ids | Sequence[Ids]
 def _distinct(ids: Array) -> Array:
     """Sort ids, and drop repeats and negative ones. `np.unique` is slower for scattered values."""
     ordered = np.sort(ids[ids >= 0])
-    repeats = ordered[1:] == ordered[:-1]
-    return np.delete(ordered, np.flatnonzero(repeats)) if repeats.any() else ordered
+    is_new = ordered[1:] != ordered[:-1]
+    return ordered if is_new.all() else np.concatenate([ordered[:1], ordered[1:][is_new]])
 
 
 class QueryGroup(NamedTuple):

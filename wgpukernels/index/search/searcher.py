@@ -64,7 +64,9 @@ class Searcher:
         return self.unrounded if self.contents.would_blur(queries) else self
 
     def eligible(self, allow: Filter | None = None, exclude: Filter | None = None) -> Eligible:
-        """Give the rows that pass these filters. They are kept for as long as the filters are."""
+        """Give the rows that pass these filters. They are kept for as long as prepared filters are."""
+        if (allow and not allow._is_prepared) or (exclude and not exclude._is_prepared):
+            return Eligible(self.runner.stored, self.contents.table, allow, exclude)
         by_allowed = self._eligibles.get(self.device, WeakKeyDictionary)
         allowed, excluded = allow or _NO_FILTER, exclude or _NO_FILTER
         known = by_allowed.get(allowed) or by_allowed.setdefault(allowed, WeakKeyDictionary())

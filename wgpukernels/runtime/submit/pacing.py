@@ -45,8 +45,8 @@ class Pace:
         many kernels end in padding.
         """
         self._trusted_seconds -= seconds
-        due = self._trusted_seconds < 0 and (is_first_part or not self._is_settled)
-        return due and seconds > _LEAST_TIMED_SECONDS
+        is_due = seconds > _LEAST_TIMED_SECONDS and self._trusted_seconds < 0
+        return is_due and (is_first_part or not self._is_settled)
 
     def learn(self, terms: int, seconds: float) -> None:
         ratio = seconds / (terms * self.term_seconds)
