@@ -1,4 +1,4 @@
-"""A storage type is a codec and a WGSL part. These tests add the one in docs/recipes.md."""
+"""A storage type is a codec and a WGSL part. These tests add those in docs/recipes.md."""
 
 import pickle
 from dataclasses import dataclass, replace
@@ -8,13 +8,13 @@ import pytest
 
 import wgpukernels as wk
 from tests.recipes import follow_recipe
-from tests.support import KINDS, QUICK, assert_nearest, assert_same_index, gaussian, nearest, recall
+from tests.support import KINDS, QUICK, assert_nearest, assert_same_index, exact, gaussian, nearest, recall
 from wgpukernels.index.codecs.base import Codec
 from wgpukernels.index.codecs.table import CODECS
 from wgpukernels.index.files.snapshots import State
 from wgpukernels.inputs.chunk import FLOAT32
 
-ROUNDING = [name for name, row in CODECS.items() if row.ENCODES_ON_HOST]
+ROUNDING = [name for name, row in CODECS.items() if row.ENCODES_ON_HOST and not row.encoding.has_state]
 
 
 @pytest.fixture
@@ -57,6 +57,31 @@ def test_a_graph(codec):
     np.testing.assert_allclose(found.distances, expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("metric", "dim", "host_copy", "offset"),
+    [("euclidean", 21, "1", 0), ("cosine", 37, "0", 0), ("dot", 160, "1", 0), ("euclidean", 3, "1", 1e9)],
+)
+def test_kernels_decode_by_what_a_codec_learnt(kind, metric, dim, host_copy, offset, defaults, monkeypatch):
+    monkeypatch.setenv("WGPUKERNELS_HOST_COPY", host_copy)
+    monkeypatch.setitem(CODECS, "sq8", follow_recipe("Adding a storage type that learns", monkeypatch)["sq8"])
+    x, queries = np.split((gaussian(370, dim) + 1) * np.logspace(-1, 1, dim) + offset, [300])
+    index = KINDS[kind](dim, metric, storage="sq8")
+    index.add(x)
+    index.add(x[:9] if offset else wk.to_device(x[:9]), np.arange(9), replace=True)
+    with pytest.raises(ValueError, match="outside the range"):
+        index.add(x[0] + 100)
+    index.compact()
+    stored = index.get(range(300))
+    assert (np.abs(stored - x) <= np.ptp(x, axis=0) / 500).all()
+    for each in (index, pickle.loads(pickle.dumps(index))):
+        for some, allow in ((queries[:1], None), (queries, None), (queries[:3], np.arange(50))):
+            found, rows = each.search(some, 5, allow=allow), stored[: 300 if allow is None else 50]
+            expected = np.take_along_axis(exact(some, rows, metric), found.ids, 1)
+            np.testing.assert_allclose(found.distances, expected, 1e-5, 1e-5)
+            assert recall(found.ids, nearest(some, rows, 5, metric)) >= 0.95
+
+
 @dataclass(frozen=True, eq=False)
 class Scaled(Codec):
     """Learns a power of two that is past every value. The host's copy and the file hold multiples of that."""
@@ -84,7 +109,7 @@ class Scaled(Codec):
 @pytest.mark.parametrize("host_copy", ["1", "0"])
 def test_a_codec_that_learns(kind, host_copy, monkeypatch):
     monkeypatch.setenv("WGPUKERNELS_HOST_COPY", host_copy)
-    monkeypatch.setitem(CODECS, "scaled", Scaled("scaled", FLOAT32, epsilon=2.0**-23))
+    monkeypatch.setitem(CODECS, "scaled", Scaled("scaled", FLOAT32))
     x, index = (
         gaussian(90, 8) * np.repeat(np.float32([[3], [50], [900]]), 30, axis=0),
         KINDS[kind](8, storage="scaled"),

@@ -86,7 +86,11 @@ def fingerprint(rows: StoredRows, metric: MetricSpec, nodes: range) -> Array:
             found = batch.scratch(2 * count)
             batch.launch(
                 kernel("hnsw/fingerprint", records=one_page),
-                {**named_pages("records", [span.buffer]), "fingerprints": found.buffer},
+                {
+                    **named_pages("records", [span.buffer]),
+                    **rows.codec.buffers(batch.device),
+                    "fingerprints": found.buffer,
+                },
                 groups=ceil_div(count, _ROWS_PER_GROUP),
                 group_terms=_ROWS_PER_GROUP * stride * VALUE_TERMS,
                 params={"first": span.offset // stride, "rows": count},

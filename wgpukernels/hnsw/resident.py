@@ -139,14 +139,14 @@ class ResidentGraph(Contents):
             return metric.index.of_bits._replace(form=metric.formula.form)
         return in_bytes(metric.formula) if metric.estimates else metric.search_formula
 
-    @cached_property
+    @property
     def record_buffers(self) -> Buffers:
-        return named_pages("records", self.rows.storage.pages)
+        return named_pages("records", self.rows.storage.pages) | self.rows.codec.buffers(self.device)
 
     @cached_property
     def capacity(self) -> int:
         limits, records, lists = self.device.limits, self.records.pages.rows, self.links.layout.pages.rows
-        pages = limits.storage_bindings - _OTHER_BINDINGS
+        pages = limits.storage_bindings - _OTHER_BINDINGS - self.records.encoding.has_state
         by_pages = max(min(some * records, (pages - some) * lists) for some in range(pages))
         return min(by_pages, limits.page_words // 2)  # the ids take one binding
 

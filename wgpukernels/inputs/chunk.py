@@ -21,6 +21,7 @@ class Encoding(NamedTuple):
     part: str  # a file in wgsl/lib/encodings/
     bits: int  # of one value: a power of two, up to 64
     trailer_words: int = 0  # after a rotated or quantized row's values: see wgsl/metrics/lib/estimates.wgsl
+    has_state: bool = False  # the part reads what an index's codec has learnt of each column
 
     @property
     def has_trailer(self) -> bool:
@@ -98,6 +99,7 @@ class Chunk(NamedTuple):
     picks: Span | None = None  # the numbers of its rows, if it is only some of those in the buffer
     stats: Buffer | None = None  # if wgsl/tiles/pack.wgsl wrote the rows
     weights: Buffer | None = None  # of the features: see metrics/weighting.py
+    column_state: Buffer | None = None  # if the encoding `has_state`
 
     def part(self, rows: range) -> "Chunk":
         if self.picks:
@@ -128,7 +130,10 @@ class Chunk(NamedTuple):
 
     @property
     def buffers(self) -> Buffers:
-        return {"source": self.buffer, "picks": self.picks.buffer} if self.picks else {"source": self.buffer}
+        buffers = (
+            {"source": self.buffer, "picks": self.picks.buffer} if self.picks else {"source": self.buffer}
+        )
+        return {**buffers, "column_state": self.column_state} if self.column_state else buffers
 
     @property
     def params(self) -> Params:

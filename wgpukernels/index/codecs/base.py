@@ -6,7 +6,7 @@ new codec. `docs/recipes.md` shows how to add one.
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -19,9 +19,12 @@ from ...inputs.rows import EncodedRows, Rows, RowSource, rows_in
 from ...metrics.formula import PLAIN
 from ...metrics.spec import MetricSpec
 from ...metrics.wide import widened
+from ...runtime.device import Device
 from ...runtime.host import Array, in_blocks
 from ...runtime.limits import ceil_div, round_up
-from ...runtime.memory.buffers import Span
+from ...runtime.memory.buffers import Buffer, Span
+from ...runtime.memory.cache import DeviceCache
+from ...runtime.memory.storage import upload_table
 from ...runtime.shaders.templates import kernel
 from ...runtime.submit.launcher import VALUE_TERMS, Batch
 from ...tiles.packing import prepare
@@ -34,6 +37,7 @@ if TYPE_CHECKING:
 COMPRESSED_VERSION = 3
 _ANY_VALUE = ValueRange(0, math.inf, math.inf)
 _ROWS_PER_GROUP = 32
+_MOST_PADDING = 512  # values after a row's last, in a record
 
 # Where some records go: spans of pages, each with its first word counted from the first record.
 Targets = Iterable[tuple[int, Span]]
@@ -52,8 +56,10 @@ class Codec:
     name: str
     encoding: Encoding  # how kernels read a row
     values: ValueRange = _ANY_VALUE
-    epsilon: float = 0.0  # the gap between neighbouring values, as a share of them
+    epsilon: float = 2.0**-23  # the gap between neighbouring values, as a share of them
     oversample: int = 2  # the candidates that are first refined for each hit, by default
+    column_state: Array | None = None  # float32 (dim, 1 to 4): for an encoding that `has_state`
+    _uploaded: DeviceCache[Buffer] = field(default_factory=DeviceCache, init=False)
 
     # Rows on the host.
 
@@ -112,6 +118,14 @@ class Codec:
         """Give rows of the host's copy as they go to the device."""
         return rows_in(self.encoding)("the index", encoded, lambda some: self.decode(some, dim), dim=dim)
 
+    def buffers(self, device: Device) -> dict[str, Buffer]:
+        """Give what a kernel binds to encode or decode rows."""
+        if (state := self.column_state) is None:
+            return {}
+        padding = (0, _MOST_PADDING), (0, 4 - state.shape[1])
+        table = self._uploaded.get(device, lambda: upload_table(device, np.pad(state, padding)))
+        return {"column_state": table}
+
     def working_words(self, dim: int) -> int:
         """Give the device memory that a row takes while it is being encoded."""
         return dim
@@ -119,7 +133,7 @@ class Codec:
     def store(self, batch: Batch, rows: Chunk, targets: Targets, stride: int) -> tuple[Chunk, Span | None]:
         """Write rows as records. Gives them in the form that `fetch` does, and their largest magnitudes."""
         peaks = batch.scratch(rows.rows)
-        write_records(batch, rows, targets, stride, (self.encoding, peaks))
+        write_records(batch, rows, targets, stride, (self, peaks))
         return rows, peaks
 
     def fetch(self, batch: Batch, records: Chunk, dim: int) -> Span:
@@ -150,7 +164,10 @@ class Codec:
     # Learnt state.
 
     def untrained(self, dim: int, *, by_direction: bool) -> Self:
-        """Give the codec for a new index. Its metric is `by_direction` if it ignores a row's length."""
+        """Give the codec for a new index, which must be able to `encode` no rows.
+
+        Its metric is `by_direction` if it ignores a row's length.
+        """
         return self
 
     def trained(self, stored: "StoredRows", new: AnyArray, shift: Shift | None) -> Self:
@@ -188,7 +205,7 @@ class Codec:
         return self
 
 
-PLAIN_FLOATS = Codec("float32", FLOAT32, epsilon=2.0**-23)
+PLAIN_FLOATS = Codec("float32", FLOAT32)
 
 
 class PackedCodec(Codec):
@@ -232,18 +249,19 @@ class Codecs(NamedTuple):
 
 
 def write_records(
-    batch: Batch, chunk: Chunk, targets: Targets, stride: int, encoder: tuple[Encoding, Span] | None = None
+    batch: Batch, chunk: Chunk, targets: Targets, stride: int, encoder: tuple[Codec, Span] | None = None
 ) -> None:
     """Copy rows word for word, by `wgsl/index/copy_rows.wgsl`.
 
-    With an `encoder`, `store.wgsl` writes them in that encoding, and their largest magnitudes in that span.
+    With an `encoder`, `store.wgsl` writes them in that codec, and their largest magnitudes in that span.
     """
     for start, target in targets:
         rows = range(start // stride, (start + target.words) // stride)
-        buffers = {**chunk.buffers, "stored": target.buffer}
+        buffers = {**chunk._replace(column_state=None).buffers, "stored": target.buffer}
         params = {**chunk.part(rows).params, "offset": target.offset, "stride": stride}
         if encoder:
-            writer = kernel("index/store", format=chunk.format, encoding=encoder[0])
+            writer = kernel("index/store", format=chunk.format, encoding=encoder[0].encoding)
+            buffers |= encoder[0].buffers(batch.device)
             buffers["peaks"], params["first_peak"] = encoder[1].buffer, rows.start
         else:
             writer, params["words"] = kernel("index/copy_rows", format=chunk.format), chunk.stride

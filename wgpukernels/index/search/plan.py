@@ -6,7 +6,8 @@ A search goes through four stages:
                      widens the metric for queries that float32 would blur
     RefinedSearch    only with `refine`: asks the stages below for more candidates     refined_search.py
                      than k, and scores them from the finer copy. A doubtful query
-                     gets wider rounds, and at last a scan of that copy.
+                     gets wider rounds, and at last a scan of that copy. Below, k is
+                     then the number of candidates.
     plan_search      lists the passes that suit the search, best first                 this file
     Runner           runs the first pass that is ready, and EXACT for any query        runner.py
                      that it leaves unproven

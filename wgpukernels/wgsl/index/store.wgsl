@@ -30,7 +30,8 @@ fn feature(start: u32, number: u32) -> u32 {
 fn encoded_word(start: u32, word: u32) -> u32 {
     var codes = 0u;
 {% for place in range(encoding.per_word) %}
-    codes = insertBits(codes, encode(feature(start, word * PER_WORD + {{ place }}u)), {{ place }}u * CODE_BITS, CODE_BITS);
+    let column{{ place }} = word * PER_WORD + {{ place }}u;
+    codes = insertBits(codes, encode(feature(start, column{{ place }}), column{{ place }}), {{ place }}u * CODE_BITS, CODE_BITS);
 {% endfor %}
     return codes;
 }

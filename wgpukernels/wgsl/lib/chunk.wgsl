@@ -67,10 +67,10 @@ fn source_values(start: u32, features: vec4u) -> vec4u {
     let at = start + features / PER_WORD;
     let places = features % PER_WORD;
     return vec4u(
-        decode(source_word(at.x), places.x),
-        decode(source_word(at.y), places.y),
-        decode(source_word(at.z), places.z),
-        decode(source_word(at.w), places.w),
+        decode(source_word(at.x), places.x, features.x),
+        decode(source_word(at.y), places.y, features.y),
+        decode(source_word(at.z), places.z, features.z),
+        decode(source_word(at.w), places.w, features.w),
     );
 }
 
@@ -79,7 +79,7 @@ fn source_quad(start: u32, quad: u32) -> vec4u {
     const LOAD_WORDS = {{ load_words }}u;
     const LOAD_QUADS = LOAD_WORDS * PER_WORD / 4u;
     let words = vec4u(source[start / LOAD_WORDS + quad / LOAD_QUADS]{{ ", vec2u()" if load_words == 2 }});
-    return decode_quad(words, quad % LOAD_QUADS);
+    return decode_quad(words, quad % LOAD_QUADS, 4u * quad);
 {% else %}
     let features = 4u * quad + vec4u(0u, 1u, 2u, 3u);
     let bits = source_values(start, min(features, vec4u(params.dim - 1u)));

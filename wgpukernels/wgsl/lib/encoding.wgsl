@@ -1,27 +1,26 @@
 {# Declares how a row's values are coded, from an `Encoding` of inputs/chunk.py.
 
    Each file in lib/encodings/ for values of up to a word defines these, where a value is given as its float32 bits:
-     encode(bits)         the value's code, in the low bits. Zero must have the code 0.
-     decode(word, place)  the value whose code is at this place in a word, counting from the low end
+     encode(bits, column)         the value's code, in the low bits
+     decode(word, place, column)  the value whose code is at this place in a word, counting from the low end
+   Zeros pad a row past its last column, and must come back as zeros. With `has_state`, both may read `column_state`.
    They may call the functions of float.wgsl. Rows that are copied into an index word for word need no `encode`.
    Values of two words are read four at a time, as float64.wgsl does it. #}
 {% macro declare(encoding) %}
+{% if encoding.has_state %}
+var<storage, read> column_state: array<vec4f>;  // what a codec has learnt of each column, and zeros for the padding
+{% endif %}
 {% include "lib/encodings/" ~ encoding.part %}
 
 const PER_WORD = {{ encoding.per_word }}u;
 {% if not encoding.is_wide %}
 
-fn decode_at(words: vec4u, place: u32) -> u32 {
-    return decode(words[place / PER_WORD], place % PER_WORD);
-}
-
-// Values 4 * quad to 4 * quad + 3 of those in `words`.
-fn decode_quad(words: vec4u, quad: u32) -> vec4u {
+// Values 4 * quad to 4 * quad + 3 of those in `words`. The first of the four is in this column.
+fn decode_quad(words: vec4u, quad: u32, column: u32) -> vec4u {
     return vec4u(
-        decode_at(words, 4u * quad),
-        decode_at(words, 4u * quad + 1u),
-        decode_at(words, 4u * quad + 2u),
-        decode_at(words, 4u * quad + 3u),
+{% for step in range(4) %}
+        decode(words[(4u * quad + {{ step }}u) / PER_WORD], (4u * quad + {{ step }}u) % PER_WORD, column + {{ step }}u),
+{% endfor %}
     );
 }
 {% endif %}

@@ -8,7 +8,7 @@
 
 {# Adds the terms of one quad of load number `j`, if any test `inside` holds. #}
 {% macro add(mine, j, quad, inside) -%}
-{% set term = "accumulate(sum, %s, words%d, %s)" % (mine, j, quad) %}
+{% set term = "accumulate(sum, %s, words%d, at%d, %s)" % (mine, j, j, quad) %}
 sum = {{ "select(sum, %s, %s)" % (term, inside) if inside else term }};
 {%- endmacro %}
 
@@ -52,7 +52,7 @@ fn query_quad(load: u32, quad: u32) -> Quad {
     let parts = transpose(mat4x4f(queries[at], queries[at + 1u], queries[at + 2u], queries[at + 3u]));
     return Split(parts[0], parts[1], parts[2]);
 {% elif query_is_node %}
-    return quad_of(load_record(query, load), quad){{ " * query_inverse_norm" if records.normalized }};
+    return quad_of(load_record(query, load), load, quad){{ " * query_inverse_norm" if records.normalized }};
 {% else %}
     return queries[query * QUERY_QUADS + load * LOAD_QUADS + quad];
 {% endif %}
@@ -84,10 +84,10 @@ fn set_query(number: u32) {
 }
 
 // A second sum is a count, like the first, and takes the high half of the same word.
-fn accumulate(sum: {{ Sums }}, mine: Quad, words: Load, quad: u32) -> {{ Sums }} {
+fn accumulate(sum: {{ Sums }}, mine: Quad, words: Load, load: u32, quad: u32) -> {{ Sums }} {
     let a = {{ "vec4f()" if exact else "mine" }};
-{% set theirs = "split(words)" if records.encoding.is_wide else "Split(quad_of(words, quad), vec4f(), vec4f())" %}
-    let b = {{ "exact_difference(mine, %s)" % theirs if exact else "quad_of(words, quad)" }};
+{% set theirs = "split(words)" if records.encoding.is_wide else "Split(quad_of(words, load, quad), vec4f(), vec4f())" %}
+    let b = {{ "exact_difference(mine, %s)" % theirs if exact else "quad_of(words, load, quad)" }};
     return vec4(
 {% for i in "xyzw" %}
         add_term0(sum.{{ i }}, a.{{ i }}, b.{{ i }}, 0.0){{ " + (add_term1(0u, a.%s, b.%s, 0.0) << 16u)" % (i, i) if formula.more_sums }},

@@ -49,7 +49,7 @@ fn inverse_norm_of(node: u32) -> f32 {
 
 {% if records.encoding.is_verbatim %}
 // Four words of a load's bits, or of its codes as bytes.
-fn quad_of(words: Load, quad: u32) -> vec4u {
+fn quad_of(words: Load, load: u32, quad: u32) -> vec4u {
 {% if records.encoding.has_trailer %}
     let planes = 4u * quad + vec4u(0u, 1u, 2u, 3u);
     return vec4u({% for i in "xyzw" %}plane_bytes(words[planes.{{ i }} / LOAD_QUADS], planes.{{ i }} % LOAD_QUADS), {% endfor %});
@@ -65,16 +65,16 @@ fn node_quad(node: u32, quad: u32) -> vec4u {
     return load_record(node, quad);
 }
 {% else %}
-// Four of the values in a load, as float32.
-fn quad_of(words: Load, quad: u32) -> vec4f {
-    return bitcast<vec4f>({{ "narrowed(words)" if wide else "decode_quad(words, quad)" }});
+// Four of the values in load number `load`, as float32.
+fn quad_of(words: Load, load: u32, quad: u32) -> vec4f {
+    return bitcast<vec4f>({{ "narrowed(words)" if wide else "decode_quad(words, quad, 4u * (load * LOAD_QUADS + quad))" }});
 }
 
 const QUADS = LOADS * LOAD_QUADS;
 
 // Values 4 * quad to 4 * quad + 3 of a node's vector.
 fn node_quad(node: u32, quad: u32) -> vec4f {
-    return quad_of(load_record(node, quad / LOAD_QUADS), quad % LOAD_QUADS);
+    return quad_of(load_record(node, quad / LOAD_QUADS), quad / LOAD_QUADS, quad % LOAD_QUADS);
 }
 {% endif %}
 {% endmacro %}

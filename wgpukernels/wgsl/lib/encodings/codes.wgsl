@@ -10,7 +10,7 @@ fn plane_bytes(word: u32, plane: u32) -> u32 {
     return ((word << (BITS * plane)) & KEPT) | MIDDLE;
 }
 
-fn decode(word: u32, place: u32) -> u32 {
+fn decode(word: u32, place: u32, column: u32) -> u32 {
     let byte = plane_bytes(word, place / 4u) << (24u - 8u * (place % 4u));
     return bitcast<u32>(f32(bitcast<i32>(byte) >> 24u));
 }
