@@ -56,7 +56,7 @@ def turn_on(tune):
 def test_no_row_is_nearer_than_its_bound(metric, name):
     x, queries = DATA[name], DATA[name][:70]
     batch = Batch(current_device())
-    prefilter = int8_prefilter(batch.tuning, METRICS[metric], DIM)
+    prefilter = int8_prefilter(batch.device.limits, batch.tuning, METRICS[metric], DIM)
     left, right = (Rows("x", each).stage(batch, range(len(each))) for each in (queries, x))
     minima = batch.scratch(len(queries) * prefilter.groups_in(ROWS))
     prefilter.find_minima(batch, left, prefilter.pack(batch, right, RIGHT), ROWS, minima.buffer)

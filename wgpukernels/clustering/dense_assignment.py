@@ -65,7 +65,7 @@ class DenseAssigner:
         batch.launch(
             trusted_kernel("clustering/shortlist", tiling=tiling),
             {**panel_buffers(left, right), "shortlists": self._shortlists},
-            groups=tile_rows * tile_columns,
+            groups=tiling.workgroups(tile_rows, tile_columns),
             group_terms=tiling.group_terms(tiling.depth(dim)),
             params={
                 **self._data.params,

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ..metrics.formula import Form, Formula
+from ..metrics.formulas import BYTE_PRODUCT
 from ..runtime.limits import LOOP_BUDGET, Limits, ceil_div, split
 from ..runtime.tuning.table import Tuning
 from ..tiles.grouping import Grouping
@@ -18,7 +19,7 @@ RESIDUAL = Form("residual.wgsl", stats_type="Sizes", stats_words=4)
 _FLOAT32 = Formula(RESIDUAL, "fma(a, b, sum)", "fma(-2.0, sum, column_stats.square)", cost=1)
 _INT8 = Formula(
     RESIDUAL._replace(part="residual_int8.wgsl", word_type="u32", per_word=4),
-    "sum + dot4I8Packed(a, b)",
+    BYTE_PRODUCT,
     "fma(f32(sum) * column_stats.step, -2.0 * row_stats.step, column_stats.square)",
     sum_type="i32",
 )
@@ -54,12 +55,15 @@ class Shortlisting(NamedTuple):
 
 def plan_shortlists(limits: Limits, tuning: Tuning, k: int, dim: int) -> list[Shortlisting]:
     """Give the ways to try, cheapest first. All give the same labels."""
-    takes_int8 = tuning.int8_prefilter and dim >= tuning.int8_dim and k >= tuning.int8_centres
+    takes_int8 = dim >= tuning.int8_dim and k >= tuning.int8_centres
     plans = []
     for formula in (_INT8, _FLOAT32)[not takes_int8 :] if k > GROUP_CENTRES else ():
         tiling = TileLoop.of(tuning, formula, dim, may_unroll=True)
         if tiling.grouping.size > GROUP_CENTRES:
             tiling = TileLoop.of(Tuning(unrolled=tuning.unrolled), formula, dim, may_unroll=True)
+        tiling = tiling.on_matrix_units(limits, tuning, dim)
+        if formula is _INT8 and not tiling.multiplies_bytes_fast(tuning):
+            continue
         tile, depth = tiling.tile, tiling.depth(dim)
         # At worst, a row scores every centre.
         by_turns = LOOP_BUDGET // (ceil_div(dim, 4 * team_size(dim)) + _TURNS_PER_ROUND)

@@ -48,7 +48,7 @@ def int8_prefiltered_ids(queries: Array, vectors: Array, k: int, metric: str, *,
     """Give the nearest rows. A query that is left unproven has an id past the last row."""
     device = current_device()
     batch = Batch(device, replace(device.tuning, int8_prefilter=not few, few_queries=0))
-    prefilter = int8_prefilter(batch.tuning, METRICS[metric], vectors.shape[1])
+    prefilter = int8_prefilter(device.limits, batch.tuning, METRICS[metric], vectors.shape[1])
     assert prefilter
     search = ExactSearch(batch, METRICS[metric], Rows("vectors", vectors))
     chunk = Rows("queries", queries).stage(batch, range(len(queries)))

@@ -70,6 +70,8 @@ HAVERSINE = Formula(
 # Products
 
 PRODUCT = Formula(PLAIN, "fma(a, b, sum)", cost=1)
+# The term of rows packed as int8, four values to a word.
+BYTE_PRODUCT = "sum + dot4I8Packed(a, b)"
 
 
 def inner_product(sign: str = "") -> Formula:
@@ -117,7 +119,7 @@ def estimate(finish: str, conclude: str = "{}") -> Formula:
 def in_bytes(estimate: Formula) -> Formula:
     """Give the same estimate with the query as int8, for four products an instruction."""
     form = CODE_BYTES._replace(stats_type=estimate.form.stats_type, stats_words=estimate.form.stats_words)
-    return estimate._replace(form=form, accumulate="sum + dot4I8Packed(a, b)", sum_type="i32")
+    return estimate._replace(form=form, accumulate=BYTE_PRODUCT, sum_type="i32")
 
 
 # Quotients

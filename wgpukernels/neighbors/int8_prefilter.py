@@ -1,14 +1,16 @@
 """Prefiltering by rows quantized to int8: the host side of `wgsl/neighbors/int8_*.wgsl`."""
 
 from ..metrics.formula import Form, Formula
+from ..metrics.formulas import BYTE_PRODUCT
 from ..metrics.spec import Family, MetricSpec
+from ..runtime.limits import Limits
 from ..runtime.tuning.table import Tuning
 from ..tiles.tile_loop import TileLoop
 from .prefilter import Prefilter
 
 _INT8 = Form("int8.wgsl", "u32", per_word=4, stats_type="Quantized", stats_words=4)
 _PRODUCT = Formula(
-    _INT8, "sum + dot4I8Packed(a, b)", "f32(sum) * column_stats.step * -row_stats.step", sum_type="i32"
+    _INT8, BYTE_PRODUCT, "f32(sum) * column_stats.step * -row_stats.step", sum_type="i32"
 )
 _EXPANSION = _PRODUCT._replace(
     finish="fma(f32(sum) * column_stats.step, -2.0 * row_stats.step, column_stats.square)"
@@ -27,12 +29,12 @@ _BOUNDS = {
 }
 
 
-def int8_prefilter(tuning: Tuning, metric: MetricSpec, dim: int) -> Prefilter | None:
+def int8_prefilter(limits: Limits, tuning: Tuning, metric: MetricSpec, dim: int) -> Prefilter | None:
     if metric.family not in _BOUNDS:
         return None
     formula, conclude = _BOUNDS[metric.family]
     return Prefilter(
-        TileLoop.of(tuning, formula, dim),
+        TileLoop.of(tuning, formula, dim).on_matrix_units(limits, tuning, dim),
         conclude,
         True,
         {},

@@ -132,7 +132,7 @@ def _prefilters(job: Job, queries: int, *, counting: bool = False) -> list[Prefi
     dim = job.rows.dim
     prefilters = [
         each
-        for each in float32_prefilters(job.tuning, job.metric, dim, counting=counting)
+        for each in float32_prefilters(job.limits, job.tuning, job.metric, dim, counting=counting)
         if each.tiling.fits(job.limits, dim)
     ]
     small = job.metric.is_wide and queries * job.rows.rows * dim < job.tuning.rounding_terms
@@ -151,7 +151,8 @@ def _int8_passes(job: Job, queries: int, k: int) -> list[ExactPass]:
         and dim >= tuning.int8_dim
         and queries * rows.rows * dim >= tuning.int8_terms
     )
-    if not (tuning.int8_prefilter and large and (prefilter := int8_prefilter(tuning, job.metric, dim))):
+    prefilter = int8_prefilter(job.limits, tuning, job.metric, dim) if large else None
+    if not (prefilter and prefilter.tiling.multiplies_bytes_fast(tuning)):
         return []
     parts = rows.parts(prefilter.most_rows(job.limits, dim))
     if len(parts) > 1 and not rows.resident:  # the trial and every pass would upload them again
@@ -232,7 +233,7 @@ def count_strips(job: Job, step: ExactPass, queries: int) -> list[Strip]:
 
 
 def _tiled_bands(job: Job, prefilter: Prefilter, queries: int, rows: int, most: int) -> list[range]:
-    dim, height = job.rows.dim, prefilter.tiling.tile.height
+    dim, height = job.rows.dim, prefilter.tiling.tile.height * prefilter.tiling.patch[0]
     by_time = prefilter.tiling.block_pairs(job.limits, dim) // rows
     most = min(most, by_time, prefilter.most_packed(job.limits, dim))
     return split(range(queries), most, height if most >= height else 1)

@@ -84,9 +84,8 @@ class Prefilter(NamedTuple):
         if mask:
             buffers["eligible"], params["first_index"] = mask
         # Where int8 products are slow, the gain is only in reading fewer bytes, so any search streams.
-        if self.few_queries_path and (
-            queries.rows <= batch.tuning.few_queries or not batch.tuning.int8_prefilter
-        ):
+        is_fast = self.tiling.multiplies_bytes_fast(batch.tuning)
+        if self.few_queries_path and (queries.rows <= batch.tuning.few_queries or not is_fast):
             self._stream(batch, queries, packed, rows, buffers, params)
         else:
             self._launch(batch, self.path, queries, packed, rows, buffers, params)
@@ -111,7 +110,7 @@ class Prefilter(NamedTuple):
         batch.launch(
             kernel(path, tiling=self.tiling, conclude=self.conclude, masked="eligible" in buffers),
             {**panel_buffers(self.pack(batch, queries, LEFT), right), **buffers},
-            groups=tile_rows * ceil_div(rows, tile.width),
+            groups=self.tiling.workgroups(tile_rows, ceil_div(rows, tile.width)),
             group_terms=self.tiling.group_terms(self.tiling.depth(queries.dim)),
             params={**params, **self._params(queries, rows, tile_rows)},
         )
@@ -159,7 +158,7 @@ _SQUARES = formulas.euclidean(squared=True)
 
 
 def float32_prefilters(
-    tuning: Tuning, metric: MetricSpec, dim: int, *, counting: bool = False
+    limits: Limits, tuning: Tuning, metric: MetricSpec, dim: int, *, counting: bool = False
 ) -> Sequence[Prefilter]:
     """Give the prefilters to try in turn. The last one is tight enough to count with.
 
@@ -168,6 +167,8 @@ def float32_prefilters(
     own = metric.search_formula
     own = formulas.in_bytes(own) if metric.estimates and tuning.int8_prefilter else own
     prefilters = _for_family(tuning, metric.family, own, dim)
+    if metric.estimates:
+        prefilters = [each._replace(tiling=each.tiling.on_matrix_units(limits, tuning, dim)) for each in prefilters]
     if metric.is_wide:
         prefilters = [*prefilters[:-1], *_in_parts(tuning, metric, prefilters[-1], dim, counting=counting)]
     return [each._replace(constants=metric.params) for each in prefilters] if metric.constants else prefilters

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from .backend.matrices import MatrixShape
+
 MIB = 1 << 20
 WORD = 4
 
@@ -78,6 +80,8 @@ class Limits:
 
     page_words: int
     storage_bindings: int
+    workgroup_bytes: int
+    matrix_shapes: tuple[MatrixShape, ...]  # of the matrix units that kernels can use
     block_terms: int  # the most terms in one block of a plan
     first_terms: int  # the most terms in a submission of a kernel that has not been timed yet
     least_groups: int  # the workgroups that a submission needs to keep the cores busy
@@ -88,7 +92,7 @@ class Limits:
     idle_bytes: int  # the most freed memory that is kept for reuse
 
     @classmethod
-    def of(cls, granted: Mapping[str, int], adapter_type: str) -> "Limits":
+    def of(cls, granted: Mapping[str, int], adapter_type: str, matrix_shapes: tuple[MatrixShape, ...] = ()) -> "Limits":
         """Derive the budgets from the limits that WebGPU granted."""
         binding = min(granted["max-storage-buffer-binding-size"], granted["max-buffer-size"], 2048 * MIB)
         shared = adapter_type != "DiscreteGPU"
@@ -97,6 +101,8 @@ class Limits:
             page_words=binding // 256 * 256 // WORD,
             # Of Metal's 31 buffer slots, the parameters take one and wgpu keeps one for array lengths.
             storage_bindings=min(granted["max-storage-buffers-per-shader-stage"], 29),
+            workgroup_bytes=granted["max-compute-workgroup-storage-size"],
+            matrix_shapes=matrix_shapes,
             **_SCALES.get(adapter_type, _SCALES["IntegratedGPU"])._asdict(),
             shares_host_memory=shared,
             memory_bytes=budget,

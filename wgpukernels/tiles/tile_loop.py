@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 from ..inputs.chunk import Chunk
 from ..metrics.formula import Formula
+from ..metrics.formulas import BYTE_PRODUCT
 from ..runtime.limits import MAX_DIM, WORD, Limits, ceil_div, round_up
 from ..runtime.shaders.templates import Params
 from ..runtime.submit.launcher import Batch, Buffers
 from ..runtime.tuning.table import TILE_STEP, Tuning
 from .grouping import Grouping
+from .matrix_units import MatrixUnits, matrix_units
 from .packing import LEFT, Packed, pack
 
 # Storing a result costs about as much as this many terms.
@@ -85,6 +87,7 @@ class TileLoop(NamedTuple):
     unrolled_steps: int
     unrolled: bool  # whether the code around the loop is unrolled, as `Tuning.unrolled` says
     blocks: int  # the parts that a row's first sum is added up in
+    units: MatrixUnits | None = None  # if it runs on matrix units
 
     @classmethod
     def of(cls, tuning: Tuning, formula: Formula, dim: int, *, may_unroll: bool = False) -> "TileLoop":
@@ -102,9 +105,29 @@ class TileLoop(NamedTuple):
         tile = Tile(tuning.tile_height, tuning.tile_width, *threads, nests_stages)
         return cls(formula, tile, steps, tuning.unrolled, blocks)
 
+    def on_matrix_units(self, limits: Limits, tuning: Tuning, dim: int) -> "TileLoop":
+        """Give the same loop on the device's matrix units, or this one if they cannot give the same sums."""
+        if not (tuning.matrix_units and self.formula.accumulate == BYTE_PRODUCT):
+            return self
+        stats_words = self.formula.form.stats_words
+        return self._replace(units=matrix_units(limits, tuning, self.grouping, dim, stats_words))
+
+    def multiplies_bytes_fast(self, tuning: Tuning) -> bool:
+        """Tell whether products of bytes would save time over float32, and not only memory."""
+        return tuning.int8_prefilter or bool(self.units)
+
+    @property
+    def patch(self) -> tuple[int, int]:
+        """The tiles that one workgroup takes, down and across."""
+        size = self.units or self.tile
+        return size.height // self.tile.height, size.width // self.tile.width
+
+    def workgroups(self, tile_rows: int, tile_columns: int) -> int:
+        return ceil_div(tile_rows, self.patch[0]) * ceil_div(tile_columns, self.patch[1])
+
     @property
     def grouping(self) -> Grouping:
-        """The groups of columns that an epilogue is given. The accumulator chooses them to suit itself."""
+        """The groups of columns that an epilogue is given. They are the same on matrix units."""
         across = self.tile.across
         return Grouping(size=self.tile.width // across, spacing=across, per_tile=across)
 
@@ -131,7 +154,8 @@ class TileLoop(NamedTuple):
         return limits.block_terms // self._pair_terms(self.depth(dim))
 
     def group_terms(self, depth: int) -> int:
-        return self.tile.height * self.tile.width * self._pair_terms(depth)
+        size = self.units or self.tile
+        return size.height * size.width * self._pair_terms(depth)
 
     def _pair_terms(self, depth: int) -> int:
         return depth * self.formula.cost + TERMS_PER_RESULT

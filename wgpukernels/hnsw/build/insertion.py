@@ -48,7 +48,7 @@ class Insertion:
         # The tasks' vectors, which `tasks.wgsl` writes in whole quads.
         self._encoding, self._depth = graph.rows.codec.self_queries(graph.metric, graph.rows.dim)
         self._stride = round_up(self._encoding.words(self._depth), 4)
-        self._prefilter = float32_prefilters(tuning, graph.metric, self._depth)[0]
+        self._prefilter = float32_prefilters(limits, tuning, graph.metric, self._depth)[0]
         walk_shape = beam_shape(graph, self._beam)
         # Without links to read, a step can be as wide as the smallest workgroup.
         self._choice_shape = walk_shape._replace(fan=tuning.walk_threads)

@@ -110,7 +110,7 @@ def plan_search(index: IndexShape, search: SearchShape, limits: Limits, tuning: 
         passes.append(_TREES)
     # A few queries are bound by reading the rows. More are bound by arithmetic, and so need fast products.
     are_few = search.is_shared or queries < tuning.fewest_tiled(index.width)
-    if (are_few or tuning.int8_prefilter) and (prefiltering := _int8_prefiltering(index, search, tuning)):
+    if (are_few or tuning.int8_prefilter) and (prefiltering := _int8_prefiltering(index, search, limits, tuning)):
         passes.append(Pass(Method.INT8_COPY, prefiltering=prefiltering))
     if are_few:
         passes.append(_SCAN)
@@ -164,13 +164,13 @@ def _beam(index: IndexShape, search: SearchShape, tuning: Tuning) -> Beam | None
     return Beam(width, min(max(k, int(width / dilution) // 2), eligible))
 
 
-def _int8_prefiltering(index: IndexShape, search: SearchShape, tuning: Tuning) -> ExactPass | None:
+def _int8_prefiltering(index: IndexShape, search: SearchShape, limits: Limits, tuning: Tuning) -> ExactPass | None:
     """Give the prefilter over an int8 copy, if reading all of that is faster than a scan of eligible rows."""
     is_large = index.rows * index.width >= tuning.int8_copy_values and index.width >= tuning.int8_dim
     reads_less = index.value_bits >= 32 and index.value_bits * search.eligible_rows > _INT8_BITS * index.rows
     if index.is_graph or not (is_large and reads_less):
         return None
-    prefilter = int8_prefilter(tuning, index.metric, index.width)
+    prefilter = int8_prefilter(limits, tuning, index.metric, index.width)
     if not prefilter or prefilter.ranked_for(2 * search.k) > tuning.most_selected:
         return None
     return ExactPass(prefilter, int8_ranked(prefilter, search.k, index.width, tuning.most_selected))

@@ -2,9 +2,10 @@
 // of {{ tiling.grouping.size }} centres. The low byte has a bit for each centre that may be the group's nearest, and the rest is the high bits
 // of a lower bound on their square distances.
 //
-// A workgroup takes one {{ tiling.tile.height }} x {{ tiling.tile.width }} tile, with {{ tiling.tile.stage_bytes }} bytes of workgroup memory.
+// A workgroup takes one {{ tiling.tile.height }} x {{ tiling.tile.width }} tile, with {{ tiling.tile.stage_bytes }} bytes of workgroup memory, or a patch of tiles on matrix units.
 {% import "tiles/lib/tile_loop.wgsl" as tile_loop %}
 {% import "tiles/lib/loop/panels.wgsl" as panels %}
+{{ tile_loop.enable(tiling) -}}
 {% include "lib/float.wgsl" %}
 {% include "lib/row_stats.wgsl" %}
 {% include "lib/sizes.wgsl" %}
@@ -20,7 +21,7 @@ fn square_error(row: Sizes, worst: vec2f) -> vec2f {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32{{ tile_loop.more_builtins(tiling) }}) {
 {{ tile_loop.enter() }}
 {{ tile_loop.run(tiling) }}
 {% call(group) tile_loop.each_group(tiling) %}

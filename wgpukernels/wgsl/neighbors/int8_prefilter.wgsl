@@ -1,10 +1,11 @@
 // A prefilter on rows quantized to int8, whose products are exact and four to an instruction.
 // Like prefilter.wgsl, it writes a lower bound on the distances of each group of {{ tiling.grouping.size }} rows, or NaN.
 //
-// A workgroup takes one {{ tiling.tile.height }} x {{ tiling.tile.width }} tile, with {{ tiling.tile.stage_bytes }} bytes of workgroup memory.
+// A workgroup takes one {{ tiling.tile.height }} x {{ tiling.tile.width }} tile, with {{ tiling.tile.stage_bytes }} bytes of workgroup memory, or a patch of tiles on matrix units.
 {% import "tiles/lib/tile_loop.wgsl" as tile_loop %}
 {% import "tiles/lib/loop/panels.wgsl" as panels %}
 {% import "neighbors/lib/int8_bounds.wgsl" as bounds %}
+{{ tile_loop.enable(tiling) -}}
 {% include "lib/float.wgsl" %}
 {% include "lib/row_stats.wgsl" %}
 {% include "lib/quantized.wgsl" %}
@@ -14,7 +15,7 @@
 var<storage, read_write> minima: array<f32>;
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32{{ tile_loop.more_builtins(tiling) }}) {
 {{ tile_loop.enter() }}
 {{ tile_loop.run(tiling) }}
 {% call(group) tile_loop.each_group(tiling) %}

@@ -1,10 +1,11 @@
 // The tile loop as a prefilter for exact search. For each query and each group of {{ tiling.grouping.size }} rows it writes the least
 // distance, or NaN where that cannot be trusted. A query's k nearest rows lie in its k nearest groups.
 //
-// A workgroup takes one {{ tiling.tile.height }} x {{ tiling.tile.width }} tile, with {{ tiling.tile.stage_bytes }} bytes of workgroup memory.
+// A workgroup takes one {{ tiling.tile.height }} x {{ tiling.tile.width }} tile, with {{ tiling.tile.stage_bytes }} bytes of workgroup memory, or a patch of tiles on matrix units.
 {% import "tiles/lib/tile_loop.wgsl" as tile_loop %}
 {% import "tiles/lib/loop/panels.wgsl" as panels %}
 {% import "neighbors/lib/groups.wgsl" as groups %}
+{{ tile_loop.enable(tiling) -}}
 {% include "lib/float.wgsl" %}
 {% include "lib/row_stats.wgsl" %}
 {% include "lib/entries.wgsl" %}
@@ -14,7 +15,7 @@ var<storage, read_write> minima: array<f32>;
 
 {{ groups.declare_float32(tiling.formula, conclude) }}
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32{{ tile_loop.more_builtins(tiling) }}) {
 {{ tile_loop.enter() }}
 {{ tile_loop.run(tiling) }}
 {% call(group) tile_loop.each_group(tiling) %}

@@ -2,7 +2,8 @@
    `tiling` is a `TileLoop` of tiles/tile_loop.py. A kernel that uses it has three parts:
 
      loader       `load_left` and `load_right`, which read the operands. They usually come from loop/panels.wgsl.
-     accumulator  holds the sums, and decides which thread gets which pairs. It is loop/registers.wgsl.
+     accumulator  holds the sums, and decides which thread gets which pairs. It is loop/registers.wgsl, or loop/units.wgsl
+                  if the tiling has matrix `units`. A kernel that may get those also calls `enable` and `more_builtins`.
      epilogue     the kernel's own statements, which store or reduce the results.
 
    The macros here are the accumulator's whole interface, so an epilogue does not depend on where the sums are held:
@@ -16,13 +17,25 @@
    An accumulator may put a call block in a loop, in a scope or between barriers. So a block must not return, and what
    it declares ends with it. Padding is visited too, so a block checks its row and columns before it stores. #}
 {% import "metrics/lib/formula.wgsl" as formulas %}
-{% import "tiles/lib/loop/registers.wgsl" as accumulator %}
+{% import "tiles/lib/loop/registers.wgsl" as registers %}
+{% import "tiles/lib/loop/subgroup_matrix.wgsl" as matrix %}
+{% import "tiles/lib/loop/units.wgsl" as units %}
+
+{# Goes before every declaration. #}
+{% macro enable(tiling) %}
+{{ matrix.enable(tiling.units.shape) if tiling.units -}}
+{% endmacro %}
+
+{# Ends the list of the entry point's parameters. #}
+{% macro more_builtins(tiling) -%}
+{{ ", " ~ matrix.builtin() if tiling.units }}
+{%- endmacro %}
 
 {# Goes at module scope. A kernel can then name THREADS, the tile's HEIGHT and WIDTH, STEP and `tile_of`. #}
 {% macro declare(tiling) %}
 {{ formulas.library(tiling.formula) }}
 {{ formulas.define(tiling.formula) }}
-{{ accumulator.declare(tiling) }}
+{{ (units if tiling.units else registers).declare(tiling) }}
 {% endmacro %}
 
 {# Starts an entry point that takes every tile, and defines `tile_row` and `tile_column`. #}
@@ -38,7 +51,7 @@
 {# Sums the tile's pairs. It needs `thread`, `tile_row` and `tile_column`. `steps` is a WGSL expression.
    The results can then be visited once, by `each_group` or by `each_quad`. #}
 {% macro run(tiling, steps="params.steps") %}
-{{ accumulator.run(tiling, steps) }}
+{{ (units if tiling.units else registers).run(tiling, steps) }}
 {% endmacro %}
 
 {# Runs the block for each group of columns that the thread takes, as `tiling.grouping` lays them out. The loader must be
@@ -49,17 +62,18 @@
      per_tile  the number of groups in a tile
      place     which of those this is #}
 {% macro each_group(tiling) %}
-{{ accumulator.each_group(tiling, caller) }}
+{{ (units if tiling.units else registers).each_group(tiling, caller) }}
 {% endmacro %}
 
 {# Inside `each_group`, runs the block for each row that the thread takes with that group. The block can name `row` and
    `row_stats`. It gets the group's `columns`, each of which now also has its `distance` from the row. #}
 {% macro each_row(tiling, group) %}
-{{ accumulator.each_row(tiling, group, caller) }}
+{{ (units if tiling.units else registers).each_row(tiling, group, caller) }}
 {% endmacro %}
 
 {# Runs the block for each vec4 of unfinished sums that the thread takes. This is for a loader of plain matrices, whose
-   quads are four neighbouring rows. The block gets the WGSL expressions `row`, `quad` (its first column / 4) and `sums`. #}
+   quads are four neighbouring rows. The block gets the WGSL expressions `row`, `quad` (its first column / 4) and `sums`.
+   Only the registers have it. #}
 {% macro each_quad(tiling) %}
-{{ accumulator.each_quad(tiling, caller) }}
+{{ registers.each_quad(tiling, caller) }}
 {% endmacro %}
