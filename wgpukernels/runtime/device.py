@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from functools import partial
 from numbers import Integral
 
-from .backend.adapters import Adapter, DeviceInfo, choose_adapter, find_adapters, uses_dxc
-from .backend.library import webgpu
+from .backend.adapters import Adapter, DeviceInfo, choose_adapter, find_adapters
+from .backend.library import runtime, webgpu
 from .errors import DeviceError, Losable, device_errors
 from .host import discard_pages, trim_heap
 from .limits import MAX_DIM, WORD, Limits
@@ -32,7 +32,9 @@ def _features(adapter: Adapter) -> list[str]:
     # that the host can read is slower for the kernels.
     info = adapter.info
     unified = info.kind == "CPU" or (info.backend == "Metal" and info.kind != "DiscreteGPU")
-    return sorted({TIMESTAMPS, MAPPABLE if unified else None} & adapter.handle.features)
+    return sorted(
+        {TIMESTAMPS, MAPPABLE if unified else None, *runtime.MATRIX_FEATURES} & adapter.handle.features
+    )
 
 
 class Device(Losable):
@@ -45,14 +47,17 @@ class Device(Losable):
         features = [] if required_limits else _features(adapter)
         try:
             handle = adapter.handle.request_device_sync(
-                required_features=features, required_limits=dict(required_limits or {})
+                required_features=[*runtime.NEEDED_FEATURES, *features],
+                required_limits=dict(required_limits or {}),
             )
         except (webgpu.GPUError, RuntimeError) as error:
             raise DeviceError(f"the GPU could not be opened ({adapter.info.name}): {error}") from error
         super().__init__(handle)
         self.info = adapter.info
         self.limits = Limits.of(self.handle.limits, adapter.info.kind)
-        self.compiles_slowly = self.info.kind == "CPU" or (self.info.backend == "D3D12" and not uses_dxc())
+        self.matrix_shapes = runtime.matrix_shapes(handle)
+        self.dx12_compiler = adapter.dx12_compiler
+        self.compiles_slowly = self.info.kind == "CPU" or not (self.dx12_compiler or "DXC").startswith("DXC")
         self.default_tuning = default_tuning(self.info, slow_compiler=self.compiles_slowly)
         self.tuning = stored_tuning(self.info) or self.default_tuning
         self.pipelines = PipelineCache(self.handle, self.limits, backend=self.info.backend)

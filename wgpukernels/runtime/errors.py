@@ -2,8 +2,7 @@
 
 import weakref
 
-from .backend.library import webgpu
-from .backend.native import touch
+from .backend.library import runtime, webgpu
 
 
 class DeviceError(RuntimeError):
@@ -65,7 +64,7 @@ class Losable:
     def probe(self) -> bool:
         """Bring `lost` up to date."""
         try:
-            touch(self.handle)
+            runtime.touch(self.handle)
         except webgpu.GPUError as error:
             self.lost |= _tells_of_loss(error)
         return self.lost

@@ -5,10 +5,8 @@ import sys
 from functools import cache
 from typing import NamedTuple
 
-import wgpu
-
 from ..errors import DeviceError
-from .dxc import choose_compiler
+from .library import refusal, runtime, webgpu
 from .shutdown import stop_threads_at_exit
 
 # OpenGL is left out: wgpu falls back to it silently, and the kernels are not tested on it.
@@ -55,26 +53,27 @@ class DeviceInfo(NamedTuple):
 
 
 class Adapter(NamedTuple):
-    handle: wgpu.GPUAdapter
+    handle: webgpu.GPUAdapter
     info: DeviceInfo
+
+    @property
+    def dx12_compiler(self) -> str | None:
+        """The name of the compiler of its shaders, if it is a DirectX 12 adapter."""
+        return runtime.dx12_compiler(self.handle) if self.info.backend == "D3D12" else None
 
 
 @cache
-def _all_adapters() -> list[wgpu.GPUAdapter]:
+def _survey() -> tuple[list[webgpu.GPUAdapter], str]:
+    if refusal:
+        raise DeviceError(refusal)
     # Mesa's layer for ordering adapters is of no use here, and prints an error without a display.
     os.environ.setdefault("NODEVICE_SELECT", "1")
     stop_threads_at_exit()
-    dx12_compiler()
-    return list(wgpu.gpu.enumerate_adapters_sync())
+    return runtime.list_adapters()
 
 
-def dx12_compiler() -> str | None:
-    """Name the compiler of DirectX 12's shaders, or give None on a system without it."""
-    return choose_compiler() if sys.platform == "win32" else None
-
-
-def uses_dxc() -> bool:
-    return (dx12_compiler() or "").startswith("DXC")
+def _all_adapters() -> list[webgpu.GPUAdapter]:
+    return _survey()[0]
 
 
 def find_adapters() -> tuple[Adapter, ...]:
@@ -104,7 +103,7 @@ def choose_adapter(wanted: int | str) -> Adapter:
     if not adapters:
         names = [each.info["device"] for each in _all_adapters() if _is_opengl(each.info["backend_type"])]
         only = f", only OpenGL ({', '.join(names)}), which is not supported" if names else ""
-        raise DeviceError(f"found no Metal, Vulkan or DirectX 12 adapter{only}. {advice}")
+        raise DeviceError(f"found no Metal, Vulkan or DirectX 12 adapter{only}. {_survey()[1]}{advice}")
     for adapter in adapters:
         if text == str(adapter.info.index):
             return adapter

@@ -1,26 +1,17 @@
-"""Calls on wgpu's C library, where its Python interface lacks something. These names are private in wgpu.
+"""Calls on the C library of wgpu or Dawn, where the Python interface lacks something. The names are private.
 
 wgpu's own waits wake a polling thread, which costs a third of a short call. They also end in a callback
 written in Python, which swallows a Ctrl-C and then never resolves. Its copies hold the GIL.
 """
 
 import ctypes
-from collections.abc import Callable
-from functools import cache
 from types import FrameType
 from typing import Any
 
-import wgpu
+from .library import runtime, webgpu
 
 _SUCCESS = 1
-
-
-@cache
-def _api() -> Any:
-    # Importing it loads the drivers, which importing this package must not do.
-    from wgpu.backends.wgpu_native import _api
-
-    return _api
+_api = runtime.api
 
 
 class MapRequest:
@@ -29,7 +20,7 @@ class MapRequest:
     wgpu answers it during a later `poll` or submission, which may be another thread's.
     """
 
-    def __init__(self, buffer: wgpu.GPUBuffer, mode: int, offset: int, size: int) -> None:
+    def __init__(self, buffer: webgpu.GPUBuffer, mode: int, offset: int, size: int) -> None:
         api = _api()
         self._statuses: list[int] = []
         # The callback is a built-in, so Ctrl-C cannot raise inside it. Its type omits unused arguments.
@@ -67,13 +58,13 @@ class Encoder:
     wgpu checks each call for errors, which is slow. This does not, since `finish` reports them anyway.
     """
 
-    def __init__(self, device: wgpu.GPUDevice) -> None:
+    def __init__(self, device: webgpu.GPUDevice) -> None:
         api = _api()
         self.device, self._api, self._lib, self._ffi = device, api, api.lib, api.ffi
         encoder = api.libf.wgpuDeviceCreateCommandEncoder(device._internal, api.ffi.NULL)
         self._encoder = api.ffi.gc(encoder, api.lib.wgpuCommandEncoderRelease)
 
-    def begin_pass(self, timestamps: tuple[wgpu.GPUQuerySet, int] | None) -> None:
+    def begin_pass(self, timestamps: tuple[webgpu.GPUQuerySet, int] | None) -> None:
         """Start a compute pass.
 
         To time it, give `timestamps`: a query set, and the first of the two places there for its start and
@@ -90,8 +81,8 @@ class Encoder:
 
     def dispatch(
         self,
-        pipeline: wgpu.GPUComputePipeline,
-        bind_group: wgpu.GPUBindGroup,
+        pipeline: webgpu.GPUComputePipeline,
+        bind_group: webgpu.GPUBindGroup,
         width: int,
         height: int,
         depth: int = 1,
@@ -105,16 +96,16 @@ class Encoder:
         self._lib.wgpuComputePassEncoderEnd(self._pass)
 
     def copy(
-        self, source: wgpu.GPUBuffer, start: int, target: wgpu.GPUBuffer, offset: int, size: int
+        self, source: webgpu.GPUBuffer, start: int, target: webgpu.GPUBuffer, offset: int, size: int
     ) -> None:
         self._lib.wgpuCommandEncoderCopyBufferToBuffer(
             self._encoder, source._internal, start, target._internal, offset, size
         )
 
-    def clear(self, target: wgpu.GPUBuffer, offset: int, size: int) -> None:
+    def clear(self, target: webgpu.GPUBuffer, offset: int, size: int) -> None:
         self._lib.wgpuCommandEncoderClearBuffer(self._encoder, target._internal, offset, size)
 
-    def resolve(self, queries: wgpu.GPUQuerySet, count: int, target: wgpu.GPUBuffer) -> None:
+    def resolve(self, queries: webgpu.GPUQuerySet, count: int, target: webgpu.GPUBuffer) -> None:
         self._lib.wgpuCommandEncoderResolveQuerySet(
             self._encoder, queries._internal, 0, count, target._internal, 0
         )
@@ -124,56 +115,23 @@ class Encoder:
         return _CommandBuffer(self._ffi.gc(finished, self._lib.wgpuCommandBufferRelease))
 
 
-def unchecked_module(device: wgpu.GPUDevice, source: str) -> wgpu.GPUShaderModule:
-    """Compile WGSL with no bounds checks, and no counters in its loops."""
-    api, code = _api(), source.encode()
-    text = api.ffi.new("char[]", code)
-    chain = {"sType": api.lib.WGPUSType_ShaderSourceWGSL}
-    wgsl = api.ffi.new("WGPUShaderSourceWGSL *", {"chain": chain, "code": [text, len(code)]})
-    descriptor = api.ffi.new("WGPUShaderModuleDescriptor *", [api.ffi.cast("WGPUChainedStruct *", wgsl)])
-    module = api.libf.wgpuDeviceCreateShaderModuleTrusted(device._internal, descriptor, 0)
-    return api.GPUShaderModule("", module, device)
-
-
-def poll(device: wgpu.GPUDevice) -> None:
+def poll(device: webgpu.GPUDevice) -> None:
     device._poll()
 
 
-def touch(device: wgpu.GPUDevice) -> None:
-    """Make a request that takes no device memory, and that fails if the device is lost."""
+def mapped_address(buffer: webgpu.GPUBuffer, offset: int, size: int) -> int:
     api = _api()
-    descriptor = api.ffi.new("WGPUBindGroupLayoutDescriptor *")
-    api.lib.wgpuBindGroupLayoutRelease(api.libf.wgpuDeviceCreateBindGroupLayout(device._internal, descriptor))
+    # Dawn gives the other, writable range only for a map for writing. This one serves both.
+    address = api.libf.wgpuBufferGetConstMappedRange(buffer._internal, offset, size)
+    return int(api.ffi.cast("uintptr_t", address))
 
 
-def mapped_address(buffer: wgpu.GPUBuffer, offset: int, size: int) -> int:
-    api = _api()
-    return int(api.ffi.cast("uintptr_t", api.libf.wgpuBufferGetMappedRange(buffer._internal, offset, size)))
-
-
-def mapped_bytes(buffer: wgpu.GPUBuffer) -> bytes:
+def mapped_bytes(buffer: webgpu.GPUBuffer) -> bytes:
     return ctypes.string_at(mapped_address(buffer, 0, buffer.size), buffer.size)
 
 
-def unmap(buffer: wgpu.GPUBuffer) -> None:
+def unmap(buffer: webgpu.GPUBuffer) -> None:
     _api().libf.wgpuBufferUnmap(buffer._internal)
-
-
-def tick_seconds(device: wgpu.GPUDevice) -> float:
-    """Give the unit of the device's timestamps."""
-    return float(_api().libf.wgpuQueueGetTimestampPeriod(device.queue._internal)) * 1e-9
-
-
-def call_before_each(hook: Callable[[], None]) -> None:
-    """Run `hook` before each later call on the library, in the thread that makes it. `Encoder` is exempt."""
-    handler = _api().error_handler
-    capture = handler.capture
-
-    def hooked(name: str) -> None:
-        hook()
-        capture(name)
-
-    handler.capture = hooked
 
 
 def is_in_call(frame: FrameType | None) -> bool:
@@ -181,7 +139,7 @@ def is_in_call(frame: FrameType | None) -> bool:
 
     wgpu makes all such calls through one wrapper function, so this looks for that on the stack.
     """
-    wrapper = _api().libf.wgpuDevicePoll.__code__
+    wrapper = _api().libf.wgpuQueueSubmit.__code__
     while frame and frame.f_code is not wrapper:
         frame = frame.f_back
     return frame is not None

@@ -14,7 +14,8 @@ import time
 from functools import cache
 from queue import SimpleQueue
 
-from .native import call_before_each, is_in_call
+from .library import runtime
+from .native import is_in_call
 
 # A driver that has hung must not keep the process alive.
 _PATIENCE_SECONDS = 10
@@ -59,7 +60,7 @@ def _stop_other_threads() -> None:
             harmless.add(thread)
             SimpleQueue[None]().get()
 
-    call_before_each(stop)
+    runtime.call_before_each(stop)
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < deadline and any(
         is_in_call(frame) for thread, frame in sys._current_frames().items() if thread not in harmless

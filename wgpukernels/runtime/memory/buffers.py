@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ..backend import shutdown
-from ..backend.library import webgpu
+from ..backend.library import runtime, webgpu
 from ..errors import DeviceMemoryError, device_errors
 from ..limits import MIB, WORD, Limits, describe_budget, format_bytes, round_up
 
@@ -21,7 +21,7 @@ UPLOAD = webgpu.BufferUsage.MAP_WRITE | webgpu.BufferUsage.COPY_SRC
 DOWNLOAD = webgpu.BufferUsage.MAP_READ | webgpu.BufferUsage.COPY_DST
 
 # With this feature the buffers of kernels can be mapped, so a transfer needs no staging buffer.
-MAPPABLE = "mappable-primary-buffers"
+MAPPABLE = runtime.MAPPABLE
 # A transfer of up to this size is copied once more, as that costs less than the round trip to map its buffer.
 SMALL_TRANSFER_BYTES = MIB
 

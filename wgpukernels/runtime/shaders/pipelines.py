@@ -5,8 +5,7 @@ from collections import defaultdict
 from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
-from ..backend.library import webgpu
-from ..backend.native import unchecked_module
+from ..backend.library import runtime, webgpu
 from ..errors import KernelError, raise_if_lost
 from ..limits import Limits
 from ..submit.pacing import Pace
@@ -83,7 +82,7 @@ class PipelineCache:
         self, device: webgpu.GPUDevice, limits: Limits, capacity: int = MAX_PIPELINES, backend: str = "Vulkan"
     ) -> None:
         self._device = device
-        self._backend = backend
+        self._backend = runtime.shader_target(backend)
         self._limits = limits
         self._lock = threading.Lock()
         self._layouts = cache(self._create_layout)
@@ -123,7 +122,7 @@ class PipelineCache:
             with self._lock:
                 group_layout = self._layouts(layout)
             if kernel.is_trusted and TRUSTS_KERNELS:
-                module = unchecked_module(self._device, source)
+                module = runtime.unchecked_module(self._device, source)
             else:
                 module = self._device.create_shader_module(code=source)
             handle = self._device.create_compute_pipeline(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
+from ..backend.library import runtime
 from ..device import Device
 from ..errors import DeviceError, DeviceLostError
 from .bindings import Shader
@@ -89,7 +90,7 @@ def compiled(device: Device, shader: Shader, explain: Callable[[int | None, str]
     """
     limits = device.handle.limits
     most = limits["max-compute-workgroup-storage-size"], limits["max-uniform-buffers-per-shader-stage"]
-    shader, fault = adapted(shader, device.info.backend, *most)
+    shader, fault = adapted(shader, runtime.shader_target(device.info.backend), *most)
     if fault:
         raise explain(*fault)
     try:

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backend.library import webgpu
-from ..backend.native import tick_seconds
+from ..backend.library import runtime, webgpu
 from ..device import TIMESTAMPS, Device
 from ..errors import DeviceError
 from ..memory.buffers import Span
@@ -62,7 +61,7 @@ class Stopwatch:
             raise DeviceError(f"{device.info.name} has no timestamp queries, which `profile` needs")
         self._device = device
         self._result = result
-        self._tick_seconds = tick_seconds(device.handle)
+        self._tick_seconds = runtime.tick_seconds(device.handle)
         self._queries = device.handle.create_query_set(type="timestamp", count=2 * MOST_QUEUED_PASSES)
         self._unread: list[tuple[str, bool]] = []  # each pass's kernel, and whether it began a launch
         self._epoch = device.epoch

@@ -12,6 +12,7 @@ import platformdirs
 
 from ...version import __version__
 from ..backend.adapters import DeviceInfo
+from ..backend.library import runtime
 from .table import SelectionShape, Tuning
 
 _VARIABLE = "WGPUKERNELS_TUNING"
@@ -22,13 +23,15 @@ Entry = dict[str, Any]
 
 
 def _identity(info: DeviceInfo) -> dict[str, str]:
-    return {"adapter": info.name, "backend": info.backend, "driver": info.driver, "version": __version__}
+    identity = {"adapter": info.name, "backend": info.backend, "driver": info.driver, "version": __version__}
+    # An entry that names no runtime is wgpu's, so that files from before there was a choice still apply.
+    return identity if runtime.NAME == "wgpu" else identity | {"runtime": runtime.NAME}
 
 
 def tuning_path(info: DeviceInfo) -> Path:
     """Give the path of this device's tuning file.
 
-    By default each adapter, driver and library version has its own, so an update finds no stale tuning.
+    By default each adapter, driver, runtime and library version has its own, so none finds a stale tuning.
     """
     if named := os.environ.get(_VARIABLE):
         return Path(named).expanduser()
@@ -55,7 +58,7 @@ def read_entries(path: Path) -> list[Entry]:
 def _tuning_in(entries: list[Entry], info: DeviceInfo) -> Tuning:
     fields = next((entry.get("tuning") for entry in entries if entry.get("for") == _identity(info)), None)
     if fields is None:
-        raise ValueError("it is for another adapter, driver or version of wgpukernels")
+        raise ValueError("it is for another adapter, driver, runtime or version of wgpukernels")
     defaults = asdict(Tuning())
     if not isinstance(fields, dict) or not fields.keys() <= defaults.keys():
         raise ValueError("it is damaged: its fields are not a tuning's")
