@@ -46,6 +46,7 @@ def job(
         "max-storage-buffer-binding-size": binding,
         "max-buffer-size": binding,
         "max-storage-buffers-per-shader-stage": 8,
+        "max-compute-workgroup-storage-size": 16 << 10,
     }
     limits = Limits.of(granted, "DiscreteGPU")
     longest = (limits.page_words if resident else limits.chunk_words) // dim

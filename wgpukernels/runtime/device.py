@@ -54,8 +54,8 @@ class Device(Losable):
             raise DeviceError(f"the GPU could not be opened ({adapter.info.name}): {error}") from error
         super().__init__(handle)
         self.info = adapter.info
-        self.limits = Limits.of(self.handle.limits, adapter.info.kind)
         self.matrix_shapes = runtime.matrix_shapes(handle)
+        self.limits = Limits.of(self.handle.limits, adapter.info.kind, self.matrix_shapes)
         self.dx12_compiler = adapter.dx12_compiler
         self.compiles_slowly = self.info.kind == "CPU" or not (self.dx12_compiler or "DXC").startswith("DXC")
         self.default_tuning = default_tuning(self.info, slow_compiler=self.compiles_slowly)

@@ -44,9 +44,14 @@ class MatrixUnits(NamedTuple):
         return _EXACT_TYPES[self.shape.component, self.shape.result]
 
     @property
+    def share_words(self) -> int:
+        """The words of a row that go to one quad of the stage. No instruction can start inside a quad."""
+        return min(_QUAD_BYTES // self.value_bytes, self.shape.k) // WORD
+
+    @property
     def fragment_quads(self) -> int:
         """The quads of a staged row that one instruction takes."""
-        return self.shape.k * self.value_bytes // _QUAD_BYTES
+        return self.shape.k // (self.share_words * WORD)
 
     @property
     def stage_pitch(self) -> int:
@@ -80,7 +85,7 @@ class MatrixUnits(NamedTuple):
             or self.threads > _MOST_THREADS
             or self.threads % groups
             or self.shared_rows % (self.threads // groups)
-            or self.stage_quads * _QUAD_BYTES % (self.shape.k * self.value_bytes)
+            or self.stage_quads % self.fragment_quads
         )
 
 

@@ -6,7 +6,7 @@
 {% macro declare(units) %}
 const STAGE_QUADS = {{ units.stage_quads }}u;
 const STAGE_PITCH = {{ units.stage_pitch }}u;
-const SHARE_WORDS = {{ 4 // units.value_bytes }}u;
+const SHARE_WORDS = {{ units.share_words }}u;
 
 var<workgroup> left_stage: array<vec4u, {{ units.height }}u * STAGE_PITCH>;
 var<workgroup> right_stage: array<vec4u, {{ units.width }}u * STAGE_PITCH>;
@@ -22,7 +22,7 @@ fn {{ side }}_share(first_tile: u32, turn: u32, steps: u32, number: u32) -> Shar
     let word = (turn * STAGE_QUADS + number / {{ rows // 4 }}u) * SHARE_WORDS;
     var share = array<vec4u, SHARE_WORDS>();
     if word < steps * STEP && number < {{ rows // 4 }}u * STAGE_QUADS {
-{% for n in range(4 // units.value_bytes) %}
+{% for n in range(units.share_words) %}
         share[{{ n }}] = load_{{ side }}(panel, word / STEP, (word % STEP + {{ n }}u) * PANEL_QUADS + quad % PANEL_QUADS);
 {% endfor %}
     }
@@ -35,27 +35,23 @@ fn stash_{{ side }}(share: Share, stage: u32, number: u32) {
     let at = (quad / PANEL_QUADS * {{ panel }} + quad % PANEL_QUADS) * STAGE_PITCH + stage + number / {{ rows // 4 }}u;
     if number < {{ rows // 4 }}u * STAGE_QUADS {
 {% for i in "xyzw" %}
-        {{ side }}_stage[at + {{ loop.index0 }}u * PANEL_QUADS * STAGE_PITCH] = converted({% for n in range(4 // units.value_bytes) %}share[{{ n }}].{{ i }}, {% endfor %});
+        {{ side }}_stage[at + {{ loop.index0 }}u * PANEL_QUADS * STAGE_PITCH] = converted(vec4u({% for n in range(4) %}{{ "share[%d].%s" % (n, i) if n < units.share_words else "0u" }}, {% endfor %}));
 {% endfor %}
     }
 }
 {% endfor %}
 
+fn converted(words: vec4u) -> vec4u {
 {% if units.shape.component == "i8" %}
-fn converted(a: u32, b: u32, c: u32, d: u32) -> vec4u {
-    return vec4u(a, b, c, d);
-}
+    return words;
 {% elif units.shape.component == "f16" %}
-fn converted(a: u32, b: u32) -> vec4u {
-    let first = vec4f(unpack4xI8(a));
-    let second = vec4f(unpack4xI8(b));
+    let first = vec4f(unpack4xI8(words.x));
+    let second = vec4f(unpack4xI8(words.y));
     return vec4u(pack2x16float(first.xy), pack2x16float(first.zw), pack2x16float(second.xy), pack2x16float(second.zw));
-}
 {% else %}
-fn converted(a: u32) -> vec4u {
-    return bitcast<vec4u>(vec4f(unpack4xI8(a)));
-}
+    return bitcast<vec4u>(vec4f(unpack4xI8(words.x)));
 {% endif %}
+}
 {% endmacro %}
 
 {# Loads the thread's shares of a turn. #}
