@@ -25,7 +25,6 @@ class MatrixUnits(NamedTuple):
     subgroups: tuple[int, int]  # in a workgroup
     fragments: tuple[int, int]  # that one subgroup holds
     stage_quads: int  # of each row, that a turn of the loop holds in workgroup memory
-    stages: int
 
     @property
     def height(self) -> int:
@@ -56,7 +55,7 @@ class MatrixUnits(NamedTuple):
     @property
     def stage_pitch(self) -> int:
         """The quads from one staged row to the next. An odd number spreads rows over the memory banks."""
-        return self.stages * self.stage_quads + 1
+        return self.stage_quads + 1
 
     @property
     def shared_rows(self) -> int:
@@ -65,16 +64,20 @@ class MatrixUnits(NamedTuple):
 
     @property
     def sums_pitch(self) -> int:
-        """The words from one of those rows to the next. Groups of 8 in four rows then use all 32 banks."""
-        return self.width + 8
+        """The quads from one of those rows to the next. Groups of 8 in four rows then use all 32 banks."""
+        return self.width // 4 + 2
+
+    @property
+    def workgroup_quads(self) -> int:
+        """The workgroup memory that holds the operands, and afterwards the sums."""
+        return max((self.height + self.width) * self.stage_pitch, self.shared_rows * self.sums_pitch)
 
     def group_threads(self, grouping: Grouping) -> int:
         """Give the threads that take each group of the patch's columns."""
         return self.threads // (self.width // grouping.size)
 
     def workgroup_bytes(self, stats_words: int) -> int:
-        stage = (self.height + self.width) * self.stage_pitch * _QUAD_BYTES
-        return stage + (self.shared_rows * self.sums_pitch + self.height * stats_words) * WORD
+        return self.workgroup_quads * _QUAD_BYTES + self.height * stats_words * WORD
 
     def suits(self, tuning: Tuning, grouping: Grouping) -> bool:
         """Tell whether the patch is whole tiles, whose groups and rows the threads can share evenly."""
@@ -98,7 +101,7 @@ def matrix_units(
         for shape in limits.matrix_shapes
         if (shape.component, shape.result) in _EXACT_TYPES
         and (shape.result == "i32" or dim <= _LONGEST_FLOAT_SUM)
-        and (units := MatrixUnits(shape, tuning.matrix_subgroups, tuning.matrix_fragments, tuning.matrix_stage_quads, tuning.matrix_stages))
+        and (units := MatrixUnits(shape, tuning.matrix_subgroups, tuning.matrix_fragments, tuning.matrix_stage_quads))
         and units.suits(tuning, grouping)
         and units.workgroup_bytes(stats_words) <= limits.workgroup_bytes
     ]

@@ -86,7 +86,6 @@ class Tuning:
     matrix_subgroups: tuple[int, int] = (2, 2)
     matrix_fragments: tuple[int, int] = (4, 4)
     matrix_stage_quads: int = 4
-    matrix_stages: int = 1
 
     # When to compute a Euclidean matrix from inner products. The call must be large enough to repay taking a
     # sample, and packing both operands a second time.

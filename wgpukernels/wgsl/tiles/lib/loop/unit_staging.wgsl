@@ -1,6 +1,7 @@
 {# Copies bytes from the loader to workgroup memory for units.wgsl, as the type of value that the matrix units take.
+   The stage has a row for each of the patch's rows, and then one for each of its columns.
 
-   A quad of a panel has one word of each of four rows, and the units need each row's values side by side. So a thread loads
+   A quad of a panel has one word of each of four rows, but the units need each row's values side by side. So a thread loads
    a share, which is enough words of four rows to fill a quad of the stage for each, and regroups them in its registers. #}
 
 {% macro declare(units) %}
@@ -8,20 +9,17 @@ const STAGE_QUADS = {{ units.stage_quads }}u;
 const STAGE_PITCH = {{ units.stage_pitch }}u;
 const SHARE_WORDS = {{ units.share_words }}u;
 
-var<workgroup> left_stage: array<vec4u, {{ units.height }}u * STAGE_PITCH>;
-var<workgroup> right_stage: array<vec4u, {{ units.width }}u * STAGE_PITCH>;
-
-alias Share = array<vec4u, SHARE_WORDS>;
-{% for side, rows, panel, panels in (("left", units.height, "HEIGHT", "tile_rows"), ("right", units.width, "WIDTH", "tile_columns")) %}
+var<workgroup> stage: array<vec4u, {{ units.workgroup_quads }}>;
+{% for side, first_row, rows, panel, tiles in (("left", 0, units.height, "HEIGHT", "tile_rows"), ("right", units.height, units.width, "WIDTH", "tile_columns")) %}
 
 // Words past a row's end are zero. A tile past the last is the last one again.
-fn {{ side }}_share(first_tile: u32, turn: u32, steps: u32, number: u32) -> Share {
+fn fetch_{{ side }}(first_tile: u32, turn: u32, steps: u32, number: u32) -> array<vec4u, 4> {
     const PANEL_QUADS = {{ panel }} / 4u;
     let quad = number % {{ rows // 4 }}u;
-    let panel = min(first_tile + quad / PANEL_QUADS, params.{{ panels }} - 1u);
+    let panel = min(first_tile + quad / PANEL_QUADS, params.{{ tiles }} - 1u);
     let word = (turn * STAGE_QUADS + number / {{ rows // 4 }}u) * SHARE_WORDS;
-    var share = array<vec4u, SHARE_WORDS>();
-    if word < steps * STEP && number < {{ rows // 4 }}u * STAGE_QUADS {
+    var share = array<vec4u, 4>();
+    if word < steps * STEP {
 {% for n in range(units.share_words) %}
         share[{{ n }}] = load_{{ side }}(panel, word / STEP, (word % STEP + {{ n }}u) * PANEL_QUADS + quad % PANEL_QUADS);
 {% endfor %}
@@ -29,15 +27,13 @@ fn {{ side }}_share(first_tile: u32, turn: u32, steps: u32, number: u32) -> Shar
     return share;
 }
 
-fn stash_{{ side }}(share: Share, stage: u32, number: u32) {
+fn stash_{{ side }}(share: array<vec4u, 4>, number: u32) {
     const PANEL_QUADS = {{ panel }} / 4u;
     let quad = number % {{ rows // 4 }}u;
-    let at = (quad / PANEL_QUADS * {{ panel }} + quad % PANEL_QUADS) * STAGE_PITCH + stage + number / {{ rows // 4 }}u;
-    if number < {{ rows // 4 }}u * STAGE_QUADS {
+    let at = ({{ first_row }}u + quad / PANEL_QUADS * {{ panel }} + quad % PANEL_QUADS) * STAGE_PITCH + number / {{ rows // 4 }}u;
 {% for i in "xyzw" %}
-        {{ side }}_stage[at + {{ loop.index0 }}u * PANEL_QUADS * STAGE_PITCH] = converted(vec4u({% for n in range(4) %}{{ "share[%d].%s" % (n, i) if n < units.share_words else "0u" }}, {% endfor %}));
+    stage[at + {{ loop.index0 }}u * PANEL_QUADS * STAGE_PITCH] = converted(vec4u({% for n in range(4) %}share[{{ n }}].{{ i }}, {% endfor %}));
 {% endfor %}
-    }
 }
 {% endfor %}
 
@@ -54,20 +50,35 @@ fn converted(words: vec4u) -> vec4u {
 }
 {% endmacro %}
 
-{# Loads the thread's shares of a turn. #}
-{% macro fetch(units, turn, steps, declare="") %}
-{% for side, rows, first_tile in (("left", units.height, "tile_row"), ("right", units.width, "tile_column")) %}
-{% for first in range(0, rows // 4 * units.stage_quads, units.threads) %}
-        {{ declare }}next_{{ side }}{{ first }} = {{ side }}_share({{ first_tile }}, {{ turn }}, {{ steps }}, {{ first }}u + thread % THREADS);
+{# Declares the thread's shares, and loads those of the first turn. #}
+{% macro start(units, steps) %}
+{% for first in range(0, (units.height + units.width) // 4 * units.stage_quads, units.threads) %}
+    var share{{ first }} = array<vec4u, 4>();
 {% endfor %}
-{% endfor %}
+{{ fetch(units, "0u", steps) -}}
+{% endmacro %}
+
+{% macro fetch(units, turn, steps) %}
+{% call(share, side, number) each_share(units) %}
+{{ share }} = fetch_{{ side }}({{ "tile_row" if side == "left" else "tile_column" }}, {{ turn }}, {{ steps }}, {{ number }});
+{%- endcall %}
 {% endmacro %}
 
 {# Writes what `fetch` loaded to the stage. #}
-{% macro stash(units, stage) %}
-{% for side, rows in (("left", units.height), ("right", units.width)) %}
-{% for first in range(0, rows // 4 * units.stage_quads, units.threads) %}
-        stash_{{ side }}(next_{{ side }}{{ first }}, {{ stage }}, {{ first }}u + thread % THREADS);
+{% macro stash(units) %}
+{% call(share, side, number) each_share(units) %}
+stash_{{ side }}({{ share }}, {{ number }});
+{%- endcall %}
+{% endmacro %}
+
+{# Deals out the left operand's shares to the threads, and then the right one's. The caller gives a statement for one share. #}
+{% macro each_share(units) %}
+{% set middle, total = units.height // 4 * units.stage_quads, (units.height + units.width) // 4 * units.stage_quads %}
+{% for side, begin, end in (("left", 0, middle), ("right", middle, total)) %}
+{% for first in range(begin - begin % units.threads, end, units.threads) %}
+{% set is_whole = begin <= first and first + units.threads <= end %}
+{% set number = "thread + %du - %du" % (first, begin) %}
+        {{ "if %s < %du " % (number, end - begin) if not is_whole }}{ {{ caller("share%d" % first, side, number) }} }
 {% endfor %}
 {% endfor %}
 {% endmacro %}

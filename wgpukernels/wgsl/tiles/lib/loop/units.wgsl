@@ -5,7 +5,8 @@
    registers.wgsl and gives the same groups, so no other kernel can tell which of the two ran.
 
    The subgroups form a grid, and each holds a grid of fragments. A thread cannot read a fragment, so the sums reach the
-   epilogue through workgroup memory, one row of fragments at a time. #}
+   epilogue through workgroup memory, one row of fragments at a time. They reuse the stage, because the less of that memory
+   a workgroup takes, the more of them run at once and hide each other's waits. #}
 {% import "lib/loops.wgsl" as loops %}
 {% import "tiles/lib/loop/grid.wgsl" as grid %}
 {% import "tiles/lib/loop/results.wgsl" as results %}
@@ -23,7 +24,6 @@ const TILE_GROUPS = {{ tiling.grouping.per_tile }}u;
 // The threads that take the same group, each with its own rows.
 const GROUP_THREADS = {{ units.group_threads(tiling.grouping) }}u;
 
-var<workgroup> shared_sums: array<{{ units.shape.result }}, SHARED_ROWS * SUMS_PITCH>;
 var<workgroup> patch_stats: array<{{ tiling.formula.form.stats_type }}, {{ units.height }}>;  // of the left operand
 
 {{ staging.declare(units) }}
@@ -40,39 +40,36 @@ var<workgroup> patch_stats: array<{{ tiling.formula.form.stats_type }}, {{ units
     var fragment{{ r }}_{{ c }} = {{ matrix.zeros(shape) }};
 {% endfor %}
 {% endfor %}
-{{ staging.fetch(units, "0u", steps, "var ") }}
+{{ staging.start(units, steps) }}
     for (var row = thread; row < {{ units.height }}u; row += THREADS) {
         patch_stats[row] = left_stats[min(tile_row * HEIGHT + row, params.tile_rows * HEIGHT - 1u)];
     }
     for (var turn = 0u; turn * STAGE_QUADS * SHARE_WORDS < {{ steps }} * STEP; turn++) {
-        let stage = turn % {{ units.stages }}u * STAGE_QUADS;
-{{ staging.stash(units, "stage") }}
+{{ staging.stash(units) }}
         workgroupBarrier();
         // These loads are under way while the units work.
 {{ staging.fetch(units, "turn + 1u", steps) }}
 {% for quad in range(0, units.stage_quads, units.fragment_quads) %}
         {
 {% for c in columns %}
-            let right{{ c }} = {{ matrix.load(shape, "right", "right_stage", "(subgroup_column + %du) * STAGE_PITCH + stage + %du" % (c * shape.n, quad), "STAGE_PITCH") }};
+            let right{{ c }} = {{ matrix.load(shape, "right", "stage", "(subgroup_column + %du) * STAGE_PITCH + %du" % (units.height + c * shape.n, quad), "STAGE_PITCH") }};
 {% endfor %}
 {% for r in rows %}
-            let left{{ r }} = {{ matrix.load(shape, "left", "left_stage", "(subgroup_row + %du * SHARED_ROWS) * STAGE_PITCH + stage + %du" % (r, quad), "STAGE_PITCH") }};
+            let left{{ r }} = {{ matrix.load(shape, "left", "stage", "(subgroup_row + %du * SHARED_ROWS) * STAGE_PITCH + %du" % (r, quad), "STAGE_PITCH") }};
 {% for c in columns %}
             fragment{{ r }}_{{ c }} = {{ matrix.multiply_add("left%d" % r, "right%d" % c, "fragment%d_%d" % (r, c)) }};
 {% endfor %}
 {% endfor %}
         }
 {% endfor %}
-{% if units.stages == 1 %}
         workgroupBarrier();
-{% endif %}
     }
 {% endmacro %}
 
 {% macro each_group(tiling, block) %}
     {
     let own_group = thread % TILE_GROUPS;
-    let own_tile = thread % THREADS / (TILE_GROUPS * GROUP_THREADS);
+    let own_tile = thread / (TILE_GROUPS * GROUP_THREADS);
     let is_past = tile_column + own_tile >= params.tile_columns;
     let tile_column = select(tile_column + own_tile, tile_column, is_past);
 {{ results.with_group(tiling.grouping, "own_group", "TILE_GROUPS", block) -}}
@@ -86,7 +83,7 @@ var<workgroup> patch_stats: array<{{ tiling.formula.form.stats_type }}, {{ units
     workgroupBarrier();
 {% endif %}
 {% for c in range(units.fragments[1]) %}
-    {{ matrix.store("shared_sums", "subgroup_row * SUMS_PITCH + subgroup_column + %du" % (c * units.shape.n), "SUMS_PITCH", "fragment%d_%d" % (r, c)) }};
+    {{ matrix.store("stage", "subgroup_row * SUMS_PITCH + subgroup_column / 4u + %du" % (c * units.shape.n // 4), "SUMS_PITCH", "fragment%d_%d" % (r, c)) }};
 {% endfor %}
     workgroupBarrier();
     if !is_past {
@@ -94,9 +91,10 @@ var<workgroup> patch_stats: array<{{ tiling.formula.form.stats_type }}, {{ units
         let shared_row = own_row * GROUP_THREADS + thread / TILE_GROUPS % GROUP_THREADS;
         let row = tile_row * HEIGHT + {{ r }}u * SHARED_ROWS + shared_row;
         let row_stats = patch_stats[{{ r }}u * SHARED_ROWS + shared_row];
-        let first_sum = shared_row * SUMS_PITCH + own_tile * WIDTH + own_group;
+        let first_quad = shared_row * SUMS_PITCH + own_tile * (WIDTH / 4u) + own_group / 4u;
 {% call(quad, component) results.with_distances(group, block) %}
-i32(shared_sums[first_sum + {{ "xyzw".index(component) }}u * (WIDTH / 4u) + {{ quad }}u * TILE_GROUPS]), 0.0
+{% set column = "xyzw".index(component) * tiling.tile.width // 4 + quad * tiling.grouping.spacing %}
+i32(bitcast<{{ units.shape.result }}>(stage[first_quad + {{ column // 4 }}u][own_group % 4u])), 0.0
 {% endcall %}
 {% endcall %}
     }
