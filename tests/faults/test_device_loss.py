@@ -9,7 +9,6 @@ from functools import partial
 
 import numpy as np
 import pytest
-import wgpu
 
 import wgpukernels as wk
 from tests.faults.calls import (
@@ -26,6 +25,7 @@ from tests.faults.calls import (
 from tests.support import QUICK, assert_distances, assert_same_index, gaussian, run_python
 from wgpukernels.runtime import device as device_module
 from wgpukernels.runtime.backend.adapters import find_adapters
+from wgpukernels.runtime.backend.library import webgpu
 from wgpukernels.runtime.device import Device, current_device
 from wgpukernels.runtime.memory import mapping
 from wgpukernels.runtime.submit.launcher import Batch
@@ -87,7 +87,7 @@ def card(monkeypatch):
     def limited(refuses):
         def create_or_fail(**options):
             if refuses(options["size"], sum(buffer.size for buffer in live)):
-                raise wgpu.GPUValidationError("Not enough memory left.")
+                raise webgpu.GPUValidationError("Not enough memory left.")
             live.add(buffer := create(**options))
             return buffer
 
@@ -299,7 +299,7 @@ def test_an_index_is_saved_with_no_gpu_and_then_recovers(path):
         raise RuntimeError("Request device failed")
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(type(find_adapters()[0].handle), "request_device_sync", no_gpu)
+        patch.setattr(type(find_adapters()[0].handle), "_request_device_async", no_gpu)
         for number, index in enumerate(indexes):
             with pytest.raises(wk.DeviceError, match="could not be opened"):
                 index.search(X, 1)
@@ -335,7 +335,7 @@ def test_without_a_host_copy_an_index_is_lost_too(path):
 def test_losses_that_wgpu_does_not_name(_):
     def write_without_memory(*_):
         lose()
-        raise wgpu.GPUValidationError("Not enough memory left.")
+        raise webgpu.GPUValidationError("Not enough memory left.")
 
     current_device().handle.queue.write_buffer = write_without_memory
     with meets_the_loss():

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import wgpu
 
 import wgpukernels as wk
 from tests.support import QUICK, gaussian, run_python
+from wgpukernels.runtime.backend.library import webgpu
 from wgpukernels.runtime.device import current_device
 
 CALLS, STAGES, DIM = 20_000, 10, 12
@@ -52,7 +52,7 @@ def measure():
     """Only the last count follows a collection, because a user's loop forces none."""
     pool = current_device().buffers
     pool._bind_groups.clear()  # or the count would depend on when this cache last overflowed
-    objects = {name: row["count"] for name, row in wgpu.diagnostics.object_counts.get_dict().items()}
+    objects = {name: row["count"] for name, row in webgpu.diagnostics.object_counts.get_dict().items()}
     return {
         "rss": int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE"),
         "pool bytes": sum(each.size for each in [*pool._lent.values(), *pool._idle.values()]),

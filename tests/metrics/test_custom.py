@@ -150,7 +150,9 @@ def test_a_new_value_compiles_nothing():
 
 def test_it_keeps_its_bounds_checks(monkeypatch):
     monkeypatch.setattr(pipelines, "TRUSTS_KERNELS", True)
-    monkeypatch.setattr(pipelines, "unchecked_module", lambda *_: pytest.fail("the checks were dropped"))
+    monkeypatch.setattr(
+        pipelines.runtime, "unchecked_module", lambda *_: pytest.fail("the checks were dropped")
+    )
     assert wk.cdist([[1e9]], [[0]], wk.Metric("array(0.0, 0.0)[u32(a)]")) == 0
 
 

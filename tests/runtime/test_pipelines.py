@@ -84,9 +84,9 @@ def test_kernels_without_bounds_checks_give_the_same_bits(open_device, monkeypat
     """Every other test runs with the checks."""
     x, results, unchecked = gaussian(131, 259), [], []
     x[:9] = x[-9:] + 1e-3
-    compile_unchecked = pipelines.unchecked_module
+    compile_unchecked = pipelines.runtime.unchecked_module
     monkeypatch.setattr(
-        pipelines, "unchecked_module", lambda *args: unchecked.append(1) or compile_unchecked(*args)
+        pipelines.runtime, "unchecked_module", lambda *args: unchecked.append(1) or compile_unchecked(*args)
     )
     for trusts in (False, True):
         monkeypatch.setattr(pipelines, "TRUSTS_KERNELS", trusts)

@@ -46,10 +46,7 @@ class Device(Losable):
     def __init__(self, adapter: Adapter, required_limits: Mapping[str, int] | None = None) -> None:
         features = [] if required_limits else _features(adapter)
         try:
-            handle = adapter.handle.request_device_sync(
-                required_features=[*runtime.NEEDED_FEATURES, *features],
-                required_limits=dict(required_limits or {}),
-            )
+            handle = runtime.open_device(adapter.handle, features, dict(required_limits or {}))
         except (webgpu.GPUError, RuntimeError) as error:
             raise DeviceError(f"the GPU could not be opened ({adapter.info.name}): {error}") from error
         super().__init__(handle)

@@ -2,7 +2,8 @@
 
 import weakref
 
-from .backend.library import runtime, webgpu
+from .backend.library import webgpu
+from .backend.native import touch
 
 
 class DeviceError(RuntimeError):
@@ -64,7 +65,7 @@ class Losable:
     def probe(self) -> bool:
         """Bring `lost` up to date."""
         try:
-            runtime.touch(self.handle)
+            touch(self.handle)
         except webgpu.GPUError as error:
             self.lost |= _tells_of_loss(error)
         return self.lost

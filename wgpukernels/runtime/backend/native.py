@@ -119,6 +119,13 @@ def poll(device: webgpu.GPUDevice) -> None:
     device._poll()
 
 
+def touch(device: webgpu.GPUDevice) -> None:
+    """Make a request that takes no device memory, and that fails if the device is lost."""
+    api = _api()
+    descriptor = api.ffi.new("WGPUBindGroupLayoutDescriptor *")
+    api.lib.wgpuBindGroupLayoutRelease(api.libf.wgpuDeviceCreateBindGroupLayout(device._internal, descriptor))
+
+
 def mapped_address(buffer: webgpu.GPUBuffer, offset: int, size: int) -> int:
     api = _api()
     # Dawn gives the other, writable range only for a map for writing. This one serves both.

@@ -1,5 +1,6 @@
 """What is particular to wgpu, the default runtime. `on_dawn` has the same names."""
 
+import re
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -13,9 +14,10 @@ from .matrices import MatrixShape
 NAME = PACKAGE = "wgpu"
 # With this feature the buffers of kernels can be mapped, so a transfer needs no staging buffer.
 MAPPABLE = "mappable-primary-buffers"
-# The features that every device is opened with, and those that are taken where the adapter has them.
-NEEDED_FEATURES: tuple[str, ...] = ()
+# The features that kernels need for matrix units, which are taken where the adapter has them.
 MATRIX_FEATURES: tuple[str, ...] = ()
+
+_BOILERPLATE = r"[│┌·]|^\s*(Validation Error|Caused by:|In wgpu.*)?$"
 
 
 @cache
@@ -32,6 +34,10 @@ def list_adapters() -> tuple[list[wgpu.GPUAdapter], str]:
     if sys.platform == "win32":
         choose_compiler()
     return list(wgpu.gpu.enumerate_adapters_sync()), ""
+
+
+def open_device(adapter: wgpu.GPUAdapter, features: list[str], limits: dict[str, int]) -> wgpu.GPUDevice:
+    return adapter.request_device_sync(required_features=features, required_limits=limits)
 
 
 def dx12_compiler(adapter: wgpu.GPUAdapter) -> str:
@@ -60,12 +66,17 @@ def unchecked_module(device: wgpu.GPUDevice, source: str) -> wgpu.GPUShaderModul
     return api().GPUShaderModule("", module, device)
 
 
-def touch(device: wgpu.GPUDevice) -> None:
-    """Make a request that takes no device memory, and that fails if the device is lost."""
-    native = api()
-    descriptor = native.ffi.new("WGPUBindGroupLayoutDescriptor *")
-    layout = native.libf.wgpuDeviceCreateBindGroupLayout(device._internal, descriptor)
-    native.lib.wgpuBindGroupLayoutRelease(layout)
+def compile_fault(message: str) -> tuple[int | None, str]:
+    """Read a compiler's error: give the line at fault, counted from 0, if it names one, and its reasons.
+
+    Its excerpt of the source is left out, because that shows our code as well as the user's.
+    """
+    # The excerpt marks the function and then the expression, so the last mark gives the line.
+    marked = re.findall(r"^ *(\d+) │.*\n[ │]*\^", message, re.MULTILINE)
+    marked = marked or re.findall(r"┌─ \w*:(\d+):", message)
+    reasons = [line.strip(" =") for line in message.splitlines() if not re.search(_BOILERPLATE, line)]
+    reason = "\n".join(dict.fromkeys(reasons)).replace("Shader '' ", "")
+    return int(marked[-1]) - 1 if marked else None, reason
 
 
 def tick_seconds(device: wgpu.GPUDevice) -> float:

@@ -13,7 +13,6 @@ from .user_shaders import adapted
 
 _COMMENT = re.compile(r"//.*|/\*")
 _BLOCK_MARK = re.compile(r"/\*|\*/")
-_BOILERPLATE = r"[│┌·]|^\s*(Validation Error|Caused by:|In wgpu.*)?$"
 # wgpu's compilers recurse into an expression, and abort the process when the stack runs out.
 _MOST_OPERATORS = 500
 _MOST_NESTING = 32
@@ -98,12 +97,4 @@ def compiled(device: Device, shader: Shader, explain: Callable[[int | None, str]
     except DeviceLostError:
         raise
     except DeviceError as error:
-        message = str(error.__cause__)
-        # The compiler's excerpt marks the function and then the expression, so the last mark gives the line.
-        # The excerpt itself is left out of the error, because it shows our code too.
-        marked = re.findall(r"^ *(\d+) │.*\n[ │]*\^", message, re.MULTILINE) or re.findall(
-            r"┌─ \w*:(\d+):", message
-        )
-        reasons = [line.strip(" =") for line in message.splitlines() if not re.search(_BOILERPLATE, line)]
-        reason = "\n".join(dict.fromkeys(reasons)).replace("Shader '' ", "")
-        raise explain(int(marked[-1]) - 1 if marked else None, reason) from None
+        raise explain(*runtime.compile_fault(str(error.__cause__))) from None
