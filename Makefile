@@ -4,10 +4,14 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest
 WINE := PYTHON=$(BIN)/python bash .ci/wine
 ON_METAL := CLANG=$(CLANG) PYTHONPATH=.ci/metal $(PYTEST) -n 2 -p plugin @.ci/metal/cases.txt
+LAVAPIPE := build/lavapipe/share/vulkan/icd.d/lvp_icd.$(shell uname -m).json
+# Dawn's shaders are not saved for `make shaders`, since naga cannot read those that use matrix units.
+ON_DAWN := WGPUKERNELS_RUNTIME=dawn VK_DRIVER_FILES=$(CURDIR)/$(LAVAPIPE) PYTEST_ADDOPTS=
+DAWN_TESTS ?= @.ci/dawn-cases.txt
 NPM_PACKAGES := .ci/shaders/node_modules/.installed
 
-.PHONY: demo test test-slow test-wine selftest-swiftshader selftest-metal selftest-dx12 lint shaders shaders-dx12 shaders-amd
-.PHONY: bench bench-compile compiler
+.PHONY: demo test test-slow test-dawn test-wine selftest-swiftshader selftest-metal selftest-dx12
+.PHONY: lint shaders shaders-dx12 shaders-amd bench bench-compile compiler
 
 demo: .venv/.with-nothing
 	@sh .ci/ensure-driver
@@ -20,6 +24,12 @@ test: .venv/.with-test
 test-slow: .venv/.with-test
 	@sh .ci/ensure-driver
 	$(PYTEST) -n 2 -m slow
+
+# For all the quick tests: make test-dawn DAWN_TESTS=tests.
+test-dawn: .venv/.with-test .venv/.with-dawn $(LAVAPIPE)
+	@sh .ci/ensure-driver
+	$(ON_DAWN) $(BIN)/python -m wgpukernels selftest
+	$(ON_DAWN) $(PYTEST) -n 2 -m "not slow" $(DAWN_TESTS)
 
 # The quick tests on a Windows Python and DirectX 12. ARGS go to pytest: make test-wine ARGS="tests/index -x".
 test-wine: $(NPM_PACKAGES) | $(BIN)/pip
@@ -91,6 +101,11 @@ compiler:
 .venv/.with-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	@touch $@
+
+# Dawn refuses the lavapipe of Debian 12.
+$(LAVAPIPE):
+	micromamba create --yes --quiet --prefix $(CURDIR)/build/lavapipe \
+		--override-channels --channel conda-forge mesa-lavapipe=26.2.3
 
 # Its makers publish no Python package.
 build/actionlint/bin/actionlint:

@@ -11,11 +11,13 @@ from pathlib import Path
 import faiss
 import hnswlib
 import numpy as np
+import pytest
 from scipy.sparse import csgraph, csr_array
 from scipy.spatial import distance
 
 import wgpukernels as wk
 from bench.vectors import manifold
+from wgpukernels.runtime.backend.library import runtime
 from wgpukernels.runtime.device import current_device
 
 ROOT = Path(__file__).parent.parent
@@ -234,6 +236,11 @@ def doc_examples(page):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
     assert examples
     return "\n".join(each for each in examples if "wk.profile(" not in each or has_timestamps())
+
+
+def only_under(name):
+    """Mark a test of something that only one runtime has."""
+    return pytest.mark.skipif(name != runtime.NAME, reason=f"it is particular to {name}")
 
 
 def run_python(*arguments, **environment):

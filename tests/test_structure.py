@@ -55,7 +55,7 @@ def test_imports_run_one_way():
         if len(module) == 2 and module[1] not in LAYERS:
             continue
         for top, *rest in imports(module):
-            assert top != "wgpu" or module[1] == "runtime", module
+            assert top not in ("wgpu", "wgpudawn") or module[1:3] == ("runtime", "backend"), module
             if top == "wgpukernels" and rest:
                 assert module[1] != "integrations" or rest[0] in (
                     "pickling",

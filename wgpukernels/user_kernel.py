@@ -106,7 +106,7 @@ class Kernel:
 
     def _compiled(self, device: Device) -> Pipeline:
         def explain(line: int | None, reason: str) -> ValueError:
-            if line is None and re.search("workgroup.size", reason, re.IGNORECASE):
+            if line is None and re.search("workgroup.(size|invocations)", reason, re.IGNORECASE):
                 line = line_of(self._shader.source, "workgroup_size")
             return mistake("source", self._source, line, reason)
 

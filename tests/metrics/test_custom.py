@@ -173,7 +173,7 @@ def test_it_pickles():
         ({"term": "params.dim"}, "line 1 of term"),
         ({"term": "a; b"}, "one WGSL expression"),
         ({"term": " // nothing"}, "term is empty"),
-        ({"term": "dpdx(a)"}, r"dpdx\(a\)(.|\n)*forbidden"),
+        ({"term": "dpdx(a)"}, r"dpdx\(a\)(.|\n)*(forbidden|cannot be used)"),
         ({"term": "(" * 500 + "a" + ")" * 500}, "nest at most 32"),
         ({"term": "a+" * 50_000 + "a"}, "at most 500 operators"),
         ({"term": "a /* b"}, "does not end"),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import wgpukernels as wk
-from tests.support import TEMPLATES, WGSL
+from tests.support import TEMPLATES, WGSL, only_under
 from wgpukernels.runtime.device import current_device
 from wgpukernels.runtime.shaders.declarations import uses
 
@@ -103,11 +103,13 @@ def test_a_users_threads_see_each_others_writes(name, monkeypatch):
         np.testing.assert_array_equal(results(*BROADCASTS[name]), 7)
 
 
+@only_under("wgpu")
 def test_a_pointer_is_refused_on_metal_with_its_line(metal):
     with pytest.raises(ValueError, match=r"(?s)line 5 of source.*let p = &v\[0\].*name the variable itself"):
         results("var<workgroup> v: array<f32, 2>;", "let p = &v[0]; workgroupBarrier(); let got = *p;")
 
 
+@only_under("wgpu")
 @pytest.mark.parametrize(("kind", "place"), [("f32", "v"), ("f32", "*(&v)"), ("array<f32, 1>", "v[0]")])
 def test_a_lone_value_in_a_buffer_is_refused_on_metal_with_its_line(metal, kind, place):
     statements = f"if t == 0u {{ {place} = 1.0; }} storageBarrier(); let got = {place};"
@@ -127,6 +129,7 @@ def test_what_needs_no_cure_is_not_refused(metal):
     )
 
 
+@only_under("wgpu")
 def test_a_doubled_variable_must_fit(metal):
     floats = current_device().handle.limits["max-compute-workgroup-storage-size"] // 4
     with pytest.raises(ValueError, match=r"(?s)line 3 of source.*on Metal a variable counts twice"):
@@ -136,6 +139,7 @@ def test_a_doubled_variable_must_fit(metal):
         )
 
 
+@only_under("wgpu")
 def test_too_many_bindings_are_refused_before_they_lose_the_device(metal):
     arrays = {f"a{number}": wk.empty(1) for number in range(28)}
     kernel = wk.Kernel(source("".join(f"var<storage> {name}: f32;" for name in arrays), "let got = a0;"))

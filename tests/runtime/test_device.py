@@ -13,7 +13,8 @@ from wgpukernels.runtime.submit.launcher import Batch
 
 
 def test_importing_touches_no_gpu_and_prints_nothing():
-    done = run_python("-c", "import sys, wgpukernels; assert 'wgpu.backends.wgpu_native' not in sys.modules")
+    loaded = "{'wgpu.backends.wgpu_native', 'wgpudawn._lib'} & sys.modules.keys()"
+    done = run_python("-c", f"import sys, wgpukernels; assert not {loaded}")
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
 
 
@@ -48,7 +49,8 @@ threading.Thread(target=work).start()
 
 
 def test_the_default_profile_has_no_optional_features(defaults):
-    assert not defaults.handle.features
+    # Dawn has these two on every device, and they give kernels nothing.
+    assert not defaults.handle.features - {"core-features-and-limits", "implicit-device-synchronization"}
     assert defaults.handle.limits["max-compute-workgroup-storage-size"] == 16_384
 
 

@@ -10,9 +10,12 @@ import wgpu
 from wgpu.backends import wgpu_native
 from wgpu.backends.wgpu_native import _helpers, extras
 
-from tests.support import run_python
+import wgpukernels as wk
+from tests.support import only_under, run_python
 from wgpukernels.runtime.backend import adapters, dxc
 from wgpukernels.runtime.device import current_device
+
+pytestmark = only_under("wgpu")
 
 
 def adapter(kind, fault=None):
@@ -125,10 +128,10 @@ def test_an_interrupted_trial_leaves_no_instance(instances, tmp_path, monkeypatc
     assert len(instances) == 1 and _helpers._the_instance is None
 
 
-def test_only_windows_has_a_compiler_to_name():
-    adapters.find_adapters()
-    name = adapters.dx12_compiler()
-    assert name[:3] in ("DXC", "FXC") if sys.platform == "win32" else name is None
+def test_only_directx_has_a_compiler_to_name():
+    for each in adapters.find_adapters():
+        name = each.dx12_compiler
+        assert name[:3] in ("DXC", "FXC") if each.info.backend == "D3D12" else name is None
 
 
 def test_a_damaged_dxc_costs_no_adapter(tmp_path):
@@ -137,10 +140,8 @@ def test_a_damaged_dxc_costs_no_adapter(tmp_path):
     script = "import wgpukernels as wk; from wgpukernels.runtime.backend import dxc\n"
     script += "print(dxc.choose_compiler(), wk.devices())"
     done = run_python("-c", script, PATH=f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    assert (
-        done.stdout
-        == f"{adapters.dx12_compiler() or 'FXC'} {[each.info for each in adapters.find_adapters()]}\n"
-    )
+    compiler = dxc.choose_compiler() if sys.platform == "win32" else "FXC"
+    assert done.stdout == f"{compiler} {wk.devices()}\n"
 
 
 def test_a_trial_works_on_a_real_adapter_whose_instance_is_gone():

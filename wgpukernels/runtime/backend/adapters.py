@@ -69,7 +69,10 @@ def _survey() -> tuple[list[webgpu.GPUAdapter], str]:
     # Mesa's layer for ordering adapters is of no use here, and prints an error without a display.
     os.environ.setdefault("NODEVICE_SELECT", "1")
     stop_threads_at_exit()
-    return runtime.list_adapters()
+    try:
+        return runtime.list_adapters()
+    except ImportError as error:
+        raise DeviceError(f"{runtime.PACKAGE} could not be loaded ({error}). Install it again") from error
 
 
 def _all_adapters() -> list[webgpu.GPUAdapter]:

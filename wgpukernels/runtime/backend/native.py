@@ -142,9 +142,9 @@ def unmap(buffer: webgpu.GPUBuffer) -> None:
 
 
 def is_in_call(frame: FrameType | None) -> bool:
-    """Tell from a thread's latest frame whether it is inside a call on wgpu's C library.
+    """Tell from a thread's latest frame whether it is inside a call on the C library.
 
-    wgpu makes all such calls through one wrapper function, so this looks for that on the stack.
+    All such calls go through one wrapper function, so this looks for that on the stack.
     """
     wrapper = _api().libf.wgpuQueueSubmit.__code__
     while frame and frame.f_code is not wrapper:

@@ -146,6 +146,8 @@ def open_device(
         # Timestamps are otherwise made coarse, as a browser needs.
         disable_toggles=["timestamp_quantization"],
     )
+    # Dawn grants WebGPU's default where less is asked for.
+    device.limits.update(limits)
     device.queue.write_buffer = partial(_write_buffer, device._internal, device.queue._internal)
     return device
 
@@ -195,6 +197,7 @@ def compile_fault(message: str) -> tuple[int | None, str]:
     text = re.sub(
         r"(?m)^.*\n\s*\^+$|^ - While .*|Error while parsing WGSL: |:\d+:\d+ (error: )?", "", message
     )
+    text = re.sub(r"'([^'\n]+)'", r"`\1`", text)
     return int(first[1]) - 1 if first else None, "\n".join(filter(str.strip, text.splitlines()))
 
 

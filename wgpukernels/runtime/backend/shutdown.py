@@ -1,8 +1,8 @@
-"""Keeping daemon threads out of wgpu's C library while the interpreter ends.
+"""Keeping daemon threads out of the runtime's C library while the interpreter ends.
 
 Once it is ending, Python stops any other thread that asks for the GIL by unwinding its stack. A thread in
-one of wgpu's callbacks would be unwound through Rust, which panics, and one in the driver would go on using
-what the process's exit frees. So just before that, threads finish the native call that they are in, and
+a callback would be unwound through wgpu's Rust or Dawn's C++, and one in the driver would go on using what
+the process's exit frees. So just before that, threads finish the native call that they are in, and
 wait for ever at the next. Until then nothing is checked, so calls pay nothing.
 """
 

@@ -58,7 +58,7 @@ def read_entries(path: Path) -> list[Entry]:
 def _tuning_in(entries: list[Entry], info: DeviceInfo) -> Tuning:
     fields = next((entry.get("tuning") for entry in entries if entry.get("for") == _identity(info)), None)
     if fields is None:
-        raise ValueError("it is for another adapter, driver, runtime or version of wgpukernels")
+        raise ValueError("it is for another adapter, driver or version of wgpukernels, or another runtime")
     defaults = asdict(Tuning())
     if not isinstance(fields, dict) or not fields.keys() <= defaults.keys():
         raise ValueError("it is damaged: its fields are not a tuning's")
