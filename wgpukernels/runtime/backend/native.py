@@ -119,6 +119,13 @@ def poll(device: webgpu.GPUDevice) -> None:
     device._poll()
 
 
+def touch(device: webgpu.GPUDevice) -> None:
+    """Make a request that takes no device memory, and that fails if the device is lost."""
+    api = _api()
+    descriptor = api.ffi.new("WGPUBindGroupLayoutDescriptor *")
+    api.lib.wgpuBindGroupLayoutRelease(api.libf.wgpuDeviceCreateBindGroupLayout(device._internal, descriptor))
+
+
 def mapped_address(buffer: webgpu.GPUBuffer, offset: int, size: int) -> int:
     api = _api()
     # Dawn gives the other, writable range only for a map for writing. This one serves both.
@@ -135,9 +142,9 @@ def unmap(buffer: webgpu.GPUBuffer) -> None:
 
 
 def is_in_call(frame: FrameType | None) -> bool:
-    """Tell from a thread's latest frame whether it is inside a call on wgpu's C library.
+    """Tell from a thread's latest frame whether it is inside a call on the C library.
 
-    wgpu makes all such calls through one wrapper function, so this looks for that on the stack.
+    All such calls go through one wrapper function, so this looks for that on the stack.
     """
     wrapper = _api().libf.wgpuQueueSubmit.__code__
     while frame and frame.f_code is not wrapper:
