@@ -15,9 +15,11 @@ TILE_FIELDS = r"\b(row_quads|column_quads)\b|\btile\.(down|across|threads|cells)
 PRIVATE = {
     "sums and operands": (rf"\b(sums?|peaks?){NUMBER}|\b[ab]_(even|odd|now|\{{\{{|%s)", {"registers"}),
     "finished results": (rf"\b(distance|column|column_stats){NUMBER}", {"results"}),
-    "a thread's place": (r"\b(down|across|own_row|place_of)\b", {"registers", "staging"}),
+    "a thread's place": (r"\b(down|across|own_row|place_of)\b", {"registers", "staging", "units"}),
+    "fragments": (rf"\bfragment{NUMBER}|\bsubgroup_(row|column)\b", {"units"}),
+    "Dawn's spelling": (r"subgroupMatrix|subgroup_matrix_|subgroup_id", {"subgroup_matrix"}),
     "the thread grid": (rf"\b(DOWN|ACROSS)\b|{TILE_FIELDS}", {"registers", "staging"}),
-    "the accumulator's parts": (rf"{LOOP}(grid|staging|sweep)", {"registers", "sweep"}),
+    "the accumulator's parts": (rf"{LOOP}(grid|staging|unit_staging|sweep)", {"registers", "sweep", "units"}),
 }
 
 
@@ -43,8 +45,9 @@ def test_only_the_accumulator_names(thing):
     assert naming == {f"{LOOP}{owner}.wgsl" for owner in owners}
 
 
-def test_kernels_reach_the_accumulator_through_its_interface():
-    assert [path for path in TEMPLATES if f"{LOOP}registers" in code_of(path)] == ["tiles/lib/tile_loop.wgsl"]
+@pytest.mark.parametrize("accumulator", ["registers", "units"])
+def test_kernels_reach_an_accumulator_through_its_interface(accumulator):
+    assert [path for path in TEMPLATES if LOOP + accumulator in code_of(path)] == ["tiles/lib/tile_loop.wgsl"]
 
 
 def test_one_module_reads_the_thread_grid():

@@ -17,7 +17,7 @@ from ..tiles.streaming import Stream
 from ..tiles.tile_loop import panel_buffers
 from .dataset import Assigned, Portion
 from .dense_data import DenseData, DensePortion
-from .shortlisting import GROUP_CENTRES, RESIDUAL, THREADS, Shortlisting, team_size
+from .shortlisting import GROUP_CENTRES, RESIDUAL, Shortlisting, team_size
 
 
 class DenseAssigner:
@@ -82,7 +82,8 @@ class DenseAssigner:
     ) -> None:
         data, team = self._data, team_size(self._data.dim)
         grouping, groups = self._plan.grouping, self._plan.groups_in(some)
-        shape = {"threads": THREADS, "team": team, "grouping": grouping}
+        threads, loads = self._plan.scoring
+        shape = {"threads": threads, "loads": loads, "team": team, "grouping": grouping}
         batch.launch(
             kernel("clustering/assign", reading=portion.reading, cosine=data.cosine, **shape),
             {
@@ -94,8 +95,8 @@ class DenseAssigner:
                 "squares": self._squares,
                 "tallies": self._tallies,
             },
-            groups=ceil_div(len(portion.rows), THREADS // team),
-            group_terms=THREADS
+            groups=ceil_div(len(portion.rows), threads // team),
+            group_terms=threads
             // team
             * (data.stride * min(len(some), GROUP_CENTRES) + groups)
             * VALUE_TERMS,

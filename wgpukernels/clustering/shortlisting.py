@@ -45,6 +45,14 @@ class Shortlisting(NamedTuple):
         """The most groups of centres that one launch takes."""
         return self.groups_in(self.centres[0])
 
+    @property
+    def scoring(self) -> tuple[int, int]:
+        """The threads of a workgroup that scores centres, and the shortlist words that each loads at once.
+
+        Matrix units write shortlists so fast that waiting for each word would be over a quarter of a step.
+        """
+        return (2 * THREADS, 8) if self.tiling and self.tiling.units else (THREADS, 1)
+
     def groups_in(self, centres: range) -> int:
         return self.grouping.groups_in(len(centres)) if self.grouping else 1
 

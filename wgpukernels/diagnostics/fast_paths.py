@@ -44,10 +44,10 @@ def _distances(x: AnyArray, **tuning: Any) -> Array:
     return np.asarray(out)
 
 
-def int8_prefiltered_ids(queries: Array, vectors: Array, k: int, metric: str, *, few: bool) -> Array:
+def int8_prefiltered_ids(queries: Array, vectors: Array, k: int, metric: str, **tuning: Any) -> Array:
     """Give the nearest rows. A query that is left unproven has an id past the last row."""
     device = current_device()
-    batch = Batch(device, replace(device.tuning, int8_prefilter=not few, few_queries=0))
+    batch = Batch(device, replace(device.tuning, few_queries=0, **tuning))
     prefilter = int8_prefilter(device.limits, batch.tuning, METRICS[metric], vectors.shape[1])
     assert prefilter
     search = ExactSearch(batch, METRICS[metric], Rows("vectors", vectors))
@@ -67,9 +67,9 @@ def pruned_ids(queries: Array, vectors: Array, k: int) -> tuple[Array, Array]:
     return download(batch, lists.span)[1::2].reshape(-1, k), counts
 
 
-def int8_shortlisted_labels(x: Array, centres: Array) -> Array:
+def int8_shortlisted_labels(x: Array, centres: Array, **tuning: Any) -> Array:
     device, labels = current_device(), np.empty(len(x), np.int64)
-    batch = Batch(device, replace(device.tuning, int8_prefilter=True, int8_dim=0, int8_centres=0))
+    batch = Batch(device, replace(device.tuning, int8_prefilter=True, int8_dim=0, int8_centres=0, **tuning))
     data = DenseData(batch, x, None, len(centres), cosine=False)
     data.keep()
     data.fit_scale(centres)

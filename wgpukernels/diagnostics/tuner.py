@@ -56,6 +56,7 @@ class Stage(NamedTuple):
         ]
 
 
+_UNITS_STAGE = Stage(lambda sized: sized.search("knn, matrix units"), [_each("matrix_units", True, False)])
 # Tiles are square, as Euclidean `cdist` by products needs.
 STAGES = (
     Stage(
@@ -66,9 +67,10 @@ STAGES = (
         ],
     ),
     Stage(
-        lambda sized: sized.search("knn, many queries"),
+        lambda sized: sized.search("knn, many queries")._replace(may_use_units=False),
         [_each("int8_prefilter int8_rows_per_group", (False, 1500), (True, 1500), (True, 400))],
     ),
+    _UNITS_STAGE,
     Stage(
         lambda sized: sized.search("knn, 1 to 8 queries", 1, 4, 8),
         [
@@ -118,14 +120,15 @@ class Tuner:
         deadline = time.monotonic() + seconds
         sized = self._sized()
         for stage in STAGES:
-            if time.monotonic() < deadline:
+            applies = stage is not _UNITS_STAGE or bool(self._device.limits.matrix_shapes)
+            if applies and time.monotonic() < deadline:
                 with self._using(self.best):
                     self.workloads.append(stage.workload(sized))
                 best_seconds = self.time(self.workloads[-1], self.best)
             for group in stage.trials:
                 start = self.best
                 for fields in group:
-                    if time.monotonic() < deadline:
+                    if applies and time.monotonic() < deadline:
                         # Where nothing tells them apart, the values that were measured on many workloads win.
                         favoured = fields == stage.reference and not self._compiles_slowly
                         best_seconds = self._try(start, fields, best_seconds, 1 if favoured else _LEAST_GAIN)
@@ -174,7 +177,7 @@ class Tuner:
 
     def time(self, workload: Workload, tuning: Tuning) -> float:
         """Check a workload's answer, and give the least of some timings."""
-        with self._using(tuning):
+        with self._using(tuning if workload.may_use_units else replace(tuning, matrix_units=False)):
             if not workload.is_right(workload.call()):
                 raise WrongAnswerError(
                     f"{workload.name} gave a wrong answer; run `python -m wgpukernels selftest`"

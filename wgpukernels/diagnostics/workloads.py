@@ -24,6 +24,7 @@ class Workload(NamedTuple):
     call: Callable[[], Any]
     is_right: Callable[[Any], bool]
     terms: int = 0
+    may_use_units: bool = True  # matrix units; without them it shows what plain int8 products gain
 
 
 def _exact(a: Array, b: Array, metric: str) -> Array:

@@ -9,9 +9,7 @@ from ..tiles.tile_loop import TileLoop
 from .prefilter import Prefilter
 
 _INT8 = Form("int8.wgsl", "u32", per_word=4, stats_type="Quantized", stats_words=4)
-_PRODUCT = Formula(
-    _INT8, BYTE_PRODUCT, "f32(sum) * column_stats.step * -row_stats.step", sum_type="i32"
-)
+_PRODUCT = Formula(_INT8, BYTE_PRODUCT, "f32(sum) * column_stats.step * -row_stats.step", sum_type="i32")
 _EXPANSION = _PRODUCT._replace(
     finish="fma(f32(sum) * column_stats.step, -2.0 * row_stats.step, column_stats.square)"
 )

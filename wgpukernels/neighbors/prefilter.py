@@ -168,7 +168,9 @@ def float32_prefilters(
     own = formulas.in_bytes(own) if metric.estimates and tuning.int8_prefilter else own
     prefilters = _for_family(tuning, metric.family, own, dim)
     if metric.estimates:
-        prefilters = [each._replace(tiling=each.tiling.on_matrix_units(limits, tuning, dim)) for each in prefilters]
+        prefilters = [
+            each._replace(tiling=each.tiling.on_matrix_units(limits, tuning, dim)) for each in prefilters
+        ]
     if metric.is_wide:
         prefilters = [*prefilters[:-1], *_in_parts(tuning, metric, prefilters[-1], dim, counting=counting)]
     return [each._replace(constants=metric.params) for each in prefilters] if metric.constants else prefilters

@@ -92,7 +92,9 @@ class Limits:
     idle_bytes: int  # the most freed memory that is kept for reuse
 
     @classmethod
-    def of(cls, granted: Mapping[str, int], adapter_type: str, matrix_shapes: tuple[MatrixShape, ...] = ()) -> "Limits":
+    def of(
+        cls, granted: Mapping[str, int], adapter_type: str, matrix_shapes: tuple[MatrixShape, ...] = ()
+    ) -> "Limits":
         """Derive the budgets from the limits that WebGPU granted."""
         binding = min(granted["max-storage-buffer-binding-size"], granted["max-buffer-size"], 2048 * MIB)
         shared = adapter_type != "DiscreteGPU"

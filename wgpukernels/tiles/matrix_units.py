@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 from ..runtime.backend.matrices import MatrixShape
 from ..runtime.limits import WORD, Limits
-from ..runtime.tuning.table import Tuning
 from .grouping import Grouping
 
-# The types of operands and sums in which products of bytes are exact, best first, with an operand's bytes.
+# The types of values and sums in which products of bytes are exact, with the bytes of a value.
 _EXACT_TYPES = {("i8", "i32"): 1, ("f16", "f32"): 2, ("f32", "f32"): 4}
 # Float32 holds every whole number up to 2^24, which is this many products of 128 and 128.
 _LONGEST_FLOAT_SUM = 1024
@@ -18,25 +17,26 @@ _MOST_THREADS = 256
 class MatrixUnits(NamedTuple):
     """How a workgroup multiplies a patch of whole tiles on the matrix units.
 
-    A fragment is the `shape.m` x `shape.n` sums that one instruction updates. Pairs are (down, across).
+    A fragment is the `shape.m` x `shape.n` sums that one instruction updates. The defaults were the fastest
+    on an H200, where a workgroup that takes over 24 KiB of workgroup memory runs at 60% of the speed.
     """
 
     shape: MatrixShape
-    subgroups: tuple[int, int]  # in a workgroup
-    fragments: tuple[int, int]  # that one subgroup holds
-    stage_quads: int  # of each row, that a turn of the loop holds in workgroup memory
+    subgroups: int = 2  # down a workgroup, and across it
+    fragments: int = 4  # down a subgroup's part of the patch, and across it
+    stage_quads: int = 4  # of each row, that one turn of the loop holds in workgroup memory
 
     @property
     def height(self) -> int:
-        return self.subgroups[0] * self.fragments[0] * self.shape.m
+        return self.subgroups * self.fragments * self.shape.m
 
     @property
     def width(self) -> int:
-        return self.subgroups[1] * self.fragments[1] * self.shape.n
+        return self.subgroups * self.fragments * self.shape.n
 
     @property
     def threads(self) -> int:
-        return self.subgroups[0] * self.subgroups[1] * self.shape.subgroup_size
+        return self.subgroups**2 * self.shape.subgroup_size
 
     @property
     def value_bytes(self) -> int:
@@ -60,11 +60,11 @@ class MatrixUnits(NamedTuple):
     @property
     def shared_rows(self) -> int:
         """The rows of sums that pass through workgroup memory at a time: one fragment's of each subgroup."""
-        return self.subgroups[0] * self.shape.m
+        return self.subgroups * self.shape.m
 
     @property
     def sums_pitch(self) -> int:
-        """The quads from one of those rows to the next. Groups of 8 in four rows then use all 32 banks."""
+        """The quads from one of those rows to the next. Eight sums of four rows then lie in 32 banks."""
         return self.width // 4 + 2
 
     @property
@@ -76,33 +76,25 @@ class MatrixUnits(NamedTuple):
         """Give the threads that take each group of the patch's columns."""
         return self.threads // (self.width // grouping.size)
 
-    def workgroup_bytes(self, stats_words: int) -> int:
-        return self.workgroup_quads * _QUAD_BYTES + self.height * stats_words * WORD
-
-    def suits(self, tuning: Tuning, grouping: Grouping) -> bool:
-        """Tell whether the patch is whole tiles, whose groups and rows the threads can share evenly."""
-        groups = self.width // grouping.size
-        return not (
-            self.height % tuning.tile_height
-            or self.width % tuning.tile_width
-            or self.threads > _MOST_THREADS
-            or self.threads % groups
-            or self.shared_rows % (self.threads // groups)
-            or self.stage_quads % self.fragment_quads
+    def fits(self, limits: Limits, tile_height: int, grouping: Grouping, stats_words: int) -> bool:
+        """Tell whether a workgroup has room, and its patch is whole tiles that its threads share evenly."""
+        memory = self.workgroup_quads * _QUAD_BYTES + self.height * stats_words * WORD
+        return (
+            self.threads <= _MOST_THREADS
+            and memory <= limits.workgroup_bytes
+            and self.stage_quads % self.fragment_quads == 0
+            and self.height % tile_height == self.width % (grouping.size * grouping.per_tile) == 0
+            and self.threads % (self.width // grouping.size) == 0
+            and self.shared_rows % self.group_threads(grouping) == 0
         )
 
 
-def matrix_units(
-    limits: Limits, tuning: Tuning, grouping: Grouping, dim: int, stats_words: int
-) -> MatrixUnits | None:
-    """Choose the units that multiply rows of `dim` bytes exactly, if the device has any that fit."""
-    fitting = [
-        units
+def exact_units(limits: Limits, dim: int) -> list[MatrixUnits]:
+    """Give the device's ways to multiply rows of `dim` bytes with no rounding, fastest first."""
+    exact = [
+        MatrixUnits(shape)
         for shape in limits.matrix_shapes
         if (shape.component, shape.result) in _EXACT_TYPES
         and (shape.result == "i32" or dim <= _LONGEST_FLOAT_SUM)
-        and (units := MatrixUnits(shape, tuning.matrix_subgroups, tuning.matrix_fragments, tuning.matrix_stage_quads))
-        and units.suits(tuning, grouping)
-        and units.workgroup_bytes(stats_words) <= limits.workgroup_bytes
     ]
-    return min(fitting, key=lambda units: (units.value_bytes, -units.height * units.width, -units.shape.k), default=None)
+    return sorted(exact, key=lambda units: (units.value_bytes, -units.height * units.width, -units.shape.k))

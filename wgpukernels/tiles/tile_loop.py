@@ -10,7 +10,7 @@ from ..runtime.shaders.templates import Params
 from ..runtime.submit.launcher import Batch, Buffers
 from ..runtime.tuning.table import TILE_STEP, Tuning
 from .grouping import Grouping
-from .matrix_units import MatrixUnits, matrix_units
+from .matrix_units import MatrixUnits, exact_units
 from .packing import LEFT, Packed, pack
 
 # Storing a result costs about as much as this many terms.
@@ -27,7 +27,7 @@ class Tile(NamedTuple):
     """The `height` x `width` pairs that one workgroup takes. A quad is a vec4.
 
     Its threads form a grid of `down` x `across`. That grid, and a thread's quads and cells, are only for the
-    accumulator, `wgsl/tiles/lib/loop/registers.wgsl`. Other code reads `TileLoop.grouping`.
+    accumulator in `wgsl/tiles/lib/loop/registers.wgsl`. Other code reads `TileLoop.grouping`.
     """
 
     height: int
@@ -109,8 +109,10 @@ class TileLoop(NamedTuple):
         """Give the same loop on the device's matrix units, or this one if they cannot give the same sums."""
         if not (tuning.matrix_units and self.formula.accumulate == BYTE_PRODUCT):
             return self
-        stats_words = self.formula.form.stats_words
-        return self._replace(units=matrix_units(limits, tuning, self.grouping, dim, stats_words))
+        for units in exact_units(limits, dim):
+            if units.fits(limits, self.tile.height, self.grouping, self.formula.form.stats_words):
+                return self._replace(units=units)
+        return self
 
     def multiplies_bytes_fast(self, tuning: Tuning) -> bool:
         """Tell whether products of bytes would save time over float32, and not only memory."""

@@ -10,6 +10,7 @@ from ... import (
     kmeans,
     nmf,
 )
+from ...runtime.device import current_device
 from ...runtime.host import Array
 from ..fast_paths import (
     int8_shortlisted_labels,
@@ -62,10 +63,11 @@ def _check_seeding(metric: str, form: Callable[[Array], Any]) -> float:
     return kmeans(form(np.tile(points(12, 34), (50, 1))), 12, metric=metric, max_iter=0).inertia
 
 
-def _check_int8_shortlist() -> float:
+def _check_int8_shortlist(*, units: bool = False) -> float:
     x, centres = points(300, 35), points(70, 36)
     exact = all_pairs(FORMULAS["euclidean"], x, centres)
-    return error_of(exact[np.arange(len(x)), int8_shortlisted_labels(x, centres)], exact.min(axis=1))
+    labels = int8_shortlisted_labels(x, centres, matrix_units=units)
+    return error_of(exact[np.arange(len(x)), labels], exact.min(axis=1))
 
 
 def checks() -> Iterator[Check]:
@@ -75,6 +77,8 @@ def checks() -> Iterator[Check]:
     yield Check("nmf, coordinate descent", partial(_check_descent, shuffle=False))
     yield Check("nmf, shuffled descent", partial(_check_descent, shuffle=True))
     yield Check("kmeans, by int8", _check_int8_shortlist)
+    if current_device().matrix_shapes:
+        yield Check("kmeans, by matrix units", partial(_check_int8_shortlist, units=True))
     for kind, form in (("", np.asarray), (", sparse", as_sparse)):
         yield Check(f"kmeans, one step{kind}", partial(_check_kmeans_step, points(700, 37), form))
         yield Check(f"kmeans of float64{kind}", partial(_check_kmeans_step, far_apart(700, 11), form))

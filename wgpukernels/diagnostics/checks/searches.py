@@ -16,6 +16,7 @@ from ... import (
 )
 from ...index.codecs.base import Codec
 from ...index.codecs.table import CODECS
+from ...runtime.device import current_device
 from ...runtime.host import Array
 from ..fast_paths import (
     int8_prefiltered_ids,
@@ -63,10 +64,13 @@ def _check_knn(metric: str) -> float:
     return _neighbor_error(knn(queries, vectors, 10, metric), all_pairs(FORMULAS[metric], queries, vectors))
 
 
-def _check_int8_prefilter(metric: str) -> float:
+def _check_int8_prefilter(metric: str, *, units: bool = False) -> float:
     queries, vectors = points(40, 22)[:, :36], points(3000, 23)[:, :36]
     exact = all_pairs(FORMULAS[metric], queries, vectors)
-    found = (int8_prefiltered_ids(queries, vectors, 3, metric, few=few) for few in (False, True))
+    found = (
+        int8_prefiltered_ids(queries, vectors, 3, metric, int8_prefilter=tiled, matrix_units=units)
+        for tiled in (True, False)
+    )
     return max(error_of(np.take_along_axis(exact, ids, axis=1), np.sort(exact)[:, :3]) for ids in found)
 
 
@@ -173,6 +177,8 @@ def checks() -> Iterator[Check]:
     for metric in ("cosine", "euclidean", "dot"):
         yield Check(f"knn {metric}", partial(_check_knn, metric))
         yield Check(f"knn {metric}, by int8", partial(_check_int8_prefilter, metric))
+    if current_device().matrix_shapes:
+        yield Check("knn, by matrix units", partial(_check_int8_prefilter, "euclidean", units=True))
     yield Check("radius_search", _check_radius_search, 0)
     yield Check("k-d trees", lambda: _check_trees(sample_vectors(1500, 3, seed=0)))
     for name, codec in CODECS.items():

@@ -110,7 +110,9 @@ def plan_search(index: IndexShape, search: SearchShape, limits: Limits, tuning: 
         passes.append(_TREES)
     # A few queries are bound by reading the rows. More are bound by arithmetic, and so need fast products.
     are_few = search.is_shared or queries < tuning.fewest_tiled(index.width)
-    if (are_few or tuning.int8_prefilter) and (prefiltering := _int8_prefiltering(index, search, limits, tuning)):
+    if (are_few or tuning.int8_prefilter) and (
+        prefiltering := _int8_prefiltering(index, search, limits, tuning)
+    ):
         passes.append(Pass(Method.INT8_COPY, prefiltering=prefiltering))
     if are_few:
         passes.append(_SCAN)
@@ -164,7 +166,9 @@ def _beam(index: IndexShape, search: SearchShape, tuning: Tuning) -> Beam | None
     return Beam(width, min(max(k, int(width / dilution) // 2), eligible))
 
 
-def _int8_prefiltering(index: IndexShape, search: SearchShape, limits: Limits, tuning: Tuning) -> ExactPass | None:
+def _int8_prefiltering(
+    index: IndexShape, search: SearchShape, limits: Limits, tuning: Tuning
+) -> ExactPass | None:
     """Give the prefilter over an int8 copy, if reading all of that is faster than a scan of eligible rows."""
     is_large = index.rows * index.width >= tuning.int8_copy_values and index.width >= tuning.int8_dim
     reads_less = index.value_bits >= 32 and index.value_bits * search.eligible_rows > _INT8_BITS * index.rows

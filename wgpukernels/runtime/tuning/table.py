@@ -79,13 +79,7 @@ class Tuning:
     # Products of rows this long are unrolled further, which is worth taking twice as long to compile.
     unroll_dim: int = 256
     nests_stages: bool = False  # see `Tile`
-
-    # Matrix units multiply rows of bytes in the tile loop, where the runtime offers them. A workgroup has
-    # (down, across) subgroups, and each holds (down, across) fragments of sums.
-    matrix_units: bool = True
-    matrix_subgroups: tuple[int, int] = (2, 2)
-    matrix_fragments: tuple[int, int] = (4, 4)
-    matrix_stage_quads: int = 4
+    matrix_units: bool = True  # whether they multiply rows of bytes, where the runtime offers them
 
     # When to compute a Euclidean matrix from inner products. The call must be large enough to repay taking a
     # sample, and packing both operands a second time.

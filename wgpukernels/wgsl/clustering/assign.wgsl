@@ -83,6 +83,23 @@ fn candidate_in(group: u32, word: u32) -> vec2u {
 }
 {% endif %}
 
+{% if loads > 1 %}
+// A group's word and number. Past the end it is the last group's.
+fn later_word(row: u32, group: u32) -> vec2u {
+    let within = min(group, params.centre_groups - 1u);
+    return vec2u(shortlist(row, within), within);
+}
+
+// How many of its groups a lane can advance, up to {{ loads }}, and pass neither its last one nor a bound within `best`.
+fn steps_to_candidate(row: u32, group: u32, best: u32) -> u32 {
+    var stops = 1u << {{ loads }}u;
+{% for n in range(1, loads) %}
+    stops |= u32(((later_word(row, group + {{ n }}u * TEAM).x & ~MASK) <= best) | (group + {{ n + 1 }}u * TEAM >= params.centre_groups)) << {{ n }}u;
+{% endfor %}
+    return firstTrailingBit(stops);
+}
+
+{% endif %}
 fn partial_square(start: u32, centre: u32) -> f32 {
     var sums = vec4f();
     for (var quad = thread % TEAM; quad < params.quads; quad += TEAM) {
@@ -110,9 +127,13 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
     var scored = select(from_bits(tallies[row].z), 0.0, params.first_centre == 0u);
 
     var least = EMPTY;
-    for (var group = thread % TEAM; group < params.centre_groups; group += TEAM) {
+    for (var group = thread % TEAM; group < params.centre_groups; group += TEAM{{ " * %du" % loads if loads > 1 }}) {
         let own = vec2u(shortlist(row, group), group);
         least = select(least, own, own.x < least.x);
+{% for n in range(1, loads) %}
+        let later{{ n }} = later_word(row, group + {{ n }}u * TEAM);
+        least = select(least, later{{ n }}, later{{ n }}.x < least.x);
+{% endfor %}
     }
     least = team_first(least);
     var candidate = candidate_in(least.y, least.x);
@@ -132,7 +153,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
 
         word = select(word, word & (word - 1u), ((word & MASK) != 0u) & (candidate_in(group, word).y == candidate.y));
         while candidate_in(group, word).x > best.x && group + TEAM < params.centre_groups {
-            group += TEAM;
+            group += TEAM{{ " * steps_to_candidate(row, group, best.x)" if loads > 1 }};
             word = shortlist(row, group);
             word = select(word, word & (word - 1u), group == least.y);
         }

@@ -7,7 +7,7 @@ const WIDTH = {{ tile.width }}u;
 {{ caller() -}}
 const STEP = {{ tile.step }}u;
 
-// Patches run down a strip of this many before moving right, so operands stay in cache.
+// Patches run down a strip, this many high, before moving right, so operands stay in cache.
 const STRIP = 64u;
 
 // The tile row and tile column of a workgroup's first tile.

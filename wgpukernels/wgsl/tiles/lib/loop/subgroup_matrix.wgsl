@@ -8,13 +8,18 @@ enable f16;
 {% endif %}
 enable subgroups;
 enable chromium_experimental_subgroup_matrix;
-// Offsets depend on `subgroup`, which the compiler does not know to be the same for all of a subgroup's threads.
+// Offsets depend on the subgroup's number, which the compiler does not know to be the same for all of a subgroup's threads.
 diagnostic(off, chromium.subgroup_matrix_uniformity);
 {% endmacro %}
 
-{# The entry point's parameter that numbers the subgroups, as `subgroup`. #}
+{# The entry point's parameter that `subgroup` needs. #}
 {% macro builtin() -%}
-@builtin(subgroup_id) subgroup: u32
+@builtin(subgroup_id) subgroup_id: u32
+{%- endmacro %}
+
+{# The number of the thread's subgroup in its workgroup. #}
+{% macro subgroup() -%}
+subgroup_id
 {%- endmacro %}
 
 {% macro zeros(shape) -%}

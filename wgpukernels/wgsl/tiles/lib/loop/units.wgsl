@@ -31,12 +31,12 @@ var<workgroup> patch_stats: array<{{ tiling.formula.form.stats_type }}, {{ units
 
 {% macro run(tiling, steps) %}
 {% set units, shape = tiling.units, tiling.units.shape %}
-{% set rows, columns = range(units.fragments[0]), range(units.fragments[1]) %}
+{% set fragments = range(units.fragments) %}
     // Where the subgroup's first fragment starts. Its next one down is SHARED_ROWS further.
-    let subgroup_row = subgroup / {{ units.subgroups[1] }}u % {{ units.subgroups[0] }}u * {{ shape.m }}u;
-    let subgroup_column = subgroup % {{ units.subgroups[1] }}u * {{ columns | length * shape.n }}u;
-{% for r in rows %}
-{% for c in columns %}
+    let subgroup_row = {{ matrix.subgroup() }} / {{ units.subgroups }}u % {{ units.subgroups }}u * {{ shape.m }}u;
+    let subgroup_column = {{ matrix.subgroup() }} % {{ units.subgroups }}u * {{ units.fragments * shape.n }}u;
+{% for r in fragments %}
+{% for c in fragments %}
     var fragment{{ r }}_{{ c }} = {{ matrix.zeros(shape) }};
 {% endfor %}
 {% endfor %}
@@ -51,12 +51,12 @@ var<workgroup> patch_stats: array<{{ tiling.formula.form.stats_type }}, {{ units
 {{ staging.fetch(units, "turn + 1u", steps) }}
 {% for quad in range(0, units.stage_quads, units.fragment_quads) %}
         {
-{% for c in columns %}
+{% for c in fragments %}
             let right{{ c }} = {{ matrix.load(shape, "right", "stage", "(subgroup_column + %du) * STAGE_PITCH + %du" % (units.height + c * shape.n, quad), "STAGE_PITCH") }};
 {% endfor %}
-{% for r in rows %}
+{% for r in fragments %}
             let left{{ r }} = {{ matrix.load(shape, "left", "stage", "(subgroup_row + %du * SHARED_ROWS) * STAGE_PITCH + %du" % (r, quad), "STAGE_PITCH") }};
-{% for c in columns %}
+{% for c in fragments %}
             fragment{{ r }}_{{ c }} = {{ matrix.multiply_add("left%d" % r, "right%d" % c, "fragment%d_%d" % (r, c)) }};
 {% endfor %}
 {% endfor %}
@@ -66,23 +66,25 @@ var<workgroup> patch_stats: array<{{ tiling.formula.form.stats_type }}, {{ units
     }
 {% endmacro %}
 
+{# Each thread takes one group, and the block sees that group's own `tile_column`. #}
 {% macro each_group(tiling, block) %}
-    {
     let own_group = thread % TILE_GROUPS;
     let own_tile = thread / (TILE_GROUPS * GROUP_THREADS);
+    // A thread past the last tile has no rows to take, but must still meet the barriers.
     let is_past = tile_column + own_tile >= params.tile_columns;
-    let tile_column = select(tile_column + own_tile, tile_column, is_past);
+    {
+        let tile_column = select(tile_column + own_tile, tile_column, is_past);
 {{ results.with_group(tiling.grouping, "own_group", "TILE_GROUPS", block) -}}
     }
 {% endmacro %}
 
 {% macro each_row(tiling, group, block) %}
 {% set units = tiling.units %}
-{% for r in range(units.fragments[0]) %}
+{% for r in range(units.fragments) %}
 {% if not loop.first %}
     workgroupBarrier();
 {% endif %}
-{% for c in range(units.fragments[1]) %}
+{% for c in range(units.fragments) %}
     {{ matrix.store("stage", "subgroup_row * SUMS_PITCH + subgroup_column / 4u + %du" % (c * units.shape.n // 4), "SUMS_PITCH", "fragment%d_%d" % (r, c)) }};
 {% endfor %}
     workgroupBarrier();
