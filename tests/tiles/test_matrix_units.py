@@ -35,6 +35,9 @@ LAVAPIPE = MatrixShape("i8", "i32", 8, 8, 8, 8)
 LAVAPIPE_HALF = MatrixShape("f16", "f32", 8, 8, 8, 8)
 INTEL = MatrixShape("i8", "i32", 8, 16, 32, 16)
 APPLE = MatrixShape("f32", "f32", 8, 8, 8, 32)
+# No GPU has these. A turn of the loop is only one of their instructions, so an imitation compiles quickly.
+DEEP, DEEP_FLOAT = LAVAPIPE._replace(k=64), APPLE._replace(k=16)
+FLOATS = NVIDIA_HALF, LAVAPIPE_HALF, APPLE, DEEP_FLOAT
 SMALL_TILES = {"tile_height": 32, "tile_width": 32, "light_threads": (8, 8), "heavy_threads": (8, 8)}
 # Each shape, with the fields that its vendor's tuning changes.
 SHAPES = {
@@ -60,7 +63,10 @@ def units_of(kernel):
 
 @pytest.fixture
 def off_and_on(monkeypatch, tune):
-    """Give a function that makes a call with no units, and then with those of a shape. Gives both results."""
+    """Give a function that yields a call's result with no units, and then with units.
+
+    Those are of the first of its `shapes` that the adapter has, or else of the last.
+    """
     device, render, launch, on_units = current_device(), templates.render, Batch.launch, []
 
     def render_or_imitate(kernel, fields):
@@ -74,7 +80,9 @@ def off_and_on(monkeypatch, tune):
         on_units.append(bool(units_of(kernel)) and kernel.name != "int8_stream")
         return launch(batch, kernel, *arguments, **keywords)
 
-    def both(call, shape=NVIDIA if NVIDIA in device.matrix_shapes else LAVAPIPE):
+    def both(call, *shapes):
+        shapes = shapes or (NVIDIA, LAVAPIPE, DEEP)
+        shape = next((each for each in shapes if each in device.matrix_shapes), shapes[-1])
         monkeypatch.setattr(device, "limits", replace(device.limits, matrix_shapes=(shape,)))
         for wanted in (False, True):
             on_units.clear()
@@ -129,10 +137,9 @@ def test_every_shape_gives_exact_products(name, off_and_on, tune):
 
 
 def test_float_sums_are_exact_for_the_longest_rows(off_and_on):
-    shape = NVIDIA_HALF if NVIDIA_HALF in current_device().matrix_shapes else APPLE
     x = 127 - np.random.default_rng(0).integers(0, 2, (100, 1024)).astype(np.float32)
     x[::3] *= -1
-    assert_exact_products(off_and_on(lambda: least_negated_products(x[:70], x), shape), x[:70], x)
+    assert_exact_products(off_and_on(lambda: least_negated_products(x[:70], x), *FLOATS), x[:70], x)
 
 
 def chosen(shapes, dim=384, workgroup_bytes=32 << 10, **fields):
@@ -175,18 +182,22 @@ def test_a_radius_search_keeps_its_bits(off_and_on, tune):
 def test_units_bring_the_int8_passes_to_a_device_with_slow_int8(off_and_on, tune):
     tune(int8_prefilter=False)
     x = DATA["normal"]
-    assert_same_arrays(*off_and_on(lambda: wk.knn(x[:70], x, 5), LAVAPIPE_HALF))
-    assert_same(*off_and_on(lambda: wk.kmeans(x[:500], 70, init=x[:70], max_iter=1), LAVAPIPE_HALF))
+    assert_same_arrays(*off_and_on(lambda: wk.knn(x[:70], x, 5), *FLOATS))
+    assert_same(*off_and_on(lambda: wk.kmeans(x[:500], 70, init=x[:70], max_iter=1), *FLOATS))
 
 
 def test_a_flat_index_with_a_filter_keeps_its_bits(off_and_on, int8_copy):
     """A few queries stream the same int8 copy that many multiply on the units."""
     x, queries, allow = DATA["normal"], gaussian(70, 37, 1), np.flatnonzero(np.arange(3001) % 7)
-    index = filled("flat", x, "cosine")
-    plain, found = off_and_on(lambda: index.search(queries, 5, allow=allow))
+
+    def search():
+        index = filled("flat", x, "cosine")
+        return [index.search(some, 5, allow=allow) for some in (queries, queries[:3])]
+
+    (plain, _), (found, few) = off_and_on(search)
     assert_same_arrays(found, plain)
+    assert_same_arrays(few, [each[:3] for each in plain])
     assert_nearest(found, queries, x[allow], "cosine", allow)
-    assert_same_arrays(index.search(queries[:3], 5, allow=allow), [each[:3] for each in found])
 
 
 @pytest.mark.parametrize(("kind", "storage"), [("flat", "int8"), ("flat", "int1"), ("hnsw", "int8")])
