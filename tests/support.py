@@ -243,6 +243,18 @@ def only_under(name):
     return pytest.mark.skipif(name != runtime.NAME, reason=f"it is particular to {name}")
 
 
+def lose_device(device):
+    """Lose a device as a driver would. Dawn's `destroy` will not do, since it also frees mapped memory."""
+    if runtime.NAME == "wgpu":
+        device.handle.destroy()
+        return
+    api = runtime.api()
+    name = api.to_c_string_view("wgpuDeviceForceLoss")
+    kind = "void (*)(WGPUDevice, WGPUDeviceLostReason, WGPUStringView)"
+    force = api.ffi.cast(kind, api.lib.wgpuGetProcAddress(name))
+    force(device.handle._internal, api.lib.WGPUDeviceLostReason_Unknown, name)
+
+
 def run_python(*arguments, **environment):
     return subprocess.run(
         [sys.executable, *arguments],

@@ -22,7 +22,7 @@ from tests.faults.calls import (
     sample_index,
     uploaded,
 )
-from tests.support import QUICK, assert_distances, assert_same_index, gaussian, run_python
+from tests.support import QUICK, assert_distances, assert_same_index, gaussian, lose_device, run_python
 from wgpukernels.runtime import device as device_module
 from wgpukernels.runtime.backend.adapters import find_adapters
 from wgpukernels.runtime.backend.library import webgpu
@@ -178,7 +178,7 @@ def in_a_process(story):
 
 
 def lose():
-    current_device().handle.destroy()
+    lose_device(current_device())
 
 
 def meets_the_loss():
@@ -223,7 +223,7 @@ def losing_after(submission):
     def submit_and_lose(batch, *arguments, **options):
         receipt = submit(batch, *arguments, **options)
         if next(submissions) == submission:
-            batch.device.handle.destroy()
+            lose_device(batch.device)
         return receipt
 
     with pytest.MonkeyPatch.context() as patch:

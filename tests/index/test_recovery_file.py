@@ -121,7 +121,8 @@ def test_a_lost_device_recovers_from_the_file():
     script = """
 current_device().limits = dataclasses.replace(current_device().limits, shares_host_memory=True)
 index.add(x[9:40_000])
-current_device().handle.destroy()
+from tests.support import lose_device
+lose_device(current_device())
 try:
     index.search(x[0], 1)
 except wk.DeviceError:
