@@ -113,6 +113,22 @@ def test_a_failed_upload_can_be_collected():
 
 
 @only_under("dawn")
+def test_dropped_buffers_make_room_at_once(open_device, monkeypatch):
+    device, size = open_device().handle, 32 << 20
+    create = type(device).create_buffer
+
+    def on_a_small_card(device, **options):
+        if runtime._extras().get_memory_usage(device)["allocator_used"] > size:
+            raise webgpu.GPUOutOfMemoryError("no room")
+        return create(device, **options)
+
+    monkeypatch.setattr(type(device), "create_buffer", on_a_small_card)
+    for _ in range(3):
+        current_device().buffers.take(size // 4 + 1)
+        current_device().buffers.release_idle()
+
+
+@only_under("dawn")
 def test_a_shape_needs_one_subgroup_size_and_types_that_wgsl_has(monkeypatch):
     def config(component, least, most):
         sizes = {"m": 8, "n": 4, "k": 2, "min_subgroup_size": least, "max_subgroup_size": most}

@@ -38,7 +38,7 @@ def api() -> Any:
     def keep(kind: str, message: str) -> None:
         _errors.setdefault(get_ident(), (_helpers.ERROR_TYPES.get(kind, wgpudawn.GPUError), message))
 
-    # wgpudawn keeps all threads' errors in one list, so one thread could raise another's, which would go on.
+    # wgpudawn keeps all threads' errors in one list, so a failed call could pass and another raise.
     _api.error_handler.handle_error = keep
     for name in filter(re.compile("wgpu").match, dir(_api.libf)):
         setattr(_api.libf, name, _checked(getattr(_api.lib, name), name.startswith("wgpuDeviceCreate")))
@@ -149,7 +149,20 @@ def open_device(
     # Dawn grants WebGPU's default where less is asked for.
     device.limits.update(limits)
     device.queue.write_buffer = partial(_write_buffer, device._internal, device.queue._internal)
+    device.create_buffer = partial(_create_buffer, device)
     return device
+
+
+def _create_buffer(device: wgpudawn.GPUDevice, **options: Any) -> wgpudawn.GPUBuffer:
+    """Allocate a buffer. If there is no room, first make Dawn free the memory of those that were dropped."""
+    with suppress(wgpudawn.GPUOutOfMemoryError):
+        return type(device).create_buffer(device, **options)
+    # It frees that memory in a submission, and only once an earlier submission has ended.
+    device.queue.submit([])
+    with suppress(RuntimeError):  # a lost device, which the allocation reports
+        device.queue.on_submitted_work_done_sync()
+    device.queue.submit([])
+    return type(device).create_buffer(device, **options)
 
 
 def _write_buffer(device: Any, queue: Any, buffer: wgpudawn.GPUBuffer, offset: int, data: Any) -> None:
