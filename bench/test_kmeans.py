@@ -37,7 +37,7 @@ def test_step(report, name):
     """A step's time is what the second to the eleventh add to a call, over ten."""
     x = DATA[name]()
     resident, tensor = wk.to_device(x), torch.from_numpy(x).cuda()
-    for k, target in ((256, "1x"), (4096, "1.5x")):
+    for k, target, float16_target in ((256, "1x", ""), (4096, "1.5x", "0.9x on Dawn")):
         start, work = x[:: len(x) // k][:k].copy(), f"a Lloyd step, {name} 1M x 384, k={k}"
 
         def ours(steps, k=k, start=start):
@@ -47,9 +47,14 @@ def test_step(report, name):
 
         theirs = partial(torch_steps, tensor, torch.from_numpy(start).cuda())
         assert np.median(np.abs(ours(1) - theirs(1))) < 1e-5
-        for contender, run in ((OURS, ours), ("PyTorch", theirs)):
+        inexact = partial(torch_steps, tensor.half(), torch.from_numpy(start).cuda().half())
+        for contender, run, goal in (
+            (OURS, ours, ""),
+            ("PyTorch", theirs, target),
+            ("PyTorch float16", inexact, float16_target),
+        ):
             one, more = (steady(partial(run, steps), repeats=3) for steps in (1, 1 + STEPS))
-            report(work, contender, (more - one) / STEPS, target)
+            report(work, contender, (more - one) / STEPS, goal)
             report(f"a whole call of 11 steps, {name} 1M x 384, k={k}", contender, more)
 
 
