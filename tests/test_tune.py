@@ -14,6 +14,7 @@ from wgpukernels.diagnostics import tuner, workloads
 from wgpukernels.diagnostics.tuner import Stage, Tuner
 from wgpukernels.diagnostics.workloads import Workload, Workloads
 from wgpukernels.runtime.backend.adapters import DeviceInfo
+from wgpukernels.runtime.backend.matrices import MatrixShape
 from wgpukernels.runtime.device import current_device
 from wgpukernels.runtime.tuning.defaults import default_tuning
 from wgpukernels.runtime.tuning.files import encoded, stored_tuning, tuning_path
@@ -60,6 +61,23 @@ def test_the_fastest_right_candidate_is_stored_and_then_used(made_up, path, open
     assert open_device().tuning.few_queries == 8
     assert run("info", monkeypatch) == 0
     assert f"Tuning: stored in {path}" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("seconds_on_units", "has_units"), [(0.5, True), (2, True), (2, False)])
+def test_matrix_units_stay_on_unless_they_lose(seconds_on_units, has_units, monkeypatch):
+    def call():
+        clock[0] += seconds_on_units if device.tuning.matrix_units else 1
+
+    device, clock = current_device(), [0.0]
+    shapes = (MatrixShape("i8", "i32", 8, 8, 8, 8),) * has_units
+    monkeypatch.setattr(device, "limits", replace(device.limits, matrix_shapes=shapes))
+    monkeypatch.setattr(tuner, "STAGES", (tuner._UNITS_STAGE,))
+    monkeypatch.setattr(tuner.time, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(Workloads, "search", lambda _, name: Workload(name, call, lambda _: True))
+    monkeypatch.setattr(Tuner, "_sized", lambda _: Workloads(0, device.limits))
+    (searching := Tuner(device, Tuning())).run(60, lambda: None)
+    assert searching.best.matrix_units == (seconds_on_units < 1 or not has_units)
+    assert len(searching.workloads) == has_units
 
 
 def test_other_devices_entries_and_other_files_are_kept(made_up, path, monkeypatch):
@@ -162,7 +180,7 @@ def test_every_stage_runs(path, monkeypatch, capsys):
     monkeypatch.setattr("wgpukernels.diagnostics.tune._SEARCH_SECONDS", 600)
     assert run("tune", monkeypatch) == 0
     out = capsys.readouterr().out
-    assert out.count("x |") == len(shortened) and "rejected" not in out
+    assert out.count("x |") == len(shortened) - (not current_device().matrix_shapes) and "rejected" not in out
     assert stored_tuning(current_device().info)
 
 

@@ -56,7 +56,11 @@ class Stage(NamedTuple):
         ]
 
 
-_UNITS_STAGE = Stage(lambda sized: sized.search("knn, matrix units"), [_each("matrix_units", True, False)])
+_UNITS_STAGE = Stage(
+    # Otherwise a slow device's small workload would not take the int8 pass.
+    lambda sized: sized.search("knn, matrix units").fixing(int8_terms=0, int8_rows_per_group=400),
+    [_each("matrix_units", True, False)],
+)
 # Tiles are square, as Euclidean `cdist` by products needs.
 STAGES = (
     Stage(
@@ -67,7 +71,8 @@ STAGES = (
         ],
     ),
     Stage(
-        lambda sized: sized.search("knn, many queries")._replace(may_use_units=False),
+        # Matrix units would hide what plain int8 products gain.
+        lambda sized: sized.search("knn, many queries").fixing(matrix_units=False),
         [_each("int8_prefilter int8_rows_per_group", (False, 1500), (True, 1500), (True, 400))],
     ),
     _UNITS_STAGE,
@@ -177,7 +182,7 @@ class Tuner:
 
     def time(self, workload: Workload, tuning: Tuning) -> float:
         """Check a workload's answer, and give the least of some timings."""
-        with self._using(tuning if workload.may_use_units else replace(tuning, matrix_units=False)):
+        with self._using(replace(tuning, **dict(workload.fixed))):
             if not workload.is_right(workload.call()):
                 raise WrongAnswerError(
                     f"{workload.name} gave a wrong answer; run `python -m wgpukernels selftest`"

@@ -24,7 +24,10 @@ class Workload(NamedTuple):
     call: Callable[[], Any]
     is_right: Callable[[Any], bool]
     terms: int = 0
-    may_use_units: bool = True  # matrix units; without them it shows what plain int8 products gain
+    fixed: tuple[tuple[str, Any], ...] = ()  # fields that replace those of each tuning that is timed
+
+    def fixing(self, **fields: Any) -> "Workload":
+        return self._replace(fixed=tuple(fields.items()))
 
 
 def _exact(a: Array, b: Array, metric: str) -> Array:
