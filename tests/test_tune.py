@@ -75,7 +75,7 @@ def test_matrix_units_stay_on_unless_they_lose(seconds_on_units, has_units, monk
     monkeypatch.setattr(tuner.time, "perf_counter", lambda: clock[0])
     monkeypatch.setattr(Workloads, "search", lambda _, name: Workload(name, call, lambda _: True))
     monkeypatch.setattr(Tuner, "_sized", lambda _: Workloads(0, device.limits))
-    (searching := Tuner(device, Tuning())).run(60, lambda: None)
+    (searching := Tuner(device, replace(device.default_tuning, matrix_units=True))).run(60, lambda: None)
     assert searching.best.matrix_units == (seconds_on_units < 1 or not has_units)
     assert len(searching.workloads) == has_units
 
