@@ -36,6 +36,7 @@ def api() -> Any:
     from wgpudawn.backends.dawn import _api, _helpers
 
     def keep(kind: str, message: str) -> None:
+        message = re.sub(r"(?<!\w)'([^'\n]+)'", r"`\1`", message)  # names are quoted as wgpu quotes them
         _errors.setdefault(get_ident(), (_helpers.ERROR_TYPES.get(kind, wgpudawn.GPUError), message))
 
     # wgpudawn keeps all threads' errors in one list, so a failed call could pass and another raise.
@@ -210,7 +211,6 @@ def compile_fault(message: str) -> tuple[int | None, str]:
     text = re.sub(
         r"(?m)^.*\n\s*\^+$|^ - While .*|Error while parsing WGSL: |:\d+:\d+ (error: )?", "", message
     )
-    text = re.sub(r"'([^'\n]+)'", r"`\1`", text)
     return int(first[1]) - 1 if first else None, "\n".join(filter(str.strip, text.splitlines()))
 
 
