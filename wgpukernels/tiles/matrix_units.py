@@ -18,7 +18,7 @@ class MatrixUnits(NamedTuple):
     """How a workgroup multiplies a patch of whole tiles on the matrix units.
 
     A fragment is the `shape.m` x `shape.n` sums that one instruction updates. The defaults were the fastest
-    on an H200, where a workgroup that takes over 24 KiB of workgroup memory runs at 60% of the speed.
+    on an H200. They take 22 KiB of workgroup memory there, and with 39 KiB the loop had 60% of its speed.
     """
 
     shape: MatrixShape

@@ -77,7 +77,8 @@ class Tile(NamedTuple):
 class TileLoop(NamedTuple):
     """A formula, and the shape of the loop that computes it for all pairs of rows.
 
-    All the loops of one tuning have tiles of one size, so they can share panels and a grid.
+    All the loops of one tuning have tiles of one size, so they can share panels. Those that are not on matrix
+    units can also share a grid.
     """
 
     formula: Formula

@@ -1,4 +1,4 @@
-{# The accumulator that keeps the tile loop's sums in registers. Kernels use it only through tile_loop.wgsl, which
+{# The usual accumulator, which keeps the tile loop's sums in registers. Kernels use it only through tile_loop.wgsl, which
    describes `declare`, `run`, `each_group`, `each_row` and `each_quad`.
 
    The threads form a grid of DOWN x ACROSS. Each takes every DOWN-th quad of the left operand, and every ACROSS-th quad
