@@ -71,7 +71,7 @@ def test_matrix_units_stay_on_unless_they_lose(seconds_on_units, has_units, monk
     device, clock = current_device(), [0.0]
     shapes = (MatrixShape("i8", "i32", 8, 8, 8, 8),) * has_units
     monkeypatch.setattr(device, "limits", replace(device.limits, matrix_shapes=shapes))
-    monkeypatch.setattr(tuner, "STAGES", (tuner._UNITS_STAGE,))
+    monkeypatch.setattr(tuner, "STAGES", [stage for stage in tuner.STAGES if stage.needs_units])
     monkeypatch.setattr(tuner.time, "perf_counter", lambda: clock[0])
     monkeypatch.setattr(Workloads, "search", lambda _, name: Workload(name, call, lambda _: True))
     monkeypatch.setattr(Tuner, "_sized", lambda _: Workloads(0, device.limits))

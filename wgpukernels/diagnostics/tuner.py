@@ -42,6 +42,7 @@ class Stage(NamedTuple):
 
     workload: Callable[[Workloads], Workload]
     groups: Sequence[list[Fields]]
+    needs_units: bool = False  # it is skipped on a device with no matrix units
 
     @property
     def reference(self) -> Fields:
@@ -56,11 +57,6 @@ class Stage(NamedTuple):
         ]
 
 
-_UNITS_STAGE = Stage(
-    # Otherwise a slow device's small workload would not take the int8 pass.
-    lambda sized: sized.search("knn, matrix units").fixing(int8_terms=0, int8_rows_per_group=400),
-    [_each("matrix_units", True, False)],
-)
 # Tiles are square, as Euclidean `cdist` by products needs.
 STAGES = (
     Stage(
@@ -75,7 +71,12 @@ STAGES = (
         lambda sized: sized.search("knn, many queries").fixing(matrix_units=False),
         [_each("int8_prefilter int8_rows_per_group", (False, 1500), (True, 1500), (True, 400))],
     ),
-    _UNITS_STAGE,
+    Stage(
+        # Otherwise a slow device's small workload would not take the int8 pass.
+        lambda sized: sized.search("knn, matrix units").fixing(int8_terms=0, int8_rows_per_group=400),
+        [_each("matrix_units", True, False)],
+        needs_units=True,
+    ),
     Stage(
         lambda sized: sized.search("knn, 1 to 8 queries", 1, 4, 8),
         [
@@ -125,7 +126,7 @@ class Tuner:
         deadline = time.monotonic() + seconds
         sized = self._sized()
         for stage in STAGES:
-            applies = stage is not _UNITS_STAGE or bool(self._device.limits.matrix_shapes)
+            applies = not stage.needs_units or bool(self._device.limits.matrix_shapes)
             if applies and time.monotonic() < deadline:
                 with self._using(self.best):
                     self.workloads.append(stage.workload(sized))
