@@ -150,7 +150,9 @@ def test_a_new_value_compiles_nothing():
 
 def test_it_keeps_its_bounds_checks(monkeypatch):
     monkeypatch.setattr(pipelines, "TRUSTS_KERNELS", True)
-    monkeypatch.setattr(pipelines, "unchecked_module", lambda *_: pytest.fail("the checks were dropped"))
+    monkeypatch.setattr(
+        pipelines.runtime, "unchecked_module", lambda *_: pytest.fail("the checks were dropped")
+    )
     assert wk.cdist([[1e9]], [[0]], wk.Metric("array(0.0, 0.0)[u32(a)]")) == 0
 
 
@@ -171,7 +173,7 @@ def test_it_pickles():
         ({"term": "params.dim"}, "line 1 of term"),
         ({"term": "a; b"}, "one WGSL expression"),
         ({"term": " // nothing"}, "term is empty"),
-        ({"term": "dpdx(a)"}, r"dpdx\(a\)(.|\n)*forbidden"),
+        ({"term": "dpdx(a)"}, r"dpdx\(a\)(.|\n)*(forbidden|cannot be used)"),
         ({"term": "(" * 500 + "a" + ")" * 500}, "nest at most 32"),
         ({"term": "a+" * 50_000 + "a"}, "at most 500 operators"),
         ({"term": "a /* b"}, "does not end"),

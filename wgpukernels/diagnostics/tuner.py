@@ -42,6 +42,7 @@ class Stage(NamedTuple):
 
     workload: Callable[[Workloads], Workload]
     groups: Sequence[list[Fields]]
+    needs_units: bool = False  # it is skipped on a device with no matrix units
 
     @property
     def reference(self) -> Fields:
@@ -66,8 +67,15 @@ STAGES = (
         ],
     ),
     Stage(
-        lambda sized: sized.search("knn, many queries"),
+        # Matrix units would hide what plain int8 products gain.
+        lambda sized: sized.search("knn, many queries").fixing(matrix_units=False),
         [_each("int8_prefilter int8_rows_per_group", (False, 1500), (True, 1500), (True, 400))],
+    ),
+    Stage(
+        # Otherwise a slow device's small workload would not take the int8 pass.
+        lambda sized: sized.search("knn, matrix units").fixing(int8_terms=0, int8_rows_per_group=400),
+        [_each("matrix_units", True, False)],
+        needs_units=True,
     ),
     Stage(
         lambda sized: sized.search("knn, 1 to 8 queries", 1, 4, 8),
@@ -118,14 +126,15 @@ class Tuner:
         deadline = time.monotonic() + seconds
         sized = self._sized()
         for stage in STAGES:
-            if time.monotonic() < deadline:
+            applies = not stage.needs_units or bool(self._device.limits.matrix_shapes)
+            if applies and time.monotonic() < deadline:
                 with self._using(self.best):
                     self.workloads.append(stage.workload(sized))
                 best_seconds = self.time(self.workloads[-1], self.best)
             for group in stage.trials:
                 start = self.best
                 for fields in group:
-                    if time.monotonic() < deadline:
+                    if applies and time.monotonic() < deadline:
                         # Where nothing tells them apart, the values that were measured on many workloads win.
                         favoured = fields == stage.reference and not self._compiles_slowly
                         best_seconds = self._try(start, fields, best_seconds, 1 if favoured else _LEAST_GAIN)
@@ -174,7 +183,7 @@ class Tuner:
 
     def time(self, workload: Workload, tuning: Tuning) -> float:
         """Check a workload's answer, and give the least of some timings."""
-        with self._using(tuning):
+        with self._using(replace(tuning, **dict(workload.fixed))):
             if not workload.is_right(workload.call()):
                 raise WrongAnswerError(
                     f"{workload.name} gave a wrong answer; run `python -m wgpukernels selftest`"

@@ -1,8 +1,8 @@
-"""Keeping daemon threads out of wgpu's C library while the interpreter ends.
+"""Keeping daemon threads out of the runtime's C library while the interpreter ends.
 
 Once it is ending, Python stops any other thread that asks for the GIL by unwinding its stack. A thread in
-one of wgpu's callbacks would be unwound through Rust, which panics, and one in the driver would go on using
-what the process's exit frees. So just before that, threads finish the native call that they are in, and
+a callback would be unwound through wgpu's Rust or Dawn's C++, and one in the driver would go on using what
+the process's exit frees. So just before that, threads finish the native call that they are in, and
 wait for ever at the next. Until then nothing is checked, so calls pay nothing.
 """
 
@@ -14,7 +14,8 @@ import time
 from functools import cache
 from queue import SimpleQueue
 
-from .native import call_before_each, is_in_call
+from .library import runtime
+from .native import is_in_call
 
 # A driver that has hung must not keep the process alive.
 _PATIENCE_SECONDS = 10
@@ -59,7 +60,7 @@ def _stop_other_threads() -> None:
             harmless.add(thread)
             SimpleQueue[None]().get()
 
-    call_before_each(stop)
+    runtime.call_before_each(stop)
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < deadline and any(
         is_in_call(frame) for thread, frame in sys._current_frames().items() if thread not in harmless

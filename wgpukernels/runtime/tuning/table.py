@@ -79,6 +79,7 @@ class Tuning:
     # Products of rows this long are unrolled further, which is worth taking twice as long to compile.
     unroll_dim: int = 256
     nests_stages: bool = False  # see `Tile`
+    matrix_units: bool = True  # whether they multiply rows of bytes, where the runtime offers them
 
     # When to compute a Euclidean matrix from inner products. The call must be large enough to repay taking a
     # sample, and packing both operands a second time.
