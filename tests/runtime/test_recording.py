@@ -27,20 +27,24 @@ def test_a_recording_runs_only_when_it_is_replayed():
     assert download(batch, word) == 0
 
 
-@pytest.mark.parametrize("records", [True, False])
-def test_each_turn_of_a_loop_reads_its_own_inputs(records):
+@pytest.mark.parametrize("starts", [True, False])
+def test_each_turn_of_a_loop_reads_its_own_inputs(starts):
     batch, runs = Batch(current_device()), []
     given, latest, previous = (batch.scratch(1) for _ in range(3))
 
     def body(batch):
         runs.append(1)
         batch.copy(latest, previous)
+        batch.submit()
         batch.copy(given, latest)
 
-    loop = Loop(batch, body, records=records)
+    for span, value in ((given, 7), (latest, 8), (previous, 9)):
+        batch.write(span, np.uint32([value]))
+    loop = Loop(batch, body, starts=starts)
+    assert (download(batch, previous), download(batch, latest)) == ((8, 7) if starts else (9, 8))
     for value in (1, 2, 3):
         loop.turn([(given, np.uint32([value]))])
-    assert (download(batch, previous), download(batch, latest), len(runs)) == (2, 3, 1 if records else 3)
+    assert (download(batch, previous), download(batch, latest), len(runs)) == (2, 3, 1)
 
 
 def test_the_cache_forgets_what_it_made_before_work_was_dropped(open_device):

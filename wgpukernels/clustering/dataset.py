@@ -59,7 +59,7 @@ class Portion:
 
 
 class Assigned(NamedTuple):
-    """A portion with the outputs of assign.wgsl, which the next portion's overwrite."""
+    """A portion with the outputs of assign.wgsl. The next portion overwrites all but its `entries`."""
 
     portion: Portion
     entries: Buffer

@@ -27,8 +27,8 @@ class DenseAssigner:
         self._data, self._plan, batch = data, plan, data.batch
         self._origin = upload_table(batch.device, data.origin)
         longest = max(map(len, data.parts))
-        self._entries, self._squares, self._tallies, self._shortlists = (
-            batch.scratch(longest * words).buffer for words in (2, 1, 4, plan.groups)
+        self._squares, self._tallies, self._shortlists = (
+            batch.scratch(longest * words).buffer for words in (1, 4, plan.groups)
         )
         self._packed: dict[range, Packed] = {}
         self.is_kept = data.is_kept
@@ -46,11 +46,12 @@ class DenseAssigner:
         right = [self._pack(batch, centres.part(some), RIGHT) for some in plan.centres if plan.tiling]
         for portion in data.portions():
             left = plan.tiling and (self._packed.get(portion.rows) or self._pack(batch, portion.chunk, LEFT))
+            entries = batch.scratch(2 * len(portion.rows)).buffer
             for number, some in enumerate(plan.centres):
                 if left:
                     self._shortlist(batch, left, right[number], len(portion.rows), len(some))
-                self._score(batch, portion, centres, some, weighted=weighted)
-            yield Assigned(portion, self._entries, self._squares, self._tallies)
+                self._score(batch, portion, centres, some, entries, weighted=weighted)
+            yield Assigned(portion, entries, self._squares, self._tallies)
             batch.submit()
 
     def _pack(self, batch: Batch, chunk: Chunk, side: int) -> Packed:
@@ -78,7 +79,14 @@ class DenseAssigner:
         )
 
     def _score(
-        self, batch: Batch, portion: DensePortion, centres: Chunk, some: range, *, weighted: bool
+        self,
+        batch: Batch,
+        portion: DensePortion,
+        centres: Chunk,
+        some: range,
+        entries: Buffer,
+        *,
+        weighted: bool,
     ) -> None:
         data, team = self._data, team_size(self._data.dim)
         grouping, groups = self._plan.grouping, self._plan.groups_in(some)
@@ -91,7 +99,7 @@ class DenseAssigner:
                 **portion.weight_buffers,
                 **({"shortlists": self._shortlists} if grouping else {}),
                 "centres": centres.buffer,
-                "entries": self._entries,
+                "entries": entries,
                 "squares": self._squares,
                 "tallies": self._tallies,
             },

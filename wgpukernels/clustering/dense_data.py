@@ -58,9 +58,10 @@ class DenseData(Dataset[DensePortion]):
             sample = rows.sample(SAMPLED_ROWS).astype(np.float64)
             self._sample = unit_rows(sample) if cosine else sample
             # Any row would do, but products around a central one leave the fewest centres to score.
-            self.origin = np.nan_to_num(
-                np.median(self._sample, axis=0).astype(np.float32), posinf=0, neginf=0
-            )
+            # `np.median` takes several times as long as sorting.
+            ordered, last = np.sort(self._sample.T.copy()), len(sample) - 1
+            median = (ordered[:, last // 2] + ordered[:, (last + 1) // 2]) / 2
+            self.origin = np.nan_to_num(median.astype(np.float32), posinf=0, neginf=0)
 
     @property
     def parts(self) -> list[range]:
@@ -94,7 +95,8 @@ class DenseData(Dataset[DensePortion]):
                 group_terms=threads * _EXTENT_LOADS * 4 * VALUE_TERMS,
                 params={**portion.chunk.params, **self.params},
             )
-            batch.submit()
+            if not self.is_kept:  # so that its memory is free for the next
+                batch.submit()
         peak = float(download(batch, extent).view(np.float32)[0])
         if not peak < LARGEST:
             self.rows.refuse_bad_values()

@@ -167,7 +167,7 @@ def kmeans(
         lloyd = Lloyd(data, k)
         with progress_bar(progress, "iterations", max_iter, brief=False) as advance:
             n_iter = lloyd.run(centres, max_iter, least_shift, advance)
-        return _Fit(centres, found, lloyd.measure(centres, found), n_iter)
+        return _Fit(centres, found, lloyd.label(centres, found), n_iter)
 
     best = attempt(labels)
     for _ in range(n_init - 1 if method else 0):

@@ -9,7 +9,7 @@ from ..inputs.chunk import Chunk
 from ..runtime.host import Array
 from ..runtime.memory.buffers import Span
 from ..runtime.memory.storage import upload_table
-from ..runtime.memory.transfer import download
+from ..runtime.memory.transfer import download, download_into
 from ..runtime.shaders.templates import kernel
 from ..runtime.submit.launcher import VALUE_TERMS, Batch
 from ..runtime.submit.recording import Loop
@@ -27,15 +27,15 @@ class Lloyd:
         self._data, self._batch, self._k = data, data.batch, k
         first, *self._later_assigners = assigners_for(data, k)
         self._assigner, self._means = first(), means_for(data, k)
+        self._recorded: Loop | None = None
+        self._outputs: list[Assigned] = []  # of the recorded pass
 
     def run(self, start: Chunk, max_iter: int, least_shift: float, advance: Callable[[int], object]) -> int:
         """Move `start` until a step's squared moves sum to `least_shift`, and give the number of steps."""
-        batch, steps, hashes, n_iter = self._batch, None, None, 0
+        batch, hashes, n_iter = self._batch, None, 0
         while n_iter < max_iter:
             n_iter += 1
-            steps = steps or Loop(batch, partial(self._pass, centres=start), records=self._can_record())
-            steps.turn()
-            report = self._means.report(batch)
+            report = self._step(start)
             empty = np.flatnonzero(report.weights == 0)
             is_refilled = len(empty) and self._refill(start, empty)
             is_settled = not is_refilled and report.shifts.sum() <= least_shift
@@ -45,10 +45,33 @@ class Lloyd:
                 break
             hashes = report.hashes
             if self._later_assigners and self._scores_too_many(report):
-                steps = None
+                self._recorded, self._outputs = None, []
                 del self._assigner  # its packed rows make room for the next one's
                 self._assigner = self._later_assigners.pop(0)()
         return n_iter
+
+    def _step(self, centres: Chunk) -> Report:
+        if self._recorded:
+            self._recorded.turn()
+        elif self._can_record():
+            body = partial(self._pass, centres=centres, visit=self._outputs.append)
+            self._recorded = Loop(self._batch, body, starts=True)
+        else:
+            self._pass(self._batch, centres)
+        return self._means.report(self._batch)
+
+    def label(self, centres: Chunk, labels: Array) -> Report:
+        """Assign the rows to the centres that `run` has moved. A recorded pass is only replayed."""
+        if not self._recorded:
+            return self.measure(centres, labels)
+        self._recorded.turn()
+        entries = self._batch.scratch(2 * len(labels))
+        for each in self._outputs:
+            rows = each.portion.rows
+            self._batch.copy(Span(each.entries, 0, 2 * len(rows)), entries._replace(offset=2 * rows.start))
+        download_into(self._batch, entries, labels)
+        labels &= NONE  # an entry's high word is its row
+        return self._means.report(self._batch)
 
     def measure(self, centres: Chunk, labels: Array | None = None, squares: Array | None = None) -> Report:
         """Assign the rows, and fill any arrays that are given. Squares are in the dataset's scale."""

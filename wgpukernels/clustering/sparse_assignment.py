@@ -67,20 +67,21 @@ class _Scorer:
 class SparseAssigner(_Scorer):
     def __init__(self, data: SparseData, k: int) -> None:
         super().__init__(data, k)
-        self._entries, self._squares, self._tallies = (
-            data.batch.scratch(self._most_rows * words).buffer for words in (2, 1, 4)
+        self._squares, self._tallies = (
+            data.batch.scratch(self._most_rows * words).buffer for words in (1, 4)
         )
         self.is_kept = data.is_kept
 
     def assign(self, batch: Batch, centres: Chunk, *, weighted: bool = True) -> Iterator[Assigned]:
         data = self._data
         for portion in self._scored(batch, centres):
+            entries = batch.scratch(2 * len(portion.rows)).buffer
             batch.launch(
                 kernel("clustering/sparse/nearest", cosine=data.cosine, threads=self._threads),
                 {
                     **portion.weight_buffers,
                     "matrix": self._matrix.buffer,
-                    "entries": self._entries,
+                    "entries": entries,
                     "squares": self._squares,
                     "tallies": self._tallies,
                 },
@@ -93,7 +94,7 @@ class SparseAssigner(_Scorer):
                     "first_row": portion.rows.start,
                 },
             )
-            yield Assigned(portion, self._entries, self._squares, self._tallies)
+            yield Assigned(portion, entries, self._squares, self._tallies)
             batch.submit()
 
 

@@ -30,20 +30,33 @@ class Recording(Batch):
         batch._commands += self._commands
 
 
+class _FirstTurn(Recording):
+    """A recording that also hands its commands to a batch, so the device starts before it is complete."""
+
+    def __init__(self, batch: Batch) -> None:
+        super().__init__(batch.device, batch.tuning)
+        self._batch, self._sent = batch, 0
+
+    def submit(self) -> None:
+        self._batch._commands += self._commands[self._sent :]
+        self._sent = len(self._commands)
+        self._batch.submit()
+
+
 class Loop:
     """The body of an iterative algorithm, which is recorded once and replayed at each turn.
 
-    A recording holds all the body's working memory at once. Where that is too much, turn `records` off.
+    It holds all the body's working memory at once. If it `starts`, its first turn runs as it is recorded.
     """
 
-    def __init__(self, batch: Batch, body: Callable[[Batch], object], *, records: bool = True) -> None:
-        self._batch, self._body = batch, body
-        if records:
-            body(recording := Recording(batch.device, batch.tuning))
-            self._body = recording.replay
+    def __init__(self, batch: Batch, body: Callable[[Batch], object], *, starts: bool = False) -> None:
+        self._batch = batch
+        self._recording = _FirstTurn(batch) if starts else Recording(batch.device, batch.tuning)
+        body(self._recording)
+        self._recording.submit()
 
     def turn(self, inputs: Iterable[tuple[Span, Array]] = ()) -> None:
         """Add one turn to the batch. `inputs` are spans that the body reads, with their new words."""
         for target, words in inputs:
             self._batch.copy(Span(upload_table(self._batch.device, words), 0, target.words), target)
-        self._body(self._batch)
+        self._recording.replay(self._batch)
