@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..inputs.arrays import AnyArray, real_array, refuse_non_finite
+from ..inputs.arrays import AnyArray, empty_result, real_array, refuse_non_finite
 from ..inputs.chunk import Chunk
 from ..inputs.float32_conversion import is_wide
 from ..inputs.row_checks import NON_NEGATIVE, is_negative_or_not_finite, refuse_first
@@ -64,7 +64,7 @@ class Clustering:
 
 class _Fit(NamedTuple):
     centres: Chunk
-    labels: Array
+    labels: AnyArray
     report: Report
     n_iter: int
 
@@ -131,12 +131,20 @@ def kmeans(
     count, dim = matrix.shape
     _check_shape(count, dim, k, needs_rows=bool(method or max_iter))
     # Check the sizes first, so that a call too large for memory fails before any value is read.
+    dtype = (
+        np.float64 if is_wide(matrix.values if isinstance(matrix, SparseMatrix) else matrix) else np.float32
+    )
     if isinstance(matrix, SparseMatrix):
-        dtype = np.float64 if is_wide(matrix.values) else np.float32
         empty_on_host((k, dim), dtype, "the centres are dense, so drop unused columns or lower k")
     else:
         check_dense_size(batch.device, matrix, k, cosine=cosine)
-    labels = empty_on_host((count,), np.int64, "cluster a sample of the rows")
+    resident = dtype is np.float32 and any(
+        isinstance(each, DeviceArray) for each in (matrix, given, given_weights)
+    )
+    empty_labels = partial(
+        empty_result, batch.device if resident else None, (count,), np.int64, "cluster a sample of the rows"
+    )
+    labels = empty_labels()
     weights, heaviest = _weights(given_weights, count)
     start = None if given is None else _start(given, k, dim, cosine=cosine)
 
@@ -152,7 +160,7 @@ def kmeans(
     rng = np.random.default_rng(seed)
 
     def assign(centres: Chunk) -> tuple[Array, Array]:
-        found = np.empty_like(labels), np.empty(len(labels))
+        found = np.empty(count, np.int64), np.empty(count)
         Lloyd(data, k).measure(centres, *found)
         return found
 
@@ -162,25 +170,23 @@ def kmeans(
         with progress_bar(progress, "seeds", k, brief=False) as advance:
             return plus_plus(data, k, rng, assign, advance)
 
-    def attempt(found: Array) -> _Fit:
+    def attempt(found: AnyArray) -> _Fit:
         centres = drawn() if start is None else data.centres_of(start)
         lloyd = Lloyd(data, k)
         with progress_bar(progress, "iterations", max_iter, brief=False) as advance:
             n_iter = lloyd.run(centres, max_iter, least_shift, advance)
-        return _Fit(centres, found, lloyd.label(centres, found), n_iter)
+        return _Fit(centres, found, lloyd.measure(centres, found), n_iter)
 
     best = attempt(labels)
     for _ in range(n_init - 1 if method else 0):
-        best = min(best, attempt(np.empty_like(labels)), key=lambda fit: fit.report.squares.sum())
+        best = min(best, attempt(empty_labels()), key=lambda fit: fit.report.squares.sum())
     if method or max_iter:
         _check_filled(best.report, cosine=cosine, weighted=weights is not None)
     centres = data.restored(data.values_of(best.centres))
     inertia = float(best.report.squares.sum()) / data.scale**2 * heaviest / (2 if cosine else 1)
-    resident = any(isinstance(each, DeviceArray) for each in (matrix, given, given_weights))
-    if resident and centres.dtype == np.float32:
-        place = partial(copy_on_device, batch.device)
-        return Clustering(place(centres), place(best.labels), inertia, best.n_iter)
-    return Clustering(centres, best.labels, inertia, best.n_iter)
+    return Clustering(
+        copy_on_device(batch.device, centres) if resident else centres, best.labels, inertia, best.n_iter
+    )
 
 
 def _check_shape(count: int, dim: int, k: int, *, needs_rows: bool) -> None:

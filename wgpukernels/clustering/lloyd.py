@@ -5,8 +5,11 @@ from functools import partial
 
 import numpy as np
 
+from ..inputs.arrays import AnyArray
 from ..inputs.chunk import Chunk
+from ..runtime.array import DeviceArray, location
 from ..runtime.host import Array
+from ..runtime.limits import ceil_div
 from ..runtime.memory.buffers import Span
 from ..runtime.memory.storage import upload_table
 from ..runtime.memory.transfer import download, download_into
@@ -60,33 +63,41 @@ class Lloyd:
             self._pass(self._batch, centres)
         return self._means.report(self._batch)
 
-    def label(self, centres: Chunk, labels: Array) -> Report:
-        """Assign the rows to the centres that `run` has moved. A recorded pass is only replayed."""
-        if not self._recorded:
-            return self.measure(centres, labels)
-        self._recorded.turn()
-        entries = self._batch.scratch(2 * len(labels))
-        for each in self._outputs:
-            rows = each.portion.rows
-            self._batch.copy(Span(each.entries, 0, 2 * len(rows)), entries._replace(offset=2 * rows.start))
-        download_into(self._batch, entries, labels)
-        labels &= NONE  # an entry's high word is its row
-        return self._means.report(self._batch)
+    def measure(self, centres: Chunk, labels: AnyArray | None = None, squares: Array | None = None) -> Report:
+        """Assign the rows, and fill any arrays that are given. Squares are in the dataset's scale.
 
-    def measure(self, centres: Chunk, labels: Array | None = None, squares: Array | None = None) -> Report:
-        """Assign the rows, and fill any arrays that are given. Squares are in the dataset's scale."""
+        After `run`, give the centres that it moved and no `squares`, since its recorded pass is replayed.
+        """
 
         def store(assigned: Assigned) -> None:
             rows = assigned.portion.rows
             if labels is not None:
-                entries = download(self._batch, Span(assigned.entries, 0, 2 * len(rows)))
-                labels[rows.start : rows.stop] = entries[::2]
+                self._store_labels(assigned, labels)
             if squares is not None:
                 words = download(self._batch, Span(assigned.squares, 0, len(rows)))
                 squares[rows.start : rows.stop] = words.view(np.float32)
 
-        self._pass(self._batch, centres, store)
+        if self._recorded:
+            self._recorded.turn()
+            for assigned in self._outputs:
+                store(assigned)
+        else:
+            self._pass(self._batch, centres, store)
         return self._means.report(self._batch)
+
+    def _store_labels(self, assigned: Assigned, labels: AnyArray) -> None:
+        batch, rows = self._batch, assigned.portion.rows
+        found, threads = batch.scratch(2 * len(rows)), batch.tuning.elementwise_threads
+        batch.launch(
+            kernel("clustering/labels", threads=threads),
+            {"entries": assigned.entries, "labels": found.buffer},
+            groups=ceil_div(len(rows), threads),
+            params={"rows": len(rows)},
+        )
+        if isinstance(labels, DeviceArray):
+            location(labels)[0].copy_from(batch, found, 2 * rows.start)
+        else:
+            download_into(batch, found, labels[rows.start : rows.stop])
 
     def _pass(
         self,
