@@ -36,7 +36,7 @@ that needs more steps, is planned again to run alone.
 """
 
 import math
-from enum import Enum, auto
+from enum import IntEnum, auto
 from itertools import product
 from typing import NamedTuple
 
@@ -72,7 +72,7 @@ class SearchShape(NamedTuple):
     is_shared: bool
 
 
-class Method(Enum):
+class Method(IntEnum):  # which hashes faster than an Enum
     WALK = auto()
     LISTED = auto()
     TREES = auto()

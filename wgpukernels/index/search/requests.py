@@ -72,7 +72,7 @@ def in_runs(requests: list[Request], most: int) -> Iterator[tuple[list[Request],
 def hand_out(requests: list[Request], found: Neighbors, failed: Array) -> None:
     """Answer each request from its rows of `found`, unless one of its queries has `failed`."""
     distances, ids = map(np.asarray, found)
-    any_failed, first = failed.any(), 0
+    any_failed, first = np.count_nonzero(failed), 0
     for request in requests:
         route, row = request.route, first
         first += route.like.count

@@ -125,7 +125,8 @@ class Runner:
 
         for number, ((executor, _), group) in enumerate(alike.items()):
             like, largest = self.stored.codec.queries(group[0].route.like), max(map(_OPTIONS, group), key=_K)
-            for some, queries in in_runs(group, most):
+            total = sum(map(_COUNT, group))
+            for some, queries in [(group, total)] if total <= most else in_runs(group, most):
                 bundle = Bundle(some, queries, like, largest, passes, most, number)
                 launch = executor.together(batch, bundle)
                 yield Download(
@@ -136,7 +137,7 @@ class Runner:
         shape = launch.queries.rows, bundle.options.k
         found, statuses = read_results(words, *shape)
         statuses, unproven = statuses[: bundle.queries], 0
-        if statuses.max() >= UNPROVEN:
+        if launch.least_failure > UNPROVEN and statuses.max() >= UNPROVEN:
             results = Results(batch, shape, resident=False, advice=SIZE_ADVICE)
             if unproven := self._redo(batch, launch, bundle.options, statuses, results, 0):
                 found = Neighbors(results.values, results.ids)

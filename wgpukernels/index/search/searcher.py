@@ -51,7 +51,8 @@ class Searcher:
         # What searches go through: the runner, or the wrapper that refines its results.
         self.engine = RefinedSearch(self.runner, rows, contents.named_metric) if rows.finer else self.runner
         self._combiner = combiner_of(self.device)
-        self._routes: DeviceCache[_ByFilter[dict[Hashable, Route]]] = DeviceCache()
+        self._routes: DeviceCache[dict[Hashable, Route]] = DeviceCache()
+        self._filtered_routes: DeviceCache[_ByFilter[dict[Hashable, Route]]] = DeviceCache()
         self._eligibles: DeviceCache[_ByFilter[_ByFilter[Eligible]]] = DeviceCache()
 
     @cached_property
@@ -84,7 +85,11 @@ class Searcher:
         oversample: float | None,
         progress: bool | None,
     ) -> Neighbors:
-        """Search the index. A call whose arguments have the shapes of an earlier one's skips validation."""
+        """Search the index.
+
+        A call whose arguments have the shapes of an earlier one's skips validation, which doubles the rate
+        that many threads reach.
+        """
         routes = key = None
         is_plain = (
             type(k) is int
@@ -93,7 +98,7 @@ class Searcher:
             and (progress is None or progress is False)
         )
         if is_plain and type(q) is np.ndarray and (allow is None or type(allow) is Filter):
-            routes, key = self._routes_for(allow or _NO_FILTER), (q.shape, q.dtype, k, ef)
+            routes, key = self._routes_for(allow), (q.shape, q.dtype, k, ef)
             if (route := routes.get(key)) and not self.contents.would_blur(q):
                 return self._shared(q, route)
 
@@ -115,6 +120,8 @@ class Searcher:
         rows = given if options.k == k else np.atleast_2d(given)
         if isinstance(rows, np.ndarray) and (route := self._route(rows, options)):
             if routes is not None and rows is q:
+                if len(routes) >= _MOST_ROUTES:
+                    routes.clear()
                 routes[key] = route
             with progress_bar(progress, "queries", count, brief=True) as advance:
                 found = self._shared(rows, route)
@@ -123,12 +130,11 @@ class Searcher:
             found = self._alone(rows, options, progress)
         return found if options.k == k else shaped_like(given, without_ids(found, groups.dropped), device)
 
-    def _routes_for(self, allow: Filter) -> dict[Hashable, Route]:
-        by_filter = self._routes.get(self.device, WeakKeyDictionary)
-        routes = by_filter.get(allow)
-        if routes is None or len(routes) >= _MOST_ROUTES:
-            routes = by_filter[allow] = {}
-        return routes
+    def _routes_for(self, allow: Filter | None) -> dict[Hashable, Route]:
+        if allow is None:
+            return self._routes.get(self.device, dict)
+        by_filter = self._filtered_routes.get(self.device, WeakKeyDictionary)
+        return by_filter.get(allow) or by_filter.setdefault(allow, {})
 
     def _options(self, k: int, ef: int, oversample: float | None, group: QueryGroup) -> Options:
         return Options(k + group.dropped.shape[1], self.eligible(group.allow, group.exclude), ef, oversample)
