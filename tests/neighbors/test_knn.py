@@ -219,9 +219,8 @@ def test_radius_on_a_grid(profile, place, n, radius):
 
 @pytest.mark.parametrize(("place", "int8"), [(np.asarray, False), (wk.to_device, True)])
 def test_radius_where_a_few_queries_have_most_of_the_hits(tune, launches, place, int8):
-    tune(
-        int8_prefilter=int8, int8_terms=0, int8_queries=0, int8_dim=0, int8_rows_per_group=1, uncounted_dim=0
-    )
+    tune(int8_prefilter=int8, matrix_units=int8, uncounted_dim=0)
+    tune(int8_terms=0, int8_queries=0, int8_dim=0, int8_rows_per_group=1)
     x = gaussian(9000, 6) * 3
     x[8000:] = x[0] + gaussian(1000, 6, 1) / 9
     assert_within(wk.radius_search(place(x[:150]), x, 2), x[:150], x, 2, "euclidean")

@@ -9,6 +9,8 @@ import pytest
 import wgpukernels as wk
 from tests.support import assert_distances, assert_nearest, gaussian, run_python
 from wgpukernels.runtime import device as device_module
+from wgpukernels.runtime.backend.adapters import find_adapters
+from wgpukernels.runtime.backend.library import runtime
 from wgpukernels.runtime.device import current_device
 from wgpukernels.runtime.limits import MIB, Limits, host_memory
 from wgpukernels.runtime.memory.buffers import DOWNLOAD, MAPPABLE, UPLOAD
@@ -112,7 +114,10 @@ def test_only_shared_memory_has_a_budget_by_default(monkeypatch):
 
 @pytest.fixture
 def mappable(open_device, monkeypatch):
-    """Every back end offers the feature, though only some devices gain by it."""
+    """wgpu offers the feature on every device, though only some gain by it. Dawn offers it only there."""
+    adapter = find_adapters()[current_device().info.index]
+    if runtime.NAME == "dawn" and MAPPABLE not in adapter.handle.features:
+        pytest.skip("Dawn cannot map this adapter's storage buffers")
     monkeypatch.setattr(device_module, "_features", lambda _: [MAPPABLE])
     return open_device()
 
