@@ -40,6 +40,15 @@ def test_it_stops_when_scikit_learn_does(dim, k, dtype, options):
     assert fit.centers.dtype == ("f4" if dtype == "f4" else "f8")
 
 
+@pytest.mark.parametrize("place", [np.asarray, wk.to_device])
+def test_a_replayed_step_labels_every_portion(place, tiny, launches):
+    x = blobs(500, 100)
+    fit = wk.kmeans(place(x), 12, init=x[:12], max_iter=3, tol=0)
+    assert launches["labels"] == launches["assign"] > 1  # so one pass was planned, in several portions
+    assert type(fit.labels) is type(place(x))
+    np.testing.assert_array_equal(fit.labels, exact(x, np.asarray(fit.centers), "euclidean").argmin(axis=1))
+
+
 def test_many_centres_take_several_launches(launches):
     x, centres = gaussian(300, 3), gaussian(4500, 3, 1)
     centres[4000:4100] = centres[:100]
