@@ -212,10 +212,11 @@ class Queue:
             self.wait(epoch)
             # Subtract the time of an empty round trip. A busy host makes every round trip slow, and counting
             # that would cut the work into smaller parts, which only adds more of them.
+            staging = self.staging(0)  # now, so that no allocation is timed
             began = time.perf_counter()
-            self.run((), epoch)
+            self.run((), epoch, staging)
             round_trip = time.perf_counter() - began
-            self.run([command], epoch, stamper=stamper)
+            self.run([command], epoch, staging, stamper)
             seconds = time.perf_counter() - began - round_trip
         return max(seconds - round_trip, seconds / 8)
 
