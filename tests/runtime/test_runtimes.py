@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -56,7 +57,9 @@ def test_wgpu_is_the_default_and_needs_no_dawn(value):
 def test_info_names_the_runtime_and_its_shapes(monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["wgpukernels", "info"])
     for shapes, text in [((), "none"), ((MatrixShape("i8", "i32", 16, 8, 32, 32),), "16 x 8 x 32 i8 to i32")]:
-        monkeypatch.setattr(current_device(), "matrix_shapes", shapes)
+        monkeypatch.setattr(
+            current_device(), "limits", replace(current_device().limits, matrix_shapes=shapes)
+        )
         assert main() == 0
         assert f"Runtime: {runtime.NAME}\nMatrix shapes: {text}\n" in capsys.readouterr().out
 
@@ -64,8 +67,8 @@ def test_info_names_the_runtime_and_its_shapes(monkeypatch, capsys):
 def test_only_dawn_has_shapes_and_only_with_optional_features(open_device):
     device = current_device()
     if runtime.NAME == "wgpu" or "llvmpipe" in device.info.name:
-        assert bool(device.matrix_shapes) == (runtime.NAME == "dawn")
-    assert open_device({"max-bind-groups": 4}).matrix_shapes == ()
+        assert bool(device.limits.matrix_shapes) == (runtime.NAME == "dawn")
+    assert open_device({"max-bind-groups": 4}).limits.matrix_shapes == ()
 
 
 def test_a_tuning_belongs_to_one_runtime(tmp_path, monkeypatch):

@@ -68,9 +68,10 @@ def off_and_on(monkeypatch, tune):
     Those are of the first of its `shapes` that the adapter has, or else of the last.
     """
     device, render, launch, on_units = current_device(), templates.render, Batch.launch, []
+    real_shapes = device.limits.matrix_shapes
 
     def render_or_imitate(kernel, fields):
-        if not units_of(kernel) or units_of(kernel).shape in device.matrix_shapes:
+        if not units_of(kernel) or units_of(kernel).shape in real_shapes:
             return render(kernel, fields)
         with monkeypatch.context() as patch:
             patch.setattr(templates, "_TEMPLATES", IMITATING)
@@ -82,7 +83,7 @@ def off_and_on(monkeypatch, tune):
 
     def both(call, *shapes):
         shapes = shapes or (NVIDIA, LAVAPIPE, DEEP)
-        shape = next((each for each in shapes if each in device.matrix_shapes), shapes[-1])
+        shape = next((each for each in shapes if each in real_shapes), shapes[-1])
         monkeypatch.setattr(device, "limits", replace(device.limits, matrix_shapes=(shape,)))
         for wanted in (False, True):
             on_units.clear()

@@ -27,7 +27,8 @@ def info() -> int:
     )
     print(f"Runtime: {runtime.NAME}")
     shapes = [
-        f"{each.m} x {each.n} x {each.k} {each.component} to {each.result}" for each in device.matrix_shapes
+        f"{each.m} x {each.n} x {each.k} {each.component} to {each.result}"
+        for each in device.limits.matrix_shapes
     ]
     print(f"Matrix shapes: {', '.join(shapes) or 'none'}")
     if device.dx12_compiler:

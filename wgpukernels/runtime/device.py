@@ -51,10 +51,10 @@ class Device(Losable):
             raise DeviceError(f"the GPU could not be opened ({adapter.info.name}): {error}") from error
         super().__init__(handle)
         self.info = adapter.info
-        self.matrix_shapes = runtime.matrix_shapes(handle)
-        self.limits = Limits.of(self.handle.limits, adapter.info.kind, self.matrix_shapes)
+        self.limits = Limits.of(self.handle.limits, adapter.info.kind, runtime.matrix_shapes(handle))
         self.dx12_compiler = adapter.dx12_compiler
-        self.compiles_slowly = self.info.kind == "CPU" or not (self.dx12_compiler or "DXC").startswith("DXC")
+        lacks_dxc = self.dx12_compiler is not None and not self.dx12_compiler.startswith("DXC")
+        self.compiles_slowly = self.info.kind == "CPU" or lacks_dxc
         self.default_tuning = default_tuning(self.info, slow_compiler=self.compiles_slowly)
         self.tuning = stored_tuning(self.info) or self.default_tuning
         self.pipelines = PipelineCache(self.handle, self.limits, backend=self.info.backend)

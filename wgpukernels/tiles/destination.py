@@ -57,7 +57,7 @@ class HostDestination:
         self._item_words = array.shape[-1] if array.ndim > len(layout.shape) else 1
         self._array = np.asarray(array) if array.ndim > len(layout.shape) else np.asarray(array)[..., None]
         self._word = word
-        self._downloads = Downloads(batch, array.nbytes * fresh)
+        self._downloads = Downloads(batch, array.nbytes if fresh else 0)
         self.block_items = batch.device.limits.staging_words // self._item_words
 
     def write(self, block: Block, writer: Writer) -> None:

@@ -77,7 +77,7 @@ def checks() -> Iterator[Check]:
     yield Check("nmf, coordinate descent", partial(_check_descent, shuffle=False))
     yield Check("nmf, shuffled descent", partial(_check_descent, shuffle=True))
     yield Check("kmeans, by int8", _check_int8_shortlist)
-    if current_device().matrix_shapes:
+    if current_device().limits.matrix_shapes:
         yield Check("kmeans, by matrix units", partial(_check_int8_shortlist, units=True))
     for kind, form in (("", np.asarray), (", sparse", as_sparse)):
         yield Check(f"kmeans, one step{kind}", partial(_check_kmeans_step, points(700, 37), form))

@@ -177,7 +177,7 @@ def checks() -> Iterator[Check]:
     for metric in ("cosine", "euclidean", "dot"):
         yield Check(f"knn {metric}", partial(_check_knn, metric))
         yield Check(f"knn {metric}, by int8", partial(_check_int8_prefilter, metric))
-    if current_device().matrix_shapes:
+    if current_device().limits.matrix_shapes:
         yield Check("knn, by matrix units", partial(_check_int8_prefilter, "euclidean", units=True))
     yield Check("radius_search", _check_radius_search, 0)
     yield Check("k-d trees", lambda: _check_trees(sample_vectors(1500, 3, seed=0)))

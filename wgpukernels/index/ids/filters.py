@@ -79,6 +79,11 @@ Ids: TypeAlias = ArrayLike | Set[int] | Filter | None
 Filters: TypeAlias = Ids | Sequence[Ids]
 
 
+def are_prepared(allow: Filter | None, exclude: Filter | None) -> bool:
+    """Tell whether a search's filters, if it has any, came from `index.filter`, and so may be used again."""
+    return (not allow or allow._is_prepared) and (not exclude or exclude._is_prepared)
+
+
 def _distinct(ids: Array) -> Array:
     """Sort ids, and drop repeats and negative ones. `np.unique` is slower for scattered values."""
     ordered = np.sort(ids[ids >= 0])

@@ -13,7 +13,7 @@ from ...runtime.host import Array
 from ...runtime.memory.buffers import Buffer
 from ...runtime.memory.storage import upload_table
 from ..ids import bitsets
-from ..ids.filters import Filter
+from ..ids.filters import Filter, are_prepared
 from ..ids.table import IdTable
 from ..storage.stored import StoredRows
 from .picked_rows import PickedRows
@@ -33,7 +33,7 @@ class Eligible:
         self.tag = next(_serials) % (2**32 - 1) + 1  # tells it from others in a kernel
         self.is_filtered = bool(allow or exclude)
         # Later searches are likely to have these rows too, so recording one pays.
-        self.recurs = all(each._is_prepared for each in (allow, exclude) if each)
+        self.recurs = are_prepared(allow, exclude)
         if allow and not (exclude or allow._inverted) and len(allow._ids) <= MOST_LISTED:
             self.numbers = table.rows_with(allow._ids)
             self.total = len(self.numbers)

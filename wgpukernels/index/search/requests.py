@@ -18,6 +18,8 @@ from ...runtime.submit.combining import MOST_QUERIES, Download, answer_together,
 from ...runtime.submit.launcher import Batch
 from .eligible import Eligible
 
+_COUNT = attrgetter("route.like.count")
+
 
 class Options(NamedTuple):
     """What a search asks for, apart from its queries."""
@@ -48,7 +50,7 @@ class Request:
         self.answer: Neighbors | None = None
 
     start = property(attrgetter("route.start"))
-    count = property(attrgetter("route.like.count"))
+    count = property(_COUNT)
     options = property(attrgetter("route.options"))
 
 
@@ -57,8 +59,16 @@ def words_of(requests: list[Request]) -> bytes:
     return b"".join([request.route.encode(request.given) for request in requests])
 
 
+def count_of(requests: list[Request]) -> int:
+    """Give the number of the requests' queries."""
+    return sum(map(_COUNT, requests))
+
+
 def in_runs(requests: list[Request], most: int) -> Iterator[tuple[list[Request], int]]:
     """Cut requests into runs of at most `most` queries, each with their number."""
+    if 0 < (total := count_of(requests)) <= most:  # the usual case, with no Python for each request
+        yield requests, total
+        return
     first = count = 0
     for place, request in enumerate(requests):
         if count + request.count > most:

@@ -29,12 +29,12 @@ from .executor import Bundle, Executor, Launch
 from .int8_copy import Int8Copy
 from .listed import ListedRows
 from .plan import IndexShape, Method, Pass, SearchShape, can_share, every_pass, most_together, plan_search
-from .requests import Options, Request, hand_out, in_runs, read_results
+from .requests import Options, Request, count_of, hand_out, in_runs, read_results
 from .scans import RECORDINGS, RecordedScan, Scans
 from .trees import Trees
 from .warming import blank_rows, compile_exact_search, query_forms
 
-_COUNT, _OPTIONS, _K = map(attrgetter, ("route.like.count", "route.options", "k"))
+_OPTIONS, _K = map(attrgetter, ("route.options", "k"))
 _KEPT_PLANS = 1024
 
 
@@ -117,16 +117,13 @@ class Runner:
         passes: dict[Options, Pass] = {}
         alike: dict[tuple[Executor, Eligible | None], list[Request]] = defaultdict(list)
         for options, some in asked.items():
-            passes[options] = step = self._first_ready(
-                min(sum(map(_COUNT, some)), most), options, is_shared=True
-            )
+            passes[options] = step = self._first_ready(min(count_of(some), most), options, is_shared=True)
             if executor := self._executors.get(step.method):  # EXACT cannot be shared
                 alike[executor, None if executor.MIXES_FILTERS else options.eligible] += some
 
         for number, ((executor, _), group) in enumerate(alike.items()):
             like, largest = self.stored.codec.queries(group[0].route.like), max(map(_OPTIONS, group), key=_K)
-            total = sum(map(_COUNT, group))
-            for some, queries in [(group, total)] if total <= most else in_runs(group, most):
+            for some, queries in in_runs(group, most):
                 bundle = Bundle(some, queries, like, largest, passes, most, number)
                 launch = executor.together(batch, bundle)
                 yield Download(

@@ -19,7 +19,7 @@ from ...runtime.memory.cache import DeviceCache
 from ...runtime.progress import progress_bar
 from ...runtime.submit.combining import MOST_QUERIES, combiner_of
 from ..contents import Contents
-from ..ids.filters import Filter, FilterReader, Filters, QueryGroup, without_ids
+from ..ids.filters import Filter, FilterReader, Filters, QueryGroup, are_prepared, without_ids
 from .eligible import Eligible
 from .executor import Executor
 from .queries import query_bytes, query_rows
@@ -66,7 +66,7 @@ class Searcher:
 
     def eligible(self, allow: Filter | None = None, exclude: Filter | None = None) -> Eligible:
         """Give the rows that pass these filters. They are kept for as long as prepared filters are."""
-        if (allow and not allow._is_prepared) or (exclude and not exclude._is_prepared):
+        if not are_prepared(allow, exclude):
             return Eligible(self.runner.stored, self.contents.table, allow, exclude)
         by_allowed = self._eligibles.get(self.device, WeakKeyDictionary)
         allowed, excluded = allow or _NO_FILTER, exclude or _NO_FILTER

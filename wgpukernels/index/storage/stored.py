@@ -67,7 +67,17 @@ class StoredRows:
     def page_chunk(self, page: int, rows: int, picks: Span | None = None) -> Chunk:
         buffer, encoding = self.storage.pages[page], self.codec.encoding
         state = self.codec.buffers(self.storage.device).get("column_state")
-        return Chunk(buffer, 0, self.stride, rows, self.width, encoding, True, picks, column_state=state)
+        return Chunk(
+            buffer,
+            0,
+            self.stride,
+            rows,
+            self.width,
+            encoding,
+            zero_padded=True,
+            picks=picks,
+            column_state=state,
+        )
 
     @property
     def _page_rows(self) -> int:

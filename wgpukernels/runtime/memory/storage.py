@@ -136,7 +136,7 @@ class Storage:
 
     def read(self, start: int, target: Array, *, fresh: bool = False) -> None:
         """Download the words from `start` into a flat uint32 array."""
-        downloads = Downloads(Batch(self.device), target.nbytes * fresh)
+        downloads = Downloads(Batch(self.device), target.nbytes if fresh else 0)
         for piece in split(range(len(target)), self.device.limits.staging_words):
             for relative_start, span in self.spans(range(start + piece.start, start + piece.stop)):
                 part = target[piece.start + relative_start :][: span.words]

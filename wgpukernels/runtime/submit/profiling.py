@@ -116,11 +116,12 @@ def _own_scope() -> _Scope | None:
 
 
 def is_profiling() -> bool:
+    # Every shared search asks this, so the usual answer comes before a further call.
     return _active.get() is not None and _own_scope() is not None
 
 
 def stopwatch_for(device: Device) -> Stopwatch | None:
-    if not (scope := _active.get() and _own_scope()):
+    if not (scope := _own_scope()):
         return None
     if device not in scope.stopwatches:
         scope.stopwatches[device] = Stopwatch(device, scope.result)
