@@ -10,6 +10,12 @@ fn staged_word(operand: vec2u, row: u32, word: u32) -> u32 {
     return stage[operand.x + row * operand.y + word / 4u][word % 4u];
 }
 
+// Adds as coarsely as any float16 unit is known to: both terms lose what is below the larger one's last bit.
+fn chopped_sum(sum: f32, term: f32) -> f32 {
+    let last_bit = bitcast<f32>(max(bitcast<u32>(max(abs(sum), abs(term))) & 0x7f800000u, 24u << 23u) - (23u << 23u));
+    return (trunc(sum / last_bit) + trunc(term / last_bit)) * last_bit;
+}
+
 fn multiplied(a: vec2u, b: vec2u, before: Fragment, thread: u32) -> Fragment {
     var sums = before;
     for (var own = params.zero; own < OWN_SUMS; own++) {
@@ -17,7 +23,12 @@ fn multiplied(a: vec2u, b: vec2u, before: Fragment, thread: u32) -> Fragment {
         for (var word = params.zero; word < {{ shape.k * (shape.component[1:] | int) // 32 }}u; word++) {
             let x = staged_word(a, place / {{ shape.n }}u, word);
             let y = staged_word(b, place % {{ shape.n }}u, word);
-            sums[own] += {{ dict(i8="dot4I8Packed(x, y)", f16="dot(unpack2x16float(x), unpack2x16float(y))", f32="bitcast<f32>(x) * bitcast<f32>(y)")[shape.component] }};
+{% if shape.component == "f16" %}
+            let terms = unpack2x16float(x) * unpack2x16float(y);
+            sums[own] = chopped_sum(chopped_sum(sums[own], terms.x), terms.y);
+{% else %}
+            sums[own] += {{ "dot4I8Packed(x, y)" if shape.component == "i8" else "bitcast<f32>(x) * bitcast<f32>(y)" }};
+{% endif %}
         }
     }
     return sums;

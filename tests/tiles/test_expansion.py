@@ -5,11 +5,10 @@ import pytest
 
 import wgpukernels as wk
 from tests.support import assert_distances, exact, gaussian
+from tests.tiles.support import HARD, ROWS, with_near_copies
 from wgpukernels.runtime.memory.buffers import Span
 from wgpukernels.runtime.memory.transfer import download
 from wgpukernels.tiles import expansion
-
-ROWS = 200
 
 
 @pytest.fixture(autouse=True)
@@ -18,9 +17,9 @@ def declined(tune, monkeypatch):
     tune(expansion_terms=0, expansion_rows=0)
     launch, seen = expansion.Expansion.launch, []
 
-    def watched(self, left, right, output, groups, params):
-        words, pace = launch(self, left, right, output, groups, params)
-        seen.append((self._batch, Span(words, 0, groups)))
+    def watched(self, left, right, output, tiles, params):
+        words, pace = launch(self, left, right, output, tiles, params)
+        seen.append((self._batch, Span(words, 0, tiles[0] * tiles[1])))
         return words, pace
 
     monkeypatch.setattr(expansion.Expansion, "launch", watched)
@@ -36,31 +35,6 @@ def trusting(tune):
 
 def resident(x, y, metric="euclidean"):
     return np.asarray(wk.cdist(wk.to_device(x), wk.to_device(y), metric))
-
-
-def with_near_copies(dim):
-    x = gaussian(ROWS, dim)
-    x[100:] = x[:100] + gaussian(100, dim, 1) * np.logspace(-7, 0.5, 100, dtype=np.float32)[:, None]
-    return x
-
-
-def changed(rows, change):
-    x = gaussian(ROWS, 259)
-    x[rows] = change(x[rows])
-    return x
-
-
-HARD = {
-    "two far clusters": changed(slice(70, None), lambda x: x + 1000),
-    "copies": changed(slice(None, None, 3), lambda x: x[0]),
-    "huge rows": changed([5, 150], lambda x: x * 1e25),
-    "tiny rows": changed([5, 6, 150], lambda x: x * 1e-25),
-    "all tiny": changed(slice(None), lambda x: x * 1e-25),
-    "all huge": changed(slice(None), lambda x: x * 1e18),
-    "inf": changed([5], lambda x: np.where(x > 2, np.inf, x)),
-    "nan": changed([0, 131], lambda x: np.where(x > 1, np.nan, x)),
-    "zeros": np.zeros((ROWS, 259), np.float32),
-}
 
 
 @pytest.mark.parametrize("dim", [256, 259, 768])

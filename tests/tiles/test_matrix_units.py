@@ -1,14 +1,5 @@
-"""The tile loop on matrix units must give the same bits as in registers.
+"""Products of bytes on matrix units must give the same bits as in registers."""
 
-A shape that the adapter has runs on its units. Any other runs on an imitation in plain WGSL, and so under
-wgpu all of them do.
-"""
-
-import inspect
-from dataclasses import replace
-from pathlib import Path
-
-import jinja2
 import numpy as np
 import pytest
 
@@ -17,28 +8,28 @@ from tests.clustering.support import assert_consistent, assert_same
 from tests.conftest import WEBGPU_DEFAULTS
 from tests.neighbors.test_int8_prefilter import DATA, SUPPORTED
 from tests.support import assert_nearest, assert_within, cone, filled, gaussian, nearest, recall
+from tests.tiles.support import (
+    APPLE,
+    DEEP,
+    INTEL,
+    LAVAPIPE,
+    LAVAPIPE_HALF,
+    NVIDIA,
+    NVIDIA_HALF,
+    SINGLES,
+    SMALL_TILES,
+)
 from wgpukernels.inputs.rows import Rows
 from wgpukernels.metrics.table import METRICS
 from wgpukernels.neighbors.int8_prefilter import int8_prefilter
-from wgpukernels.runtime.backend.matrices import MatrixShape
 from wgpukernels.runtime.device import current_device
 from wgpukernels.runtime.limits import Limits
 from wgpukernels.runtime.memory.transfer import download
-from wgpukernels.runtime.shaders import templates
 from wgpukernels.runtime.submit.launcher import Batch
 from wgpukernels.runtime.tuning.table import Tuning
 from wgpukernels.tiles.packing import RIGHT
 
-NVIDIA = MatrixShape("i8", "i32", 16, 16, 32, 32)
-NVIDIA_HALF = MatrixShape("f16", "f32", 16, 16, 16, 32)
-LAVAPIPE = MatrixShape("i8", "i32", 8, 8, 8, 8)
-LAVAPIPE_HALF = MatrixShape("f16", "f32", 8, 8, 8, 8)
-INTEL = MatrixShape("i8", "i32", 8, 16, 32, 16)
-APPLE = MatrixShape("f32", "f32", 8, 8, 8, 32)
-# No GPU has these. A turn of the loop is only one of their instructions, so an imitation compiles quickly.
-DEEP, DEEP_FLOAT = LAVAPIPE._replace(k=64), APPLE._replace(k=16)
-FLOATS = NVIDIA_HALF, LAVAPIPE_HALF, APPLE, DEEP_FLOAT
-SMALL_TILES = {"tile_height": 32, "tile_width": 32, "light_threads": (8, 8), "heavy_threads": (8, 8)}
+FLOATS = NVIDIA_HALF, LAVAPIPE_HALF, *SINGLES
 # Each shape, with the fields that its vendor's tuning changes.
 SHAPES = {
     "NVIDIA": (NVIDIA, {}),
@@ -49,50 +40,20 @@ SHAPES = {
     "Intel": (INTEL, SMALL_TILES),
     "Apple": (APPLE, {"light_threads": (8, 16)}),
 }
-SPELLING = {
-    "tiles/lib/loop/subgroup_matrix.wgsl": Path(__file__).with_name("imitated_units.wgsl").read_text()
-}
-IMITATING = templates._TEMPLATES.overlay(
-    loader=jinja2.ChoiceLoader([jinja2.DictLoader(SPELLING), templates._TEMPLATES.loader]), cache_size=400
-)
-
-
-def units_of(kernel):
-    return getattr(dict(kernel.inputs).get("tiling"), "units", None)
 
 
 @pytest.fixture
-def off_and_on(monkeypatch, tune):
-    """Give a function that yields a call's result with no units, and then with units.
-
-    Those are of the first of its `shapes` that the adapter has, or else of the last.
-    """
-    device, render, launch, on_units = current_device(), templates.render, Batch.launch, []
-    real_shapes = device.limits.matrix_shapes
-
-    def render_or_imitate(kernel, fields):
-        if not units_of(kernel) or units_of(kernel).shape in real_shapes:
-            return render(kernel, fields)
-        with monkeypatch.context() as patch:
-            patch.setattr(templates, "_TEMPLATES", IMITATING)
-            return inspect.unwrap(render)(kernel, fields)  # so that it is not saved as one of the library's
-
-    def counted(batch, kernel, *arguments, **keywords):
-        on_units.append(bool(units_of(kernel)) and kernel.name != "int8_stream")
-        return launch(batch, kernel, *arguments, **keywords)
+def off_and_on(use_units, tune):
+    """Give a function that yields a call's result with no units, and then with those of one of `shapes`."""
 
     def both(call, *shapes):
-        shapes = shapes or (NVIDIA, LAVAPIPE, DEEP)
-        shape = next((each for each in shapes if each in real_shapes), shapes[-1])
-        monkeypatch.setattr(device, "limits", replace(device.limits, matrix_shapes=(shape,)))
+        on_units = use_units(*(shapes or (NVIDIA, LAVAPIPE, DEEP)))
         for wanted in (False, True):
             on_units.clear()
             tune(matrix_units=wanted)
             yield call()
-            assert any(on_units) == wanted
+            assert bool(on_units) == wanted
 
-    monkeypatch.setattr(templates, "render", render_or_imitate)
-    monkeypatch.setattr(Batch, "launch", counted)
     tune(int8_prefilter=True, int8_terms=0, int8_queries=33, int8_rows_per_group=30, trial_unproven_share=1)
     return both
 

@@ -24,6 +24,9 @@ _BUSY_SQUARES = 768
 _LEAST_STEPS = 8
 _QUADS_PER_SUM = 16
 
+# The operands are not packed, so their rows have no stats.
+_FORMULA = PRODUCT._replace(form=PRODUCT.form._replace(stats_words=0))
+
 
 class Matrix(NamedTuple):
     """Row-major values at the start of a buffer, zero in the padding."""
@@ -47,7 +50,8 @@ class Multiplier:
 
     def __init__(self, batch: Batch) -> None:
         self.batch = batch
-        self._tiling = TileLoop.of(batch.tuning, PRODUCT, dim=0)  # the width changes nothing here
+        tiling = TileLoop.of(batch.tuning, _FORMULA, dim=0)  # the width changes nothing here
+        self._tiling = tiling.on_float_units(batch.device.limits, batch.tuning, dim=0)
         words = min(_BUSY_SQUARES * _SQUARE_SIDE**2, batch.device.limits.chunk_words)
         self._partials = batch.scratch(words)
         self._working: dict[str, Span] = {}
@@ -100,11 +104,12 @@ class Multiplier:
     ) -> None:
         steps, tile = left.rows // TILE_STEP, self._tiling.tile
         tile_rows, tile_columns = ceil_div(left.columns, tile.height), ceil_div(right.columns, tile.width)
+        patch_rows, patch_columns = self._tiling.patches(tile_rows, tile_columns)
         buffers = {"left": left.buffer, "right": right.buffer, "output": output}
         self.batch.launch(
             kernel("factorization/product", tiling=self._tiling, ending=ending),
             {**buffers, "dividend": dividend} if dividend else buffers,
-            groups=tile_rows * tile_columns * ceil_div(steps, split_steps),
+            groups=patch_rows * patch_columns * ceil_div(steps, split_steps),
             group_terms=self._tiling.group_terms(split_steps * TILE_STEP),
             params={
                 "rows": left.columns,
@@ -113,6 +118,8 @@ class Multiplier:
                 "right_stride": right.stride_quads,
                 "tile_rows": tile_rows,
                 "tile_columns": tile_columns,
+                "patch_rows": patch_rows,
+                "patch_columns": patch_columns,
                 "steps": steps,
                 "split_steps": split_steps,
                 "floor": floor,

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from ..runtime.limits import ceil_div
+from ..runtime.limits import ceil_div, round_up
 
 
 class Form(NamedTuple):
@@ -18,6 +18,8 @@ class Form(NamedTuple):
     parts: int = 1  # the words that a value is taken apart into
     join: str = ""  # for several parts, the functions of wgsl/metrics/lib/joins.wgsl that give `a` and `b`
     joins_pairs: bool = False  # its terms can also name `a_minus_b` and `a_plus_b`, which are exact
+    grid_step: str = ""  # if it can be written `in_halves`, WGSL for the step of a row whose stats are {}
+    in_halves: bool = False  # each value is written as three float16s: see halves.py
 
     @property
     def has_trailer(self) -> bool:
@@ -35,6 +37,8 @@ class Form(NamedTuple):
         return 1 << (self.parts - 1).bit_length()
 
     def words(self, dim: int) -> int:
+        if self.in_halves:  # 32 features are written together
+            return round_up(max(dim, 1), 32) * 3 // 2
         return max(ceil_div(dim, self.per_word), 1) * self.value_words
 
     def each_part(self, pattern: str) -> list[str]:
@@ -42,8 +46,9 @@ class Form(NamedTuple):
 
 
 PLAIN = Form("plain.wgsl", takes_factors=True, in_place_part="plain_rows.wgsl")
-UNIT = Form("unit.wgsl", takes_factors=True, in_place_part="unit_rows.wgsl")
-CENTRED = Form("centred.wgsl", takes_factors=True)
+_UNIT_STEP = "(1.0 / MOST_STEPS)"
+UNIT = Form("unit.wgsl", takes_factors=True, in_place_part="unit_rows.wgsl", grid_step=_UNIT_STEP)
+CENTRED = Form("centred.wgsl", takes_factors=True, grid_step=_UNIT_STEP)
 DISTRIBUTION = Form("distribution.wgsl")
 TRUTH = Form("truth.wgsl")
 BITS = Form("bits.wgsl", "u32", per_word=32)

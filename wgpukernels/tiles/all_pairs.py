@@ -6,7 +6,7 @@ from functools import partial
 from ..inputs.chunk import Chunk
 from ..inputs.rows import Rows
 from ..metrics.formula import Form
-from ..metrics.spec import MetricSpec
+from ..metrics.spec import Family, MetricSpec
 from ..metrics.wide import rounded_first
 from ..runtime.limits import ceil_div, round_up, split
 from ..runtime.memory.buffers import Buffer
@@ -66,11 +66,15 @@ class AllPairs:
             stream = Stream(limits, self.batch.tuning, self.metric.formula, self.metric.params, dim)
             stream.score(self.batch, self.left, self.right, self.layout, destination, progress)
             return
-        # A result for the host is bound by its download, so an expansion would change its bits for no gain.
-        job, expansion = (self.batch, self.metric, self.left, self.right), None
-        if isinstance(destination, DeviceDestination) and Expansion.suits(*job):
-            expansion = Expansion(*job)
-        plan = list(self._plan(destination.block_items, expansion.tiling if expansion else self.tiling))
+        expansion, first = None, self.tiling
+        if self._may_change_bits(destination):
+            if Expansion.suits(self.batch.tuning, self.metric, dim):
+                expansion = Expansion(self.batch, self.metric, self.left, self.right)
+                first = expansion.tiling
+            elif self.metric.family.is_angular or self.metric.family is Family.INNER_PRODUCT:
+                first = self._attempts[0].on_float_units(limits, self.batch.tuning, dim)
+                self._attempts[0] = self.packing[first.formula.form] = first
+        plan = list(self._plan(destination.block_items, first))
         sizes = [stored_pairs(self.layout, Block(rows, columns)) for columns, bands in plan for rows in bands]
         with progress_bar(progress, "pairs", sum(sizes), brief=len(sizes) == 1) as advance:
             for columns, bands in plan:
@@ -80,6 +84,20 @@ class AllPairs:
                     destination.write(Block(rows, columns), partial(self._launch, left, right, expansion))
                     advance(stored_pairs(self.layout, Block(rows, columns)))
             destination.finish()
+
+    def _may_change_bits(self, destination: Destination) -> bool:
+        """Tell whether the call would gain from a loop that gives other last bits than a small call does.
+
+        A result for the host would not, since it is bound by its download.
+        """
+        left, right, tuning = self.left, self.right, self.batch.tuning
+        return (
+            isinstance(destination, DeviceDestination)
+            and left.resident
+            and right.resident
+            and min(left.count, right.count) >= tuning.expansion_rows
+            and left.count * right.count * left.dim >= tuning.expansion_terms
+        )
 
     def _staged(self, bands: list[range]) -> Iterator[tuple[range, Chunk]]:
         """Upload several bands together, because an upload waits for the work before it."""
@@ -117,7 +135,7 @@ class AllPairs:
         tile_rows = ceil_div(placement.end_row, tile.height) - placement.first_row // tile.height
         first_column = placement.condensed * max(placement.first_row + placement.diagonal, 0)
         tile_columns = ceil_div(placement.columns, tile.width) - first_column // tile.width
-        groups = tile_rows * tile_columns
+        tiles = tile_rows, tile_columns
         params = {
             **placement.params,
             **self.metric.params,
@@ -129,12 +147,12 @@ class AllPairs:
         pending: Buffers = {}
         pace = None  # of the first attempt; the others mostly skip their tiles
         if expansion and left.shifted and right.shifted:
-            declined, pace = expansion.launch(left.shifted, right.shifted, output, groups, params)
+            declined, pace = expansion.launch(left.shifted, right.shifted, output, tiles, params)
             pending = {"pending": declined}
             batch.submit()
         for tiling in self._attempts:
             form = tiling.formula.form
-            marks = {"marks": batch.scratch(groups).buffer} if tiling.formula.rescue else {}
+            marks = {"marks": batch.scratch(tile_rows * tile_columns).buffer} if tiling.formula.rescue else {}
             depth = self.packing[form].depth(dim)
             pace = batch.launch(
                 (kernel if tiling.formula.user_code else trusted_kernel)(
@@ -146,7 +164,7 @@ class AllPairs:
                     **pending,
                     **marks,
                 },
-                groups=groups,
+                groups=tiling.workgroups(*tiles),
                 params={**params, **tiling.params(depth)},
                 group_terms=tiling.group_terms(depth),
                 may_skip=bool(pending),

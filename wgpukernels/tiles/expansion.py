@@ -4,6 +4,7 @@ A product takes one instruction and a squared difference two. The device decides
 the call never waits.
 """
 
+import math
 from typing import NamedTuple
 
 from ..inputs.chunk import Chunk
@@ -16,14 +17,17 @@ from ..runtime.memory.buffers import Buffer
 from ..runtime.shaders.templates import Params, kernel, trusted_kernel
 from ..runtime.submit.launcher import Batch
 from ..runtime.submit.pacing import Pace
+from ..runtime.tuning.table import Tuning
 from .packing import LEFT, RIGHT, Packed
 from .tile_loop import TileLoop, panel_buffers
 
 _LONGEST_ROW = 16_384  # redoing pairs stays inside lavapipe's loop budget
 _SAMPLED_ROWS = 32
+# Unrelated rows have a share near 1, so a loop that asks for more than this would redo many of their pairs.
+_LARGEST_SHARE = 7 / 8
 
 _FORMULA = PRODUCT._replace(
-    form=Form("shifted.wgsl"),
+    form=Form("shifted.wgsl", grid_step="step_for({})"),
     finish="fma(-2.0, sum, both_norms(row_stats, column_stats))",
     blocks=RELATIVE_BLOCKS,
 )
@@ -39,11 +43,11 @@ class Shifted(NamedTuple):
 def _least_share(tiling: TileLoop, dim: int, *, squared: bool) -> float:
     """Give the share of |a|² + |b|² that a square must reach to be within the error bound.
 
-    In units of 2^-24 of those norms, the product is off by at most the length of a block, the norms by
-    d / 32, and the shift, the partial sums and the root by under 32 together.
+    Beside the product's error, and in units of 2^-24 of those norms, the norms are off by at most d / 32, and
+    the shift, the partial sums and the root by under 32 together.
     """
     allowed = relative_error(dim) * (1 if squared else 2)
-    return (tiling.block_length(tiling.depth(dim)) + dim / 32 + 32) * 2.0**-24 / allowed
+    return (tiling.product_error(dim) + (dim / 32 + 32) * 2.0**-24) / allowed
 
 
 def _places(left: Chunk, right: Chunk) -> Params:
@@ -59,15 +63,10 @@ class Expansion:
     """One call's origin, and its count of the sampled pairs that cancel around that."""
 
     @staticmethod
-    def suits(batch: Batch, metric: MetricSpec, left: Rows, right: Rows) -> bool:
-        tuning = batch.tuning
+    def suits(tuning: Tuning, metric: MetricSpec, dim: int) -> bool:
         return (
             metric.family in (Family.EUCLIDEAN, Family.SQUARED_EUCLIDEAN)
-            and left.resident
-            and right.resident
-            and min(left.count, right.count) >= tuning.expansion_rows
-            and max(tuning.expansion_dim, 1) <= left.dim <= _LONGEST_ROW
-            and left.count * right.count * left.dim >= tuning.expansion_terms
+            and max(tuning.expansion_dim, 1) <= dim <= _LONGEST_ROW
             # A tile must have a mirror image, or `cdist(X, X)` would not be symmetric.
             and tuning.tile_height == tuning.tile_width
         )
@@ -76,6 +75,9 @@ class Expansion:
         self._batch = batch
         self._squared = metric.family is Family.SQUARED_EUCLIDEAN
         self.tiling = TileLoop.of(batch.tuning, _FORMULA, left.dim, may_unroll=True)
+        on_units = self.tiling.on_float_units(batch.device.limits, batch.tuning, left.dim)
+        if _least_share(on_units, left.dim, squared=self._squared) <= _LARGEST_SHARE:
+            self.tiling = on_units
         self._least_share = _least_share(self.tiling, left.dim, squared=self._squared)
         self._sampled = batch.scratch(1 + left.dim).buffer
         first, second = self._sample(left, LEFT), self._sample(right, RIGHT)
@@ -104,10 +106,10 @@ class Expansion:
         return Shifted(chunk, packed)
 
     def launch(
-        self, left: Shifted, right: Shifted, output: Buffer, groups: int, params: Params
+        self, left: Shifted, right: Shifted, output: Buffer, tiles: tuple[int, int], params: Params
     ) -> tuple[Buffer, Pace | None]:
         """Write the tiles that suit. Gives a word for each tile, set if it was declined, and the pace."""
-        declined = self._batch.scratch(groups).buffer
+        declined = self._batch.scratch(math.prod(tiles)).buffer
         depth = self.tiling.depth(left.chunk.dim)
         pace = self._batch.launch(
             trusted_kernel("tiles/expand", tiling=self.tiling, squared=self._squared),
@@ -118,7 +120,7 @@ class Expansion:
                 "declined": declined,
                 "output": output,
             },
-            groups=groups,
+            groups=self.tiling.workgroups(*tiles),
             group_terms=self.tiling.group_terms(depth),
             params={
                 **params,

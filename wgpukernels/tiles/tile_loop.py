@@ -1,16 +1,18 @@
 """Choosing the tile for a formula on a device: the host side of `wgsl/tiles/lib/tile_loop.wgsl`."""
 
+import math
 from typing import NamedTuple
 
 from ..inputs.chunk import Chunk
 from ..metrics.formula import Formula
 from ..metrics.formulas import BYTE_PRODUCT
+from ..metrics.halves import halves_error, in_halves
 from ..runtime.limits import MAX_DIM, WORD, Limits, ceil_div, round_up
 from ..runtime.shaders.templates import Params
 from ..runtime.submit.launcher import Batch, Buffers
 from ..runtime.tuning.table import TILE_STEP, Tuning
 from .grouping import Grouping
-from .matrix_units import MatrixUnits, exact_units
+from .matrix_units import MatrixUnits, units_for
 from .packing import LEFT, Packed, pack
 
 # Storing a result costs about as much as this many terms.
@@ -21,6 +23,8 @@ BAND_TILES = 4
 _SHORT_SUM = 384
 # A rolled step takes ten iterations, and two sweeps of this many words leave a third of `LOOP_BUDGET`.
 _ROLLED_WORDS = 16_384
+# The workgroup memory that an epilogue for products of floats may take, for each tile of a patch.
+_EPILOGUE_BYTES = 1152
 
 
 class Tile(NamedTuple):
@@ -108,12 +112,26 @@ class TileLoop(NamedTuple):
 
     def on_matrix_units(self, limits: Limits, tuning: Tuning, dim: int) -> "TileLoop":
         """Give the same loop on the device's matrix units, or this one if they cannot give the same sums."""
-        if not (tuning.matrix_units and self.formula.accumulate == BYTE_PRODUCT):
+        wanted = tuning.matrix_units and self.formula.accumulate == BYTE_PRODUCT
+        return (wanted and self._with_units(limits, dim)) or self
+
+    def on_float_units(self, limits: Limits, tuning: Tuning, dim: int) -> "TileLoop":
+        """Give the same product of floats on matrix units, which changes its last bits, or else this loop."""
+        if not tuning.float_units:
             return self
-        for units in exact_units(limits, dim):
-            if units.fits(limits, self.tile.height, self.grouping, self.formula.form.stats_words):
-                return self._replace(units=units)
-        return self
+        found = self._with_units(limits, dim, _EPILOGUE_BYTES)
+        if not found and self.formula.form.grid_step:
+            split = self._replace(formula=in_halves(self.formula), blocks=1)
+            found = split._with_units(limits, dim, _EPILOGUE_BYTES)
+        return found if found and found.fits(limits, dim) else self
+
+    def _with_units(self, limits: Limits, dim: int, epilogue_bytes: int = 0) -> "TileLoop | None":
+        for units in units_for(limits, self.formula.accumulate, dim):
+            loop = self._replace(units=units)
+            room = limits.workgroup_bytes - math.prod(loop.patch) * epilogue_bytes
+            if units.fits(room, self.tile.height, self.grouping, self.formula.form.stats_words):
+                return loop
+        return None
 
     def multiplies_bytes_fast(self, tuning: Tuning) -> bool:
         """Tell whether products of bytes would save time over float32, and not only memory."""
@@ -125,8 +143,12 @@ class TileLoop(NamedTuple):
         size = self.units or self.tile
         return size.height // self.tile.height, size.width // self.tile.width
 
+    def patches(self, tile_rows: int, tile_columns: int) -> tuple[int, int]:
+        """Count the workgroups down and across so many tiles."""
+        return ceil_div(tile_rows, self.patch[0]), ceil_div(tile_columns, self.patch[1])
+
     def workgroups(self, tile_rows: int, tile_columns: int) -> int:
-        return ceil_div(tile_rows, self.patch[0]) * ceil_div(tile_columns, self.patch[1])
+        return math.prod(self.patches(tile_rows, tile_columns))
 
     @property
     def grouping(self) -> Grouping:
@@ -149,9 +171,14 @@ class TileLoop(NamedTuple):
 
     def block_length(self, depth: int) -> int:
         """Give the most words that are summed in one block. Blocks end at the same features in any form."""
-        return round_up(
-            ceil_div(depth, self.blocks), TILE_STEP * max(self.turn_steps, self.formula.form.value_words)
-        )
+        turn = TILE_STEP * max(self.turn_steps, self.formula.form.value_words)
+        return round_up(ceil_div(depth, self.blocks), max(turn, self.units.turn_words if self.units else 0))
+
+    def product_error(self, dim: int) -> float:
+        """Bound the error of a.b as a share of |a||b|, apart from adding the blocks."""
+        if self.formula.form.in_halves:
+            return halves_error(dim)
+        return self.block_length(self.depth(dim)) * 2.0**-24
 
     def block_pairs(self, limits: Limits, dim: int) -> int:
         return limits.block_terms // self._pair_terms(self.depth(dim))

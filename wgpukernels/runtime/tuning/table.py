@@ -80,9 +80,11 @@ class Tuning:
     unroll_dim: int = 256
     nests_stages: bool = False  # see `Tile`
     matrix_units: bool = True  # whether they multiply rows of bytes, where the runtime offers them
+    # Whether they multiply rows of floats, for `cdist` and NMF. It is off until a GPU has shown a gain.
+    float_units: bool = False
 
     # When to compute a Euclidean matrix from inner products. The call must be large enough to repay taking a
-    # sample, and packing both operands a second time.
+    # sample, and packing both operands a second time. The first two also say when `cdist` uses `float_units`.
     expansion_terms: int = 1 << 35
     expansion_rows: int = 1024
     expansion_dim: int = 256

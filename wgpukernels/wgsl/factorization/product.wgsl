@@ -1,6 +1,6 @@
 // The product of two `Matrix` operands, left transposed times right: see `factorization/products.py`.
 //
-// A workgroup takes one {{ tiling.tile.height }} x {{ tiling.tile.width }} tile, with {{ tiling.tile.stage_bytes }} bytes of workgroup memory.
+// A workgroup takes one {{ tiling.tile.height }} x {{ tiling.tile.width }} tile, with {{ tiling.tile.stage_bytes }} bytes of workgroup memory, or a patch of tiles on matrix units.
 // It sums one split of the depth, and each split has an output matrix of its own.
 //
 // Endings:
@@ -8,6 +8,7 @@
 //   add     adds it to the output
 //   divide  writes `dividend` over the product, which is first raised to `params.floor`
 {% import "tiles/lib/tile_loop.wgsl" as tile_loop %}
+{{ tile_loop.enable(tiling) -}}
 {% include "lib/float.wgsl" %}
 {% include "lib/row_stats.wgsl" %}
 var<storage, read> left: array<vec4f>;
@@ -45,14 +46,14 @@ fn store(split: u32, row: u32, quad: u32, sum: vec4f) {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32{{ tile_loop.more_builtins(tiling) }}) {
     let group = group_number(id);
     if group >= params.groups {
         return;
     }
-    let tile_column = group % params.tile_columns;
-    let tile_row = group / params.tile_columns % params.tile_rows;
-    let split = group / params.tile_columns / params.tile_rows;
+    let tile_column = group % params.patch_columns * {{ tiling.patch[1] }}u;
+    let tile_row = group / params.patch_columns % params.patch_rows * {{ tiling.patch[0] }}u;
+    let split = group / params.patch_columns / params.patch_rows;
     first_step = split * params.split_steps;
     let steps = min(params.split_steps, params.steps - split * params.split_steps);
 

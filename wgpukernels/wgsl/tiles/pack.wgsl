@@ -6,6 +6,9 @@
 {% include "lib/float.wgsl" %}
 {% include "lib/row_stats.wgsl" %}
 {% include "tiles/lib/row_team.wgsl" %}
+{% if form.in_halves %}
+{% include "tiles/lib/halves.wgsl" %}
+{% endif %}
 {% include "tiles/lib/forms/" ~ form.part %}
 {{ chunk.declare(format) }}
 var<storage, read_write> packed: array<u32>;

@@ -1,18 +1,19 @@
 // All-pairs distances, stored in one window of a matrix.
 //
-// A workgroup takes one {{ tiling.tile.height }} x {{ tiling.tile.width }} tile, with {{ tiling.tile.stage_bytes }} bytes of workgroup memory.
+// A workgroup takes one {{ tiling.tile.height }} x {{ tiling.tile.width }} tile, with {{ tiling.tile.stage_bytes }} bytes of workgroup memory, or a patch of tiles on matrix units.
 // If the formula has a rescue, it marks the tiles that need it, and a second launch of this kernel redoes those.
 // With `follows`, it takes only the tiles that are `pending`: marked by an earlier attempt, or declined by expand.wgsl.
 {% import "metrics/lib/formula.wgsl" as formulas %}
 {% import "tiles/lib/tile_loop.wgsl" as tile_loop %}
 {% import "tiles/lib/loop/panels.wgsl" as panels %}
 {% import "tiles/lib/matrix_tile.wgsl" as matrix %}
+{{ tile_loop.enable(tiling) -}}
 {% include "lib/float.wgsl" %}
 {% include "lib/row_stats.wgsl" %}
 {% include "lib/entries.wgsl" %}
 {% include "lib/placement.wgsl" %}
 {{ panels.declare(tiling.formula.form) }}
-{{ tile_loop.declare(tiling) }}
+{{ matrix.declare(tiling) }}
 {% set rescue = tiling.formula.rescue %}
 var<storage, read_write> output: array<f32>;
 {% if follows %}
@@ -26,20 +27,16 @@ var<workgroup> marked: atomic<u32>;
 
 {{ formulas.define_needs_rescue(rescue) }}
 {{ formulas.define_needs_rescue(tiling.formula, "is_needed") if tiling.formula.needed_when }}
-{% call matrix.entry_point() %}
+{% call matrix.entry_point(tiling) %}
 {% if follows %}
-    if pending[group] == 0u {
-{% if rescue %}
-        if thread == 0u {
-            marks[group] = 0u;
-        }
-{% endif %}
+    if pending[tile_number(vec2u(tile_row, tile_column))] == 0u {
+{{ matrix.set_words(tiling, "marks", "0u") if rescue }}
         return;
     }
 {% endif %}
 {% endcall %}
 
-fn fill_tile(group: u32, tile_row: u32, tile_column: u32, thread: u32) {
+fn fill_patch(tile_row: u32, tile_column: u32, thread: u32, subgroup: u32) {
 {% if rescue %}
     if thread == 0u {
         atomicStore(&marked, 0u);
@@ -62,8 +59,6 @@ fn fill_tile(group: u32, tile_row: u32, tile_column: u32, thread: u32) {
         atomicStore(&marked, 1u);
     }
     workgroupBarrier();
-    if thread == 0u {
-        marks[group] = atomicLoad(&marked);
-    }
+{{ matrix.set_words(tiling, "marks", "atomicLoad(&marked)") -}}
 {% endif %}
 }

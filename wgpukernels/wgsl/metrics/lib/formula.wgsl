@@ -20,6 +20,9 @@ var<private> w: f32;
 {% if formula.form.has_trailer %}
 {{ estimates.declare(formula.form) }}
 {% endif %}
+{% if formula.form.in_halves %}
+{% include "tiles/lib/grid_steps.wgsl" %}
+{% endif %}
 {% if formula.form.join %}
 {% include "metrics/lib/joins.wgsl" %}
 {% endif %}

@@ -31,11 +31,17 @@
 {{ ", " ~ matrix.builtin() if tiling.units }}
 {%- endmacro %}
 
-{# Goes at module scope. A kernel can then name THREADS, the tile's HEIGHT and WIDTH, STEP and `tile_of`. #}
-{% macro declare(tiling) %}
+{# The entry point's value for a parameter named `subgroup`, which any other function needs if it calls `run`. #}
+{% macro subgroup(tiling) -%}
+{{ matrix.subgroup() if tiling.units else "0u" }}
+{%- endmacro %}
+
+{# Goes at module scope. A kernel can then name THREADS, the tile's HEIGHT and WIDTH, STEP and `tile_of`.
+   `first_tile` is a WGSL expression for the tile row and tile column at which the launch starts. #}
+{% macro declare(tiling, first_tile="vec2u()") %}
 {{ formulas.library(tiling.formula) }}
 {{ formulas.define(tiling.formula) }}
-{{ (units if tiling.units else registers).declare(tiling) }}
+{{ units.declare(tiling, first_tile) if tiling.units else registers.declare(tiling) }}
 {% endmacro %}
 
 {# Starts an entry point that takes every tile, and defines `tile_row` and `tile_column`. #}
@@ -72,8 +78,7 @@
 {% endmacro %}
 
 {# Runs the block for each vec4 of unfinished sums that the thread takes. This is for a loader of plain matrices, whose
-   quads are four neighbouring rows. The block gets the WGSL expressions `row`, `quad` (its first column / 4) and `sums`.
-   Only the registers have it. #}
+   quads are four neighbouring rows. The block gets the WGSL expressions `row`, `quad` (its first column / 4) and `sums`. #}
 {% macro each_quad(tiling) %}
-{{ registers.each_quad(tiling, caller) }}
+{{ (units if tiling.units else registers).each_quad(tiling, caller) }}
 {% endmacro %}

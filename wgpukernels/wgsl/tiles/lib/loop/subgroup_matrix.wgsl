@@ -14,12 +14,12 @@ diagnostic(off, chromium.subgroup_matrix_uniformity);
 
 {# The entry point's parameter that `subgroup` needs. #}
 {% macro builtin() -%}
-@builtin(subgroup_id) subgroup_id: u32
+@builtin(subgroup_id) subgroup: u32
 {%- endmacro %}
 
 {# The number of the thread's subgroup in its workgroup. #}
 {% macro subgroup() -%}
-subgroup_id
+subgroup
 {%- endmacro %}
 
 {% macro zeros(shape) -%}

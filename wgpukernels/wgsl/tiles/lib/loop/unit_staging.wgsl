@@ -1,4 +1,4 @@
-{# Copies bytes from the loader to workgroup memory for units.wgsl, as the type of value that the matrix units take.
+{# Copies values from the loader to workgroup memory for units.wgsl, as the type of value that the matrix units take.
    The stage has a row for each of the patch's rows, and then one for each of its columns.
 
    A quad of a panel has one word of each of four rows, but the units need each row's values side by side. So a thread loads
@@ -10,18 +10,18 @@ const STAGE_PITCH = {{ units.stage_pitch }}u;
 const SHARE_WORDS = {{ units.share_words }}u;
 
 var<workgroup> stage: array<vec4u, {{ units.workgroup_quads }}>;
-{% for side, first_row, rows, panel, tiles in (("left", 0, units.height, "HEIGHT", "tile_rows"), ("right", units.height, units.width, "WIDTH", "tile_columns")) %}
+{% for side, first_row, rows, panel, axis in (("left", 0, units.height, "HEIGHT", "x"), ("right", units.height, units.width, "WIDTH", "y")) %}
 
 // Words past a row's end are zero. A tile past the last is the last one again.
 fn fetch_{{ side }}(first_tile: u32, turn: u32, steps: u32, number: u32) -> array<vec4u, 4> {
     const PANEL_QUADS = {{ panel }} / 4u;
     let quad = number % {{ rows // 4 }}u;
-    let panel = min(first_tile + quad / PANEL_QUADS, params.{{ tiles }} - 1u);
+    let panel = min(first_tile + quad / PANEL_QUADS, end_tile().{{ axis }} - 1u);
     let word = (turn * STAGE_QUADS + number / {{ rows // 4 }}u) * SHARE_WORDS;
     var share = array<vec4u, 4>();
     if word < steps * STEP {
 {% for n in range(units.share_words) %}
-        share[{{ n }}] = load_{{ side }}(panel, word / STEP, (word % STEP + {{ n }}u) * PANEL_QUADS + quad % PANEL_QUADS);
+        share[{{ n }}] = bitcast<vec4u>(load_{{ side }}(panel, word / STEP, (word % STEP + {{ n }}u) * PANEL_QUADS + quad % PANEL_QUADS));
 {% endfor %}
     }
     return share;
@@ -38,7 +38,7 @@ fn stash_{{ side }}(share: array<vec4u, 4>, number: u32) {
 {% endfor %}
 
 fn converted(words: vec4u) -> vec4u {
-{% if units.shape.component == "i8" %}
+{% if not units.widens %}
     return words;
 {% elif units.shape.component == "f16" %}
     let first = vec4f(unpack4xI8(words.x));

@@ -1,4 +1,4 @@
-{# The accumulator that keeps the tile loop's sums in the matrix units, for products of bytes. Kernels use it only through
+{# The accumulator that keeps the tile loop's sums in the matrix units, for formulas that only multiply. Kernels use it only through
    tile_loop.wgsl. `tiling.units` is a `MatrixUnits` of tiles/matrix_units.py.
 
    A workgroup takes a patch of several tiles, whose first is at `tile_row` and `tile_column`. It reads the same panels as
@@ -13,7 +13,7 @@
 {% import "tiles/lib/loop/subgroup_matrix.wgsl" as matrix %}
 {% import "tiles/lib/loop/unit_staging.wgsl" as staging %}
 
-{% macro declare(tiling) %}
+{% macro declare(tiling, first_tile) %}
 {% set units = tiling.units %}
 {% call grid.declare(tiling.tile, tiling.patch) %}
 const THREADS = {{ units.threads }}u;
@@ -24,7 +24,14 @@ const TILE_GROUPS = {{ tiling.grouping.per_tile }}u;
 // The threads that take the same group, each with its own rows.
 const GROUP_THREADS = {{ units.group_threads(tiling.grouping) }}u;
 
+{% if tiling.formula.form.stats_words %}
 var<workgroup> patch_stats: array<{{ tiling.formula.form.stats_type }}, {{ units.height }}>;  // of the left operand
+{% endif %}
+
+// The tile row and tile column past the launch's last. A patch can reach beyond them.
+fn end_tile() -> vec2u {
+    return {{ first_tile }} + vec2u(params.tile_rows, params.tile_columns);
+}
 
 {{ staging.declare(units) }}
 {% endmacro %}
@@ -35,16 +42,23 @@ var<workgroup> patch_stats: array<{{ tiling.formula.form.stats_type }}, {{ units
     // Where the subgroup's first fragment starts. Its next one down is SHARED_ROWS further.
     let subgroup_row = {{ matrix.subgroup() }} / {{ units.subgroups }}u % {{ units.subgroups }}u * {{ shape.m }}u;
     let subgroup_column = {{ matrix.subgroup() }} % {{ units.subgroups }}u * {{ units.fragments * shape.n }}u;
-{% for r in fragments %}
-{% for c in fragments %}
-    var fragment{{ r }}_{{ c }} = {{ matrix.zeros(shape) }};
-{% endfor %}
-{% endfor %}
+{{ clear(units, "var ") -}}
+{% if tiling.blocks > 1 %}
+    // A long row is summed in blocks, which keeps its error small. These are the thread's sums of the finished ones.
+    var banked = array<vec4f, {{ units.height * units.width // units.threads // 4 }}>();
+{% endif %}
 {{ staging.start(units, steps) }}
+{% if tiling.formula.form.stats_words %}
     for (var row = thread; row < {{ units.height }}u; row += THREADS) {
-        patch_stats[row] = left_stats[min(tile_row * HEIGHT + row, params.tile_rows * HEIGHT - 1u)];
+        patch_stats[row] = left_stats[min(tile_row * HEIGHT + row, end_tile().x * HEIGHT - 1u)];
     }
+{% endif %}
     for (var turn = 0u; turn * STAGE_QUADS * SHARE_WORDS < {{ steps }} * STEP; turn++) {
+{% if tiling.blocks > 1 %}
+        if turn > 0u && turn * STAGE_QUADS * SHARE_WORDS % (params.block_steps * STEP) == 0u {
+{{ bank(tiling) -}}
+        }
+{% endif %}
 {{ staging.stash(units) }}
         workgroupBarrier();
         // These loads are under way while the units work.
@@ -68,10 +82,7 @@ var<workgroup> patch_stats: array<{{ tiling.formula.form.stats_type }}, {{ units
 
 {# Each thread takes one group, and the block sees that group's own `tile_column`. #}
 {% macro each_group(tiling, block) %}
-    let own_group = thread % TILE_GROUPS;
-    let own_tile = thread / (TILE_GROUPS * GROUP_THREADS);
-    // A thread past the last tile has no rows to take, but must still meet the barriers.
-    let is_past = tile_column + own_tile >= params.tile_columns;
+{{ take_group() }}
     {
         let tile_column = select(tile_column + own_tile, tile_column, is_past);
 {{ results.with_group(tiling.grouping, "own_group", "TILE_GROUPS", block) -}}
@@ -79,7 +90,58 @@ var<workgroup> patch_stats: array<{{ tiling.formula.form.stats_type }}, {{ units
 {% endmacro %}
 
 {% macro each_row(tiling, group, block) %}
-{% set units = tiling.units %}
+{% call(r) each_own_row(tiling) %}
+        let row = tile_row * HEIGHT + patch_row;
+        let row_stats = patch_stats[patch_row];
+{% call(quad, component) results.with_distances(group, block) %}
+{{ own_sum(tiling, r, quad, component) }}, 0.0
+{% endcall %}
+{% endcall %}
+{% endmacro %}
+
+{# The stage holds component i of a tile's quad q in row i * HEIGHT / 4 + q, which this turns back into 4 * q + i. #}
+{% macro each_quad(tiling, block) %}
+{{ take_group() }}
+{% call(r) each_own_row(tiling) %}
+        let row = (tile_row + patch_row / HEIGHT) * HEIGHT + patch_row % (HEIGHT / 4u) * 4u + patch_row % HEIGHT / (HEIGHT / 4u);
+{% for quad in range(tiling.grouping.size // 4) %}
+{{ block("row", "(tile_column + own_tile) * (WIDTH / 4u) + %du * TILE_GROUPS + own_group" % quad, own_sums(tiling, r, quad)) -}}
+{% endfor %}
+{% endcall %}
+{% endmacro %}
+
+{# Moves a finished block's sums to `banked`, so that the next block starts from zero. #}
+{% macro bank(tiling) %}
+{{ take_group() }}
+{% call(r) each_own_row(tiling) %}
+{% for quad in range(tiling.grouping.size // 4) %}
+        {{ banked(tiling, r, quad) }} = {{ own_sums(tiling, r, quad) }};
+{% endfor %}
+{% endcall %}
+    workgroupBarrier();
+{{ clear(tiling.units) -}}
+{% endmacro %}
+
+{% macro clear(units, declare="") %}
+{% for r in range(units.fragments) %}
+{% for c in range(units.fragments) %}
+    {{ declare }}fragment{{ r }}_{{ c }} = {{ matrix.zeros(units.shape) }};
+{% endfor %}
+{% endfor %}
+{% endmacro %}
+
+{# Declares which group of the patch's columns the thread takes. #}
+{% macro take_group() %}
+    let own_group = thread % TILE_GROUPS;
+    let own_tile = thread / (TILE_GROUPS * GROUP_THREADS);
+    // A thread past the last tile has no rows to take, but must still meet the barriers.
+    let is_past = tile_column + own_tile >= end_tile().y;
+{% endmacro %}
+
+{# Passes the sums through the stage, and runs the caller's statements for each row that the thread takes. They are told the
+   row `r` of fragments, and can name `patch_row`. #}
+{% macro each_own_row(tiling) %}
+{% set units, block = tiling.units, caller %}
 {% for r in range(units.fragments) %}
 {% if not loop.first %}
     workgroupBarrier();
@@ -91,14 +153,25 @@ var<workgroup> patch_stats: array<{{ tiling.formula.form.stats_type }}, {{ units
     if !is_past {
 {% call loops.repeat("own_row", units.shared_rows // units.group_threads(tiling.grouping), tiling.unrolled) %}
         let shared_row = own_row * GROUP_THREADS + thread / TILE_GROUPS % GROUP_THREADS;
-        let row = tile_row * HEIGHT + {{ r }}u * SHARED_ROWS + shared_row;
-        let row_stats = patch_stats[{{ r }}u * SHARED_ROWS + shared_row];
+        let patch_row = {{ r }}u * SHARED_ROWS + shared_row;
         let first_quad = shared_row * SUMS_PITCH + own_tile * (WIDTH / 4u) + own_group / 4u;
-{% call(quad, component) results.with_distances(group, block) %}
-{% set column = "xyzw".index(component) * tiling.tile.width // 4 + quad * tiling.grouping.spacing %}
-i32(bitcast<{{ units.shape.result }}>(stage[first_quad + {{ column // 4 }}u][own_group % 4u])), 0.0
-{% endcall %}
+{{ block(r) -}}
 {% endcall %}
     }
 {% endfor %}
 {% endmacro %}
+
+{# Inside `each_own_row`, the whole sum for one column of the thread's group, and those for one quad of its columns. #}
+{% macro own_sum(tiling, r, quad, component) -%}
+{% set column = "xyzw".index(component) * tiling.tile.width // 4 + quad * tiling.grouping.spacing %}
+{{ tiling.formula.sum_type }}(bitcast<{{ tiling.units.shape.result }}>(stage[first_quad + {{ column // 4 }}u][own_group % 4u]))
+{{- " + %s.%s" % (banked(tiling, r, quad), component) if tiling.blocks > 1 }}
+{%- endmacro %}
+
+{% macro own_sums(tiling, r, quad) -%}
+vec4({% for component in "xyzw" %}{{ own_sum(tiling, r, quad, component) }}, {% endfor %})
+{%- endmacro %}
+
+{% macro banked(tiling, r, quad) -%}
+banked[({{ r }}u * SHARED_ROWS / GROUP_THREADS + own_row) * {{ tiling.grouping.size // 4 }}u + {{ quad }}u]
+{%- endmacro %}
