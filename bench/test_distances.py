@@ -1,5 +1,9 @@
-"""cdist and pdist beside PyTorch on CUDA and scikit-learn."""
+"""cdist and pdist beside PyTorch on CUDA and scikit-learn.
 
+The rows for matrix units need WGPUKERNELS_RUNTIME=dawn.
+"""
+
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -11,6 +15,7 @@ from sklearn.metrics import pairwise_distances
 import wgpukernels as wk
 from bench.fashion_mnist import images
 from bench.vectors import manifold
+from wgpukernels.runtime.device import current_device
 
 OURS = "wgpukernels"
 ROWS = 16_384
@@ -82,6 +87,19 @@ def test_euclidean_beside_the_inexact_default(measure, name, rows, target, conte
     """Our time depends on how many pairs cancel."""
     work = f"cdist euclidean beside a matmul, {ROWS} x {ROWS}, {name}"
     resident_race(measure, work, contender, *rows(), "euclidean", torch.cdist, target)
+
+
+@pytest.mark.parametrize("contender", [OURS, "PyTorch"])
+@pytest.mark.parametrize(
+    ("metric", "peer", "target"), [("cosine", torch_cosine, "1.3x"), ("euclidean", torch.cdist, "1.1x")]
+)
+def test_cdist_on_matrix_units(measure, monkeypatch, metric, peer, target, contender):
+    device = current_device()
+    if not device.limits.matrix_shapes:
+        pytest.skip("this runtime offers no matrix units")
+    monkeypatch.setattr(device, "tuning", replace(device.tuning, float_units=True))
+    work = f"cdist {metric} on matrix units, {ROWS} x {ROWS} x 768"
+    resident_race(measure, work, contender, *operands(ROWS, 768), metric, peer, target)
 
 
 @pytest.mark.parametrize("contender", [OURS, "PyTorch"])

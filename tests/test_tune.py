@@ -64,20 +64,25 @@ def test_the_fastest_right_candidate_is_stored_and_then_used(made_up, path, open
 
 
 @pytest.mark.parametrize(("seconds_on_units", "has_units"), [(0.5, True), (2, True), (2, False)])
-def test_matrix_units_stay_on_unless_they_lose(seconds_on_units, has_units, monkeypatch):
-    def call():
-        clock[0] += seconds_on_units if device.tuning.matrix_units else 1
+def test_matrix_units_are_on_where_they_win(seconds_on_units, has_units, monkeypatch):
+    def made_up_for(field):
+        def call():
+            clock[0] += seconds_on_units if getattr(device.tuning, field) else 1
+
+        return lambda _, name: Workload(name, call, lambda _: True)
 
     device, clock = current_device(), [0.0]
     shapes = (MatrixShape("i8", "i32", 8, 8, 8, 8),) * has_units
     monkeypatch.setattr(device, "limits", replace(device.limits, matrix_shapes=shapes))
     monkeypatch.setattr(tuner, "STAGES", [stage for stage in tuner.STAGES if stage.needs_units])
     monkeypatch.setattr(tuner.time, "perf_counter", lambda: clock[0])
-    monkeypatch.setattr(Workloads, "search", lambda _, name: Workload(name, call, lambda _: True))
+    monkeypatch.setattr(Workloads, "search", made_up_for("matrix_units"))
+    monkeypatch.setattr(Workloads, "matrix", made_up_for("float_units"))
     monkeypatch.setattr(Tuner, "_sized", lambda _: Workloads(0, device.limits))
     (searching := Tuner(device, replace(device.default_tuning, matrix_units=True))).run(60, lambda: None)
     assert searching.best.matrix_units == (seconds_on_units < 1 or not has_units)
-    assert len(searching.workloads) == has_units
+    assert searching.best.float_units == (seconds_on_units < 1 and has_units)
+    assert len(searching.workloads) == 2 * has_units
 
 
 def test_other_devices_entries_and_other_files_are_kept(made_up, path, monkeypatch):

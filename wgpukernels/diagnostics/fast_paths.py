@@ -7,6 +7,7 @@ import numpy as np
 
 from ..clustering.dense_data import DenseData
 from ..clustering.lloyd import Lloyd
+from ..factorization.products import Matrix, Multiplier
 from ..inputs.arrays import AnyArray, to_device
 from ..inputs.rows import Rows
 from ..metrics.resolution import operand_rows, resolve_metric
@@ -17,6 +18,7 @@ from ..neighbors.int8_prefilter import int8_prefilter
 from ..neighbors.plan import ExactPass
 from ..runtime.device import current_device
 from ..runtime.host import Array
+from ..runtime.memory.storage import upload_table
 from ..runtime.memory.transfer import download
 from ..runtime.submit.launcher import Batch
 from ..selection.lists import Wanted
@@ -25,23 +27,33 @@ from ..tiles.destination import DeviceDestination
 from ..tiles.layout import Dense
 
 
-def expanded_distances(x: Array) -> Array:
-    """Give the Euclidean distances between the rows, by products."""
-    return _distances(to_device(x), expansion_terms=0, expansion_rows=0, expansion_dim=0)
+def distances_by_products(x: Array, metric: str, *, units: bool) -> Array:
+    """Give the distances between the rows as a large resident call does, in registers or on matrix units."""
+    sizes = {"expansion_terms": 0, "expansion_rows": 0, "expansion_dim": 0}
+    return _distances(to_device(x), metric, float_units=units, **sizes)
 
 
 def rounded_first_distances(x: Array) -> Array:
     """Give the Euclidean distances between wide rows, in float32 and then exactly where that falls short."""
-    return _distances(x, rounding_terms=0)
+    return _distances(x, "euclidean", rounding_terms=0)
 
 
-def _distances(x: AnyArray, **tuning: Any) -> Array:
+def _distances(x: AnyArray, name: str, **tuning: Any) -> Array:
     device = current_device()
-    batch, metric = Batch(device, replace(device.tuning, **tuning)), resolve_metric("euclidean", {}, [x])
+    batch, metric = Batch(device, replace(device.tuning, **tuning)), resolve_metric(name, {}, [x])
     (rows,), layout = operand_rows(metric, device, x=x), Dense(len(x), len(x))
     out = to_device(np.zeros(layout.shape))
     AllPairs(batch, metric, rows, rows, layout).run(DeviceDestination(batch, layout, out), False)
     return np.asarray(out)
+
+
+def gram_on_units(x: Array) -> Array:
+    """Give `x.T @ x` as NMF computes it on matrix units. Both sides of `x` are multiples of its padding."""
+    device = current_device()
+    batch = Batch(device, replace(device.tuning, float_units=True))
+    matrix = Matrix(upload_table(device, x.ravel()), *x.shape)
+    gram = Multiplier(batch).multiply(matrix, matrix, batch.scratch(matrix.columns**2).buffer)
+    return download(batch, gram.span).view(np.float32).reshape(gram.rows, gram.columns)
 
 
 def int8_prefiltered_ids(queries: Array, vectors: Array, k: int, metric: str, **tuning: Any) -> Array:

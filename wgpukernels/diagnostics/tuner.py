@@ -94,6 +94,15 @@ STAGES = (
     Stage(lambda sized: sized.matrix("euclidean"), [_each("expansion_dim", 256, _NEVER)]),
     Stage(lambda sized: sized.matrix("canberra", 8), [_each("heavy_threads", (16, 16), (8, 16), (8, 8))]),
     Stage(
+        lambda sized: (
+            sized.matrix("cosine")
+            ._replace(name="cdist, matrix units")
+            .fixing(expansion_terms=0, expansion_rows=0)
+        ),
+        [_each("float_units", False, True)],
+        needs_units=True,
+    ),
+    Stage(
         Workloads.selection,
         [_each("selection_groups selection_segment", (1024, 4096), (128, 16_384), (4096, 2048))],
     ),

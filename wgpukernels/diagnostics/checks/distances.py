@@ -20,10 +20,8 @@ from ... import (
     to_device,
 )
 from ...reduction import functions as reductions
-from ..fast_paths import (
-    expanded_distances,
-    rounded_first_distances,
-)
+from ...runtime.device import current_device
+from ..fast_paths import distances_by_products, rounded_first_distances
 from .oracles import (
     FORMULAS,
     TOLERANCE,
@@ -69,10 +67,10 @@ def _check_pdist() -> float:
     return error_of(pdist(x), all_pairs(FORMULAS["euclidean"], x, x)[np.triu_indices(len(x), 1)])
 
 
-def _check_expansion() -> float:
-    x = np.random.default_rng(21).standard_normal((150, 259), np.float32) + 100
+def _check_products(metric: str, offset: float, floor: float, *, units: bool = False) -> float:
+    x = np.random.default_rng(21).standard_normal((150, 259), np.float32) + offset
     x[100:] = x[:50] + np.float32(0.01)
-    return error_of(expanded_distances(x), all_pairs(FORMULAS["euclidean"], x, x), 1e-3)
+    return error_of(distances_by_products(x, metric, units=units), all_pairs(FORMULAS[metric], x, x), floor)
 
 
 def _check_special_values() -> float:
@@ -184,7 +182,11 @@ def checks() -> Iterator[Check]:
     yield Check("cdist euclidean, huge values", partial(_check_cdist, "euclidean", 1e25))
     yield Check("cdist sqeuclidean, tiny values", partial(_check_cdist, "sqeuclidean", 1e-19))
     yield Check("cdist euclidean, weighted", _check_weights)
-    yield Check("cdist euclidean, by products", _check_expansion)
+    expansion = partial(_check_products, "euclidean", 100, 1e-3)
+    yield Check("cdist euclidean, by products", expansion)
+    if current_device().limits.matrix_shapes:
+        yield Check("cdist euclidean, matrix units", partial(expansion, units=True))
+        yield Check("cdist cosine, matrix units", partial(_check_products, "cosine", 0, 1, units=True))
     yield Check("cdist NaN, inf and zero rows", _check_special_values, 0)
     yield Check("pdist euclidean", _check_pdist)
     yield Check("squareform, both ways", _check_squareform, 0)

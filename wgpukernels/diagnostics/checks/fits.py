@@ -12,9 +12,7 @@ from ... import (
 )
 from ...runtime.device import current_device
 from ...runtime.host import Array
-from ..fast_paths import (
-    int8_shortlisted_labels,
-)
+from ..fast_paths import gram_on_units, int8_shortlisted_labels
 from .oracles import (
     FORMULAS,
     Check,
@@ -37,6 +35,11 @@ def _check_nmf(loss: str, form: Callable[[Array], Any]) -> float:
         w = w * (v @ h.T) / (w @ h @ h.T)
         h = h * (w.T @ v) / (w.T @ w @ h)
     return max(error_of(fit.w, w, 1e-3), error_of(fit.h, h, 1e-3))
+
+
+def _check_gram_on_units() -> float:
+    x = np.random.default_rng(40).random((208, 144), np.float32)
+    return error_of(gram_on_units(x), np.einsum("ki,kj->ij", x, x, dtype=np.float64))
 
 
 def _check_descent(*, shuffle: bool) -> float:
@@ -79,6 +82,7 @@ def checks() -> Iterator[Check]:
     yield Check("kmeans, by int8", _check_int8_shortlist)
     if current_device().limits.matrix_shapes:
         yield Check("kmeans, by matrix units", partial(_check_int8_shortlist, units=True))
+        yield Check("nmf, by matrix units", _check_gram_on_units)
     for kind, form in (("", np.asarray), (", sparse", as_sparse)):
         yield Check(f"kmeans, one step{kind}", partial(_check_kmeans_step, points(700, 37), form))
         yield Check(f"kmeans of float64{kind}", partial(_check_kmeans_step, far_apart(700, 11), form))
