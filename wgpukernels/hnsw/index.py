@@ -11,7 +11,7 @@ from ..index.contents import Contents
 from ..index.files.snapshots import Path, Saved, Snapshot, State
 from ..index.files.writing import write_whole
 from ..index.ids.filters import Filters
-from ..index.versions import frees_on_error
+from ..index.tracebacks import frees_on_error
 from ..inputs.arrays import real_matrix
 from ..inputs.scalars import positive_int, whole_number
 from ..metrics.resolution import index_dim, index_metric
@@ -152,6 +152,7 @@ class HNSWIndex(Index[ResidentGraph]):
         index._adopt(ResidentGraph.on_host(graph, metric), ef_construction, ef, 0)
         return index
 
+    @frees_on_error
     def to_faiss(self) -> Any:
         """Copy the index to Faiss, which has no cosine: that metric gives unit rows under its inner product.
 
@@ -169,6 +170,7 @@ class HNSWIndex(Index[ResidentGraph]):
         """
         return make_faiss(self._export())
 
+    @frees_on_error
     def save_hnswlib(self, path: Path | BinaryIO) -> None:
         """Write a file that `hnswlib.Index(space, dim).load_index` opens.
 

@@ -28,7 +28,8 @@ from .storage.recoding import Coding
 from .storage.rounding import BlurredError, unshifted
 from .storage.row_access import decoded_rows
 from .storage.vectors import appended, only_rows
-from .versions import Versions, frees_on_error
+from .tracebacks import frees_on_error
+from .versions import Versions
 
 _RELEASE_BYTES = 4 * MIB
 
@@ -282,6 +283,7 @@ class Index(Saveable, Versions[Held]):
         if self._contents.table.numbering is not table.numbering:
             self._release_working_memory(max(self.nbytes, _RELEASE_BYTES))
 
+    @frees_on_error
     def get(self, ids: ArrayLike) -> Array:
         """Give rows as they were added, to the precision of the storage.
 

@@ -24,7 +24,7 @@ from .ids.filters import Filters
 from .ids.table import IdTable
 from .storage.stored import StoredRows
 from .storage.vectors import no_vectors
-from .versions import frees_on_error
+from .tracebacks import frees_on_error
 
 
 def _no_rows(device: Device | None, dim: int, metric: MetricSpec, codecs: Codecs) -> StoredRows:

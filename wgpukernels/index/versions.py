@@ -1,16 +1,14 @@
 """An index's present version: publishing it, bringing it to the device, and finding room to change it."""
 
 import gc
-import sys
 import threading
 import time
-import traceback
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial, wraps
-from typing import Generic, ParamSpec, TypeVar, cast
+from functools import partial
+from typing import Generic, cast
 
 from ..runtime.device import check_process
 from ..runtime.errors import DeviceError, DeviceMemoryError, KernelError
@@ -28,28 +26,6 @@ _LIVE_PER_REMOVED = 8
 _LEAST_RECLAIMED = 64
 # The wait for searches that still read memory which a change needs.
 _PATIENCE_SECONDS, _NAP_SECONDS = 30, 0.002
-
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
-
-
-def frees_on_error(method: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Keep a method's errors from holding the index's device memory, as a notebook's last traceback would."""
-
-    @wraps(method)
-    def call(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
-        earlier = sys.exception()
-        try:
-            return method(*arguments, **options)
-        except BaseException as error:
-            cause: BaseException | None = error
-            # Causes that were raised before this call belong to the caller.
-            while cause and cause is not earlier:
-                traceback.clear_frames(cause.__traceback__)
-                cause = cause.__context__
-            raise
-
-    return call
 
 
 class Versions(Generic[Held]):

@@ -17,6 +17,7 @@ from numpy.typing import DTypeLike
 from ...runtime.host import Array, empty_on_host
 from ...runtime.limits import MIB
 from ..storage.slabs import SavedArray, mapped
+from ..tracebacks import frees_on_error
 from .checksums import crc32
 from .mapped_files import MappedFile
 from .sharing import open_to_read
@@ -84,11 +85,13 @@ class Saveable:
         text = json.dumps({"format_version": self._VERSION, "kind": self._KIND, **settings})
         return {"settings": np.array(text), **arrays}
 
+    @frees_on_error
     def __getstate__(self) -> Snapshot:
         return {
             name: each.whole() if isinstance(each, Pieces) else each for name, each in self._arrays().items()
         }
 
+    @frees_on_error
     def save(self, path: Path | BinaryIO) -> None:
         """Write the index as one `.npz` file, which `load_index` opens.
 
