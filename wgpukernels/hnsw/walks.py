@@ -46,10 +46,35 @@ class Walks(Executor):
         chunk = next(chunks, None)
         for part in parts:
             assert chunk
-            started = _StartedWalks(batch, graph, walk, step.beam, chunk, part, options)
-            launch = Launch(chunk, started.found, settle=started.settle)
+            launch = self._launch(batch, walk, step.beam, chunk, part, options)
             chunk = next(chunks, None)  # goes up while these walk
             yield launch
+
+    def _launch(
+        self, batch: Batch, walk: Walk, beam: Beam, chunk: Chunk, part: range, options: Options
+    ) -> Launch:
+        graph, count = self._graph, chunk.rows
+        queries = pack_queries(batch, graph, chunk)
+        states = batch.scratch(count * state_words(beam.width)).buffer
+        found = ResultBuffer.empty(batch, count * options.k, count)
+
+        def advance(walking: int, *, resume: bool) -> None:
+            steps = walk.steps_for(walking)
+            walk.launch(
+                batch, graph, queries.values, states, range(count), steps, resume=resume, is_first=not resume
+            )
+            launch_results(batch, graph, queries, states, found, count, beam, options.eligible)
+
+        def settle(receive: Callable[[], Array]) -> Array:
+            while (statuses := receive()).any():
+                _refuse_bad_queries(statuses, part)
+                if not (walking := int(np.count_nonzero(statuses == Status.WALKING))):
+                    return np.where(statuses == Status.SHORT, UNPROVEN, 0)
+                advance(walking, resume=True)
+            return statuses
+
+        advance(count, resume=False)
+        return Launch(chunk, found, settle=settle)
 
     def together(self, batch: Batch, bundle: Bundle) -> Launch:
         # Spare slots cost next to nothing, so a few sizes serve every count.
@@ -73,45 +98,6 @@ class Walks(Executor):
             eligible, found = Eligible(graph.rows, graph.table), ResultBuffer.empty(batch, 1, 1)
             eligible.everything = not is_masked
             launch_results(batch, graph, packed, states, found, 1, Beam(MAX_BEAM, 0), eligible)
-
-
-class _StartedWalks:
-    """The walks of one launch, which go on in further dispatches until all have ended.
-
-    These are methods because a closure would keep the graph alive for as long as an error's traceback.
-    """
-
-    def __init__(
-        self,
-        batch: Batch,
-        graph: ResidentGraph,
-        walk: Walk,
-        beam: Beam,
-        chunk: Chunk,
-        part: range,
-        options: Options,
-    ) -> None:
-        self._batch, self._graph, self._walk, self._beam, self._part = batch, graph, walk, beam, part
-        self._eligible, self._queries = options.eligible, pack_queries(batch, graph, chunk)
-        self._states = batch.scratch(len(part) * state_words(beam.width)).buffer
-        self.found = ResultBuffer.empty(batch, len(part) * options.k, len(part))
-        self._advance(len(part), resume=False)
-
-    def _advance(self, walking: int, *, resume: bool) -> None:
-        batch, graph, queries, states = self._batch, self._graph, self._queries, self._states
-        count, steps = len(self._part), self._walk.steps_for(walking)
-        self._walk.launch(
-            batch, graph, queries.values, states, range(count), steps, resume=resume, is_first=not resume
-        )
-        launch_results(batch, graph, queries, states, self.found, count, self._beam, self._eligible)
-
-    def settle(self, receive: Callable[[], Array]) -> Array:
-        while (statuses := receive()).any():
-            _refuse_bad_queries(statuses, self._part)
-            if not (walking := int(np.count_nonzero(statuses == Status.WALKING))):
-                return np.where(statuses == Status.SHORT, UNPROVEN, 0)
-            self._advance(walking, resume=True)
-        return statuses
 
 
 def _refuse_bad_queries(statuses: Array, part: range) -> None:
