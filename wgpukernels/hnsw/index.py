@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ..index.base import Index
 from ..index.codecs.table import codecs_for
-from ..index.contents import Contents
 from ..index.files.snapshots import Path, Saved, Snapshot, State
 from ..index.files.writing import write_whole
 from ..index.ids.filters import Filters
@@ -78,7 +77,7 @@ class HNSWIndex(Index[ResidentGraph]):
         self._adopt(graph, ef_construction, ef, seed)
 
     def _adopt(self, graph: ResidentGraph, ef_construction: int, ef: int, seed: int) -> None:
-        super().__init__(graph)
+        super().__init__(graph, Walks)
         self.ef = ef
         self._ef_construction = positive_int("ef_construction", ef_construction)
         self._seed = whole_number("seed", seed, 0)
@@ -234,11 +233,7 @@ class HNSWIndex(Index[ResidentGraph]):
         )
         return f"HNSWIndex({len(self):,} rows, dim={self.dim}, metric={self.metric!r}, {options})"
 
-    @staticmethod
-    def _walks_of(contents: ResidentGraph) -> Walks:
-        return Walks(contents)
-
-    def _publish(self, new: Contents, start: ResidentGraph, progress: bool | None) -> None:
+    def _publish(self, new: ResidentGraph, start: ResidentGraph, progress: bool | None) -> None:
         before, growth = self._contents, Growth(start, new, self.ef_construction, self.seed)
         try:
             self._contents = growth.run(progress)

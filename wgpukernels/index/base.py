@@ -19,7 +19,7 @@ from ..runtime.limits import MIB, WORD
 from ..runtime.memory.storage import check_size
 from ..runtime.progress import progress_bar
 from .checking import check_rows
-from .contents import Contents, Held
+from .contents import Held
 from .files.snapshots import Saveable
 from .ids.filters import Filter, FilterReader, Filters, Ids
 from .ids.table import IdTable
@@ -35,9 +35,12 @@ _RELEASE_BYTES = 4 * MIB
 
 
 class Index(Saveable, Versions[Held]):
-    def _publish(self, new: Contents, start: Held, progress: bool | None) -> None:
+    def _publish(self, new: Held, start: Held, progress: bool | None) -> None:
         """Make `new` the present version. It has the rows of `start`, and perhaps more after those."""
-        raise NotImplementedError
+        self._contents = new
+
+    def _reclaimed(self, old: Held, progress: bool | None) -> Held:
+        return self._compacted(old, progress)
 
     @property
     def dim(self) -> int:

@@ -85,7 +85,7 @@ class Contents:
 
     def with_lookups_moved(self, move: Callable[[Array], Array]) -> Self:
         """Give the index with the arrays of its lookup tables passed through `move`, as into a file."""
-        return replace(self, table=self.table.with_lookup_moved(move))
+        return replace(self, table=replace(self.table, lookup=self.table.lookup.moved(move)))
 
     def with_recoded(self, rows: StoredRows, shift: Shift | None) -> Self:
         """Give the index with the same rows in other records, which are on the device."""

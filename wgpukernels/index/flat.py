@@ -105,12 +105,6 @@ class FlatIndex(Index[Contents]):
             f"FlatIndex({len(self):,} rows, dim={self.dim}, metric={self.metric!r}, {self._storage_options})"
         )
 
-    def _publish(self, new: Contents, start: Contents, progress: bool | None) -> None:
-        self._contents = new
-
-    def _reclaimed(self, old: Contents, progress: bool | None) -> Contents:
-        return self._compacted(old, progress)
-
     @frees_on_error
     def search(
         self,

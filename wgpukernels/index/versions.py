@@ -16,8 +16,7 @@ from ..runtime.limits import MIB
 from ..runtime.memory.buffers import Buffer
 from .contents import Held
 from .ids.table import IdTable
-from .search.executor import Executor
-from .search.searcher import Searcher
+from .search.searcher import Searcher, WalksOf
 from .storage.slabs import kept
 
 # Removed rows are reclaimed once there is one for this many live ones. With the room to grow, an index then
@@ -31,8 +30,8 @@ _PATIENCE_SECONDS, _NAP_SECONDS = 30, 0.002
 class Versions(Generic[Held]):
     """Holds an index's present contents. Changes take turns, and each replaces the contents whole."""
 
-    def __init__(self, contents: Held) -> None:
-        self._lock = threading.RLock()
+    def __init__(self, contents: Held, walks_of: WalksOf = None) -> None:
+        self._lock, self._walks_of = threading.RLock(), walks_of
         self._identity = object()  # filters name their index by this, so that they do not keep it alive
         self._failed_to_reclaim = 0  # how many rows were removed when reclaiming last failed
         self._pages = weakref.WeakSet[Buffer]()  # the records of every version that some search still reads
@@ -77,10 +76,6 @@ class Versions(Generic[Held]):
             if contents.table.total == contents.table.count or not contents.can_reclaim:
                 raise
         return self._reclaimed(contents, None)
-
-    @staticmethod
-    def _walks_of(contents: Held) -> Executor | None:
-        return None
 
     def _reclaimed(self, old: Held, progress: bool | None) -> Held:
         """Give a copy without the removed rows. It shares nothing that a change would write to."""

@@ -19,9 +19,7 @@ from .base import PackedCodec
 class BitCodec(PackedCodec):
     """Stores one bit a feature, exactly."""
 
-    @property
-    def dtype(self) -> type[np.generic]:
-        return np.bool_
+    dtype = np.bool_
 
     def decode(self, encoded: Array, dim: int) -> Array:
         return np.unpackbits(np.ascontiguousarray(encoded).view(np.uint8), axis=1, count=dim).view(bool)

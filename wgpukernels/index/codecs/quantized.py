@@ -43,13 +43,10 @@ class QuantizedCodec(PackedCodec):
 
     ENCODES_ON_HOST: ClassVar[bool] = False
     TAKES_ANY_SCALE: ClassVar[bool] = False
+    number_codec = PLAIN_FLOATS
 
     rotation: Rotation = _NO_ROTATION
     history: History = _NO_HISTORY
-
-    @property
-    def number_codec(self) -> Codec:
-        return PLAIN_FLOATS
 
     def decode(self, encoded: Array, dim: int) -> Array:
         """Undo `wgsl/lib/encodings/codes.wgsl`, each row's step, and the rotation."""

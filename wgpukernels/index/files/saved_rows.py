@@ -8,7 +8,6 @@ from ...runtime.device import opened_device
 from ...runtime.host import Array
 from ..codecs.base import COMPRESSED_VERSION, Codecs
 from ..codecs.table import codecs_for
-from ..storage.rounding import shift_of
 from ..storage.row_access import encoded_rows
 from ..storage.stored import StoredRows
 from ..storage.vectors import on_host
@@ -44,7 +43,7 @@ def saved_shift(saved: Saved, dim: int, metric: MetricSpec) -> Shift | None:
         raise ValueError("its array 'shift' must hold finite real numbers")
     if origin.any() and metric.invariance != "translation":
         raise ValueError("it has a shift, which only a Euclidean index can have")
-    return shift_of(origin)
+    return Shift(origin) if origin.any() else None
 
 
 def loaded(empty: StoredRows, vectors: Array, saved: Saved | None = None) -> StoredRows:

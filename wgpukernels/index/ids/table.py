@@ -1,6 +1,5 @@
 """The user's ids, and the rows that they name."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -103,9 +102,6 @@ class IdTable:
             lookup,
             self.numbering,
         )
-
-    def with_lookup_moved(self, move: Callable[[Array], Array]) -> "IdTable":
-        return replace(self, lookup=self.lookup.moved(move))
 
     def padded(self, rows: int) -> "IdTable":
         """Add rows that count as removed."""

@@ -33,7 +33,8 @@ class _Panels:
     """The copy of one page. A stored row never changes, so each is packed only once."""
 
     def __init__(self, stored: StoredRows, page: int, prefilter: Prefilter) -> None:
-        device, self.prefilter = stored.storage.device, prefilter
+        device = stored.storage.device
+        self.prefilter, self._panel = prefilter, prefilter.tiling.tile.width
         self.rows, self._lock = 0, threading.Lock()
         budget, page_bytes = device.limits.memory_bytes, stored.storage.pages[page].allocation.size
         if budget and device.buffers.used_bytes + page_bytes // 4 > budget // 2:
@@ -44,10 +45,6 @@ class _Panels:
         room = round_up(page_bytes // WORD // stored.stride, self._panel)
         values, stats = (device.buffers.take(room * words, tight=True) for words in self._row_words)
         self.packed = Packed(values, stats, None)
-
-    @property
-    def _panel(self) -> int:
-        return self.prefilter.tiling.tile.width
 
     def cover(self, batch: Batch, page: Chunk) -> None:
         with self._lock:

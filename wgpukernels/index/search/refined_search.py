@@ -33,7 +33,7 @@ from .requests import (
     shaped_like,
     words_of,
 )
-from .runner import Runner, naming_bad_queries
+from .runner import Runner
 from .warming import compile_passes, query_forms
 
 
@@ -52,7 +52,7 @@ class RefinedSearch:
 
         batch, eligible = Batch(self._device), options.eligible
         totals = np.broadcast_to(eligible.total, given.count)
-        with naming_bad_queries(self._inner, lambda: given):
+        with self._inner.naming_bad_queries(lambda: given):
             rounds = Rounds(batch, self._metric, self._rows, given, options, totals, candidates)
             found, left = rounds.run(progress, too_wide=eligible.total)
             if len(left):
@@ -82,7 +82,7 @@ class RefinedSearch:
             Batch(self._device), self._metric, self._rows, Rows("q", stacked), options[0], totals, candidates
         )
         # Only a lone request's error reaches its caller. If there are several, each then searches alone.
-        with naming_bad_queries(self._inner, partial(Rows, "q", requests[0].given)):
+        with self._inner.naming_bad_queries(partial(Rows, "q", requests[0].given)):
             found, left = rounds.run(False)
         hand_out(requests, found, np.bincount(left, minlength=len(options)))
 

@@ -170,11 +170,17 @@ class Runner:
             batch, metric, queries, rows, radius, resident=resident, progress=progress, forest=forest
         )
 
-    def refuse_bad_values(self, given: Rows) -> None:
-        """Name the first of these queries that a search would refuse, if there is one."""
-        self.stored.codec.queries(given).refuse_bad_values()
-        if self._shape.is_graph and not self.metric.exact.by_direction:
-            refuse_huge(given.name, given.array)
+    @contextmanager
+    def naming_bad_queries(self, queries: Callable[[], Rows]) -> Iterator[None]:
+        """Make an error about some of a call's `queries` give the row's number among them all."""
+        try:
+            yield
+        except ValueError:
+            given = queries()
+            self.stored.codec.queries(given).refuse_bad_values()
+            if self._shape.is_graph and not self.metric.exact.by_direction:
+                refuse_huge(given.name, given.array)
+            raise
 
     def warm_up(self, samples: list[Rows], eligible: Eligible) -> None:
         """Compile every pass that the planner may choose, for queries that are encoded as any of these."""
@@ -188,13 +194,3 @@ class Runner:
         batch.finish()
         if forest := eligible.forest(self.metric):
             forest.demand += MAX_ITEMS  # so that the next search builds the trees, if it would walk them
-
-
-@contextmanager
-def naming_bad_queries(runner: Runner, queries: Callable[[], Rows]) -> Iterator[None]:
-    """Make an error about some of a call's `queries` give the row's number among them all."""
-    try:
-        yield
-    except ValueError:
-        runner.refuse_bad_values(queries())
-        raise

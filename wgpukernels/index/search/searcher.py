@@ -25,15 +25,15 @@ from .executor import Executor
 from .queries import query_bytes, query_rows
 from .refined_search import RefinedSearch
 from .requests import Options, Request, Route, Subsearch, answer_all, empty_hits, put_hits, shaped_like
-from .runner import Runner, naming_bad_queries
+from .runner import Runner
 
 _MOST_ROUTES = 256  # for each filter
 _NO_FILTER = Filter(None, np.empty(0), True)
 
 _Kept = TypeVar("_Kept")
 _ByFilter = WeakKeyDictionary[Filter, _Kept]
-# Gives the executor of a graph's walks from its contents, or None for an index that is no graph.
-WalksOf = Callable[[Any], Executor | None]
+# Gives the executor of a graph's walks from its contents. An index that is no graph has None.
+WalksOf = Callable[[Any], Executor] | None
 
 
 class Searcher:
@@ -47,7 +47,7 @@ class Searcher:
         self.device, self.filters = rows.storage.device, FilterReader(owner, contents.table)
         # Candidates for refining are named by their row numbers, not by their ids.
         searched = replace(contents, rows=replace(rows, ids=None)) if rows.finer else contents
-        self.runner = Runner(searched, walks_of(searched), earlier)
+        self.runner = Runner(searched, walks_of(searched) if walks_of else None, earlier)
         # What searches go through: the runner, or the wrapper that refines its results.
         self.engine = RefinedSearch(self.runner, rows, contents.named_metric) if rows.finer else self.runner
         self._combiner = combiner_of(self.device)
@@ -180,7 +180,7 @@ class Searcher:
             )
 
         with (
-            naming_bad_queries(self.runner, partial(query_rows, self.contents, rows)),
+            self.runner.naming_bad_queries(partial(query_rows, self.contents, rows)),
             progress_bar(progress, "queries", len(rows), brief=len(rows) <= MOST_QUERIES) as advance,
         ):
             answer_all(self.device, map(subsearch, groups))

@@ -90,10 +90,6 @@ def _spread(rows: Array) -> float:
         return float(np.ptp(rows, axis=0).max())
 
 
-def shift_of(origin: Array) -> Shift | None:
-    return Shift(origin) if origin.any() else None
-
-
 def unshifted(stored: Array, shift: Shift | None) -> Array:
     return np.asarray(stored + shift.origin.astype(np.float64)) if shift else stored
 
