@@ -70,7 +70,7 @@ def no_records(device: Device | None, dim: int, metric: MetricSpec, codecs: Code
         # Padding to whole sectors would be a large share of a row with a byte a value or less.
         return words if encoding.bits <= 8 else round_up(words, min(words, _SECTOR_WORDS))
 
-    return no_vectors(device, dim, stride_of, codecs, by_direction=metric.by_direction)
+    return no_vectors(device, dim, metric, codecs, stride_of)
 
 
 def fingerprint(rows: StoredRows, metric: MetricSpec, nodes: range) -> Array:

@@ -28,9 +28,7 @@ from .tracebacks import frees_on_error
 
 
 def _no_rows(device: Device | None, dim: int, metric: MetricSpec, codecs: Codecs) -> StoredRows:
-    return no_vectors(
-        device, dim, lambda encoding: encoding.row_words(dim), codecs, by_direction=metric.by_direction
-    )
+    return no_vectors(device, dim, metric, codecs, lambda encoding: encoding.row_words(dim))
 
 
 def _on_host(
@@ -90,9 +88,8 @@ class FlatIndex(Index[Contents]):
     def _of(cls, metric: MetricSpec, codecs: Codecs, vectors: Array, ids: Array) -> Self:
         """Give an index of another library's rows."""
         index = cls.__new__(cls)
-        Index.__init__(
-            index, _on_host(vectors.shape[1], metric, codecs, codecs.stored.encode(vectors), ids, None)
-        )
+        encoded = codecs.stored.encode(vectors)
+        Index.__init__(index, _on_host(vectors.shape[1], metric, codecs, encoded, ids, None))
         return index
 
     @property
@@ -162,10 +159,8 @@ class FlatIndex(Index[Contents]):
 
     def __setstate__(self, state: Snapshot) -> None:
         saved = Saved(state)
-        dim, metric = (
-            positive_int("dim", saved.setting("dim", int)),
-            index_metric(saved.setting("metric", str)),
-        )
+        dim = positive_int("dim", saved.setting("dim", int))
+        metric = index_metric(saved.setting("metric", str))
         codecs = saved_codecs(saved, metric)
         empty = _no_rows(None, dim, metric, codecs).codec.empty(dim)
         vectors = saved.array("vectors", empty.dtype, (None, empty.shape[1]))

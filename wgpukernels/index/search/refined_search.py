@@ -116,9 +116,7 @@ class RefinedSearch:
         assert rows.finer
         zeros = np.zeros((1, rows.dim), np.float32)
         copy_on_device(self._device, zeros)[first]  # a further round picks some of the queries
-        blank = replace(
-            rows, finer=rows.finer.emptied().holding(rows.finer.codec.encode(zeros), batch.device.limits)
-        )
+        blank = replace(rows, finer=rows.finer.holding(rows.finer.codec.encode(zeros), batch.device.limits))
         CandidateScorer(batch, self._metric, blank, 1).start(samples[0], range(1), first[None])()
         compile_passes(batch, self._metric, FinerRows(blank, first, first), query_forms(batch, samples[:1]))
         batch.finish()

@@ -59,10 +59,8 @@ class StoredRows:
 
     def page_rows(self) -> list[range]:
         """Give the records of each page that has any."""
-        return [
-            range(self.count)[start : start + self._page_rows]
-            for start in range(0, self.count, self._page_rows)
-        ]
+        rows, most = range(self.count), self._page_rows
+        return [rows[start : start + most] for start in rows[::most]]
 
     def page_chunk(self, page: int, rows: int, picks: Span | None = None) -> Chunk:
         buffer, encoding = self.storage.pages[page], self.codec.encoding

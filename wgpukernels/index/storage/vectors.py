@@ -9,6 +9,7 @@ import numpy as np
 
 from ...inputs.chunk import Encoding
 from ...inputs.rows import Rows, RowSource
+from ...metrics.spec import MetricSpec
 from ...runtime.device import Device
 from ...runtime.host import Array
 from ...runtime.limits import MAX_DIM, WORD, Limits, round_up
@@ -17,7 +18,7 @@ from ...runtime.memory.transfer import download, upload
 from ...runtime.submit.launcher import Batch
 from ..codecs.base import Codec, Codecs, write_records
 from .host_rows import HostRows, lost_for_good
-from .row_access import encoded_rows
+from .row_access import encoded_rows, encoded_runs
 from .slabs import HOST_COPY, REFINING
 from .stored import StoredRows
 
@@ -27,17 +28,12 @@ USED_PER_SPARE = 8
 
 
 def no_vectors(
-    device: Device | None,
-    dim: int,
-    stride_of: Callable[[Encoding], int],
-    codecs: Codecs,
-    *,
-    by_direction: bool,
+    device: Device | None, dim: int, metric: MetricSpec, codecs: Codecs, stride_of: Callable[[Encoding], int]
 ) -> StoredRows:
     """Give the rows of a new, empty index. It takes no device memory yet."""
     if not 0 < dim <= MAX_DIM:
         raise ValueError(f"vectors must have 1 to {MAX_DIM:,} values, which is the limit, got {dim:,}")
-    codec = codecs.stored.untrained(dim, by_direction=by_direction)
+    codec = codecs.stored.untrained(dim, by_direction=metric.by_direction)
     nothing, keeps_host = Absent(device, 0), os.environ.get(HOST_COPY) != "0"
     rows = StoredRows(
         nothing, stride_of(codec.encoding), dim, 0, nothing, codec, stride_of, codecs.is_named, keeps_host
@@ -56,10 +52,8 @@ def emptied(stored: StoredRows, codec: Codec | None = None, room: int = 0) -> St
     # These pages can survive dropped work: `appended` waits for its writes, and spares earlier rows.
     records = Storage(device, room * stride, stride, of_index=True, grows=True)
     ids = Storage(device, 2 * room, 2, of_index=True)
-    host, finer = (
-        HostRows(stored.dim, codec) if stored.keeps_host else None,
-        stored.finer and stored.finer.emptied(),
-    )
+    host = HostRows(stored.dim, codec) if stored.keeps_host else None
+    finer = stored.finer and stored.finer.emptied()
     return replace(
         stored, storage=records, stride=stride, ids=ids, count=0, room=0, codec=codec, host=host, finer=finer
     )
@@ -100,7 +94,7 @@ def only_rows(stored: StoredRows, numbers: Array, ids: Array, advance: Callable[
 
 
 def _copied(stored: StoredRows, like: HostRows, numbers: Array) -> HostRows:
-    return like.filled_from(encoded_rows(stored, numbers).runs, len(numbers), stored.storage.device.limits)
+    return like.filled_from(encoded_runs(stored, numbers), len(numbers), stored.storage.device.limits)
 
 
 def appended(
@@ -163,9 +157,8 @@ def _copying(
 ) -> AbstractContextManager[None]:
     """Copy rows that the host has already, while they go to the device."""
     if copy and isinstance(source, StoredRows):
-        rows = (
-            np.arange(part.start, part.stop) if source.picks is None else source.picks[part.start : part.stop]
-        )
+        rows = np.arange(part.start, part.stop)
+        rows = rows if source.picks is None else source.picks[rows]
         origin = source.finest() if copy.purpose is REFINING else source
         return copy.filling(first, lambda some: encoded_rows(origin, rows[some]).whole(), len(part))
     if copy and isinstance(source, Rows) and _host_has(source, copy):
