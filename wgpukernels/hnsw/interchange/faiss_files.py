@@ -40,21 +40,16 @@ def faiss_module() -> Any:
 
 def read_faiss_file(path: str) -> Any:
     faiss = faiss_module()
-    with open_to_read(path) as file:
-        head, size = file.read(HEAD_BYTES), os.fstat(file.fileno()).st_size
-    budget = size + _SPARE_BYTES
-    read = faiss.read_index_binary if head.startswith(b"IB") else faiss.read_index
-    limits = _limits(
-        faiss,
-        vector_byte=max(budget, _normalization_bytes(head)),
-        loop=budget // _LIST_BYTES,
-        lattice_r2=_LATTICE_RADIUS,
-    )
     # On Windows, Faiss itself cannot open a path that is not ASCII.
-    with open_to_read(path) as file, limits:
+    with open_to_read(path) as file:
+        head, budget = file.read(HEAD_BYTES), os.fstat(file.fileno()).st_size + _SPARE_BYTES
+        file.seek(0)
+        read = faiss.read_index_binary if head.startswith(b"IB") else faiss.read_index
+        most_bytes, most_lists = max(budget, _normalization_bytes(head)), budget // _LIST_BYTES
         reader = faiss.PyCallbackIOReader(file.read)
         try:
-            return read(reader, sum(getattr(faiss, flag, 0) for flag in _FLAGS))
+            with _limits(faiss, vector_byte=most_bytes, loop=most_lists, lattice_r2=_LATTICE_RADIUS):
+                return read(reader, sum(getattr(faiss, flag, 0) for flag in _FLAGS))
         except (RuntimeError, MemoryError, UnicodeError) as error:
             cause = re.sub(r"^Error in .*? at \S+:\d+: ", "", str(error), flags=re.DOTALL)
             raise ValueError(

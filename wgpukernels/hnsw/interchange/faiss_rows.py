@@ -87,9 +87,8 @@ def _inner(faiss: Any, outer: Any, inner: Any) -> Any:
 def _unwrapped(faiss: Any, source: Any) -> tuple[Any, list[Array], bool]:
     """Give the innermost index, the id maps from the outside in, and whether rows are normalised."""
     if isinstance(source, faiss.IndexBinary):
-        raise _unsupported(
-            type(source).__name__, ", or add its packed rows to an index with metric='hamming'"
-        )
+        way_round = ", or add its packed rows to an index with metric='hamming'"
+        raise _unsupported(type(source).__name__, way_round)
     index, id_maps, normalized = faiss.downcast_index(source), [], False
     while isinstance(index, faiss.IndexIDMap | faiss.IndexPreTransform):
         if isinstance(index, faiss.IndexIDMap):
@@ -138,19 +137,17 @@ def _inverted_lists(faiss: Any, index: Any, from_file: bool) -> tuple[Array, Arr
     sizes = np.array([lists.list_size(number) for number in range(lists.nlist)], np.int64)
     _require(lists.code_size == row_bytes and sizes.sum() == index.ntotal, "its inverted lists and sizes")
     ids, vectors = np.empty(index.ntotal, np.int64), np.empty((index.ntotal, index.d), np.float32)
-    filled = [(int(number), int(sizes[number])) for number in np.flatnonzero(sizes)]
-    start = 0
-    for number, size in filled:
+    starts = np.append(0, np.cumsum(sizes))
+    runs = {int(number): slice(starts[number], starts[number + 1]) for number in np.flatnonzero(sizes)}
+    for number, run in runs.items():
         pointer = lists.get_ids(number)
-        faiss.memcpy(faiss.swig_ptr(ids[start : start + size]), pointer, 8 * size)
+        faiss.memcpy(faiss.swig_ptr(ids[run]), pointer, ids[run].nbytes)
         lists.release_ids(number, pointer)
-        start += size
     order = np.argsort(ids, kind="stable")
-    places, start = np.argsort(order), 0
-    for number, size in filled:
+    places = np.argsort(order)
+    for number, run in runs.items():
         pointer = lists.get_codes(number)
-        codes = faiss.rev_swig_ptr(pointer, size * row_bytes)
-        vectors[places[start : start + size]] = codes.view(np.float32).reshape(size, index.d)
+        codes = faiss.rev_swig_ptr(pointer, int(sizes[number]) * row_bytes)
+        vectors[places[run]] = codes.view(np.float32).reshape(-1, index.d)
         lists.release_codes(number, pointer)
-        start += size
     return vectors, ids[order]
