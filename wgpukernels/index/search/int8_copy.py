@@ -15,14 +15,14 @@ from ...runtime.errors import DeviceError, DeviceLostError, DeviceMemoryError
 from ...runtime.limits import WORD, round_up, split
 from ...runtime.memory.buffers import Buffer, Span
 from ...runtime.memory.cache import DeviceCache
-from ...runtime.memory.storage import Storage, upload_table
+from ...runtime.memory.storage import upload_table
 from ...runtime.submit.launcher import Batch
-from ...selection.lists import Lists, Wanted
+from ...selection.lists import Wanted
 from ...tiles.packing import RIGHT, Packed
 from ..storage.stored import StoredRows
 from .plan import Pass
 from .requests import Options
-from .scans import RecordedScan, Scans
+from .scans import Nearest, RecordedScan, Scans
 
 # Where the bound is too loose for the data, the copy is still tried for one call in this many.
 _CALLS_PER_RETRY = 64
@@ -84,9 +84,7 @@ class Int8Copy(Scans):
         is_loose = self._unproven_share > self._stored.storage.device.tuning.trial_unproven_share
         return not (is_loose and self._calls % _CALLS_PER_RETRY) and bool(self._parts(_prefiltering(step)[1]))
 
-    def _nearest(
-        self, batch: Batch, step: Pass, queries: Chunk, options: Options
-    ) -> tuple[Lists, Storage | None]:
+    def _nearest(self, batch: Batch, step: Pass, queries: Chunk, options: Options) -> Nearest:
         (prefiltering, prefilter), eligible = _prefiltering(step), options.eligible
         if not (parts := self._parts(prefilter)):  # another thread has just found no room
             return super()._nearest(batch, step, queries, options)

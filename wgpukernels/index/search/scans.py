@@ -29,6 +29,9 @@ RECORDINGS = 4  # of one version of an index, by all these methods together
 # A recording for several queries may keep this share of the index's memory.
 _RECORDED_SHARE = 1 / 32
 
+# Each query's best entries, and the ids of the rows that those name.
+Nearest = tuple[Lists, Storage | None]
+
 
 class RecordedScan(NamedTuple):
     recording: Recording
@@ -44,10 +47,7 @@ class Scans(Executor):
         super().__init__(metric, stored)
         self._recorded = recorded
 
-    def _nearest(
-        self, batch: Batch, step: Pass, queries: Chunk, options: Options
-    ) -> tuple[Lists, Storage | None]:
-        """Give each query's best entries, and the ids of the rows that those name."""
+    def _nearest(self, batch: Batch, step: Pass, queries: Chunk, options: Options) -> Nearest:
         rows = options.eligible.rows()
         search = ExactSearch(batch, self._metric, rows)
         return search.run(SCORE_EVERY_ROW, queries, Wanted(options.k)), rows.ids
@@ -74,13 +74,10 @@ class Scans(Executor):
         return self._launch(batch, bundle.passes[options], bundle.like, put, lists, options, records)
 
     def _may_record(self, count: int, options: Options) -> bool:
-        stored, words = self._stored, count * self._working_words(options)
-        is_small = count == 1 or words * WORD <= _RECORDED_SHARE * stored.storage.nbytes
-        return (
-            options.eligible.recurs
-            and is_small
-            and is_brief(stored.storage.device.limits, words, stored.stride)
-        )
+        storage, words = self._stored.storage, count * self._working_words(options)
+        is_small = count == 1 or words * WORD <= _RECORDED_SHARE * storage.nbytes
+        recurs = options.eligible.recurs
+        return recurs and is_small and is_brief(storage.device.limits, words, self._stored.stride)
 
     def _launch(
         self,

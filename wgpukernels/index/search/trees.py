@@ -3,12 +3,10 @@
 from ...inputs.chunk import Chunk
 from ...neighbors.forest import Forest
 from ...neighbors.plan import prunes
-from ...runtime.memory.storage import Storage
 from ...runtime.submit.launcher import Batch
-from ...selection.lists import Lists
 from .plan import Pass
 from .requests import Options
-from .scans import Scans
+from .scans import Nearest, Scans
 
 
 class Trees(Scans):
@@ -23,9 +21,7 @@ class Trees(Scans):
         forest.demand += forest.job.tuning.fewest_tiled(forest.job.rows.dim)
         return prunes(forest.job, queries, forest.demand, options.k) and forest.keeps_all()
 
-    def _nearest(
-        self, batch: Batch, step: Pass, queries: Chunk, options: Options
-    ) -> tuple[Lists, Storage | None]:
+    def _nearest(self, batch: Batch, step: Pass, queries: Chunk, options: Options) -> Nearest:
         forest = self._forest(options)
         lists = forest.nearest(batch, queries, forest.untried(queries.rows, options.k))
         return lists, options.eligible.rows().ids
