@@ -56,9 +56,8 @@ class Layers(NamedTuple):
             raise ValueError(f"a node has level {self.levels.max()}, and too few link lists for that")
         owners, layers = upper_rows(self.levels)
         for table, sources in ((self.base_links, np.arange(nodes)), (self.upper_links, owners)):
-            in_blocks(
-                partial(_check_targets, table, sources, nodes, flagged and table is self.base_links), table
-            )
+            has_flags = flagged and table is self.base_links
+            in_blocks(partial(_check_targets, table, sources, nodes, has_flags), table)
         rows, slots = np.nonzero(self.upper_links != NO_LINK)
         targets = self.upper_links[rows, slots]
         if (too_low := self.levels[targets] < layers[rows]).any():

@@ -37,10 +37,8 @@ class HostLinks:
 
     @classmethod
     def of(cls, limits: Limits, layers: Layers) -> "HostLinks":
-        levels, base, upper = (
-            kept(limits, table) for table in (layers.levels, layers.base_links, layers.upper_links)
-        )
-        return cls(Layers(levels, base, upper, layers.entry))
+        levels, base, upper, entry = layers
+        return cls(Layers(kept(limits, levels), kept(limits, base), kept(limits, upper), entry))
 
     @classmethod
     def copying(cls, layers: Layers) -> "HostLinks":

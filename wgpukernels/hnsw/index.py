@@ -29,6 +29,7 @@ from .snapshot import graph_state, saved_graph
 from .walks import Walks
 
 _INT_MAX = 2**31 - 1  # Faiss's settings are C ints
+_SETTINGS = ("ef_construction", "ef", "seed")  # as a file names them, and as `_adopt` takes them
 
 
 class HNSWIndex(Index[ResidentGraph]):
@@ -228,9 +229,8 @@ class HNSWIndex(Index[ResidentGraph]):
         return graph.rows.nbytes + graph.links.nbytes
 
     def __repr__(self) -> str:
-        options = f"M={self.M}, ef={self.ef}" + (
-            "" if self.storage == "float32" else f", {self._storage_options}"
-        )
+        storage = "" if self.storage == "float32" else f", {self._storage_options}"
+        options = f"M={self.M}, ef={self.ef}{storage}"
         return f"HNSWIndex({len(self):,} rows, dim={self.dim}, metric={self.metric!r}, {options})"
 
     def _publish(self, new: ResidentGraph, start: ResidentGraph, progress: bool | None) -> None:
@@ -292,19 +292,14 @@ class HNSWIndex(Index[ResidentGraph]):
     def _state(self) -> State:
         with self._changing:  # a small `add` changes the links in place
             settings, arrays = graph_state(self._contents)
-        own = {
-            "metric": self.metric,
-            "ef_construction": self.ef_construction,
-            "ef": self.ef,
-            "seed": self.seed,
-        }
+        own = {name: getattr(self, name) for name in ("metric", *_SETTINGS)}
         return State(settings | own, arrays)
 
     def __setstate__(self, state: Snapshot) -> None:
         saved = Saved(state)
         metric = index_metric(saved.setting("metric", str))
         resident = ResidentGraph.on_host(saved_graph(saved, metric), metric, saved)
-        self._adopt(resident, *(saved.setting(name, int) for name in ("ef_construction", "ef", "seed")))
+        self._adopt(resident, *(saved.setting(name, int) for name in _SETTINGS))
 
 
 def hnsw_build(

@@ -120,14 +120,8 @@ class Links:
         """Add empty lists for nodes of these levels: here if there is room and `in_place`, or to a copy."""
         batch = Batch(self.base.device)
         nodes, lists = self.nodes + len(levels), self.upper_lists + int(levels.sum())
-        if (
-            in_place
-            and nodes <= self.node_room
-            and self._upper_words(self.node_room, lists) <= self.upper.words
-        ):
-            links = self
-        else:
-            links = self._copy(batch, nodes, lists, spare=in_place)
+        has_room = nodes <= self.node_room and self._upper_words(self.node_room, lists) <= self.upper.words
+        links = self if in_place and has_room else self._copy(batch, nodes, lists, spare=in_place)
         starts = (self.upper_lists + upper_starts(levels)).astype(np.uint32)
         upload(batch, starts.__getitem__, range(len(starts)), 1, Span(links.upper.pages[0], self.nodes, 0))
         for _, span in links.base.spans(range(self.nodes * self.base_width, nodes * self.base_width)):
@@ -149,9 +143,8 @@ class Links:
                 f"the upper layers of {nodes:,} nodes need {needed:,} words, and a binding of "
                 f"{device.info.name} holds those of about {nodes * page_words // needed:,}"
             )
-        words = min(
-            needed + spare * self._upper_words(self.nodes, self.upper_lists) // USED_PER_SPARE, page_words
-        )
+        further = self._upper_words(self.nodes, self.upper_lists) // USED_PER_SPARE if spare else 0
+        words = min(needed + further, page_words)
         room = min(nodes * words // max(needed, 1), round_up(nodes, self.layout.pages.rows))
         base, upper = _tables(device, room, self.base_width, words)
         copy = replace(self, base=base, upper=upper, node_room=room)

@@ -67,9 +67,8 @@ class ResidentGraph(Contents):
     def on_host(cls, graph: Graph, metric: MetricSpec, saved: Saved | None = None) -> "ResidentGraph":
         """Check a graph and keep it on the host, opening no device. `saved` is its file, if that is ours."""
         dim, layers = graph.dim, graph.layers
-        next_id, shift = (
-            (saved.setting("next_id", int), saved_shift(saved, dim, metric)) if saved else (0, None)
-        )
+        next_id = saved.setting("next_id", int) if saved else 0
+        shift = saved_shift(saved, dim, metric) if saved else None
         rows = loaded(no_records(None, dim, metric, graph.codecs), graph.vectors, saved)
         graph._replace(codecs=rows.codecs).check(metric, imported=not saved)
         table, has_duplicates = IdTable.of(graph.ids, graph.live, next_id), layers.has_duplicates()
@@ -79,10 +78,9 @@ class ResidentGraph(Contents):
 
     def backed_up(self, downloaded: Layers | None = None) -> Self:
         """Copy all the links to the host, if it keeps the rows."""
-        kept = (
-            HostLinks.of(self.device.limits, downloaded or self.links.download()) if self.rows.host else None
-        )
-        return replace(self, host_links=kept)
+        if not self.rows.host:
+            return replace(self, host_links=None)
+        return replace(self, host_links=HostLinks.of(self.device.limits, downloaded or self.links.download()))
 
     @property
     def intact(self) -> bool:

@@ -13,10 +13,8 @@ def graph_state(graph: ResidentGraph) -> State:
     settings, arrays = rows_state(graph.rows, np.arange(graph.table.count), graph.shift)
     table, (levels, base_links, upper_links, entry) = graph.table, graph.layers()
     lists = {"levels": levels, "base_links": base_links, "upper_links": upper_links}
-    return State(
-        settings | {"next_id": table.next_id, "entry": int(entry)},
-        {**arrays, "ids": table.ids, "live": table.live, **lists},
-    )
+    settings |= {"next_id": table.next_id, "entry": int(entry)}
+    return State(settings, {**arrays, "ids": table.ids, "live": table.live, **lists})
 
 
 def saved_graph(saved: Saved, metric: MetricSpec) -> Graph:
@@ -33,17 +31,8 @@ def saved_graph(saved: Saved, metric: MetricSpec) -> Graph:
     levels = saved.array("levels", np.int64, (nodes,))
     if (levels < 0).any():
         raise ValueError("a node has a negative level")
-    layers = Layers(
-        levels=levels,
-        base_links=saved.array("base_links", np.uint32, (nodes, None)),
-        upper_links=saved.array("upper_links", np.uint32, (int(levels.sum()), None)),
-        entry=saved.setting("entry", int),
-    )
-    return Graph(
-        vectors,
-        saved.array("ids", np.int64, (nodes,)),
-        saved.array("live", np.bool_, (nodes,)),
-        layers,
-        dim,
-        codecs,
-    )
+    base_links = saved.array("base_links", np.uint32, (nodes, None))
+    upper_links = saved.array("upper_links", np.uint32, (int(levels.sum()), None))
+    layers = Layers(levels, base_links, upper_links, saved.setting("entry", int))
+    ids, live = saved.array("ids", np.int64, (nodes,)), saved.array("live", np.bool_, (nodes,))
+    return Graph(vectors, ids, live, layers, dim, codecs)

@@ -54,9 +54,8 @@ class Insertion:
         self._choice_shape = walk_shape._replace(fan=tuning.walk_threads)
         self._link_shape = beam_shape(graph, max(2 * walk_shape.fan, 128))
         # Under an inner product every node has the same few anchors, and a search needs their slots most.
-        self._most_pins = (
-            2 if graph.metric.exact.family is Family.INNER_PRODUCT else max(links.base_width // 4, 2)
-        )
+        has_few_anchors = graph.metric.exact.family is Family.INNER_PRODUCT
+        self._most_pins = 2 if has_few_anchors else max(links.base_width // 4, 2)
         assert graph.metric.index
         coincident = graph.metric.index.coincident
         self._coincident_key = 0 if coincident is None else key_of(coincident)
@@ -198,10 +197,8 @@ class Insertion:
     def return_repairs(self, graph: ResidentGraph, table: Span) -> None:
         """Link back along the new links, as an insertion does. Every list must have been repaired."""
         batch, tasks, threads = self._batch, table.words // 2, self._batch.tuning.link_threads
-        states, edges = (
-            batch.scratch(tasks * state_words(0)).buffer,
-            Lists.empty(batch, 1, tasks * graph.links.base_width),
-        )
+        states = batch.scratch(tasks * state_words(0)).buffer
+        edges = Lists.empty(batch, 1, tasks * graph.links.base_width)
         batch.launch(
             kernel("hnsw/build/return_edges", links=graph.links.layout, threads=threads),
             {**graph.links.buffers, "lists": table.buffer, "states": states, "edges": edges.buffer},

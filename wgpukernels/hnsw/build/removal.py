@@ -67,18 +67,14 @@ def without_removed(
     sources[heirs[stays]], sources[count:] = np.flatnonzero(stays), removed
     levels[heirs[originals]], levels[count:] = layers.levels[originals], layers.levels[removed]
     owners, heights = upper_rows(levels)
-    upper_sources = np.where(
-        sources[owners] < 0, -1, upper_starts(layers.levels)[sources[owners]] + heights - 1
-    )
+    old_owners = sources[owners]
+    upper_sources = np.where(old_owners < 0, -1, upper_starts(layers.levels)[old_owners] + heights - 1)
     base, base_damaged = _renumbered(layers.base_links, sources, numbers, count)
     upper, upper_damaged = _renumbered(layers.upper_links, upper_sources, numbers, count)
     base_damaged[numbers[repinned]] = True
-    damaged = np.concatenate(
-        [
-            np.outer(np.flatnonzero(base_damaged[:count]), (1, 0)),
-            np.stack([owners, heights], axis=1)[upper_damaged & (owners < count)],
-        ]
-    )
+    base_lists = np.outer(np.flatnonzero(base_damaged[:count]), (1, 0))
+    upper_lists = np.stack([owners, heights], axis=1)[upper_damaged & (owners < count)]
+    damaged = np.concatenate([base_lists, upper_lists])
     entry = layers.entry if stays[layers.entry] else np.where(stays, layers.levels, -1).argmax()
     links = Links.of(old.device, Layers(levels, base, upper, int(numbers[entry])), tidy=False)
     links = replace(
@@ -97,18 +93,22 @@ def _repairable(base_links: Array, originals: Array) -> Array:
     """Tell which nodes keep their place. One that loses most of its links is inserted anew instead."""
     stays = originals
     for _ in range(_MOST_SPREADINGS):
-        votes, balance = np.append(np.where(stays, 1, -1), 0).astype(np.int8), np.empty(len(stays), np.int16)
-
-        def count(rows: slice, votes: Array = votes, balance: Array = balance) -> None:
-            votes.take(base_links[rows] & NODE_BITS, mode="clip").sum(
-                axis=1, dtype=np.int16, out=balance[rows]
-            )
-
-        in_blocks(count, base_links)
-        if not (stays & (balance < 0)).any():
+        is_leaving = stays & (_balance(base_links, stays) < 0)
+        if not is_leaving.any():
             break
-        stays = stays & (balance >= 0)
+        stays = stays & ~is_leaving
     return stays
+
+
+def _balance(base_links: Array, stays: Array) -> Array:
+    """Give each node's links to nodes that stay, less its links to the others."""
+    votes, balance = np.append(np.where(stays, 1, -1), 0).astype(np.int8), np.empty(len(stays), np.int16)
+
+    def count(rows: slice) -> None:
+        votes.take(base_links[rows] & NODE_BITS, mode="clip").sum(axis=1, dtype=np.int16, out=balance[rows])
+
+    in_blocks(count, base_links)
+    return balance
 
 
 def _renumbered(table: Array, sources: Array, numbers: Array, count: int) -> tuple[Array, Array]:

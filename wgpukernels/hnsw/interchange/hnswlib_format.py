@@ -124,18 +124,11 @@ def _graph(header: _Header, record_words: Array, levels: Array, upper_words: Arr
         raise ValueError(f"it is damaged: the links of node {zeroed[0]} are all zero bytes")
     ids, live = records[:, -2:].copy().view(np.int64).reshape(nodes), records[:, 0] & _DELETED == 0
     check_ids(ids[live], _WHY_REPEATED)
-    return Graph(
-        vectors=records[:, header.offset_data // 4 : header.label_offset // 4].view(np.float32),
-        ids=ids,
-        live=live,
-        layers=Layers(
-            levels=levels,
-            base_links=_links(records[:, : header.max_M0 + 1]),
-            upper_links=_links(upper_words.reshape(-1, header.max_M + 1)),
-            entry=header.enterpoint_node,
-        ),
-        dim=(header.label_offset - header.offset_data) // 4,
-    )
+    vectors = records[:, header.offset_data // 4 : header.label_offset // 4].view(np.float32)
+    base_links = _links(records[:, : header.max_M0 + 1])
+    upper_links = _links(upper_words.reshape(-1, header.max_M + 1))
+    layers = Layers(levels, base_links, upper_links, header.enterpoint_node)
+    return Graph(vectors, ids, live, layers, dim=vectors.shape[1])
 
 
 def _links(lists: Array) -> Array:
@@ -171,9 +164,8 @@ def write_hnswlib(foreign: Foreign, file: BinaryIO) -> None:
         file.write(np.hstack([field.view(np.uint32) for field in fields]).data)
     list_words = upper_width + 1
     lists = _counted(layers.upper_links).reshape(-1)
-    file.write(
-        np.insert(lists, upper_starts(layers.levels) * list_words, 4 * list_words * layers.levels).data
-    )
+    byte_lengths = 4 * list_words * layers.levels
+    file.write(np.insert(lists, upper_starts(layers.levels) * list_words, byte_lengths).data)
 
 
 def _counted(links: Array) -> Array:
