@@ -348,6 +348,5 @@ class Index(Saveable, Versions[Held]):
         ids = old.table.ids[live]
         with self._progress(progress, len(live)) as advance:
             rows = only_rows(old.rows, live, ids, advance)
-        return replace(
-            old, rows=rows, table=IdTable(next_id=old.table.next_id).extended(ids, replacing=False)
-        )
+        table = IdTable(next_id=old.table.next_id).extended(ids, replacing=False)
+        return replace(old, rows=rows, table=table)

@@ -97,9 +97,8 @@ class Contents:
 
     def recovered(self) -> Self:
         """Give the index on the device, uploading from the host's copy whatever the device lacks."""
-        return (
-            self if self.rows.storage.is_intact else replace(self, rows=uploaded(self.rows, self.table.ids))
-        )
+        rows = self.rows
+        return self if rows.storage.is_intact else replace(self, rows=uploaded(rows, self.table.ids))
 
 
 Held = TypeVar("Held", bound=Contents)  # the contents of one kind of index

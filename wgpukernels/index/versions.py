@@ -110,9 +110,8 @@ class Versions(Generic[Held]):
         def attempt(reclaims: bool, room: int = 0) -> None:
             start = self._contents
             start = replace(start, rows=replace(start.rows, room=room)) if room else start
-            finish(
-                self._reclaimed(replace(start, table=remaining), progress) if reclaims else start, reclaims
-            )
+            start = self._reclaimed(replace(start, table=remaining), progress) if reclaims else start
+            finish(start, reclaims)
             if reclaims:
                 self._failed_to_reclaim = 0
 

@@ -122,7 +122,6 @@ def as_axis(direction: Array) -> Array:
 def _rest_shares(units: Array, axes: Array) -> Array:
     """Give the share of each unit row's squared norm that lies beside the nearest axis."""
     wide = axes.astype(np.float64)  # their norms in float32 would hide a small rest
-    squares = np.square(np.einsum("ij,kj->ik", units, wide)) / np.maximum(
-        np.einsum("kj,kj->k", wide, wide), 0.5
-    )
+    axis_squares = np.maximum(np.einsum("kj,kj->k", wide, wide), 0.5)
+    squares = np.square(np.einsum("ij,kj->ik", units, wide)) / axis_squares
     return np.asarray(np.maximum(1 - squares.max(axis=1), 0))

@@ -176,10 +176,8 @@ class QuantizedCodec(PackedCodec):
         first, last = (saved.array(name, np.float32, (None, dim)) for name in ("first_rows", "last_rows"))
         sums = saved.array("trend", np.float64, (dim + _TREND_SUMS,))
         is_finite = all(np.isfinite(each).all() for each in (first, last, sums[:-1]))
-        if (
-            not (is_finite and (sums[dim:] >= 0).all() and last.any(axis=1).all())
-            or len(first) > stored.count
-        ):
+        is_possible = (sums[dim:] >= 0).all() and last.any(axis=1).all() and len(first) <= stored.count
+        if not (is_finite and is_possible):
             raise ValueError("its arrays 'first_rows', 'last_rows' and 'trend' hold what no index writes")
         trend = Trend(sums[:dim].copy(), *sums[dim:].tolist())
         return History(first.copy(), last.copy(), trend, len(self._used_axes(stored)))

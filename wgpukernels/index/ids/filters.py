@@ -131,9 +131,8 @@ class FilterReader(NamedTuple):
         members: dict[tuple[Filter | None, Filter | None, int], list[tuple[int, Array]]] = {}
         for query in range(count):
             kept, dropped = _split(excluded[query % len(excluded)])
-            members.setdefault((allowed[query % len(allowed)], kept, len(dropped)), []).append(
-                (query, dropped)
-            )
+            key = allowed[query % len(allowed)], kept, len(dropped)
+            members.setdefault(key, []).append((query, dropped))
 
         def next_group() -> QueryGroup:
             (allow, exclude, _), entries = members.popitem()

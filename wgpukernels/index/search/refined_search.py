@@ -46,9 +46,8 @@ class RefinedSearch:
 
     def run(self, given: Rows, options: Options, *, resident: bool, progress: bool | None) -> Neighbors:
         def candidates(chosen: Array, width: int, progress: bool | None) -> Neighbors:
-            return self._inner.run(
-                given.only(chosen), options._replace(k=width), resident=False, progress=progress
-            )
+            wider = options._replace(k=width)
+            return self._inner.run(given.only(chosen), wider, resident=False, progress=progress)
 
         batch, eligible = Batch(self._device), options.eligible
         totals = np.broadcast_to(eligible.total, given.count)
@@ -95,9 +94,8 @@ class RefinedSearch:
             query, wider = Rows("q", queries[number]), options[number]._replace(k=width)
             request = Request(Route(inner.start, wider, query, np.ndarray.tobytes), queries[number])
             alone = partial(inner.run, query, wider, resident=False, progress=False)
-            return Subsearch(
-                request if inner.can_share(1, wider) else None, alone, partial(put_hits, found, place)
-            )
+            store = partial(put_hits, found, place)
+            return Subsearch(request if inner.can_share(1, wider) else None, alone, store)
 
         answer_all(self._device, map(subsearch, range(len(chosen)), chosen))
         return found

@@ -54,9 +54,8 @@ class Runner:
             lambda search, tuning: plan_search(shape, SearchShape(*search), limits, tuning)
         )
         recorded: DeviceCache[RecordedScan] = DeviceCache(RECORDINGS)
-        self._int8_copy: Int8Copy = Int8Copy(
-            metric, stored, recorded, earlier._int8_copy if earlier else None
-        )
+        earlier_copy = earlier._int8_copy if earlier else None
+        self._int8_copy: Int8Copy = Int8Copy(metric, stored, recorded, earlier_copy)
         self._executors = {
             **({Method.WALK: walks} if walks else {}),
             Method.LISTED: ListedRows(metric, stored),
@@ -72,9 +71,8 @@ class Runner:
 
     def _first_ready(self, queries: int, options: Options, *, is_shared: bool) -> Pass:
         k, eligible, ef, _ = options
-        for step in self._plan(
-            (queries, k, ef, eligible.total, eligible.is_filtered, is_shared), self._device.tuning
-        ):
+        search = queries, k, ef, eligible.total, eligible.is_filtered, is_shared
+        for step in self._plan(search, self._device.tuning):
             if step.method is Method.EXACT or self._executors[step.method].is_ready(step, queries, options):
                 break
         return step
@@ -99,11 +97,9 @@ class Runner:
                 statuses = launch.settle(partial(results.receive, launch.found, done * k, count))
                 if (worst := statuses.max()) >= NOT_FINITE:
                     queries.refuse_bad_values()
-                unproven = (
-                    self._redo(batch, launch, options, statuses, results, done * k)
-                    if worst >= UNPROVEN
-                    else 0
-                )
+                unproven = 0
+                if worst >= UNPROVEN:
+                    unproven = self._redo(batch, launch, options, statuses, results, done * k)
                 launch.end(count, unproven)
                 advance(count)
                 launch, done = next(launches, None), done + count
@@ -126,9 +122,8 @@ class Runner:
             for some, queries in in_runs(group, most):
                 bundle = Bundle(some, queries, like, largest, passes, most, number)
                 launch = executor.together(batch, bundle)
-                yield Download(
-                    launch.found.span(launch.queries.rows), partial(self._deliver, batch, bundle, launch)
-                )
+                deliver = partial(self._deliver, batch, bundle, launch)
+                yield Download(launch.found.span(launch.queries.rows), deliver)
 
     def _deliver(self, batch: Batch, bundle: Bundle, launch: Launch, words: Array) -> None:
         shape = launch.queries.rows, bundle.options.k

@@ -175,9 +175,8 @@ class Searcher:
                 advance(len(some))
 
             route = self._route(some, options)
-            return Subsearch(
-                route and Request(route, some), partial(self._alone, some, options, False), store
-            )
+            alone = partial(self._alone, some, options, False)
+            return Subsearch(route and Request(route, some), alone, store)
 
         with (
             self.runner.naming_bad_queries(partial(query_rows, self.contents, rows)),

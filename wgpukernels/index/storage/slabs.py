@@ -34,9 +34,8 @@ class Purpose(NamedTuple):
 
     def belongs_in_file(self, limits: Limits | None, size: int) -> bool:
         """Tell whether a copy goes to a file. In the GPU's own memory it would halve the largest index."""
-        return size >= _LEAST_FILE_BYTES and (
-            self.leaves_memory or bool(limits and limits.shares_host_memory)
-        )
+        shares_memory = bool(limits and limits.shares_host_memory)
+        return size >= _LEAST_FILE_BYTES and (self.leaves_memory or shares_memory)
 
 
 RECOVERY = Purpose("recovery copy", f"{HOST_COPY}=0 keeps an index on the device alone", False)
