@@ -10,26 +10,37 @@ fn staged_word(operand: vec2u, row: u32, word: u32) -> u32 {
     return stage[operand.x + row * operand.y + word / 4u][word % 4u];
 }
 
-// Adds as coarsely as any float16 unit is known to: both terms lose what is below the larger one's last bit.
-fn chopped_sum(sum: f32, term: f32) -> f32 {
-    let last_bit = bitcast<f32>(max(bitcast<u32>(max(abs(sum), abs(term))) & 0x7f800000u, 24u << 23u) - (23u << 23u));
-    return (trunc(sum / last_bit) + trunc(term / last_bit)) * last_bit;
+// Adds as a coarse float16 unit may: the sum and every term are first rounded down to the largest one's last bit,
+// and their total is rounded down too.
+fn chopped_sum(sum: f32, terms: vec4f) -> f32 {
+    let sizes = max(abs(terms.xy), abs(terms.zw));
+    let largest = max(abs(sum), max(sizes.x, sizes.y));
+    let last_bit = bitcast<f32>(max(bitcast<u32>(largest) & 0x7f800000u, 24u << 23u) - (23u << 23u));
+    let total = i32(floor(sum / last_bit)) + dot(vec4i(floor(terms / last_bit)), vec4i(1));
+    let lost_bits = max(firstLeadingBit(u32(abs(total)) | 1u), 23u) - 23u;
+    return f32((total >> lost_bits) << lost_bits) * last_bit;
+}
+
+fn staged_halves(operand: vec2u, row: u32, pair: u32) -> vec4f {
+    return vec4f(unpack2x16float(staged_word(operand, row, 2u * pair)), unpack2x16float(staged_word(operand, row, 2u * pair + 1u)));
 }
 
 fn multiplied(a: vec2u, b: vec2u, before: Fragment, thread: u32) -> Fragment {
     var sums = before;
     for (var own = params.zero; own < OWN_SUMS; own++) {
         let place = own * LANES + thread % LANES;
+{% if shape.component == "f16" %}
+        for (var pair = params.zero; pair < {{ shape.k // 4 }}u; pair++) {
+            let terms = staged_halves(a, place / {{ shape.n }}u, pair) * staged_halves(b, place % {{ shape.n }}u, pair);
+            sums[own] = chopped_sum(sums[own], terms);
+        }
+{% else %}
         for (var word = params.zero; word < {{ shape.k * (shape.component[1:] | int) // 32 }}u; word++) {
             let x = staged_word(a, place / {{ shape.n }}u, word);
             let y = staged_word(b, place % {{ shape.n }}u, word);
-{% if shape.component == "f16" %}
-            let terms = unpack2x16float(x) * unpack2x16float(y);
-            sums[own] = chopped_sum(chopped_sum(sums[own], terms.x), terms.y);
-{% else %}
             sums[own] += {{ "dot4I8Packed(x, y)" if shape.component == "i8" else "bitcast<f32>(x) * bitcast<f32>(y)" }};
-{% endif %}
         }
+{% endif %}
     }
     return sums;
 }

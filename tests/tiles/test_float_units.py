@@ -152,6 +152,23 @@ def test_integer_sums_stay_exact(units, span):
     np.testing.assert_array_equal(resident(x, x, "euclidean")[small], wk.cdist(x, x)[small])
 
 
+@either_kind
+def test_integer_sums_stay_exact_where_products_are_large(units):
+    x = gaussian(64, 1536) + np.tile([-0.8, -0.8, 0.8, 0.8], 16)[:, None] * gaussian(1, 1536, 1)
+    x = (x * np.random.default_rng(0).uniform(40, 60, (64, 1))).round().astype(np.float32)
+    small = exact(x, x, "sqeuclidean") < 2**24
+    np.testing.assert_array_equal(resident(x, x, "euclidean")[small], wk.cdist(x, x)[small])
+
+
+@either_kind
+def test_scores(units):
+    x = gaussian(70, 40)
+    x[5] = 0
+    expected = np.nan_to_num(1 - exact(x, x, "cosine"), nan=-2)
+    found = wk.cosine_similarity(wk.to_device(x), wk.to_device(x), invalid=-2)
+    np.testing.assert_allclose(np.asarray(found), expected, rtol=0, atol=1e-5)
+
+
 @float32_only
 def test_dot_and_its_rescue(units):
     x = gaussian(70, 100) * np.logspace(-8, 8, 100, dtype=np.float32)

@@ -1,12 +1,11 @@
 """Small matrices from and to the host, where planning would take longer than the round trip."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from ..inputs.rows import Rows
-from ..metrics.spec import Family, MetricSpec
+from ..metrics.spec import MetricSpec
 from ..runtime.array import empty_on_device, location
 from ..runtime.device import Device
 from ..runtime.host import Array
@@ -34,8 +33,8 @@ class _Recorded:
         placed = [type(rows)("", words, dim=rows.dim) for rows, words in zip(operands, arrays, strict=False)]
         left, right = placed[0], placed[-1]
         # The operands only seem resident: a result for the host takes no fast path that changes its bits.
-        job = AllPairs(recording, replace(metric, family=Family.GENERAL), left, right, layout)
-        job.run(DeviceDestination(recording, layout, arrays[-1]), False)
+        job = AllPairs(recording, metric, left, right, layout)
+        job.run(DeviceDestination(recording, layout, arrays[-1]), False, keeps_bits=True)
         *self._inputs, self._output = (
             storage.window(recording, words) for storage, words in map(location, arrays)
         )

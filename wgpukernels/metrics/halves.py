@@ -37,11 +37,15 @@ def in_halves(product: Formula) -> Formula:
 
 
 def halves_error(dim: int) -> float:
-    """Bound the error of a.b as a share of |a||b|. Rows of norm 1 have the most steps, and 5/8 of this error.
+    """Bound the error of a.b as a share of |a||b|, for rows that are written with the `exact_weight`.
+
+    Directions are scaled to the most steps and take the `best_weight`, so they have at most 5/8 of this.
 
     Rounding to float16 changes a small term by 2^-10 of itself, and each of the 2d additions may lose a whole
     ulp. Low parts are at most 1/2, or 1 for the three values at most that are over 2,048 steps. They make
     `middle` up to 2% longer than the row.
     """
-    small_terms = 1.02 * math.sqrt(dim + 9) / _LEAST_STEPS  # the sum of their magnitudes
+    best_square = _LEAST_STEPS / math.sqrt(dim + 9)  # of the weight
+    square = 4.0 ** round(math.log(best_square, 4))
+    small_terms = 1.02 * (square / best_square**2 + 1 / square) / 2  # the sum of their magnitudes
     return small_terms * (2.0**-10 + dim * 2.0**-22) + 2.0**-21

@@ -6,7 +6,8 @@ from functools import partial
 from ..inputs.chunk import Chunk
 from ..inputs.rows import Rows
 from ..metrics.formula import Form
-from ..metrics.spec import Family, MetricSpec
+from ..metrics.formulas import PRODUCT
+from ..metrics.spec import MetricSpec
 from ..metrics.wide import rounded_first
 from ..runtime.limits import ceil_div, round_up, split
 from ..runtime.memory.buffers import Buffer
@@ -60,18 +61,18 @@ class AllPairs:
         # Wide rows can need their exact differences for every pair, so blocks are sized for those.
         self.tiling = self.packing[metric.formula.form]
 
-    def run(self, destination: Destination, progress: bool | None) -> None:
+    def run(self, destination: Destination, progress: bool | None, *, keeps_bits: bool = False) -> None:
         limits, dim = self.batch.device.limits, self.left.dim
         if not self.tiling.fits(limits, dim):
             stream = Stream(limits, self.batch.tuning, self.metric.formula, self.metric.params, dim)
             stream.score(self.batch, self.left, self.right, self.layout, destination, progress)
             return
         expansion, first = None, self.tiling
-        if self._may_change_bits(destination):
+        if not keeps_bits and self._gains_by_other_bits(destination):
             if Expansion.suits(self.batch.tuning, self.metric, dim):
                 expansion = Expansion(self.batch, self.metric, self.left, self.right)
                 first = expansion.tiling
-            elif self.metric.family.is_angular or self.metric.family is Family.INNER_PRODUCT:
+            elif self.metric.formula.terms == PRODUCT.terms:
                 first = self._attempts[0].on_float_units(limits, self.batch.tuning, dim)
                 self._attempts[0] = self.packing[first.formula.form] = first
         plan = list(self._plan(destination.block_items, first))
@@ -85,7 +86,7 @@ class AllPairs:
                     advance(stored_pairs(self.layout, Block(rows, columns)))
             destination.finish()
 
-    def _may_change_bits(self, destination: Destination) -> bool:
+    def _gains_by_other_bits(self, destination: Destination) -> bool:
         """Tell whether the call would gain from a loop that gives other last bits than a small call does.
 
         A result for the host would not, since it is bound by its download.

@@ -5,6 +5,7 @@ the call never waits.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 from ..inputs.chunk import Chunk
@@ -74,11 +75,12 @@ class Expansion:
     def __init__(self, batch: Batch, metric: MetricSpec, left: Rows, right: Rows) -> None:
         self._batch = batch
         self._squared = metric.family is Family.SQUARED_EUCLIDEAN
-        self.tiling = TileLoop.of(batch.tuning, _FORMULA, left.dim, may_unroll=True)
-        on_units = self.tiling.on_float_units(batch.device.limits, batch.tuning, left.dim)
-        if _least_share(on_units, left.dim, squared=self._squared) <= _LARGEST_SHARE:
-            self.tiling = on_units
-        self._least_share = _least_share(self.tiling, left.dim, squared=self._squared)
+        share_of = partial(_least_share, dim=left.dim, squared=self._squared)
+        in_registers = TileLoop.of(batch.tuning, _FORMULA, left.dim, may_unroll=True)
+        on_units = in_registers.on_float_units(batch.device.limits, batch.tuning, left.dim)
+        redoes_more = share_of(on_units) > max(share_of(in_registers), _LARGEST_SHARE)
+        self.tiling = in_registers if redoes_more else on_units
+        self._least_share = share_of(self.tiling)
         self._sampled = batch.scratch(1 + left.dim).buffer
         first, second = self._sample(left, LEFT), self._sample(right, RIGHT)
         buffers = {"left": first.buffer, "right": second.buffer, "sampled": self._sampled}

@@ -184,7 +184,7 @@ def checks() -> Iterator[Check]:
     yield Check("cdist euclidean, weighted", _check_weights)
     expansion = partial(_check_products, "euclidean", 100, 1e-3)
     yield Check("cdist euclidean, by products", expansion)
-    if current_device().limits.matrix_shapes:
+    if any(shape.result == "f32" for shape in current_device().limits.matrix_shapes):
         yield Check("cdist euclidean, matrix units", partial(expansion, units=True))
         yield Check("cdist cosine, matrix units", partial(_check_products, "cosine", 0, 1, units=True))
     yield Check("cdist NaN, inf and zero rows", _check_special_values, 0)

@@ -80,8 +80,9 @@ def checks() -> Iterator[Check]:
     yield Check("nmf, coordinate descent", partial(_check_descent, shuffle=False))
     yield Check("nmf, shuffled descent", partial(_check_descent, shuffle=True))
     yield Check("kmeans, by int8", _check_int8_shortlist)
-    if current_device().limits.matrix_shapes:
+    if shapes := current_device().limits.matrix_shapes:
         yield Check("kmeans, by matrix units", partial(_check_int8_shortlist, units=True))
+    if any(shape.component == "f32" for shape in shapes):
         yield Check("nmf, by matrix units", _check_gram_on_units)
     for kind, form in (("", np.asarray), (", sparse", as_sparse)):
         yield Check(f"kmeans, one step{kind}", partial(_check_kmeans_step, points(700, 37), form))

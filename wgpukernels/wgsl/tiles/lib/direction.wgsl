@@ -18,7 +18,7 @@ fn write_direction(peak: u32, squares: vec4f) -> u32 {
     let inverse_norm = select(0.0, inverseSqrt(squared_norm), directed);
     for (var k = lane; writes_at(k); k += STRIDE) {
 {% if form.in_halves %}
-        write_halves(k, unscaled(k) * (inverse_norm * MOST_STEPS));
+        write_halves(k, unscaled(k) * (inverse_norm * MOST_STEPS), best_weight());
 {% else %}
         write_step(k, select(vec4u(hidden(NAN_BITS)), bitcast<vec4u>(unscaled(k) * inverse_norm), peak < INF_BITS));
 {% endif %}

@@ -14,12 +14,21 @@ fn high_parts(values: vec4f) -> vec4f {
     return select(round(values), to_half(values), abs(values) > vec4f(1024.0));
 }
 
+// The weight that makes the small terms least for rows whose norm is half of MOST_STEPS.
+fn best_weight() -> f32 {
+    return sqrt(0.5 * MOST_STEPS / sqrt(f32(params.dim + 9u)));
+}
+
+// The nearest power of two. With it the small terms of whole values are exact, and so add up to exactly 0.
+fn exact_weight() -> f32 {
+    return from_bits(bitcast<u32>(best_weight() * sqrt(2.0)) & ~MANTISSA_MASK);
+}
+
 // `values` are in steps of the row's grid.
-fn write_halves(first: u32, values: vec4f) {
+fn write_halves(first: u32, values: vec4f, weight: f32) {
     let high = high_parts(values);
     // The integer operation keeps a fast-math compiler from regrouping this difference.
     let low = bitcast<vec4f>(bitcast<vec4u>(values - high) ^ vec4u(params.zero));
-    let weight = sqrt(0.5 * MOST_STEPS / sqrt(f32(params.dim + 9u)));
     let middle = (values + high) * (0.25 / weight);
     let plus = to_half(middle + weight * low);
     let minus = to_half(middle - weight * low);

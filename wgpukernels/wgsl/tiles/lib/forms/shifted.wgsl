@@ -37,7 +37,7 @@ fn pack_row() -> u32 {
     for (var k = lane; writes_at(k); k += STRIDE) {
         let values = shifted(k);
         let steps = values * scale;
-        write_halves(k, steps);
+        write_halves(k, steps, exact_weight());
         found = max(found, max(vec4u(steps != high_parts(steps)) * OFF_THE_GRID, vec4u(values != round(values)) * FRACTION));
     }
     if row_max(found) == OFF_THE_GRID && squared_norm < magnitude(0x1p24f) {

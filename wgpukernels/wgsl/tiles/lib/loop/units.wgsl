@@ -2,7 +2,7 @@
    tile_loop.wgsl. `tiling.units` is a `MatrixUnits` of tiles/matrix_units.py.
 
    A workgroup takes a patch of several tiles, whose first is at `tile_row` and `tile_column`. It reads the same panels as
-   registers.wgsl and gives the same groups, so no other kernel can tell which of the two ran.
+   registers.wgsl and gives the same groups, so an epilogue is the same for both.
 
    The subgroups form a grid, and each holds a grid of fragments. A thread cannot read a fragment, so the sums reach the
    epilogue through workgroup memory, one row of fragments at a time. They reuse the stage, because the less of that memory
