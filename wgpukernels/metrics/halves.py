@@ -27,9 +27,10 @@ _LEAST_STEPS = 1984  # in a row's norm: see wgsl/tiles/lib/grid_steps.wgsl
 
 def in_halves(product: Formula) -> Formula:
     """Give the same product of rows from their float16 parts. Its form must have a `grid_step`."""
-    left, right = (product.form.grid_step.format(stats) for stats in ("row_stats", "column_stats"))
+    form = product.form
+    left, right = (form.grid_step.format(stats) for stats in ("row_stats", "column_stats"))
     return product._replace(
-        form=product.form._replace(word_type="u32", in_halves=True),
+        form=form._replace(part=form.halves_part or form.part, word_type="u32", in_halves=True),
         accumulate=HALF_PRODUCT,
         finish=re.sub(r"\bsum\b", f"(sum * ({left} * {right}))", product.finish),
         blocks=1,

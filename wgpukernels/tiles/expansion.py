@@ -28,7 +28,7 @@ _SAMPLED_ROWS = 32
 _LARGEST_SHARE = 7 / 8
 
 _FORMULA = PRODUCT._replace(
-    form=Form("shifted.wgsl", grid_step="step_for({})"),
+    form=Form("shifted.wgsl", grid_step="step_for({})", halves_part="shifted_halves.wgsl"),
     finish="fma(-2.0, sum, both_norms(row_stats, column_stats))",
     blocks=RELATIVE_BLOCKS,
 )

@@ -29,6 +29,20 @@ fn weighting_of(feature: u32) -> vec2f {
     return {{ "weights[feature]" if weighted else "vec2f(1.0)" }};
 }
 
+// The words of a row that are in the order of its features.
+fn feature_words() -> u32 {
+    return params.depth{{ " / 3u * 2u" if form.in_halves }};
+}
+
+// Writes one step of a row whose norm is 1.
+fn write_unit_step(first: u32, bits: vec4u) {
+{% if form.in_halves %}
+    write_halves(first, bitcast<vec4f>(bits) * MOST_STEPS, best_weight());
+{% else %}
+    write_step(first, bits);
+{% endif %}
+}
+
 @compute @workgroup_size(256)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index: u32) {
     let group = group_number(id);

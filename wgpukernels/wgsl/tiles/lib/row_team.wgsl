@@ -97,11 +97,6 @@ fn row_peak() -> u32 {
     return row_max(largest);
 }
 
-// The words of a row that are in the order of its features.
-fn feature_words() -> u32 {
-    return params.depth{{ " / 3u * 2u" if form.in_halves }};
-}
-
 // Whether a step that starts here has words to write.
 fn writes_at(first: u32) -> bool {
     return first < feature_words() && is_written;
