@@ -185,10 +185,10 @@ def test_every_stage_runs(path, monkeypatch, capsys):
     monkeypatch.setattr("wgpukernels.diagnostics.tune._SEARCH_SECONDS", 600)
     assert run("tune", monkeypatch) == 0
     out = capsys.readouterr().out
-    assert (
-        out.count("x |") == len(shortened) - (not current_device().limits.matrix_shapes)
-        and "rejected" not in out
-    )
+    applying = [
+        stage for stage in shortened if current_device().limits.matrix_shapes or not stage.needs_units
+    ]
+    assert out.count("x |") == len(applying) and "rejected" not in out
     assert stored_tuning(current_device().info)
 
 

@@ -1,5 +1,7 @@
 """Products of floats on matrix units must keep the error bounds that they have in registers."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -28,8 +30,10 @@ from wgpukernels.runtime.tuning.table import Tuning
 from wgpukernels.tiles.tile_loop import TileLoop
 
 KINDS = {"float16": HALVES, "float32": SINGLES}
-either_kind = pytest.mark.parametrize("units", KINDS, indirect=True)
-float32_only = pytest.mark.parametrize("units", ["float32"], indirect=True)
+# Lavapipe has no units like these, and an imitation is slow to compile.
+imitated = partial(pytest.param, marks=pytest.mark.slow)
+either_kind = pytest.mark.parametrize("units", ["float16", imitated("float32")], indirect=True)
+float32_only = pytest.mark.parametrize("units", [imitated("float32")], indirect=True)
 
 
 @pytest.fixture(autouse=True)
@@ -57,7 +61,12 @@ def assert_symmetric_distances(x, metric, **options):
 
 @pytest.mark.parametrize(
     ("shape", "fields"),
-    [(NVIDIA_HALF, {}), (LAVAPIPE_HALF, {}), (APPLE, {"light_threads": (8, 16)}), (DEEP_HALF, SMALL_TILES)],
+    [
+        imitated(NVIDIA_HALF, {}),
+        (LAVAPIPE_HALF, {}),
+        imitated(APPLE, {"light_threads": (8, 16)}),
+        (DEEP_HALF, SMALL_TILES),
+    ],
     ids=["NVIDIA", "lavapipe", "Apple", "small tiles"],
 )
 @pytest.mark.parametrize("metric", ["cosine", "euclidean"])
