@@ -59,6 +59,11 @@ def assert_symmetric_distances(x, metric, **options):
     np.testing.assert_array_equal(found, found.T)
 
 
+def assert_exact_integer_sums(x):
+    small = exact(x, x, "sqeuclidean") < 2**24
+    np.testing.assert_array_equal(resident(x, x, "euclidean")[small], wk.cdist(x, x)[small])
+
+
 @pytest.mark.parametrize(
     ("shape", "fields"),
     [
@@ -157,16 +162,14 @@ def test_integer_sums_stay_exact(units, span):
     x = np.random.default_rng(0).integers(0, span, (64, 768)).astype(np.float32) + 5000
     x[:4] = 5000 + span // 2
     x[:4, 0] += [2049, 2051, 2053, -1999]  # float16 holds only the last
-    small = exact(x, x, "sqeuclidean") < 2**24
-    np.testing.assert_array_equal(resident(x, x, "euclidean")[small], wk.cdist(x, x)[small])
+    assert_exact_integer_sums(x)
 
 
 @either_kind
 def test_integer_sums_stay_exact_where_products_are_large(units):
     x = gaussian(64, 1536) + np.tile([-0.8, -0.8, 0.8, 0.8], 16)[:, None] * gaussian(1, 1536, 1)
     x = (x * np.random.default_rng(0).uniform(40, 60, (64, 1))).round().astype(np.float32)
-    small = exact(x, x, "sqeuclidean") < 2**24
-    np.testing.assert_array_equal(resident(x, x, "euclidean")[small], wk.cdist(x, x)[small])
+    assert_exact_integer_sums(x)
 
 
 @either_kind

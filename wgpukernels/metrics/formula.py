@@ -19,7 +19,7 @@ class Form(NamedTuple):
     join: str = ""  # for several parts, the functions of wgsl/metrics/lib/joins.wgsl that give `a` and `b`
     joins_pairs: bool = False  # its terms can also name `a_minus_b` and `a_plus_b`, which are exact
     grid_step: str = ""  # if it can be written `in_halves`, WGSL for the step of a row whose stats are {}
-    halves_part: str = ""  # the file that then replaces `part`, if it needs another
+    halves_part: str = ""  # the file that writes it `in_halves`, if `part` cannot
     in_halves: bool = False  # each value is written as three float16s: see halves.py
 
     @property

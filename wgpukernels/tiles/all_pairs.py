@@ -62,6 +62,7 @@ class AllPairs:
         self.tiling = self.packing[metric.formula.form]
 
     def run(self, destination: Destination, progress: bool | None, *, keeps_bits: bool = False) -> None:
+        """Write every distance. `keeps_bits` rules out the faster loops that change their last bits."""
         limits, dim = self.batch.device.limits, self.left.dim
         if not self.tiling.fits(limits, dim):
             stream = Stream(limits, self.batch.tuning, self.metric.formula, self.metric.params, dim)

@@ -35,7 +35,7 @@ fn feature_words() -> u32 {
 }
 
 // Writes one step of a row whose norm is 1.
-fn write_unit_step(first: u32, bits: vec4u) {
+fn write_normalized(first: u32, bits: vec4u) {
 {% if form.in_halves %}
     write_halves(first, bitcast<vec4f>(bits) * MOST_STEPS, best_weight());
 {% else %}

@@ -17,7 +17,7 @@ fn write_direction(peak: u32, squares: vec4f) -> u32 {
     let directed = peak < INF_BITS && magnitude(squared_norm) - 1u < INF_BITS;
     let inverse_norm = select(0.0, inverseSqrt(squared_norm), directed);
     for (var k = lane; writes_at(k); k += STRIDE) {
-        write_unit_step(k, select(vec4u(hidden(NAN_BITS)), bitcast<vec4u>(unscaled(k) * inverse_norm), peak < INF_BITS));
+        write_normalized(k, select(vec4u(hidden(NAN_BITS)), bitcast<vec4u>(unscaled(k) * inverse_norm), peak < INF_BITS));
     }
     return (range_flags(peak, 0u) & NOT_FINITE) | select(NO_DIRECTION, 0u, directed);
 }

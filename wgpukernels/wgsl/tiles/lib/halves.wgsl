@@ -19,7 +19,8 @@ fn best_weight() -> f32 {
     return sqrt(0.5 * MOST_STEPS / sqrt(f32(params.dim + 9u)));
 }
 
-// The nearest power of two. With it the small terms of whole values are exact, and so add up to exactly 0.
+// The weight that keeps sums of integers exact: the power of two nearest to `best_weight`. With it the small terms of
+// whole values are exact, and so add up to exactly 0.
 fn exact_weight() -> f32 {
     return from_bits(bitcast<u32>(best_weight() * sqrt(2.0)) & ~MANTISSA_MASK);
 }

@@ -13,15 +13,17 @@ fn pack_row() -> u32 {
     }
     var squares = vec4f();
     for (var k = lane; writes_at(k); k += STRIDE) {
-        squares = fma(shifted(k), shifted(k), squares);
+        let values = shifted(k);
+        squares = fma(values, values, squares);
     }
     let squared_norm = magnitude(row_sum(squares));
     let scale = times_pow2(1.0, -exponent(step_for(squared_norm)));
+    let weight = exact_weight();
     var found = vec4u();
     for (var k = lane; writes_at(k); k += STRIDE) {
         let values = shifted(k);
         let steps = values * scale;
-        write_halves(k, steps, exact_weight());
+        write_halves(k, steps, weight);
         found = max(found, max(vec4u(steps != high_parts(steps)) * OFF_THE_GRID, vec4u(values != round(values)) * FRACTION));
     }
     let is_inexact = row_max(found) == OFF_THE_GRID && squared_norm < magnitude(0x1p24f);
