@@ -1,9 +1,8 @@
 """cdist and pdist beside PyTorch on CUDA and scikit-learn.
 
-The rows for matrix units need WGPUKERNELS_RUNTIME=dawn.
+Run this with WGPUKERNELS_RUNTIME=dawn too, for the matrix units.
 """
 
-from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -13,9 +12,9 @@ from scipy.spatial import distance
 from sklearn.metrics import pairwise_distances
 
 import wgpukernels as wk
+from bench.embeddings import MINILM, embeddings
 from bench.fashion_mnist import images
 from bench.vectors import manifold
-from wgpukernels.runtime.device import current_device
 
 OURS = "wgpukernels"
 ROWS = 16_384
@@ -91,15 +90,15 @@ def test_euclidean_beside_the_inexact_default(measure, name, rows, target, conte
 
 @pytest.mark.parametrize("contender", [OURS, "PyTorch"])
 @pytest.mark.parametrize(
-    ("metric", "peer", "target"), [("cosine", torch_cosine, "1.3x"), ("euclidean", torch.cdist, "1.1x")]
+    ("metric", "peer", "target"),
+    [("cosine", torch_cosine, "1.3x on Dawn"), ("euclidean", torch.cdist, "1.1x on Dawn")],
 )
-def test_cdist_on_matrix_units(measure, monkeypatch, metric, peer, target, contender):
-    device = current_device()
-    if not device.limits.matrix_shapes:
-        pytest.skip("this runtime offers no matrix units")
-    monkeypatch.setattr(device, "tuning", replace(device.tuning, float_units=True))
-    work = f"cdist {metric} on matrix units, {ROWS} x {ROWS} x 768"
-    resident_race(measure, work, contender, *operands(ROWS, 768), metric, peer, target)
+@pytest.mark.parametrize("dim", [384, 768])
+def test_cdist_of_embeddings(measure, dim, metric, peer, target, contender):
+    """A row of 768 values is two embeddings end to end."""
+    x, y = np.array(embeddings(MINILM, 10**6, 10_000)[0].reshape(-1, dim)[: 2 * ROWS]).reshape(2, ROWS, dim)
+    work = f"cdist {metric}, MiniLM {ROWS} x {ROWS} x {dim}"
+    resident_race(measure, work, contender, x, y, metric, peer, target * (dim == 768))
 
 
 @pytest.mark.parametrize("contender", [OURS, "PyTorch"])

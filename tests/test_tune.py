@@ -79,9 +79,10 @@ def test_matrix_units_are_on_where_they_win(seconds_on_units, has_units, monkeyp
     monkeypatch.setattr(Workloads, "search", made_up_for("matrix_units"))
     monkeypatch.setattr(Workloads, "matrix", made_up_for("float_units"))
     monkeypatch.setattr(Tuner, "_sized", lambda _: Workloads(0, device.limits))
-    (searching := Tuner(device, replace(device.default_tuning, matrix_units=True))).run(60, lambda: None)
-    assert searching.best.matrix_units == (seconds_on_units < 1 or not has_units)
-    assert searching.best.float_units == (seconds_on_units < 1 and has_units)
+    searching = Tuner(device, replace(device.default_tuning, matrix_units=True, float_units=True))
+    searching.run(60, lambda: None)
+    stays_on = seconds_on_units < 1 or not has_units
+    assert (searching.best.matrix_units, searching.best.float_units) == (stays_on, stays_on)
     assert len(searching.workloads) == 2 * has_units
 
 

@@ -228,7 +228,7 @@ def test_calls_that_cannot_gain_or_keep_their_bound_stay_in_registers(use_units,
 def test_float32_units_are_chosen_before_halves():
     def chosen(*shapes, dim=768):
         granted = WEBGPU_DEFAULTS | {"max-compute-workgroup-storage-size": 32 << 10}
-        limits, tuning = Limits.of(granted, "DiscreteGPU", shapes), Tuning(float_units=True)
+        limits, tuning = Limits.of(granted, "DiscreteGPU", shapes), Tuning()
         found = TileLoop.of(tuning, METRICS["cosine"].formula, dim).on_float_units(limits, tuning, dim).units
         return found and found.shape
 

@@ -60,7 +60,7 @@ class Stage(NamedTuple):
 # Tiles are square, as Euclidean `cdist` by products needs.
 STAGES = (
     Stage(
-        lambda sized: sized.matrix("cosine"),
+        lambda sized: sized.matrix("cosine").fixing(float_units=False),
         [
             _tiles(64, (16, 16), (8, 8), (4, 8), (8, 16), (16, 16)) + _tiles(32, (8, 8), (4, 8), (8, 8)),
             _each("unrolled unroll_dim", (True, 256), (True, _NEVER), (False, 256)),
@@ -99,7 +99,7 @@ STAGES = (
             ._replace(name="cdist, matrix units")
             .fixing(expansion_terms=0, expansion_rows=0)
         ),
-        [_each("float_units", False, True)],
+        [_each("float_units", True, False)],
         needs_units=True,
     ),
     Stage(
@@ -156,7 +156,7 @@ class Tuner:
         limits = self._device.limits
         terms = float(limits.first_terms)
         for _ in range(3):
-            workload = Workloads(terms, limits).matrix("cosine")
+            workload = Workloads(terms, limits).matrix("cosine").fixing(float_units=False)
             rate = workload.terms / self.time(workload, self.best)
             terms, before = rate * _WORKLOAD_SECONDS, terms
             if terms < 2 * before:

@@ -48,7 +48,7 @@ def default_tuning(info: DeviceInfo, *, slow_compiler: bool) -> Tuning:
     # A CPU is limited by arithmetic, so reading fewer bytes from an int8 copy would gain nothing.
     if info.kind == "CPU":
         fields["int8_copy_values"] = 1 << 62
-        fields["matrix_units"] = False  # its driver only imitates them
+        fields["matrix_units"] = fields["float_units"] = False  # its driver only imitates them
     if slow_compiler:
         fields |= _ROLLED
     return Tuning(**fields)

@@ -80,8 +80,7 @@ class Tuning:
     unroll_dim: int = 256
     nests_stages: bool = False  # see `Tile`
     matrix_units: bool = True  # whether they multiply rows of bytes, where the runtime offers them
-    # Whether they multiply rows of floats, for `cdist` and NMF. It is off until a GPU has shown a gain.
-    float_units: bool = False
+    float_units: bool = True  # whether they multiply rows of floats, for `cdist` and NMF
 
     # When to compute a Euclidean matrix from inner products. The call must be large enough to repay taking a
     # sample, and packing both operands a second time. The first two also say when `cdist` uses `float_units`.
