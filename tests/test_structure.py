@@ -21,8 +21,8 @@ LAYERS = [
         "tiles",
         "selection",
         "sparse",
-        "distance",
         "reduction",
+        "distance",
     ),
     *(
         "factorization",
@@ -30,6 +30,7 @@ LAYERS = [
         "neighbors",
         "index",
         "hnsw",
+        "graph",
         "loading",
         "user_kernel",
         "diagnostics",

@@ -4,11 +4,16 @@ import sys as _sys
 
 from . import pickling
 from .clustering.kmeans import Clustering, kmeans
+from .distance.cdist_reduce import cdist_reduce
+from .distance.maxsim import maxsim
 from .distance.normalization import normalize
 from .distance.pairwise import cdist, pdist
 from .distance.scoring import cosine_similarity, dot_product, euclidean_distance
+from .distance.silhouette import silhouette_samples
 from .distance.squareform import squareform
 from .factorization.nmf import Factorization, nmf
+from .graph.components import connected_components
+from .graph.knn_graph import knn_graph
 from .hnsw.index import HNSWIndex, hnsw_build, hnsw_search
 from .index.flat import FlatIndex
 from .index.ids.filters import Filter
@@ -16,7 +21,8 @@ from .inputs.arrays import empty, to_device
 from .loading import load_index
 from .metrics.custom import Metric
 from .neighbors.knn import knn, radius_search
-from .neighbors.results import Neighbors
+from .neighbors.pairs import pairs_within
+from .neighbors.results import Neighbors, Pairs
 from .neighbors.similarity import similarity_scores
 from .reduction.functions import (
     frobenius_norm,
@@ -53,8 +59,11 @@ __all__ = [
     "LayoutKey",
     "Metric",
     "Neighbors",
+    "Pairs",
     "cache_info",
     "cdist",
+    "cdist_reduce",
+    "connected_components",
     "cosine_similarity",
     "devices",
     "dot_product",
@@ -67,16 +76,20 @@ __all__ = [
     "kl_divergence",
     "kmeans",
     "knn",
+    "knn_graph",
     "load_index",
     "max",
     "max_abs_diff",
+    "maxsim",
     "min",
     "nmf",
     "normalize",
+    "pairs_within",
     "pdist",
     "profile",
     "radius_search",
     "reconstruction_error",
+    "silhouette_samples",
     "similarity_scores",
     "squareform",
     "sum",

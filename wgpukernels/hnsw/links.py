@@ -18,12 +18,11 @@ from ..runtime.device import Device
 from ..runtime.host import Array
 from ..runtime.limits import round_up, split
 from ..runtime.memory.buffers import Span
-from ..runtime.memory.storage import Absent, Storage
+from ..runtime.memory.storage import Absent, Pages, Storage
 from ..runtime.memory.transfer import upload
 from ..runtime.shaders.bindings import named_pages
 from ..runtime.submit.launcher import Batch, Buffers
 from .graph import Layers, tidy_links, upper_starts
-from .records import Pages
 
 _TIDIED_LINKS = 1 << 16
 

@@ -12,7 +12,7 @@ from ..metrics.spec import MetricSpec
 from ..runtime.device import Device
 from ..runtime.host import Array
 from ..runtime.limits import ceil_div, round_up, split
-from ..runtime.memory.storage import Storage
+from ..runtime.memory.storage import Pages
 from ..runtime.memory.transfer import download_into
 from ..runtime.shaders.bindings import named_pages
 from ..runtime.shaders.templates import kernel
@@ -21,17 +21,6 @@ from ..runtime.submit.launcher import VALUE_TERMS, Batch
 _LOAD_WORDS = 4
 _SECTOR_WORDS = 8
 _ROWS_PER_GROUP = 32
-
-
-class Pages(NamedTuple):
-    """A table with a row for each node, as `wgsl/hnsw/lib/pages.wgsl` binds it."""
-
-    total: int
-    rows: int  # in each
-
-    @classmethod
-    def of(cls, storage: Storage, row_words: int) -> "Pages":
-        return cls(len(storage.pages), storage.page_words // row_words)
 
 
 class RecordLayout(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..runtime.array import DeviceArray, device_for, empty_on_device, location
+from ..runtime.array import DeviceArray, device_for, empty_on_device, location, reshaped
 from ..runtime.device import Device, current_device
 from ..runtime.host import Array, empty_on_host
 from ..runtime.limits import WORD, split
@@ -162,8 +162,7 @@ def refuse_non_finite(name: str, array: AnyArray) -> None:
 def flat_values(array: AnyArray, part: slice) -> Array:
     """Give a slice of the flattened array, in C order. Only that slice is copied, whatever the strides."""
     if isinstance(array, DeviceArray):
-        storage, words = location(array)
-        return np.asarray(DeviceArray(storage, words.start, (array.size,), array.dtype)[part])
+        return np.asarray(reshaped(array, (array.size,))[part])
     return array.reshape(-1)[part] if array.flags.c_contiguous else array.flat[part]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..runtime.array import DeviceArray
 from ..runtime.host import Array
 from .foreign import host_array
 
@@ -34,6 +35,19 @@ def id_array(name: str, value: ArrayLike, mask_lengths: Collection[int] = ()) ->
         raise ValueError(f"{name} must be from 0 to 2**63 - 1, got {bad[0]}")
     _check_not_mask(name, ids, mask_lengths)
     return ids.astype(np.int64)
+
+
+def whole_numbers(name: str, value: ArrayLike) -> Array:
+    """Give a 1-D array of counts or row numbers as int64, with no copy if possible."""
+    numbers = _collected(name, np.asarray(value) if isinstance(value, DeviceArray) else value)
+    if numbers.dtype.kind not in "iub":
+        raise TypeError(f"{name} must hold integers, got dtype {numbers.dtype}")
+    if numbers.ndim != 1:
+        raise ValueError(f"{name} must be 1-D, got shape {numbers.shape}")
+    if (narrowed := numbers.astype(np.int64, copy=False)).min(initial=0) < 0:
+        place = int(narrowed.argmin())
+        raise ValueError(f"{name}[{place}] is {numbers[place]}, and must be from 0 to 2**63 - 1")
+    return narrowed
 
 
 def check_distinct(ids: Array, detail: str = "") -> None:

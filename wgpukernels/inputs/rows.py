@@ -9,9 +9,11 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ..runtime.array import DeviceArray, location
+from ..runtime.device import Device
 from ..runtime.host import Array
 from ..runtime.limits import Limits, ceil_div, split
 from ..runtime.memory.buffers import Buffer, Span
+from ..runtime.memory.keeping import keepable_words
 from ..runtime.memory.storage import Storage
 from ..runtime.memory.transfer import upload
 from ..runtime.submit.launcher import Batch
@@ -88,13 +90,29 @@ class Rows:
             return self
         return type(self)(self.name, self.array, self.transform, columns=columns)
 
-    def only(self, numbers: Array) -> "Rows":
-        """Give a copy of the rows with these ascending numbers."""
+    def only(self, numbers: Array | range) -> "Rows":
+        """Give the rows with these ascending numbers. They are copied, unless the numbers are a range."""
         if len(numbers) == self.count:
             return self
-        some = copy.copy(self)
-        some.array, some.count = self.array[numbers], len(numbers)
+        some, key = (
+            copy.copy(self),
+            slice(numbers.start, numbers.stop) if isinstance(numbers, range) else numbers,
+        )
+        some.array, some.count = self.array[key], len(numbers)
         return some
+
+    def kept(self, device: Device) -> "Rows":
+        """Give the rows on the device if there is room, for a call that stages them many times.
+
+        The result is only for staging, since its array holds encoded words.
+        """
+        words = self.count * self.stride
+        if self.resident or not words or keepable_words(device, words) < words:
+            return self
+        storage, kept = Storage(device, words, self.stride, uploaded=True), copy.copy(self)
+        storage.fill(self.read, self.count, self.stride)
+        kept.array, kept.resident = DeviceArray(storage, 0, (self.count, self.stride), np.float32), True
+        return kept
 
     def partition(self, limits: Limits) -> Partition:
         if not isinstance(self.array, DeviceArray) or not self.stride:

@@ -1,6 +1,5 @@
 """`Metric`: turning a user's WGSL expressions into a distance that the library's kernels can compute."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -14,19 +13,16 @@ from ..inputs.scalars import one_of, real_number
 from ..runtime.array import device_for
 from ..runtime.device import Device
 from ..runtime.memory.transfer import download
-from ..runtime.shaders.bindings import Shader, assign_slots
 from ..runtime.shaders.pipelines import Pipeline
-from ..runtime.shaders.user_code import compiled, mistake, plain_code
 from ..runtime.submit.launcher import Batch
 from ..runtime.tuning.table import TILE_STEP
 from .differences import check_rounding, has_difference, names_values, with_difference
+from .expressions import Expression, Expressions
 from .formula import EXACT_PAIRS, PLAIN, RELATIVE_BLOCKS, Formula
 from .spec import MetricSpec
 
 _TERM = "custom_term(a, b, custom_params())"
 _WIDE_TERM = "custom_wide_term(a, b, a_minus_b, custom_params())"
-_TAKEN_NAMES = ("a", "b", "total", "dim", "params")
-_SLOW_FUNCTIONS = r"/|%|\b(pow|exp2?|log2?|sqrt|inverseSqrt|a?(sin|cos|tan)h?|atan2)\b"
 
 
 def _extreme(flip: str) -> tuple[Formula, str]:
@@ -78,21 +74,11 @@ class Metric:
         params: Mapping[str, float] | None = None,
     ) -> None:
         self._texts = {"term": term, "finish": finish}
-        self._codes = {name: _expression(name, text) for name, text in self._texts.items()}
-        self._combine = one_of("combine", combine, tuple(_COMBINATIONS))
-        if not isinstance(params, Mapping | None):
-            raise TypeError(f"params must be a dict of names and numbers, got {type(params).__name__}")
-        for name in params or {}:
-            if (
-                not (isinstance(name, str) and re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII))
-                or name in _TAKEN_NAMES
-            ):
-                raise ValueError(f"params need WGSL names other than {', '.join(_TAKEN_NAMES)}, got {name!r}")
-        self._params = (
-            {name: real_number(f"params[{name!r}]", params[name]) for name in sorted(params)}
-            if params
-            else {}
+        self._expressions = Expressions(
+            "custom", params, term=Expression(term, ("a", "b")), finish=Expression(finish, ("total", "dim"))
         )
+        self._combine = one_of("combine", combine, tuple(_COMBINATIONS))
+        self._params = self._expressions.params
 
     @property
     def term(self) -> str:
@@ -131,53 +117,22 @@ class Metric:
             f"Metric({self.term!r}, combine={self.combine!r}, finish={self.finish!r}, params={self._params})"
         )
 
-    def _function(self, name: str, arguments: str) -> tuple[str, str]:
-        """Give the WGSL that goes before and after an expression to make a function of it.
-
-        The expression gets lines of its own, so that a compiler's error can be traced to the user's text.
-        """
-        values = "".join(f"let {each} = params.{each}; " for each in self._params)
-        return (
-            f"fn custom_{name}({arguments}, params: CustomParams) -> f32 {{ {values}return f32(\n",
-            "\n); }\n",
-        )
-
-    @cached_property
-    def _definitions(self) -> tuple[str, dict[str, int]]:
-        """The WGSL functions for `term` and `finish`, and the line on which each expression starts."""
-        fields = "".join(f"{name}: f32, " for name in self._params) or "none: f32"
-        source, starts = f"struct CustomParams {{ {fields}}}\n", {}
-        for name, arguments in (("term", "a: f32, b: f32"), ("finish", "total: f32, dim: f32")):
-            before, after = self._function(name, arguments)
-            starts[name] = (source + before).count("\n")
-            source += before + self._codes[name] + after
-        return source, starts
-
-    @cached_property
-    def _probe_shader(self) -> Shader:
-        return assign_slots(self._definitions[0] + _PROBE)
-
     @cached_property
     def _spec(self) -> MetricSpec:
         formula, total = _COMBINATIONS[self._combine]
-        values = ", ".join(f"params.metric_custom_{name}" for name in self._params)
-        reader = f"fn custom_params() -> CustomParams {{ return CustomParams({values}); }}\n"
-        code = self._codes["term"]
-        operations = len(re.findall(r"[-+*<>]|\b(?!abs)\w+\s*\(", code)) + 6 * len(
-            re.findall(_SLOW_FUNCTIONS, code)
-        )
+        code = self._expressions.codes["term"]
         formula = formula._replace(
             finish=f"custom_finish({total}, f32(params.dim), custom_params())",
             search_finish="positive_if_nan({})",
-            cost=formula.cost + max(operations, 1),
-            user_code=self._definitions[0] + reader,
+            cost=formula.cost + self._expressions.cost("term"),
+            user_code=self._expressions.source("metric_custom_"),
         )
         if has_difference(code) and names_values(code):
-            before, after = self._function("wide_term", "a: f32, b: f32, custom_difference: f32")
+            arguments, exact = ("a", "b", "custom_difference"), with_difference(code, "custom_difference")
             wide = formula._replace(
                 form=EXACT_PAIRS,
                 accumulate=formula.accumulate.replace(_TERM, _WIDE_TERM),
-                user_code=formula.user_code + before + with_difference(code, "custom_difference") + after,
+                user_code=formula.user_code + self._expressions.function("wide_term", arguments, exact),
             )
             formula = formula._replace(wide=wide)
         return MetricSpec(
@@ -194,8 +149,8 @@ class Metric:
         """Fit the metric to one call, whose keyword arguments replace the values in `params`."""
         if not (dim := operands[0].shape[-1]):
             raise ValueError("a Metric needs rows with at least one column")
-        pipeline = self._probe(device := device_for(*operands))
-        check_rounding(self._codes["term"], operands)
+        pipeline = self._expressions.probe(device := device_for(*operands), spec.name)
+        check_rounding(self._expressions.codes["term"], operands)
         values = {name: real_number(name, options.get(name, usual)) for name, usual in self._params.items()}
         # Rows are padded with zeros, and skipping those takes a tenth longer. So they are left in a sum whose
         # term is zero there. With parameters they are always skipped, since a new value could change that
@@ -204,26 +159,7 @@ class Metric:
         formula = spec.formula.throughout(skips_padding=not is_harmless and dim % TILE_STEP != 0)
         return replace(spec, formula=formula, constants={f"custom_{name}": values[name] for name in values})
 
-    def _probe(self, device: Device) -> Pipeline:
-        """Check the expressions by compiling them alone, where they cannot use the kernels' own names."""
 
-        def explain(line: int | None, message: str) -> ValueError:
-            for name, start in self._definitions[1].items():
-                # The compiler points at the line after an expression that ends too soon.
-                last = self._texts[name].count("\n")
-                if line is not None and start <= line <= start + last + 1:
-                    return mistake(name, self._texts[name], min(line - start, last), message)
-            return ValueError(f"{self!r} is not valid: {message}")
-
-        return compiled(device, self._probe_shader, explain)
-
-
-_PROBE = """var<storage, read_write> custom_values: array<f32>;
-@compute @workgroup_size(1) fn main() {
-    custom_values[0] = custom_term(custom_values[0], custom_values[1], CustomParams());
-    custom_values[1] = custom_finish(custom_values[0], custom_values[2], CustomParams());
-}
-"""
 _zero_at_zero = WeakKeyDictionary[object, bool]()
 
 
@@ -234,13 +170,3 @@ def _is_zero_at_zero(device: Device, probe: Pipeline) -> bool:
         batch.launch_given(probe, [values], [], (1, 1, 1))
         _zero_at_zero[probe.handle] = not download(batch, values)[:1].view(np.float32).any()
     return _zero_at_zero[probe.handle]
-
-
-def _expression(name: str, text: str) -> str:
-    code = plain_code(name, text)
-    if not code.strip():
-        raise ValueError(f"{name} is empty, and must be a WGSL expression")
-    if found := re.search(r"[;{}@]|\b(custom_\w+|main)\b", code):
-        line = code.count("\n", 0, found.start())
-        raise mistake(name, text, line, f"it must be one WGSL expression, which cannot hold `{found[0]}`")
-    return code

@@ -16,6 +16,7 @@ from ..selection.lists import Lists, Wanted, rank_turns, select_in_turns
 from ..selection.results import ResultBuffer, Results, most_lists
 from .exact import ExactSearch, NotFiniteError
 from .forest import Forest
+from .own_rows import without_own
 from .results import Neighbors
 
 SIZE_ADVICE = "search slices of the queries"
@@ -65,8 +66,12 @@ def nearest(
     resident: bool,
     progress: bool | None,
     forest: Forest | None = None,
+    own_rows: Array | None = None,
 ) -> Neighbors:
-    """Raises `NotFiniteError` if the vectors are at fault. `forest` is theirs, if they keep one."""
+    """Raises `NotFiniteError` if the vectors are at fault. `forest` is theirs, if they keep one.
+
+    With `own_rows`, each query is that row of the vectors, and does not find itself.
+    """
     limits = batch.device.limits
     results = Results(batch, (*queries.array.shape[:-1], k), resident=resident, advice=SIZE_ADVICE)
     if not vectors.count:
@@ -74,9 +79,17 @@ def nearest(
 
     def take(band: range, chunk: Chunk, turn: Wanted, first_rank: int) -> Lists:
         buffer, first = ResultBuffer.empty(batch, len(band) * turn.k, len(band)), band.start * k + first_rank
-        return search.nearest(
-            chunk, turn, partial(receive_in_place, batch, results, buffer, first, turn.k, vectors.ids)
-        )
+        receive = partial(receive_in_place, batch, results, buffer, first, turn.k, vectors.ids)
+        if own_rows is None:
+            return search.nearest(chunk, turn, receive)
+        own, others = own_rows[band.start : band.stop], list[Lists]()
+
+        def receive_others(lists: Lists, chosen: Array | None) -> Array:
+            others[:] = [without_own(batch, lists, own if chosen is None else own[chosen], turn.k)]
+            return receive(others[0], chosen)
+
+        search.nearest(chunk, turn._replace(k=turn.k + 1), receive_others)
+        return others[0]
 
     pairs = queries.count * vectors.count * len(rank_turns(limits, k))
     with search_progress(batch, progress, pairs, vectors.dim) as advance:

@@ -46,6 +46,8 @@ WALK_TREES = ExactPass(pruned=True, needs_trial=True)
 
 # One thread sorts a query's hits, within `LOOP_BUDGET`.
 MOST_TREE_HITS = 2048
+# The most hits that a query may have on average, if a radius search is not to count them first.
+USUAL_HITS = 64
 _LEAST_TREE_STEPS = 1024
 _REMEMBERED_QUERIES = 32
 
@@ -108,7 +110,7 @@ def plan_exact_search(
     passes = [WALK_TREES] if not continued and prunes(job, queries, tree_demand, k) else []
     if continued or queries < fewest:
         return [*passes, SCORE_EVERY_ROW]
-    passes += _int8_passes(job, queries, min(k, expected or k))
+    passes += _int8_passes(job, queries, min(k, USUAL_HITS) if expected else k, min(k, expected or k))
     prefilters = _prefilters(job, queries)
     repays_trials = queries >= tuning.trial_queries and queries * job.rows.rows * dim >= tuning.trial_terms
     trials = job.metric.is_wide and repays_trials
@@ -143,8 +145,11 @@ def _most_rows(job: Job, prefilter: Prefilter) -> int:
     return job.stream().most_rows(prefilter.most_rows(job.limits, job.rows.dim))
 
 
-def _int8_passes(job: Job, queries: int, k: int) -> list[ExactPass]:
-    """One pass, if the search is large enough to gain by it. How tight its bound is depends on the data."""
+def _int8_passes(job: Job, queries: int, k: int, expected: int) -> list[ExactPass]:
+    """One pass, if the search is large enough to gain by it. How tight its bound is depends on the data.
+
+    It has room for `k` hits, and its cost follows the `expected` ones.
+    """
     tuning, rows, dim = job.tuning, job.rows, job.rows.dim
     large = (
         queries >= tuning.int8_queries
@@ -158,7 +163,7 @@ def _int8_passes(job: Job, queries: int, k: int) -> list[ExactPass]:
     if len(parts) > 1 and not rows.resident:  # the trial and every pass would upload them again
         return []
     affordable = min(max(map(len, parts), default=0) // tuning.int8_rows_per_group, tuning.most_selected)
-    if affordable < prefilter.ranked_for(k + k // 2):
+    if affordable < prefilter.ranked_for(expected + expected // 2):
         return []
     return [ExactPass(prefilter, int8_ranked(prefilter, k, dim, affordable), needs_trial=True)]
 

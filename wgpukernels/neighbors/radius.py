@@ -4,7 +4,7 @@ One search for `_FIRST_HITS` answers the queries that have fewer. The rest count
 for that many.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -25,14 +25,13 @@ from .boundary import Boundary, dense_boundary
 from .exact import ExactSearch, NotFiniteError
 from .forest import Forest, Goal
 from .nearest import most_queries, query_parts, search_progress
-from .plan import prunes
+from .plan import USUAL_HITS, prunes
 from .pruned_radius import pruned_hits
 from .radius_hits import SIZE_ADVICE, Hits, Piece, joined
 
 _SAMPLED_QUERIES = 64
 _ROWS_PER_SAMPLED = 16
-_FIRST_HITS = 512
-_EXPECTED_HITS = _FIRST_HITS // 8  # at most, on average, since counts vary widely
+_FIRST_HITS = 8 * USUAL_HITS  # since counts vary widely
 # A first search's hits are gathered on the host. Past about this many, the exact size must be known first.
 _MOST_GATHERED = 16 * MIB
 
@@ -58,12 +57,12 @@ def within(
     try:
         forest = forest or Forest(batch.device, batch.tuning, metric, vectors)
         forest.demand += queries.count
-        search = _counted
+        search: Callable[..., Hits] = _counted
         if vectors.count and queries.count:
-            if goal := _pruned_goal(batch, forest, queries, boundary):
+            if goal := pruned_goal(batch, forest, queries, boundary):
                 return _pruned(batch, forest, goal, queries, vectors, resident=resident, progress=progress)
-            if _repays_first_search(batch, metric, queries, vectors, boundary.reach):
-                search = _searched_first
+            if expected := _expected_hits(batch, metric, queries, vectors, boundary.reach):
+                search = partial(_searched_first, expected=expected)
         return search(batch, metric, queries, vectors, boundary, resident=resident, progress=progress)
     except NotFiniteError:
         queries.refuse_bad_values()
@@ -75,7 +74,8 @@ def _sample(queries: Rows) -> Rows:
     return queries.only(np.arange(count) * queries.count // count)
 
 
-def _pruned_goal(batch: Batch, forest: Forest, queries: Rows, boundary: Boundary) -> Goal | None:
+def pruned_goal(batch: Batch, forest: Forest, queries: Rows, boundary: Boundary) -> Goal | None:
+    """Give the goal for walks of the forest's trees, or None if a scan would serve these queries sooner."""
     if not prunes(forest.job, queries.count, forest.demand, 1):
         return None
     sample = _sample(queries)
@@ -145,21 +145,33 @@ class _FirstRows:
         return self._rows.stage(batch, rows)
 
 
-def _repays_first_search(
-    batch: Batch, metric: MetricSpec, queries: Rows, vectors: RowSource, radius: float
-) -> bool:
-    """Judge by a sample whether a first search would pay. A wrong guess costs only time."""
+def _expected_hits(batch: Batch, metric: MetricSpec, queries: Rows, vectors: RowSource, radius: float) -> int:
+    """Judge by a sample how many hits a query has, or give 0 if a first search would not pay.
+
+    A wrong guess costs only time.
+    """
     if queries.count <= _SAMPLED_QUERIES:
-        return True
+        return USUAL_HITS
     if vectors.dim < batch.tuning.uncounted_dim:
-        return False
-    sample = _sample(queries)
-    rows = _FirstRows(vectors, ceil_div(vectors.count, _ROWS_PER_SAMPLED))
-    search = ExactSearch(batch, metric, rows)
-    parts = query_parts(batch, search, sample, 1)
-    counts = [search.count(sample.stage(batch, part), radius, coarse=False) for part in parts]
-    mean = float(np.concatenate(counts).mean()) * vectors.count / rows.count
-    return mean <= _EXPECTED_HITS and mean * queries.count <= _MOST_GATHERED
+        return 0
+    mean = sampled_hits(batch, metric, queries, vectors, radius)
+    return int(mean) + 1 if mean <= USUAL_HITS and mean * queries.count <= _MOST_GATHERED else 0
+
+
+def sampled_hits(batch: Batch, metric: MetricSpec, queries: Rows, vectors: RowSource, radius: float) -> float:
+    """Estimate a query's mean number of hits, from a few queries and the first rows."""
+    sample, rows = _sample(queries), _FirstRows(vectors, ceil_div(vectors.count, _ROWS_PER_SAMPLED))
+    return counted_hits(batch, metric, sample, rows, radius) / sample.count * vectors.count / rows.count
+
+
+def counted_hits(batch: Batch, metric: MetricSpec, queries: Rows, vectors: RowSource, radius: float) -> int:
+    """Give at least the number of hits of all the queries, and not many more."""
+    search = ExactSearch(batch, metric, vectors)
+    counts = (
+        search.count(queries.stage(batch, part), radius, coarse=False)
+        for part in query_parts(batch, search, queries, 1)
+    )
+    return sum(int(each.sum(dtype=np.int64)) for each in counts)
 
 
 def _searched_first(
@@ -171,6 +183,7 @@ def _searched_first(
     *,
     resident: bool,
     progress: bool | None,
+    expected: int,
 ) -> Hits:
     pieces, is_crowded = [], np.zeros(queries.count, bool)
     with search_progress(batch, progress, queries.count * vectors.count, vectors.dim) as advance:
@@ -179,7 +192,7 @@ def _searched_first(
         most = min(batch.device.limits.chunk_words // (4 * _FIRST_HITS), most_queries(batch, search, queries))
         for part in queries.partition(batch.device.limits).parts(most):
             wanted = boundary.wanted(_FIRST_HITS)
-            passes = _Passes(batch, search, queries.stage(batch, part), wanted, _EXPECTED_HITS)
+            passes = _Passes(batch, search, queries.stage(batch, part), wanted, expected)
             is_crowded[part.start : part.stop] = full = passes.counts == _FIRST_HITS
             passes.counts[full] = 0
             is_all = len(part) == queries.count and not full.any()

@@ -25,3 +25,25 @@ class Neighbors(NamedTuple):
 
     distances: AnyArray
     ids: AnyArray
+
+
+class Pairs(NamedTuple):
+    """Some pairs of rows of one array, as a named tuple.
+
+    Attributes
+    ----------
+    i, j : int64 array, (pairs,)
+        Each pair's row numbers, with `i < j`.
+    distances : float32 array, (pairs,)
+
+    Examples
+    --------
+    >>> import wgpukernels as wk
+    >>> i, j, distances = wk.pairs_within([[0], [9], [2]], 3)
+    >>> i.tolist(), j.tolist(), distances.tolist()
+    ([0], [2], [2.0])
+    """
+
+    i: AnyArray
+    j: AnyArray
+    distances: AnyArray

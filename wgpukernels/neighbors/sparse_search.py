@@ -23,6 +23,7 @@ from ..tiles.layout import Placement
 from . import nearest, radius_hits
 from .boundary import Boundary
 from .nearest import receive_in_place
+from .own_rows import without_own
 from .radius import even_bands
 from .results import Neighbors
 
@@ -47,12 +48,15 @@ class SparseSearch:
         if not self._vectors.count:
             self._queries.matrix.refuse_non_finite()
 
-    def nearest(self, k: int) -> Neighbors:
+    def nearest(self, k: int, *, others_only: bool = False) -> Neighbors:
+        """With `others_only`, the queries are the vectors, and none finds itself."""
         batch, limits, shape = self._batch, self._batch.device.limits, self._queries.matrix.shape
         results = Results(batch, (*shape[:-1], k), resident=self._resident, advice=nearest.SIZE_ADVICE)
 
         def take(part: range, turn: Wanted, first_rank: int) -> Lists:
-            lists = self._lists(part, range(len(part)), turn)
+            lists = self._lists(part, range(len(part)), turn._replace(k=turn.k + others_only))
+            if others_only:
+                lists = without_own(batch, lists, np.arange(part.start, part.stop), turn.k)
             buffer = ResultBuffer.empty(batch, len(part) * turn.k, len(part))
             first = part.start * k + first_rank
             if receive_in_place(batch, results, buffer, first, turn.k, None, lists, None).max() >= NOT_FINITE:
@@ -102,6 +106,11 @@ class SparseSearch:
             results.values,
             results.ids,
         )
+
+    def count(self, radius: float) -> int:
+        """Count the hits of all the queries."""
+        parts = self._queries.parts(self._batch, most_lists(self._batch.device.limits, 1))
+        return sum(int(self._counts(part, radius).sum(dtype=np.int64)) for part in parts)
 
     def _refuse_non_finite(self) -> None:
         self._queries.matrix.refuse_non_finite()

@@ -10,7 +10,7 @@ from typing import overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..inputs.arrays import AnyArray, real_array
+from ..inputs.arrays import AnyArray, real_array, refuse_non_finite
 from ..inputs.float32_conversion import is_wide
 from ..inputs.row_checks import refuse_first
 from ..inputs.scalars import non_negative, whole_number
@@ -262,3 +262,9 @@ def _reduce(reduction: fold.Reduction, arrays: dict[str, AnyArray], *, epsilon: 
         raise ValueError(f"{name} is empty, with shape {first.shape}, so it has no least or greatest value")
     check_count(batch.device.limits, name, first)
     return fold.reduce(batch, reduction, feed_of(batch, arrays), epsilon)
+
+
+def refuse_unless_finite(name: str, array: AnyArray) -> None:
+    """As `refuse_non_finite`, but rows on the device are downloaded only if they may be at fault."""
+    if isinstance(array, np.ndarray) or not math.isfinite(frobenius_norm(array)):
+        refuse_non_finite(name, array)

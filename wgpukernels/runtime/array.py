@@ -246,6 +246,11 @@ def location(array: DeviceArray) -> tuple[Storage, range]:
     return array._storage, array._words
 
 
+def reshaped(array: DeviceArray, shape: tuple[int, ...]) -> DeviceArray:
+    """Give a view of the same values in another shape."""
+    return DeviceArray(array._storage, array._words.start, shape, array.dtype)
+
+
 @contextmanager
 def overwriting(out: object) -> Iterator[None]:
     """Wrap code that writes all of `out`, so that its pages are usable again if dropped work spoiled them.

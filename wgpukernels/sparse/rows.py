@@ -48,6 +48,12 @@ class SparseRows:
     def merges_wide(self) -> bool:
         return self._wide and not self._metric.by_direction
 
+    def only(self, numbers: Array | range) -> "SparseRows":
+        """Give the rows with these ascending numbers. They hold a chunk of their own."""
+        matrix = self.matrix
+        some = matrix.part(numbers, range(matrix.dim)) if isinstance(numbers, range) else matrix.only(numbers)
+        return SparseRows(some, self._metric, wide=self._wide)
+
     def parts(self, batch: Batch, most_rows: int) -> list[range]:
         words = batch.device.limits.chunk_words
         return runs_within(self.matrix.starts, range(self.count), words // 2, min(most_rows, words // 4))

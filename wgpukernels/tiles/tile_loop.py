@@ -41,6 +41,8 @@ class Tile(NamedTuple):
     # Whether workgroup memory is nested arrays. They take the bounds checks, and Metal's offset for barriers,
     # out of the loop. A kernel with neither is faster with flat arrays.
     nests_stages: bool = False
+    # Whether the right operand is plain float32 rows, which the loop reads where they lie, and not panels.
+    reads_rows: bool = False
 
     @property
     def step(self) -> int:
@@ -125,6 +127,16 @@ class TileLoop(NamedTuple):
             found = split._with_units(limits, dim, _EPILOGUE_BYTES)
         return found if found and found.fits(limits, dim) else self
 
+    def for_few_rows(self, rows: int) -> "TileLoop":
+        """Give the same loop for a left operand of so few `rows` that packing the right one would not pay.
+
+        If they fill only half of a tile, it is made half as high and twice as wide.
+        """
+        tile = self.tile._replace(reads_rows=True)
+        if 2 * rows <= tile.height == tile.width == 64 and tile.down >= 8 and tile.across <= 16:
+            tile = tile._replace(height=32, width=128, down=tile.down // 2, across=tile.across * 2)
+        return self._replace(tile=tile) if 2 * tile.threads >= tile.width else self
+
     def _with_units(self, limits: Limits, dim: int, epilogue_bytes: int = 0) -> "TileLoop | None":
         for units in units_for(limits, self.formula.accumulate, dim):
             loop = self._replace(units=units)
@@ -208,12 +220,13 @@ class TileLoop(NamedTuple):
 
 def panel_buffers(left: Packed, right: Packed) -> Buffers:
     """Give the bindings of `wgsl/tiles/lib/loop/panels.wgsl`, and a weighted formula's weights."""
-    buffers = {
-        "left": left.values,
-        "right": right.values,
-        "left_stats": left.stats,
-        "right_stats": right.stats,
-    }
-    if right.weights:
-        buffers["weights"] = right.weights
-    return buffers
+    return {**left_buffers(left), **right_buffers(right)}
+
+
+def left_buffers(left: Packed) -> Buffers:
+    return {"left": left.values, "left_stats": left.stats}
+
+
+def right_buffers(right: Packed) -> Buffers:
+    buffers = {"right": right.values, "right_stats": right.stats}
+    return {**buffers, "weights": right.weights} if right.weights else buffers

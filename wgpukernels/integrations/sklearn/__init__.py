@@ -1,12 +1,28 @@
-"""scikit-learn's estimators, on the GPU. Needs the `sklearn` extra."""
+"""scikit-learn's estimators and functions, on the GPU. Needs the `sklearn` extra."""
 
 import sys as _sys
 
 from ...pickling import pickle_by_public_names
 from ._cluster import KMeans
 from ._decomposition import NMF
+from ._density import KernelDensity
 from ._neighbors import KNeighborsTransformer, NearestNeighbors, RadiusNeighborsTransformer
+from ._pairwise import pairwise_distances, silhouette_samples, silhouette_score
+from ._predictors import KNeighborsClassifier, KNeighborsRegressor, LocalOutlierFactor
 
-__all__ = ["NMF", "KMeans", "KNeighborsTransformer", "NearestNeighbors", "RadiusNeighborsTransformer"]
+__all__ = [
+    "NMF",
+    "KMeans",
+    "KNeighborsClassifier",
+    "KNeighborsRegressor",
+    "KNeighborsTransformer",
+    "KernelDensity",
+    "LocalOutlierFactor",
+    "NearestNeighbors",
+    "RadiusNeighborsTransformer",
+    "pairwise_distances",
+    "silhouette_samples",
+    "silhouette_score",
+]
 
 pickle_by_public_names(_sys.modules[__name__])

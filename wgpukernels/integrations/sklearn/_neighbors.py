@@ -13,23 +13,17 @@ from sklearn.utils.validation import check_is_fitted, check_scalar
 from ... import FlatIndex, HNSWIndex, Metric, knn, radius_search
 from ...inputs.sparse import is_sparse
 from ...inputs.wide import may_round
-from ...metrics.resolution import metric_name
 from ...metrics.table import METRICS
 from ._input import Array, validated
+from ._metrics import effective_metric
 
 _ALGORITHMS = ("auto", "brute", "ball_tree", "kd_tree", "hnsw")
-_OWN_ALIASES = {"p": "minkowski", "infinity": "chebyshev", "sokalmichener": "rogerstanimoto"}
-_METRICS_BY_POWER = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
-# Aliases that `effective_metric_` keeps as they were spelt, as scikit-learn's does. "tanimoto" must stay for
-# another reason too: it refuses values other than 0 and 1, which "jaccard" accepts.
-_KEPT_ALIASES = ("l1", "manhattan", "tanimoto")
-_NEEDED_PARAMS = {"seuclidean": "V", "mahalanobis": "VI"}
 _INDEXED_METRICS = ("euclidean", "cosine")
 # Under these metrics a zero or constant row can have no direction, and is then at distance 1 from itself.
 _ANGULAR_METRICS = ("cosine", "correlation")
 
 
-class _Fitted:
+class Fitted:
     """The `fit` that all the neighbour estimators share, in place of scikit-learn's.
 
     Their methods that make graphs and transforms are inherited from scikit-learn unchanged.
@@ -67,7 +61,7 @@ class _Fitted:
         if isinstance(X, neighbors.KDTree | neighbors.BallTree):  # scikit-learn searches it by its own metric
             given = next(each for each in X.__getstate__() if isinstance(each, DistanceMetric))
             X = np.asarray(X.data)
-        metric, options = self._effective_metric(given)
+        metric, options = effective_metric(given, self.metric_params, self.p)
         rows = self._rows(getattr(X, "_fit_X", X), metric, reset=True)  # X may be a fitted estimator
         if (spec := METRICS.get(str(metric))) and spec.check and not is_sparse(rows):
             spec.check("X", rows)
@@ -77,24 +71,6 @@ class _Fitted:
         self._tree, self._fit_method = None, "brute"  # read when scikit-learn refits from this estimator
         self.n_samples_fit_ = self._n_features_out = rows.shape[0]
         return self
-
-    def _effective_metric(self, given: Any) -> tuple[str | Metric, dict[str, Any]]:
-        options = dict(self.metric_params or {})
-        if isinstance(given, Metric):
-            return given, options
-        if isinstance(given, DistanceMetric):
-            given, options = _name_and_options(given)
-        name = metric_name(_OWN_ALIASES.get(str(given), given))
-        if name is None:
-            raise ValueError(f"metric must be one of {', '.join(sorted(METRICS))}, got {given!r}")
-        metric = given if given in _KEPT_ALIASES else name
-        if metric == "minkowski" and options.setdefault("p", self.p) in _METRICS_BY_POWER:
-            metric = _METRICS_BY_POWER[options.pop("p")]
-        if metric == "mahalanobis" and "V" in options:
-            options["VI"] = np.linalg.inv(options.pop("V"))
-        if (needed := _NEEDED_PARAMS.get(metric)) and options.get(needed) is None:
-            raise ValueError(f"metric={metric!r} needs metric_params={{{needed!r}: ...}}")
-        return metric, {name: value for name, value in options.items() if value is not None}
 
     def _indexed(
         self, rows: Array, metric: str | Metric, options: dict[str, Any]
@@ -132,7 +108,7 @@ class _Fitted:
         return tags
 
 
-class _Nearest(_Fitted):
+class KNearest(Fitted):
     n_neighbors: int
     hnsw_params: dict[str, Any] | None
 
@@ -214,7 +190,7 @@ class _Nearest(_Fitted):
         return (distances, ids) if return_distance else ids
 
 
-class _Within(_Fitted):
+class _Within(Fitted):
     radius: float
 
     def radius_neighbors(
@@ -270,20 +246,6 @@ class _Within(_Fitted):
         )
 
 
-def _name_and_options(metric: Any) -> tuple[str, dict[str, Any]]:
-    """Read a `DistanceMetric`, which shows its name only in its class and its options only in its state."""
-    name, (p, vector, matrix, *_) = (
-        type(metric).__name__.partition("Distance")[0].lower(),
-        metric.__getstate__(),
-    )
-    options = {
-        "minkowski": {"p": p, "w": vector if len(vector) else None},
-        "seuclidean": {"V": vector},
-        "mahalanobis": {"VI": matrix},
-    }
-    return name, options.get(name, {})
-
-
 def _are_equal(first: Any, second: Any) -> bool:
     if is_sparse(first) and is_sparse(second):
         return bool(first.shape == second.shape and not (first != second).nnz)
@@ -294,7 +256,7 @@ def _ragged(values: Array, offsets: Array) -> Array:
     return np.fromiter((values[start:stop] for start, stop in pairwise(offsets)), object, len(offsets) - 1)
 
 
-class NearestNeighbors(_Nearest, _Within, neighbors.NearestNeighbors):  # type: ignore[misc]
+class NearestNeighbors(KNearest, _Within, neighbors.NearestNeighbors):  # type: ignore[misc]
     """Search for neighbours on the GPU, as a replacement for `sklearn.neighbors.NearestNeighbors`.
 
     Parameters
@@ -351,7 +313,7 @@ class NearestNeighbors(_Nearest, _Within, neighbors.NearestNeighbors):  # type: 
         self.hnsw_params = hnsw_params
 
 
-class KNeighborsTransformer(_Nearest, neighbors.KNeighborsTransformer):  # type: ignore[misc]
+class KNeighborsTransformer(KNearest, neighbors.KNeighborsTransformer):  # type: ignore[misc]
     """Turn rows into a sparse graph of their nearest neighbours, on the GPU.
 
     It replaces `sklearn.neighbors.KNeighborsTransformer`, and searches as `NearestNeighbors` does.

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -164,6 +165,17 @@ class Absent(Storage):
     @property
     def is_intact(self) -> bool:
         return False
+
+
+class Pages(NamedTuple):
+    """A table with a row for each node, as `wgsl/lib/pages.wgsl` binds it."""
+
+    total: int
+    rows: int  # in each
+
+    @classmethod
+    def of(cls, storage: Storage, row_words: int) -> "Pages":
+        return cls(len(storage.pages), storage.page_words // row_words)
 
 
 def check_size(device: Device, words: int) -> None:

@@ -91,6 +91,9 @@ class Tuning:
     # takes about 30 times what the product saves.
     expansion_cancelled_share: float = 1 / 64
 
+    # A reduction of products for up to this many rows does not pack the other operand.
+    unpacked_rows: int = 1024
+
     # Wide rows are first tried in float32 if a call has this many terms. With fewer, it is cheaper to take
     # their exact differences at once.
     rounding_terms: int = 1 << 30

@@ -27,9 +27,9 @@ struct Walk {
 {% if combining == "sum" %}
 const SHRINK = -64;
 
-alias Total = u32;
+alias Subtotal = u32;
 
-fn combine(a: Total, b: Total) -> Total {
+fn combine(a: Subtotal, b: Subtotal) -> Subtotal {
     return bitcast<u32>(bitcast<f32>(a) + bitcast<f32>(b));
 }
 
@@ -37,11 +37,11 @@ fn scaled(bits: u32, power: i32) -> u32 {
     return bitcast<u32>(times_pow2(bitcast<f32>(bits), power));
 }
 
-fn load(at: u32) -> Total {
+fn load(at: u32) -> Subtotal {
     return source[at];
 }
 
-fn load_shrunk(at: u32) -> Total {
+fn load_shrunk(at: u32) -> Subtotal {
     let bits = source[at + params.source_words - 1u];
     return select(scaled(bits, SHRINK), bits, params.source_words == 2u);
 }
@@ -58,13 +58,13 @@ fn write(at: u32, walk: Walk) {
 }
 {% elif combining == "doubles" %}
 {% include "reduction/lib/double_sum.wgsl" %}
-alias Total = vec2u;
+alias Subtotal = vec2u;
 
-fn combine(a: Total, b: Total) -> Total {
+fn combine(a: Subtotal, b: Subtotal) -> Subtotal {
     return double_sum(a, b);
 }
 
-fn load(at: u32) -> Total {
+fn load(at: u32) -> Subtotal {
     return vec2u(source[at + 1u], source[at]);
 }
 
@@ -74,13 +74,13 @@ fn write(at: u32, walk: Walk) {
     output[at + 1u] = sum.x;
 }
 {% elif combining == "extreme" %}
-alias Total = u32;
+alias Subtotal = u32;
 
-fn combine(a: Total, b: Total) -> Total {
+fn combine(a: Subtotal, b: Subtotal) -> Subtotal {
     return max(a, b);
 }
 
-fn load(at: u32) -> Total {
+fn load(at: u32) -> Subtotal {
     return ranking(source[at], params.flip, NONE);
 }
 
@@ -89,13 +89,13 @@ fn write(at: u32, walk: Walk) {
 }
 {% else %}
 {% include "lib/wide_keys.wgsl" %}
-alias Total = vec2u;
+alias Subtotal = vec2u;
 
-fn combine(a: Total, b: Total) -> Total {
+fn combine(a: Subtotal, b: Subtotal) -> Subtotal {
     return select(a, b, precedes(a, b));
 }
 
-fn load(at: u32) -> Total {
+fn load(at: u32) -> Subtotal {
     return wide_ranking(wide_value(source[at], source[at + params.value_words - 1u]), params.flip, NONE);
 }
 
@@ -108,12 +108,12 @@ fn write(at: u32, walk: Walk) {
 
 {% for load in ("load", "load_shrunk") if load == "load" or combining == "sum" %}
 // Zero is the identity.
-fn {{ load }}_step(walk: Walk, step: u32) -> Total {
-    return select(Total(0u), {{ load }}(walk.start + min(step, walk.count - 1u) * walk.stride), step < walk.count);
+fn {{ load }}_step(walk: Walk, step: u32) -> Subtotal {
+    return select(Subtotal(0u), {{ load }}(walk.start + min(step, walk.count - 1u) * walk.stride), step < walk.count);
 }
 
-fn total_by_{{ load }}(walk: Walk) -> Total {
-    var total = Total(0u);
+fn total_by_{{ load }}(walk: Walk) -> Subtotal {
+    var total = Subtotal(0u);
     for (var step = 0u; step < walk.count; step += 8u) {
         total = combine(total, {{ trees.tree_of(load ~ "_step(walk, step + {}u)", 8) }});
     }

@@ -2,7 +2,7 @@
    The query is a node if `query_is_node`, and otherwise a row of the kernel's `queries`. #}
 {% import "lib/encoding.wgsl" as coding %}
 {% import "lib/loops.wgsl" as loops %}
-{% import "hnsw/lib/pages.wgsl" as paged %}
+{% import "lib/pages.wgsl" as paged %}
 {% import "hnsw/lib/records.wgsl" as vectors %}
 {% import "metrics/lib/formula.wgsl" as formulas %}
 

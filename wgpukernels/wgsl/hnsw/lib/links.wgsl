@@ -1,5 +1,5 @@
 {# The nodes' link lists. `links` is a `LinkLayout` of hnsw/links.py, and `access` is read or read_write. #}
-{% import "hnsw/lib/pages.wgsl" as paged %}
+{% import "lib/pages.wgsl" as paged %}
 
 {% macro declare(links, access="read") %}
 // Links are stored inverted, so that cleared memory reads as NONE.

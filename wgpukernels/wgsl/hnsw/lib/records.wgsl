@@ -1,5 +1,5 @@
 {# The nodes' vectors. `records` is a `RecordLayout` of hnsw/records.py, and `access` is read or read_write. #}
-{% import "hnsw/lib/pages.wgsl" as paged %}
+{% import "lib/pages.wgsl" as paged %}
 {% import "lib/encoding.wgsl" as coding %}
 
 {# An expression for load number `at` of the record at `start` in this page. #}

@@ -72,10 +72,15 @@
 {% endmacro %}
 
 {# Inside `each_group`, runs the block for each row that the thread takes with that group. The block can name `row` and
-   `row_stats`. It gets the group's `columns`, each of which now also has its `distance` from the row. #}
+   `row_stats`. It gets the group's `columns`, each of which now also has its `distance` from the row.
+   In registers it can also name `own_row`, which counts the thread's `own_rows`. They are the same for each tile of a tile row. #}
 {% macro each_row(tiling, group) %}
 {{ (units if tiling.units else registers).each_row(tiling, group, caller) }}
 {% endmacro %}
+
+{% macro own_rows(tiling) -%}
+{{ 4 * tiling.tile.row_quads }}
+{%- endmacro %}
 
 {# Runs the block for each vec4 of unfinished sums that the thread takes. This is for a loader of plain matrices, whose
    quads are four neighbouring rows. The block gets the WGSL expressions `row`, `quad` (its first column / 4) and `sums`. #}

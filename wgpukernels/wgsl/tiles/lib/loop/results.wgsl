@@ -1,5 +1,5 @@
 {# Turns an accumulator's sums into the `group` and `columns` that tile_loop.wgsl promises to an epilogue.
-   The operands come from panels.wgsl. #}
+   The operands come from panels.wgsl, which defines `stats_of_column`. #}
 
 {# Loads the stats of one group's columns, and runs `block` on the group. This is for a `grouping` in which all the groups
    of a tile interleave. `place` and `per_tile` are WGSL expressions. #}
@@ -7,7 +7,7 @@
 {% set columns = [] %}
 {% for c in range(grouping.size) %}
     let column{{ c }} = tile_column * WIDTH + {{ c * grouping.spacing }}u + {{ place }};
-    let column_stats{{ c }} = right_stats[column{{ c }}];
+    let column_stats{{ c }} = stats_of_column(column{{ c }});
 {% set _ = columns.append(dict(number="column%d" % c, stats="column_stats%d" % c)) %}
 {% endfor %}
 {{ block(dict(columns=columns, spacing=per_tile, per_tile=per_tile, place=place)) -}}

@@ -22,14 +22,22 @@ var<workgroup> {{ side }}_stages: array<vec4<{{ word_type }}>, {{ 2 * quads }}>;
 {% for first in range(0, tile.left_quads, tile.threads) %}
         let next_left{{ first }} = load_left(tile_row, {{ step }}, {{ place(tile, tile.left_quads, first) }});
 {% endfor %}
+{% if tile.reads_rows %}
+{# A thread takes four features of four rows, and its neighbour takes their other four. #}
+        var next_rows = array<vec4f, 4>();
+        if thread < WIDTH / 2u {
+            next_rows = load_right_rows(tile_column, 2u * ({{ step }}) + thread % 2u, thread / 2u);
+        }
+{% else %}
 {% for first in range(0, tile.right_quads, tile.threads) %}
         let next_right{{ first }} = load_right(tile_column, {{ step }}, {{ place(tile, tile.right_quads, first) }});
 {% endfor %}
+{% endif %}
 {% endmacro %}
 
 {# Writes what `fetch` loaded to a stage. #}
 {% macro stash(tile, stage) %}
-{% for side, quads, lanes in (("left", tile.left_quads, "DOWN"), ("right", tile.right_quads, "ACROSS")) %}
+{% for side, quads, lanes in (("left", tile.left_quads, "DOWN"), ("right", 0 if tile.reads_rows else tile.right_quads, "ACROSS")) %}
 {% for first in range(0, quads, tile.threads) %}
         {{ "if thread < %du " % quads if quads < tile.threads }}{
 {% if tile.nests_stages %}
@@ -40,6 +48,14 @@ var<workgroup> {{ side }}_stages: array<vec4<{{ word_type }}>, {{ 2 * quads }}>;
         }
 {% endfor %}
 {% endfor %}
+{% if tile.reads_rows %}
+        if thread < WIDTH / 2u {
+{% for feature in "xyzw" %}
+{% set rest = "(thread %% 2u * 4u + %du) * (WIDTH / 4u) + thread / 2u / ACROSS * ACROSS" % loop.index0 %}
+            right_stages{{ at(tile, tile.right_quads, "ACROSS", stage, "thread / 2u % ACROSS", rest) }} = vec4f({% for row in range(4) %}next_rows[{{ row }}].{{ feature }}, {% endfor %});
+{% endfor %}
+        }
+{% endif %}
         workgroupBarrier();
 {% endmacro %}
 

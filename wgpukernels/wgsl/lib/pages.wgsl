@@ -1,4 +1,4 @@
-{# A table with a row for each node, spread over several bindings: `Pages` in hnsw/records.py. #}
+{# A table with a row for each node, spread over several bindings: `Pages` in runtime/memory/storage.py. #}
 
 {% macro bind(name, pages, access, type) %}
 {% for page in range(pages.total) %}

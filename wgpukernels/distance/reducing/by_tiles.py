@@ -1,0 +1,137 @@
+"""Reducing distances as they are computed: the host side of `wgsl/distance/reducing/reduce_tiles.wgsl`."""
+
+from collections.abc import Hashable, Iterator
+
+from ...inputs.chunk import FLOAT32, Chunk
+from ...inputs.rows import Rows
+from ...metrics.spec import Family
+from ...runtime.limits import ceil_div, split
+from ...runtime.memory.transfer import download
+from ...runtime.shaders.templates import kernel
+from ...runtime.tuning.table import TILE_STEP
+from ...tiles.packing import LEFT, RIGHT
+from ...tiles.tile_loop import BAND_TILES, TileLoop, left_buffers, right_buffers
+from .groups import Runs
+from .job import Job
+from .tracks import MOST_TRACK_CELLS, Totals
+
+# A track takes at most this many words of each row in all, or else one cell, to stay within `LOOP_BUDGET`.
+_TRACK_WORDS = 2048
+# Tracks are shortened until a launch has this many times the workgroups that keep the cores busy.
+_WAVES = 8
+
+
+def _tiling_for(job: Job, left: Rows, right: Rows) -> TileLoop:
+    formula, tuning = job.metric.formula, job.batch.tuning
+    if formula.form.words(left.dim) < TILE_STEP:  # much of such a row is padding
+        formula = formula._replace(skips_padding=True)
+    tiling = TileLoop.of(tuning, formula, left.dim, may_unroll=True)
+    # A plain product needs nothing of packed rows but their layout.
+    is_plain = job.metric.family is Family.INNER_PRODUCT and right.encoding == FLOAT32
+    return tiling.for_few_rows(left.count) if is_plain and left.count <= tuning.unpacked_rows else tiling
+
+
+class ReducedTiles:
+    """Fills the totals of `left`, which is the job's left operand from `first_row` on."""
+
+    def __init__(self, job: Job, left: Rows, right: Rows, totals: Totals, first_row: int) -> None:
+        self._job, self._left, self._right, self._totals, self._first_row = (
+            job,
+            left,
+            right,
+            totals,
+            first_row,
+        )
+        self._tiling = tiling = _tiling_for(job, left, right)
+        self._limits = limits = job.batch.device.limits
+        self._depth, self._block_pairs = tiling.depth(left.dim), tiling.block_pairs(limits, left.dim)
+        # A slot takes up to three words in the table of tracks, and so does a group in the table of runs.
+        slots = min(
+            limits.chunk_words // (4 if tiling.tile.reads_rows else self._depth),
+            self._block_pairs // min(left.count, BAND_TILES * tiling.tile.height),
+        )
+        tiles = max(slots // tiling.tile.width, 1)
+        self._most_cells = max(min(MOST_TRACK_CELLS, _TRACK_WORDS // self._depth, tiles // 8), 1)
+        # The last tracks are filled up with empty cells.
+        self._most_slots = (tiles - (self._most_cells - 1)) * tiling.tile.width
+        self._redo = job.batch.scratch(1)
+
+    def run(self) -> bool:
+        """Tell whether the tile loop could do it. If not, the totals are spoiled."""
+        job, batch, left, right = self._job, self._job.batch, self._left, self._right
+        if not self._tiling.fits(self._limits, left.dim):
+            return False
+        batch.clear(self._redo)
+        rows = left.stage(batch, range(left.count))
+        for columns, runs in self._with_runs(right.partition(self._limits).parts(self._most_slots)):
+            self._reduce(rows, columns, runs)
+        if self._tiling.formula.rescue and download(batch, self._redo)[0]:
+            job.advance(-left.count * right.count)
+            return False
+        return True
+
+    def _with_runs(self, parts: list[range]) -> Iterator[tuple[range, Runs]]:
+        """Give each part's runs. A part is cut further if its groups' padding could leave too few slots."""
+        grouping = self._tiling.grouping
+        for columns in parts:
+            runs = self._job.groups.runs_in(columns)
+            slots = len(columns) + (grouping.size - 1) * len(runs.labels)
+            if slots <= self._most_slots or len(columns) <= grouping.per_tile:
+                yield columns, runs
+            else:
+                yield from self._with_runs(split(columns, len(columns) * self._most_slots // slots))
+
+    def _reduce(self, rows: Chunk, columns: range, runs: Runs) -> None:
+        job, batch, tiling, limits, depth = (
+            self._job,
+            self._job.batch,
+            self._tiling,
+            self._limits,
+            self._depth,
+        )
+        tile, constants = tiling.tile, job.metric.params
+        tiles = ceil_div(rows.rows, tile.height) * ceil_div(len(columns), tile.width)
+        most_cells = min(self._most_cells, tiles // (_WAVES * limits.least_groups))
+        chunk = self._right.stage(batch, columns)
+        tracks = job.tracks(columns, runs, tiling.grouping, max(most_cells, 1))
+        inputs: dict[str, Hashable] = {"tiling": tiling, "reduction": job.reduction, "term": job.term.code}
+        if tile.reads_rows:
+            inputs |= {"format": chunk.format, "aligned": chunk.is_aligned}
+            right = chunk.buffers
+        else:
+            right = right_buffers(tiling.pack(batch, tracks.in_slots(chunk), RIGHT, params=constants))
+        row_words = tracks.segments * job.reduction.words
+        tallest = min(limits.chunk_words // max(depth, row_words), self._block_pairs // tracks.slots)
+        for band in split(range(rows.rows), tallest, tile.height if tallest >= tile.height else 1):
+            left = tiling.pack(batch, rows.part(band), LEFT, params=constants)
+            partials, tile_rows = (
+                batch.scratch(len(band) * row_words).buffer,
+                ceil_div(len(band), tile.height),
+            )
+            batch.launch(
+                kernel("distance/reducing/reduce_tiles", **inputs),
+                {
+                    **left_buffers(left),
+                    **right,
+                    "table": tracks.table,
+                    "partials": partials,
+                    "redo": self._redo.buffer,
+                },
+                groups=tile_rows * tracks.sweeps,
+                group_terms=tracks.cells
+                * (tiling.group_terms(depth) + tile.height * tile.width * job.term.cost),
+                params={
+                    **chunk.params,
+                    **constants,
+                    **job.term.params,
+                    **tracks.params,
+                    **tiling.params(depth),
+                    "tile_rows": tile_rows,
+                    "tile_columns": tracks.sweeps,
+                    "end_row": len(band),
+                    "diagonal": self._first_row + band.start - columns.start,
+                },
+            )
+            tracks.fold(partials, self._totals, band)
+            batch.submit()
+            job.advance(len(band) * len(columns))

@@ -1,0 +1,56 @@
+"""Reading scikit-learn's ways to name a metric."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import DistanceMetric
+
+from ... import Metric
+from ...metrics.resolution import metric_name
+from ...metrics.table import METRICS
+
+_OWN_ALIASES = {"p": "minkowski", "infinity": "chebyshev", "sokalmichener": "rogerstanimoto"}
+_METRICS_BY_POWER = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
+# Aliases that `effective_metric_` keeps as they were spelt, as scikit-learn's does. "tanimoto" must stay for
+# another reason too: it refuses values other than 0 and 1, which "jaccard" accepts.
+_KEPT_ALIASES = ("l1", "manhattan", "tanimoto")
+_NEEDED_PARAMS = {"seuclidean": "V", "mahalanobis": "VI"}
+
+
+def effective_metric(
+    given: Any, params: dict[str, Any] | None, p: float = 2, *, from_rows: bool = False
+) -> tuple[str | Metric, dict[str, Any]]:
+    """Give the library's metric and options for an estimator's `metric`, `metric_params` and `p`.
+
+    With `from_rows`, a missing `V` or `VI` is left for the call to estimate.
+    """
+    options = dict(params or {})
+    if isinstance(given, Metric):
+        return given, options
+    if isinstance(given, DistanceMetric):
+        given, options = _name_and_options(given)
+    name = metric_name(_OWN_ALIASES.get(str(given), given))
+    if name is None:
+        raise ValueError(f"metric must be one of {', '.join(sorted(METRICS))}, got {given!r}")
+    metric = given if given in _KEPT_ALIASES else name
+    if metric == "minkowski" and options.setdefault("p", p) in _METRICS_BY_POWER:
+        metric = _METRICS_BY_POWER[options.pop("p")]
+    if metric == "mahalanobis" and "V" in options:
+        options["VI"] = np.linalg.inv(options.pop("V"))
+    if not from_rows and (needed := _NEEDED_PARAMS.get(metric)) and options.get(needed) is None:
+        raise ValueError(f"metric={metric!r} needs metric_params={{{needed!r}: ...}}")
+    return metric, {name: value for name, value in options.items() if value is not None}
+
+
+def _name_and_options(metric: Any) -> tuple[str, dict[str, Any]]:
+    """Read a `DistanceMetric`, which shows its name only in its class and its options only in its state."""
+    name, (p, vector, matrix, *_) = (
+        type(metric).__name__.partition("Distance")[0].lower(),
+        metric.__getstate__(),
+    )
+    options = {
+        "minkowski": {"p": p, "w": vector if len(vector) else None},
+        "seuclidean": {"V": vector},
+        "mahalanobis": {"VI": matrix},
+    }
+    return name, options.get(name, {})
