@@ -87,12 +87,13 @@ def test_bad_values_are_named(exact, bad, monkeypatch):
 def builds(monkeypatch):
     """Give the storage of each index that is built, with a quicker build."""
     storages, build = [], approximate.hnsw_build
-    monkeypatch.setattr(approximate, "_EF_CONSTRUCTION", 32)
     monkeypatch.setattr(approximate, "_SAMPLED_ROWS", 200)
     monkeypatch.setattr(
         approximate,
         "hnsw_build",
-        lambda *given, **named: storages.append(named["storage"]) or build(*given, **named),
+        lambda *given, **named: (
+            storages.append(named["storage"]) or build(*given, ef_construction=32, **named)
+        ),
     )
     return storages
 

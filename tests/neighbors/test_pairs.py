@@ -20,7 +20,7 @@ X[500:530] = X[3]
 def bands(monkeypatch):
     """Cut small arrays into several bands, and give a list of the queries and rows of each search."""
     device, searched, within = current_device(), [], pairs.within
-    monkeypatch.setattr(device, "limits", replace(device.limits, block_terms=1 << 19))
+    monkeypatch.setattr(device, "limits", replace(device.limits, block_terms=1 << 16))
     monkeypatch.setattr(pairs, "_ORDERED_HITS", 100)
     monkeypatch.setattr(
         pairs,

@@ -21,7 +21,7 @@ from ..tiles.layout import Block, Dense
 from .reducing.groups import Groups, most_groups
 from .reducing.job import Job, read_operands
 from .reducing.table import REDUCTIONS, Term
-from .reducing.totals import totals_of, write_results
+from .reducing.totals import reduce_rows
 
 
 def cdist_reduce(
@@ -89,9 +89,7 @@ def cdist_reduce(
     with progress_bar(progress, "pairs", rows * columns, brief=False) as advance:
         job = Job(batch, spec, operands, grouped, reduction, term, advance)
         for part in job.parts():
-            write_results(
-                batch, totals_of(job, part), grouped, destination, Block(part, range(grouped.count))
-            )
+            reduce_rows(job, part, destination, Block(part, range(grouped.count)))
         destination.finish()
     if groups is not None:
         return out

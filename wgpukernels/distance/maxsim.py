@@ -18,7 +18,7 @@ from ..tiles.layout import Block, Dense
 from .reducing.groups import Groups
 from .reducing.job import Job, read_operands
 from .reducing.table import REDUCTIONS, Term
-from .reducing.totals import totals_of, write_results
+from .reducing.totals import reduce_rows
 
 # One thread adds up a query's rows, within `LOOP_BUDGET`.
 _MOST_QUERY_ROWS = 32_768
@@ -81,8 +81,8 @@ def maxsim(queries: Any, tokens: ArrayLike, lengths: ArrayLike, *, progress: boo
             job = Job(batch, spec, (left, right.only(columns)), groups, REDUCTIONS["max"], _PRODUCT, advance)
             for some in runs_within(query_starts, range(layout.rows), job.most_rows, job.most_rows):
                 starts = query_starts[some.start : some.stop + 1]
-                totals = totals_of(job, range(starts[0], starts[-1]))
-                write_results(batch, totals, groups, destination, Block(some, documents), starts - starts[0])
+                rows_of_some = range(starts[0], starts[-1])
+                reduce_rows(job, rows_of_some, destination, Block(some, documents), starts - starts[0])
         destination.finish()
     return out
 

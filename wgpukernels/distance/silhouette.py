@@ -21,7 +21,7 @@ from ..tiles.layout import Block, Dense
 from .reducing.groups import Groups, most_groups
 from .reducing.job import Job, read_operands
 from .reducing.table import REDUCTIONS, Term
-from .reducing.totals import totals_of, write_results
+from .reducing.totals import reduce_rows
 
 
 def silhouette_samples(
@@ -117,7 +117,7 @@ def _scores(job: Job, rows: range, clusters: Array) -> Array:
     batch, layout = job.batch, Dense(len(rows), job.groups.count)
     means = empty_on_device(batch.device, layout.shape, np.float32, "use fewer clusters")
     block = Block(range(layout.rows), range(layout.columns))
-    write_results(batch, totals_of(job, rows), job.groups, destination_for(batch, layout, means), block)
+    reduce_rows(job, rows, destination_for(batch, layout, means), block)
     own = np.asarray(reshaped(means, (means.size,))[np.arange(len(rows)) * layout.columns + clusters])
     least, nearest = map(np.asarray, topk(means, 2, largest=False))
     other, sizes = np.where(nearest[:, 0] == clusters, least[:, 1], least[:, 0]), job.groups.sizes[clusters]

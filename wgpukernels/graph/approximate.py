@@ -20,7 +20,7 @@ from ..neighbors.results import Neighbors
 from ..runtime.errors import DeviceMemoryError
 from ..runtime.host import Array
 from ..runtime.memory.buffers import Span
-from ..runtime.memory.storage import upload_table
+from ..runtime.memory.transfer import upload_numbers
 from ..runtime.progress import progress_bar
 from ..runtime.submit.launcher import Batch
 from ..selection.lists import Lists
@@ -30,7 +30,6 @@ from ..tiles.streaming import Stream
 _SAMPLED_ROWS = 1024
 _LEAST_RECALL = 0.985
 _BEAMS = (32, 48, 64, 96, 128, 192, 256, 384, 512)
-_EF_CONSTRUCTION = 200
 # k-d trees search rows of up to this many values exactly, in less time than a graph takes to build.
 _TREE_DIM = 8
 # Rows of at least this many values are tried in int8 first, in which a graph builds faster.
@@ -93,7 +92,6 @@ class ApproximateGraph:
                     packed=packed,
                     progress=self._progress,
                     storage=storage,
-                    ef_construction=_EF_CONSTRUCTION,
                 )
                 for ef in beams:
                     found = self._search(index, ef, sample, resident=False, progress=False)
@@ -138,7 +136,7 @@ class ApproximateGraph:
 
     def _scored(self, queries: Rows, band: range, candidates: Array) -> Lists:
         batch, stream, vectors = self._batch, self._stream, self._vectors
-        numbers = Span(upload_table(batch.device, candidates.astype(np.uint32)), 0, candidates.size)
+        numbers = Span(upload_numbers(batch, candidates.reshape(-1)), 0, candidates.size)
         prepared, entries = (
             stream.prepare_queries(batch, queries.stage(batch, band)),
             Lists.empty(batch, *candidates.shape),

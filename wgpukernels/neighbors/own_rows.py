@@ -1,10 +1,8 @@
 """Leaving each query's own row out of its hits: the host side of `wgsl/neighbors/drop_own.wgsl`."""
 
-import numpy as np
-
 from ..runtime.host import Array
 from ..runtime.limits import ceil_div
-from ..runtime.memory.storage import upload_table
+from ..runtime.memory.transfer import upload_numbers
 from ..runtime.shaders.templates import kernel
 from ..runtime.submit.launcher import Batch
 from ..selection.lists import Lists, Wanted, select_entries
@@ -18,7 +16,7 @@ def without_own(batch: Batch, lists: Lists, own_rows: Array, k: int) -> Lists:
     threads = batch.tuning.elementwise_threads
     batch.launch(
         kernel("neighbors/drop_own", threads=threads),
-        {"own_rows": upload_table(batch.device, own_rows.astype(np.uint32)), "entries": lists.buffer},
+        {"own_rows": upload_numbers(batch, own_rows), "entries": lists.buffer},
         groups=ceil_div(lists.lists * lists.length, threads),
         params={"lists": lists.lists, "length": lists.length},
     )

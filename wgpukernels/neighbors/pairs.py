@@ -5,6 +5,7 @@ is little more than half of the pairs.
 """
 
 import math
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,7 +17,7 @@ from ..metrics.custom import Metric
 from ..metrics.spec import MetricSpec
 from ..runtime.array import copy_on_device
 from ..runtime.errors import ResultTooLargeError
-from ..runtime.host import Array, empty_on_host, exceeds_host_memory, in_parallel
+from ..runtime.host import Array, empty_on_host, exceeds_host_memory, in_background, in_parallel
 from ..runtime.limits import ceil_div, format_bytes, runs_within, split
 from ..runtime.progress import progress_bar
 from ..runtime.submit.launcher import VALUE_TERMS, Batch
@@ -25,7 +26,7 @@ from .boundary import dense_boundary, read_radius, sparse_boundary
 from .forest import Forest
 from .operands import dense_search_operands, sparse_search_operands
 from .radius import counted_hits, pruned_goal, within
-from .radius_hits import Hits
+from .radius_hits import Hits, Piece
 from .results import Pairs
 from .sparse_search import SparseSearch
 
@@ -34,6 +35,8 @@ _PAIR_BYTES = 20
 _SAMPLED_ROWS = 64
 # If a sample suggests more pairs than this share of memory holds, they are counted before any is stored.
 _UNCOUNTED_SHARE = 1 / 16
+# A band's round trips, and packing its rows again, take about half as long as this many blocks of work.
+_BAND_BLOCKS = 8
 # The most hits that a band should have, and those that are put in order at a time.
 _BAND_HITS, _ORDERED_HITS = 1 << 25, 1 << 15
 
@@ -150,32 +153,45 @@ class _SparseJoin:
 
 
 def _pairs(batch: Batch, join: _Join, resident: bool, progress: bool | None) -> Pairs:
-    rows, pieces, total = join.rows, [], 0
+    rows, pieces = join.rows, list[Piece]()
     sample = np.arange(0, rows, ceil_div(rows, _SAMPLED_ROWS) or 1)
     hits = join.count(sample, 0) * rows // len(sample) if rows else 0
-    # Each band costs some round trips, and more bands waste fewer pairs. This many balances the two.
-    count = max(
-        math.isqrt(rows**2 * join.pair_terms // batch.device.limits.block_terms), hits // _BAND_HITS, 1
-    )
-    bands = split(range(rows), ceil_div(rows, count))
+    # More bands waste fewer pairs, but each has a cost of its own. This many balances the two.
+    balanced = math.isqrt(rows**2 * join.pair_terms // (_BAND_BLOCKS * batch.device.limits.block_terms))
+    bands = split(range(rows), ceil_div(rows, max(balanced, hits // _BAND_HITS, 1)))
     if exceeds_host_memory(int(hits // 2 * _PAIR_BYTES / _UNCOUNTED_SHARE)):
         _count_first(join, bands)
+
+    def keep(band: range, first: int, found: Hits) -> None:
+        pieces.append(_later_hits(band, first, *map(np.asarray, found)))
+        _refuse_too_many(sum(len(piece.ids) for piece in pieces))
+
+    # The host puts one band's hits in order while the device searches the next.
+    ordering = in_background(lambda: None)
     with progress_bar(progress, "pairs", rows * (rows - 1) // 2, brief=False) as advance:
         for band in bands:
-            first = 0 if join.searches_all else band.start
-            pieces.append(_later_hits(band, first, *map(np.asarray, join.hits(band, first))))
-            _refuse_too_many(total := total + len(pieces[-1][1]))
+            found = join.hits(band, first := 0 if join.searches_all else band.start)
+            ordering.finish()
+            ordering = in_background(partial(keep, band, first, found))
             advance(len(band) * (2 * rows - band.start - band.stop - 1) // 2)
-    i, j, distances = (empty_on_host((total,), each, _ADVICE) for each in (np.int64, np.int64, np.float32))
-    for band in reversed(bands):
-        counts, ids, found = pieces.pop()
-        places, total = slice(total - len(ids), total), total - len(ids)
+    ordering.finish()
+    return Pairs(*(copy_on_device(batch.device, each) if resident else each for each in _joined(pieces)))
+
+
+def _joined(pieces: list[Piece]) -> tuple[Array, Array, Array]:
+    """Give the pairs of all the pieces. Each piece is freed once it is copied."""
+    end = sum(len(piece.ids) for piece in pieces)
+    i, j, distances = (empty_on_host((end,), each, _ADVICE) for each in (np.int64, np.int64, np.float32))
+    while pieces:
+        piece = pieces.pop()
+        places = slice(end - len(piece.ids), end)
         i[places], j[places], distances[places] = (
-            np.repeat(np.arange(band.start, band.stop), counts),
-            ids,
-            found,
+            np.repeat(piece.queries, piece.counts),
+            piece.ids,
+            piece.distances,
         )
-    return Pairs(*(copy_on_device(batch.device, each) if resident else each for each in (i, j, distances)))
+        end = places.start
+    return i, j, distances
 
 
 def _count_first(join: _Join, bands: list[range]) -> None:
@@ -195,25 +211,21 @@ def _refuse_too_many(pairs: int) -> None:
         )
 
 
-def _later_hits(
-    band: range, first: int, offsets: Array, distances: Array, ids: Array
-) -> tuple[Array, Array, Array]:
-    """Give the counts, ids and distances of the hits that come after their query, in the order of rows."""
-    counts, runs = (
-        np.empty(len(band), np.int64),
-        runs_within(offsets, range(len(band)), _ORDERED_HITS, len(band)),
-    )
-    pieces = {}
+def _later_hits(band: range, first: int, offsets: Array, distances: Array, ids: Array) -> Piece:
+    """Keep the hits that come after their query, in the order of their rows. `ids` count from `first`."""
+    runs = runs_within(offsets, range(len(band)), _ORDERED_HITS, len(band))
+    ordered = {}
 
     def order(some: slice) -> None:
         for run in runs[some]:
             hits = slice(offsets[run.start], offsets[run.stop])
             owners = np.repeat(np.arange(len(run)), np.diff(offsets[run.start : run.stop + 1]))
-            later = np.flatnonzero(ids[hits] + first > owners + band[run.start])
-            later = later[np.argsort(owners[later] << 32 | ids[hits][later])]
-            counts[run.start : run.stop] = np.bincount(owners[later], minlength=len(run))
-            pieces[run] = (ids[hits][later] + first).astype(np.uint32), distances[hits][later]
+            rows = ids[hits] + first
+            later = np.flatnonzero(rows > owners + band[run.start])
+            later = later[np.argsort(owners[later] << 32 | rows[later])]
+            counts = np.bincount(owners[later], minlength=len(run))
+            ordered[run] = counts, distances[hits][later], rows[later].astype(np.uint32)
 
     in_parallel(order, len(runs), ids.nbytes)
-    kept_ids, kept_distances = (np.concatenate([pieces[run][side] for run in runs]) for side in (0, 1))
-    return counts, kept_ids, kept_distances
+    arrays = map(np.concatenate, zip(*(ordered[run] for run in runs), strict=True))
+    return Piece(np.arange(band.start, band.stop), *arrays)

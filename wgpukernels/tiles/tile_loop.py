@@ -95,6 +95,7 @@ class TileLoop(NamedTuple):
     unrolled: bool  # whether the code around the loop is unrolled, as `Tuning.unrolled` says
     blocks: int  # the parts that a row's first sum is added up in
     units: MatrixUnits | None = None  # if it runs on matrix units
+    short_words: int = 0  # if it is compiled for rows of so few words that they fill only part of one step
 
     @classmethod
     def of(cls, tuning: Tuning, formula: Formula, dim: int, *, may_unroll: bool = False) -> "TileLoop":
@@ -126,6 +127,16 @@ class TileLoop(NamedTuple):
             split = self._replace(formula=in_halves(self.formula), blocks=1)
             found = split._with_units(limits, dim, _EPILOGUE_BYTES)
         return found if found and found.fits(limits, dim) else self
+
+    def for_short_rows(self, dim: int) -> "TileLoop":
+        """Give the same loop for rows that are shorter than a step, with no work on their padding.
+
+        Such a loop mostly waits for loads, so each thread takes fewer rows, and more threads run at once.
+        """
+        tile = self.tile
+        if tile.row_quads > 1 and tile.threads <= 64:
+            tile = tile._replace(down=2 * tile.down)
+        return self._replace(tile=tile, short_words=self.formula.form.words(dim))
 
     def for_few_rows(self, rows: int) -> "TileLoop":
         """Give the same loop for a left operand of so few `rows` that packing the right one would not pay.

@@ -49,7 +49,7 @@ def _check_components() -> float:
     numbers = np.random.default_rng(47).permutation(300)
     pairs = pairs_within((numbers + numbers // 100)[:, None], 1)
     labels = np.asarray(connected_components(len(numbers), pairs.i, pairs.j))
-    return np.count_nonzero((labels[:, None] == labels) != (numbers[:, None] // 100 == numbers // 100))
+    return float(np.count_nonzero((labels[:, None] == labels) != (numbers[:, None] // 100 == numbers // 100)))
 
 
 def checks() -> Iterator[Check]:

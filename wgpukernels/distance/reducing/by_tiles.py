@@ -22,10 +22,10 @@ _WAVES = 8
 
 
 def _tiling_for(job: Job, left: Rows, right: Rows) -> TileLoop:
-    formula, tuning = job.metric.formula, job.batch.tuning
-    if formula.form.words(left.dim) < TILE_STEP:  # much of such a row is padding
-        formula = formula._replace(skips_padding=True)
-    tiling = TileLoop.of(tuning, formula, left.dim, may_unroll=True)
+    tuning = job.batch.tuning
+    tiling = TileLoop.of(tuning, job.metric.formula, left.dim, may_unroll=True)
+    if tiling.formula.form.words(left.dim) < TILE_STEP:
+        return tiling.for_short_rows(left.dim)
     # A plain product needs nothing of packed rows but their layout.
     is_plain = job.metric.family is Family.INNER_PRODUCT and right.encoding == FLOAT32
     return tiling.for_few_rows(left.count) if is_plain and left.count <= tuning.unpacked_rows else tiling
@@ -35,15 +35,11 @@ class ReducedTiles:
     """Fills the totals of `left`, which is the job's left operand from `first_row` on."""
 
     def __init__(self, job: Job, left: Rows, right: Rows, totals: Totals, first_row: int) -> None:
-        self._job, self._left, self._right, self._totals, self._first_row = (
-            job,
-            left,
-            right,
-            totals,
-            first_row,
-        )
+        self._job, self._left, self._right = job, left, right
+        self._totals, self._first_row = totals, first_row
         self._tiling = tiling = _tiling_for(job, left, right)
         self._limits = limits = job.batch.device.limits
+        self.fits = tiling.fits(limits, left.dim)
         self._depth, self._block_pairs = tiling.depth(left.dim), tiling.block_pairs(limits, left.dim)
         # A slot takes up to three words in the table of tracks, and so does a group in the table of runs.
         slots = min(
@@ -56,19 +52,16 @@ class ReducedTiles:
         self._most_slots = (tiles - (self._most_cells - 1)) * tiling.tile.width
         self._redo = job.batch.scratch(1)
 
-    def run(self) -> bool:
-        """Tell whether the tile loop could do it. If not, the totals are spoiled."""
-        job, batch, left, right = self._job, self._job.batch, self._left, self._right
-        if not self._tiling.fits(self._limits, left.dim):
-            return False
+    def run(self) -> None:
+        batch = self._job.batch
         batch.clear(self._redo)
-        rows = left.stage(batch, range(left.count))
-        for columns, runs in self._with_runs(right.partition(self._limits).parts(self._most_slots)):
+        rows = self._left.stage(batch, range(self._left.count))
+        for columns, runs in self._with_runs(self._right.partition(self._limits).parts(self._most_slots)):
             self._reduce(rows, columns, runs)
-        if self._tiling.formula.rescue and download(batch, self._redo)[0]:
-            job.advance(-left.count * right.count)
-            return False
-        return True
+
+    def needs_rescue(self) -> bool:
+        """Tell whether some distance left float32's range, which spoils the totals."""
+        return bool(self._tiling.formula.rescue and download(self._job.batch, self._redo)[0])
 
     def _with_runs(self, parts: list[range]) -> Iterator[tuple[range, Runs]]:
         """Give each part's runs. A part is cut further if its groups' padding could leave too few slots."""

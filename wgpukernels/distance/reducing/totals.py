@@ -7,15 +7,13 @@ both arrange the columns.
 
 from functools import partial
 
-import numpy as np
-
 from ...inputs.rows import Rows
 from ...runtime.host import Array
 from ...runtime.limits import ceil_div, split
 from ...runtime.memory.buffers import Buffer
-from ...runtime.memory.storage import upload_table
+from ...runtime.memory.transfer import upload_numbers
 from ...runtime.shaders.templates import kernel
-from ...runtime.submit.launcher import VALUE_TERMS, Batch
+from ...runtime.submit.launcher import VALUE_TERMS
 from ...sparse.pairs import SparsePairs
 from ...sparse.rows import SparseRows
 from ...tiles.all_pairs import AllPairs
@@ -23,48 +21,43 @@ from ...tiles.destination import Destination
 from ...tiles.layout import Block, Dense, Placement
 from .by_blocks import ReducedBlocks
 from .by_tiles import ReducedTiles
-from .groups import Groups
 from .job import Job
 from .tracks import Totals
 
 
-def totals_of(job: Job, rows: range) -> Totals:
-    """Reduce the pairs of these rows of the left operand."""
-    batch, left, right = job.batch, job.operands[0].only(rows), job.operands[1]
-    batch.clear(span := batch.scratch(len(rows) * job.groups.count * job.reduction.words))
-    totals, layout = Totals(span.buffer, job.reduction, len(rows)), Dense(len(rows), right.count)
-    if not (rows and right.count):
-        return totals
-    blocks = ReducedBlocks(job, totals, rows.start)
-    if isinstance(left, Rows) and isinstance(right, Rows):
-        if not ReducedTiles(job, left, right, totals, rows.start).run():
-            batch.clear(span)
-            AllPairs(batch, job.metric, left, right, layout).run(blocks, False)
-    else:
-        assert isinstance(left, SparseRows) and isinstance(right, SparseRows)
-        SparsePairs(batch, job.metric, left, right, search=False).run(layout, blocks, False)
-    return totals
-
-
-def write_results(
-    batch: Batch,
-    totals: Totals,
-    groups: Groups,
-    destination: Destination,
-    block: Block,
-    row_starts: Array | None = None,
+def reduce_rows(
+    job: Job, rows: range, destination: Destination, block: Block, row_starts: Array | None = None
 ) -> None:
-    """Write the results of the totals to a block that has a column for each group.
+    """Reduce these rows of the left operand, and write the results to a block with a column for each group.
 
     With `row_starts`, a row of the block adds up the results for the rows from one of those to the next.
     """
-    threads = batch.tuning.elementwise_threads
-    tables = {"sizes": groups.sizes if totals.reduction.averages else None, "row_starts": row_starts}
-    buffers = {
-        name: upload_table(batch.device, it.astype(np.uint32))
-        for name, it in tables.items()
-        if it is not None
-    }
+    batch, left, right = job.batch, job.operands[0].only(rows), job.operands[1]
+    batch.clear(span := batch.scratch(len(rows) * job.groups.count * job.reduction.words))
+    totals, layout = Totals(span.buffer, job.reduction, len(rows)), Dense(len(rows), right.count)
+    write = partial(_write_results, job, totals, destination, block, row_starts)
+    blocks = ReducedBlocks(job, totals, rows.start)
+    if rows and right.count and isinstance(left, Rows) and isinstance(right, Rows):
+        if (tiles := ReducedTiles(job, left, right, totals, rows.start)).fits:
+            tiles.run()
+            write()  # before asking, so that the device has no pause
+            if not tiles.needs_rescue():
+                return
+            destination.finish()
+            batch.clear(span)
+            job.advance(-len(rows) * right.count)
+        AllPairs(batch, job.metric, left, right, layout).run(blocks, False)
+    elif rows and right.count and isinstance(left, SparseRows) and isinstance(right, SparseRows):
+        SparsePairs(batch, job.metric, left, right, search=False).run(layout, blocks, False)
+    write()
+
+
+def _write_results(
+    job: Job, totals: Totals, destination: Destination, block: Block, row_starts: Array | None
+) -> None:
+    batch, threads = job.batch, job.batch.tuning.elementwise_threads
+    tables = {"sizes": job.groups.sizes if totals.reduction.averages else None, "row_starts": row_starts}
+    buffers = {name: upload_numbers(batch, table) for name, table in tables.items() if table is not None}
 
     def conclude(part: Block, output: Buffer, placement: Placement) -> None:
         batch.launch(

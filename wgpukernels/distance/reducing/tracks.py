@@ -17,10 +17,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...inputs.chunk import Chunk
-from ...runtime.host import Array
 from ...runtime.limits import ceil_div, power_of_two
 from ...runtime.memory.buffers import Buffer, Span
-from ...runtime.memory.transfer import upload
+from ...runtime.memory.transfer import upload_numbers
 from ...runtime.shaders.templates import Params, kernel
 from ...runtime.submit.launcher import VALUE_TERMS, Batch
 from ...tiles.grouping import Grouping
@@ -63,9 +62,9 @@ class Tracks:
         cells_offset, threads = self.slots * (1 + bool(values)), batch.tuning.elementwise_threads
         self.params: Params = {"track_cells": self.cells, "slots": self.slots, "cells_offset": cells_offset}
         self.table = batch.scratch(cells_offset + 2 * self.count * self.cells).buffer
-        self._entries = _uploaded(batch, entries.reshape(-1))
+        self._entries = upload_numbers(batch, entries.reshape(-1))
         optional = {
-            "order": None if runs.order is None else _uploaded(batch, runs.order),
+            "order": None if runs.order is None else upload_numbers(batch, runs.order),
             "values": values and values.buffer,
         }
         inputs = {"is_permuted": runs.order is not None, "has_values": bool(values), "threads": threads}
@@ -97,9 +96,3 @@ class Tracks:
                 "total_rows": totals.rows,
             },
         )
-
-
-def _uploaded(batch: Batch, numbers: Array) -> Buffer:
-    target = batch.upload_target(len(numbers))
-    upload(batch, lambda some: numbers[some].astype(np.uint32, copy=False), range(len(numbers)), 1, target)
-    return target.buffer

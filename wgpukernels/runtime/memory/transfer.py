@@ -15,7 +15,7 @@ from ..host import Array, copy_in_parallel, in_background, in_parallel
 from ..limits import WORD, split
 from ..submit.launcher import Batch
 from ..submit.queue import Receipt
-from .buffers import SMALL_TRANSFER_BYTES, UPLOAD, Span
+from .buffers import SMALL_TRANSFER_BYTES, UPLOAD, Buffer, Span
 
 # Gives the words to upload for a slice of rows. Several threads may call it at once.
 RowReader = Callable[[slice], Array]
@@ -48,6 +48,13 @@ def upload(batch: Batch, read: RowReader, rows: range, row_words: int, target: S
             batch.copy(
                 staging, target._replace(offset=target.offset + (piece.start - rows.start) * row_words)
             )
+
+
+def upload_numbers(batch: Batch, numbers: Array) -> Buffer:
+    """Give a buffer with these whole numbers as words. A short table costs no submission of its own."""
+    target = batch.upload_target(len(numbers))
+    upload(batch, lambda some: numbers[some].astype(np.uint32, copy=False), range(len(numbers)), 1, target)
+    return target.buffer
 
 
 def _fill(batch: Batch, read: RowReader, pieces: list[range], row_words: int, target: Span) -> None:

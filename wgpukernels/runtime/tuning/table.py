@@ -92,7 +92,7 @@ class Tuning:
     expansion_cancelled_share: float = 1 / 64
 
     # A reduction of products for up to this many rows does not pack the other operand.
-    unpacked_rows: int = 1024
+    unpacked_rows: int = 192
 
     # Wide rows are first tried in float32 if a call has this many terms. With fewer, it is cheaper to take
     # their exact differences at once.

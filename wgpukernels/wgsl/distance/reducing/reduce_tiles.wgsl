@@ -43,20 +43,28 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let tile_row = tile_of(group).x;
     let first_tile = tile_of(group).y * params.track_cells;
     var totals = array<Total, {{ tile_loop.own_rows(tiling) }}>();
+{% if rescue %}
+    var rows_stats = 0u;
+    for (var row = 0u; row < HEIGHT; row++) {
+        rows_stats |= left_stats[tile_row * HEIGHT + row];
+    }
+{% endif %}
     for (var turn = 0u; turn < params.track_cells; turn++) {
         let tile_column = first_tile + turn;
 {% if tiling.tile.reads_rows %}
         let first_slot = tile_column * WIDTH + thread / 2u % (WIDTH / 4u);
         row_starts = vec4u({% for i in range(4) %}source_start(table[first_slot + {{ i }}u * (WIDTH / 4u)]), {% endfor %});
 {% endif %}
-{{ tile_loop.run(tiling) }}
+{{ tile_loop.run(tiling, "1u" if tiling.short_words else "params.steps") }}
 {% call(group) tile_loop.each_group(tiling) %}
 {{ tracks.load_cell(term, tiling.grouping, group.columns[0].number) }}
-        let group_stats = {{ group.columns | map(attribute="stats") | join(" | ") }};
-{% call(columns) tile_loop.each_row(tiling, group) %}
 {% if rescue %}
         // Only rows with extreme values can need a rescue.
-        if ((row_stats | group_stats) & (HAS_HUGE | HAS_TINY)) != 0u {
+        let has_extremes = ((rows_stats | {{ group.columns | map(attribute="stats") | join(" | ") }}) & (HAS_HUGE | HAS_TINY)) != 0u;
+{% endif %}
+{% call(columns) tile_loop.each_row(tiling, group) %}
+{% if rescue %}
+        if has_extremes {
             if (row < params.end_row) & (false{% for column in columns %} | needs_rescue({{ column.distance }}, row_stats, {{ column.stats }}){% endfor %}) {
                 atomicStore(&redo[0], 1u);
             }

@@ -1,6 +1,8 @@
 {# The reductions "min" and "max". distance/reducing/table.py says what a reduction's file defines. #}
+{% import "distance/reducing/lib/terms.wgsl" as cell %}
+
 {% macro declare(reduction, quads) %}
-// The largest of the terms' integer keys. NaN has the largest key of all, so it is kept as NumPy keeps it.
+// The best term so far, as an integer key that rises as terms get better. NaN has the largest key, so it stays as in NumPy.
 struct Total {
     key: u32,
 }
@@ -9,13 +11,8 @@ const FLIP = {{ "NONE" if reduction.finds_least else "0u" }};
 const NEUTRAL_BITS = INF_BITS | (SIGN_BIT & ~FLIP);
 
 fn with_terms(total: Total, terms: array<vec4f, {{ quads }}>) -> Total {
-    var key = total.key;
-{% for quad in range(quads) %}
-{% for i in "xyzw" %}
-    key = max(key, ranking(hidden(bitcast<u32>(terms[{{ quad }}].{{ i }})), FLIP, NONE));
-{% endfor %}
-{% endfor %}
-    return Total(key);
+    let key = ranking(hidden(bitcast<u32>({{ cell.combined("min" if reduction.finds_least else "max", quads) }})), FLIP, NONE);
+    return Total(max(total.key, select(key, NONE, {{ cell.has_nan(quads) }})));
 }
 
 fn merged(a: Total, b: Total) -> Total {

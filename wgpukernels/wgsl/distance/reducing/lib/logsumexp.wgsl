@@ -1,4 +1,6 @@
 {# The reduction "logsumexp". distance/reducing/table.py says what a reduction's file defines. #}
+{% import "distance/reducing/lib/terms.wgsl" as cell %}
+
 {% macro declare(reduction, quads) %}
 // `sum` adds up exp(term - base), where the base is one of the terms. `base_bits` is 0 for the lowest float32.
 struct Total {
@@ -27,16 +29,9 @@ fn with_room(total: Total, peak: f32) -> Total {
 }
 
 fn with_terms(total: Total, terms: array<vec4f, {{ quads }}>) -> Total {
-    var peaks = terms[0];
-    var sizes = abs(terms[0]);
-{% for quad in range(1, quads) %}
-    peaks = max(peaks, terms[{{ quad }}]);
-    sizes += abs(terms[{{ quad }}]);
-{% endfor %}
-    let moved = with_room(total, max(max(peaks.x, peaks.y), max(peaks.z, peaks.w)));
+    let moved = with_room(total, {{ cell.combined("max", quads) }});
     let sums = {% for quad in range(quads) %}{{ " + " if quad }}exp(terms[{{ quad }}] - base_of(moved)){% endfor %};
-    // `max` and `exp` may drop NaN, and a plain sum does not.
-    let has_nan = magnitude((sizes.x + sizes.y) + (sizes.z + sizes.w)) > INF_BITS;
+    let has_nan = {{ cell.has_nan(quads) }};
     return Total(moved.base_bits, TwoFloats(nan_if(has_nan, moved.sum.high + ((sums.x + sums.y) + (sums.z + sums.w))), 0.0));
 }
 

@@ -145,7 +145,11 @@ fn place_of(thread: u32) -> vec2u {
 {% if tiling.formula.weighted %}
         w = weights[step * {{ tile.step // form.value_words }}u + {{ feature }}].y;
 {% endif %}
+{% if tiling.short_words %}
+        if {{ feature }} < {{ tiling.short_words // form.value_words }}u {
+{% else %}
         {{ "if step * %du + %s < params.dim " % (tile.step // form.value_words, feature) if tiling.formula.skips_padding }}{
+{% endif %}
 {% for cell in range(tile.cells) %}
 {% set row, quad = cell // tile.column_quads, cell % tile.column_quads %}
 {% set a, b = form.each_part("a_%s%d_{}.%s" % (registers, row // 4, "xyzw"[row % 4])), form.each_part("b_%s%d_{}" % (registers, quad)) %}
