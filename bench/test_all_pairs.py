@@ -73,7 +73,7 @@ def gaussian_logsumexp(x, h=0.1):
 
 
 def test_logsumexp(measure):
-    """PyTorch expands the squares, in blocks of 4,000 rows."""
+    """PyTorch takes blocks of 4,000 rows. Expanding the squares by hand saves it some passes over them."""
     x, h = np.random.default_rng(0).standard_normal((200_000, 3), np.float32), 0.1
     rows, work = torch.from_numpy(x).cuda(), "Gaussian logsumexp, 200,000 x 200,000 x 3"
     truth = (torch.cdist(rows[:100].double(), rows.double()).square() / -h).logsumexp(1).cpu().numpy()
@@ -83,17 +83,23 @@ def test_logsumexp(measure):
         blocks = [torch.addmm(norms, block, rows.T, alpha=2 / h).logsumexp(1) for block in rows.split(4000)]
         return torch.cat(blocks) + norms
 
+    def with_cdist():
+        return torch.cat(
+            [(torch.cdist(block, rows).square() / -h).logsumexp(1) for block in rows.split(4000)]
+        )
+
     def check(found, allowed=1e-5):
         np.testing.assert_allclose(found[:100], truth, 0, allowed)
 
-    measure(
-        work,
-        "PyTorch",
-        with_torch,
-        lambda found: check(found.cpu(), 1e-3),
-        target="25x",
-        wait=torch.cuda.synchronize,
-    )
+    for peer, call in (("PyTorch, by cdist", with_cdist), ("PyTorch, by addmm", with_torch)):
+        measure(
+            work,
+            peer,
+            call,
+            lambda found: check(found.cpu(), 1e-3),
+            target="25x",
+            wait=torch.cuda.synchronize,
+        )
     measure(work, OURS, partial(gaussian_logsumexp, wk.to_device(x), h), check, wait=wk.synchronize)
 
 
@@ -109,14 +115,14 @@ def test_maxsim(measure, count, target):
     def check(found):
         np.testing.assert_allclose(found, with_torch().cpu(), 1e-5)
 
-    measure(
-        work,
-        "PyTorch",
-        with_torch,
-        lambda found: check(found.cpu()),
-        target=target,
-        wait=torch.cuda.synchronize,
-    )
+    def with_einsum():
+        operands = queries.view(count, QUERY_ROWS, -1), tokens.view(DOCUMENTS, TOKENS, -1)
+        return torch.einsum("qtd,nkd->qntk", *operands).amax(3).sum(2)
+
+    for peer, call in (("PyTorch, by einsum", with_einsum), ("PyTorch, by matmul", with_torch)):
+        measure(
+            work, peer, call, lambda found: check(found.cpu()), target=target, wait=torch.cuda.synchronize
+        )
     asked = queries.view(count, QUERY_ROWS, TOKEN_DIM).cpu().numpy()
     call = partial(wk.maxsim, asked, wk.to_device(tokens.cpu()), np.full(DOCUMENTS, TOKENS))
     measure(work, OURS, call, check, wait=wk.synchronize)

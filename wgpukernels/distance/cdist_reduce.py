@@ -80,7 +80,8 @@ def cdist_reduce(
     term = Term(apply, params, None if values is None else _column_values(values, columns))
     if values is None and re.search(r"(?<![\w.])v\b", term.expressions.codes["apply"]):
         raise ValueError("apply names v, so it needs values=, with one for each row of XB")
-    term.expressions.probe(device, f"apply={apply!r}")
+    if apply != "d":  # the default needs no check
+        term.expressions.probe(device, f"apply={apply!r}")
     grouped = Groups(np.array([columns])) if groups is None else _labelled(device.limits, groups, columns)
 
     layout, resident = Dense(rows, grouped.count), any(isinstance(each, DeviceArray) for each in arguments)
