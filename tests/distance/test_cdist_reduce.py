@@ -210,6 +210,7 @@ def test_the_matrix_is_never_stored(monkeypatch):
         ({"apply": np.exp}, TypeError, "apply must be WGSL in a str"),
         ({"apply": "d * v"}, ValueError, "needs values="),
         ({"params": {"d": 1}}, ValueError, "names other than d, v, params"),
+        ({"params": {"h": 1e39}}, ValueError, "past float32"),
         ({"values": [1, 2]}, ValueError, r"values must have shape \(900,\)"),
         ({"values": np.full(900, 1e39)}, ValueError, "values holds a value of magnitude"),
         ({"groups": [0, 1]}, ValueError, r"groups must have shape \(900,\)"),

@@ -12,8 +12,8 @@ LABELS = np.append(np.random.default_rng(0).integers(-1, 6, 398), [7, 8])
 X = gaussian(400, 12) + LABELS[:, None].astype(np.float32)
 
 
-def assert_silhouettes(found, x, labels, metric="euclidean"):
-    distances = search_distances(x, x, metric)
+def assert_silhouettes(found, x, labels, metric="euclidean", **options):
+    distances = search_distances(x, x, metric, **options)
     np.fill_diagonal(distances, 0)
     expected = metrics.silhouette_samples(distances, labels, metric="precomputed")
     assert found.dtype == np.float32
@@ -46,6 +46,22 @@ def test_coordinates_keep_their_precision():
     assert_silhouettes(wk.silhouette_samples(x, labels), x, labels)
 
 
+@pytest.mark.parametrize(
+    ("form", "metric", "options"),
+    [
+        (np.asarray, "cosine", {}),
+        (sparse.csr_array, "cosine", {}),
+        (np.asarray, "correlation", {"w": np.arange(12.0)}),
+    ],
+)
+def test_nearly_parallel_rows(form, metric, options):
+    x, labels = 1e4 * np.arange(1, 13) + X.astype(float), LABELS.copy()
+    x[:3], labels[:3] = 0, 9
+    assert_silhouettes(
+        wk.silhouette_samples(form(x), labels, metric, **options), x, labels, metric, **options
+    )
+
+
 def test_equal_rows_score_zero():
     labels = wk.to_device([0, 0, 0, 1, 1, 1], "int64")
     np.testing.assert_array_equal(wk.silhouette_samples(np.ones((6, 2), np.float32), labels), 0)
@@ -57,6 +73,7 @@ def test_equal_rows_score_zero():
         (X, LABELS[1:], ValueError, r"labels must have shape \(400,\)"),
         (X, np.zeros(400), ValueError, "from 2 to 399 clusters"),
         (X, np.arange(400), ValueError, "got 400"),
+        (X[:3], [0, np.nan, 0], ValueError, r"labels\[1\] is NaN"),
         (X[:3], ["a", None, "a"], TypeError, "labels must be all numbers or all names"),
         (np.where(np.arange(400)[:, None] == 7, np.nan, X), LABELS, ValueError, "row 7 of x holds NaN"),
         (X * np.float32(1e37), LABELS, ValueError, "more than float32's"),

@@ -123,9 +123,10 @@ def test_through_an_index_of_bits(builds):
 @pytest.mark.parametrize(
     ("x", "metric", "tried"),
     [
-        (gaussian(90, 20), "cityblock", 0),
-        (gaussian(90, 3), "euclidean", 0),
-        (gaussian(90, 20).round(), "hamming", 1),
+        (gaussian(210, 20), "cityblock", 0),
+        (gaussian(210, 3), "euclidean", 0),
+        (gaussian(200, 20), "euclidean", 0),
+        (gaussian(210, 20).round(), "hamming", 1),
     ],
 )
 def test_rows_that_no_index_suits_are_searched_exactly(builds, x, metric, tried):

@@ -82,6 +82,32 @@ def test_a_density_far_from_every_row_and_far_from_the_origin():
     )
 
 
+@pytest.mark.parametrize("metric", ["dice", "braycurtis"])
+def test_densities_under_metrics_that_divide(metric):
+    rows = [[2, 0, 3], [1, 1, 0], [0, 0, 0]][: 2 + (metric == "braycurtis")]
+    got, peer = (
+        each.KernelDensity(metric=metric).fit(rows).score_samples(rows) for each in (ours, neighbors)
+    )
+    np.testing.assert_allclose(got, peer, 1e-5)
+
+
+@pytest.mark.parametrize("dim", [2, 4])
+def test_the_cosine_kernel_integrates_to_one_in_even_dimensions(dim):
+    radii, model = (np.arange(2000) + 0.5) / 1000, ours.KernelDensity(kernel="cosine", bandwidth=2)
+    density = np.exp(model.fit(np.zeros((1, dim))).score_samples(radii[:, None] * np.eye(1, dim)))
+    spheres = 2 * np.pi ** (dim / 2) / special.gamma(dim / 2) * radii ** (dim - 1)
+    assert (density * spheres).sum() / 1000 == pytest.approx(1, abs=1e-5)
+
+
+def test_a_failed_fit_changes_no_prediction_and_names_its_cause():
+    model = ours.KNeighborsClassifier(1).fit([[0], [5]], ["low", "high"])
+    with pytest.raises(ValueError, match="inconsistent numbers"):
+        model.fit([[5], [0], [9]], ["a"])
+    assert model.predict([[0]]).tolist() == ["low"]
+    with pytest.raises(ValueError, match=r"X\b.*radians"):
+        ours.KernelDensity(metric="haversine").fit([[0, 0], [50, 8]])
+
+
 def test_bandwidths_samples_and_refitting():
     for rule in ("scott", "silverman"):
         got, peer = (each.KernelDensity(bandwidth=rule) for each in (ours, neighbors))

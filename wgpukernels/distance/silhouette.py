@@ -6,22 +6,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..inputs.arrays import AnyArray, any_array
+from ..inputs.arrays import AnyArray, any_array, option_table
 from ..inputs.rows import Rows
 from ..metrics.custom import Metric
-from ..metrics.spec import MetricSpec
+from ..metrics.spec import Family, MetricSpec
 from ..reduction.functions import refuse_unless_finite
 from ..runtime.array import DeviceArray, copy_on_device, device_for, empty_on_device, reshaped
 from ..runtime.host import Array
 from ..runtime.progress import progress_bar
 from ..runtime.submit.launcher import Batch
 from ..selection.topk import topk
+from ..sparse.rows import SparseRows
 from ..tiles.destination import destination_for
 from ..tiles.layout import Block, Dense
+from .directions import dense_directions, sparse_directions
 from .reducing.groups import Groups, most_groups
-from .reducing.job import Job, read_operands
+from .reducing.job import Job, Operands, read_operands
 from .reducing.table import REDUCTIONS, Term
 from .reducing.totals import reduce_rows
+
+# A silhouette divides by mean distances. Below this, the fixed error of cosine distances would show in it.
+_LEAST_ANGULAR_MEAN = 0.01
 
 
 def silhouette_samples(
@@ -61,28 +66,18 @@ def silhouette_samples(
     [0.75, 0.67, 0.0, 0.0]
     """
     batch = Batch(device := device_for(x, labels))
-    spec, operands = read_operands(device, metric, kwargs, packed, x=x)
-    rows = operands[0]
+    spec, (rows, _) = read_operands(device, metric, kwargs, packed, x=x)
     clusters = _numbered(labels, rows.count, min(rows.count - 1, most_groups(device.limits)))
-    if isinstance(rows, Rows):
-        refuse_unless_finite("x", rows.array)
-        kept = rows.kept(device)
-        operands = kept, kept
-    else:
-        rows.matrix.refuse_non_finite()
-    groups, scores = Groups.labelled(clusters), np.empty(rows.count, np.float32)
-    with progress_bar(progress, "pairs", rows.count**2, brief=False) as advance:
-        job = Job(
-            batch,
-            _as_searched(spec),
-            operands,
-            groups,
-            REDUCTIONS["mean"],
-            Term("d", skips_own=True),
-            advance,
+    own, other = means = _mean_distances(batch, spec, rows, clusters, progress)
+    if spec.family.is_angular and (is_close := means.max(axis=0) < _LEAST_ANGULAR_MEAN).any():
+        squared, (directions, _) = read_operands(
+            device, "sqeuclidean", {}, False, x=_directions(spec, rows, kwargs)
         )
-        for part in job.parts():
-            scores[part.start : part.stop] = _scores(job, part, clusters[part.start : part.stop])
+        means[:, is_close] = _mean_distances(batch, squared, directions, clusters, progress)[:, is_close]
+    larger, has_others = means.max(axis=0), np.bincount(clusters)[clusters] > 1
+    scores = np.divide(
+        other - own, larger, out=np.zeros(rows.count, np.float32), where=(larger != 0) & has_others
+    )
     is_resident = isinstance(x, DeviceArray) or isinstance(labels, DeviceArray)
     return copy_on_device(device, scores) if is_resident else scores
 
@@ -92,12 +87,15 @@ def _numbered(labels: ArrayLike, rows: int, most: int) -> Array:
     if given.shape != (rows,):
         raise ValueError(f"labels must have shape ({rows},), one for each row of x, got {given.shape}")
     try:
+        if (is_missing := given != given).any():
+            raise ValueError(f"labels[{is_missing.argmax()}] is NaN, and every row needs a cluster")
         names, numbers = np.unique(given, return_inverse=True)
     except TypeError as error:
         raise TypeError(f"labels must be all numbers or all names, with none missing: {error}") from None
     if not 2 <= len(names) <= most:
         raise ValueError(
-            f"labels must name from 2 to {most:,} clusters for these {rows:,} rows, got {len(names):,}"
+            f"labels must name from 2 to {max(most, 2):,} clusters, and fewer than the {rows:,} rows of x; "
+            f"got {len(names):,}"
         )
     return numbers
 
@@ -112,7 +110,38 @@ def _as_searched(metric: MetricSpec) -> MetricSpec:
     )
 
 
-def _scores(job: Job, rows: range, clusters: Array) -> Array:
+def _directions(metric: MetricSpec, rows: Rows | SparseRows, options: dict[str, Any]) -> Any:
+    if isinstance(rows, SparseRows):
+        return sparse_directions(rows.matrix)
+    weights = None if options.get("w") is None else option_table("w", options["w"], (rows.dim,))
+    return dense_directions(np.asarray(rows.array), weights, centred=metric.family is not Family.COSINE)
+
+
+def _mean_distances(
+    batch: Batch, metric: MetricSpec, rows: Rows | SparseRows, clusters: Array, progress: bool | None
+) -> Array:
+    """Give the rows' mean distances from the rest of their own clusters, and from the nearest others."""
+    operands: Operands
+    if isinstance(rows, Rows):
+        refuse_unless_finite("x", rows.array)
+        operands = (kept := rows.kept(batch.device)), kept
+    else:
+        rows.matrix.refuse_non_finite()
+        operands = rows, rows
+    groups, term = Groups.labelled(clusters), Term("d", skips_own=True)
+    with progress_bar(progress, "pairs", rows.count**2, brief=False) as advance:
+        job = Job(batch, _as_searched(metric), operands, groups, REDUCTIONS["mean"], term, advance)
+        means = np.hstack(
+            [_own_and_nearest(job, part, clusters[part.start : part.stop]) for part in job.parts()]
+        )
+    if not (finite := np.isfinite(means).all(axis=0)).all():
+        raise ValueError(
+            f"the distances from row {finite.argmin()} of x hold NaN, or add up to more than float32's 3.4e38"
+        )
+    return means
+
+
+def _own_and_nearest(job: Job, rows: range, clusters: Array) -> Array:
     """Only three of each row's mean distances leave the device: its own cluster's, and the two least."""
     batch, layout = job.batch, Dense(len(rows), job.groups.count)
     means = empty_on_device(batch.device, layout.shape, np.float32, "use fewer clusters")
@@ -121,13 +150,4 @@ def _scores(job: Job, rows: range, clusters: Array) -> Array:
     own = np.asarray(reshaped(means, (means.size,))[np.arange(len(rows)) * layout.columns + clusters])
     least, nearest = map(np.asarray, topk(means, 2, largest=False))
     other, sizes = np.where(nearest[:, 0] == clusters, least[:, 1], least[:, 0]), job.groups.sizes[clusters]
-    if not (finite := np.isfinite(own) & np.isfinite(other)).all():
-        row = rows[finite.argmin()]
-        raise ValueError(
-            f"the distances from row {row} of x hold NaN, or add up to more than float32's 3.4e38"
-        )
-    own = own * (sizes / np.maximum(sizes - 1, 1))  # the row itself is not counted
-    larger = np.maximum(own, other)
-    return np.asarray(
-        np.divide(other - own, larger, out=np.zeros(len(rows)), where=(larger != 0) & (sizes > 1))
-    )
+    return np.stack([own * (sizes / np.maximum(sizes - 1, 1)), other])  # the row itself is not counted

@@ -59,16 +59,16 @@ class ApproximateGraph:
         )
 
     def run(self, packed: bool | int, *, resident: bool) -> Neighbors | None:
-        """Give None if no index finds enough of the sample's neighbours."""
+        """Give None if no index finds enough of the sample's neighbours, or the sample would be every row."""
         batch, count, beams = (
             self._batch,
             self._rows.count,
             [each for each in _BEAMS if each >= self._candidates],
         )
         storages = self._storages()
-        if not (storages and beams and count > self._candidates):
+        if not (storages and beams and count > max(self._candidates, _SAMPLED_ROWS)):
             return None
-        sample = np.sort(np.random.default_rng(0).choice(count, min(count, _SAMPLED_ROWS), replace=False))
+        sample = np.sort(np.random.default_rng(0).choice(count, _SAMPLED_ROWS, replace=False))
         try:
             truth = nearest(
                 batch,

@@ -89,7 +89,7 @@ class _Join(Protocol):
 
     rows: int
     pair_terms: int
-    searches_all: bool  # it is faster if `first` is always 0
+    searches_all: bool  # `first` should always be 0, since one set of k-d trees holds all the rows
 
     def count(self, queries: Array | range, first: int) -> int: ...
 

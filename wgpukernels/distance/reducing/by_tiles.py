@@ -26,7 +26,7 @@ def _tiling_for(job: Job, left: Rows, right: Rows) -> TileLoop:
     tiling = TileLoop.of(tuning, job.metric.formula, left.dim, may_unroll=True)
     if tiling.formula.form.words(left.dim) < TILE_STEP:
         return tiling.for_short_rows(left.dim)
-    # A plain product needs nothing of packed rows but their layout.
+    # Packing changes no value for an inner product, so its loop can read the rows as they are.
     is_plain = job.metric.family is Family.INNER_PRODUCT and right.encoding == FLOAT32
     return tiling.for_few_rows(left.count) if is_plain and left.count <= tuning.unpacked_rows else tiling
 

@@ -1,5 +1,6 @@
 """What is computed from a row's distances: the term for each pair, and the table of reductions."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -57,6 +58,9 @@ class Term:
     ) -> None:
         self.values = values
         self.expressions = Expressions("custom_pair", params, apply=Expression(apply, ("d", "v")))
+        for name, value in self.expressions.params.items():
+            if params and math.isinf(value) and math.isfinite(params[name]):
+                raise ValueError(f"params[{name!r}] is {params[name]}, past float32's 3.4e38; scale it down")
         self.code = TermCode(self.expressions.source("term_"), values is not None, skips_own)
         self.params: Params = {f"term_{name}": value for name, value in self.expressions.params.items()}
         self.cost = self.expressions.cost("apply")

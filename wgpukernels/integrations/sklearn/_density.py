@@ -1,6 +1,8 @@
 """scikit-learn's `KernelDensity`, running on `cdist_reduce`."""
 
-from functools import cached_property, partial
+import math
+import re
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,8 +11,10 @@ from sklearn import neighbors
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
 from ... import cdist_reduce
+from ...metrics.resolution import metric_name
+from ...metrics.table import METRICS
 from ._input import FLOATS, Array, validated
-from ._metrics import effective_metric
+from ._metrics import check_domain, comparable, effective_metric
 
 # These kernels fall without end, so their logarithms are added up, which cannot underflow.
 _LOG_KERNELS = {"gaussian": "-0.5 * (d * scale) * (d * scale)", "exponential": "-d * scale"}
@@ -25,6 +29,8 @@ _BOUNDED_KERNELS = {
     "linear": _LEFT,
     "cosine": _SINE.format(_LEFT, f"({_LEFT} * {_LEFT})"),
 }
+# A distance, or {} where a zero row makes it NaN. That is 1 for an angle and otherwise 0, as in a search.
+_DEFINED = "select(d, {}, (bitcast<u32>(d) << 1u) > 0xff000000u)"
 
 
 class KernelDensity(neighbors.KernelDensity):  # type: ignore[misc]
@@ -82,6 +88,7 @@ class KernelDensity(neighbors.KernelDensity):  # type: ignore[misc]
         (count, dim), weights = rows.shape, None
         if sample_weight is not None:
             weights = _check_sample_weight(sample_weight, rows, dtype=np.float64, ensure_non_negative=True)
+        check_domain(rows, metric)
         cdist_reduce(rows[:1], rows[:1], metric, **options)  # a bad metric should fail here
         rules = {"scott": count, "silverman": count * (dim + 2) / 4}
         self.bandwidth_ = (
@@ -121,21 +128,39 @@ class KernelDensity(neighbors.KernelDensity):  # type: ignore[misc]
         """
         check_is_fitted(self)
         queries = validated(self, X, dtype=FLOATS, accept_sparse=False, reset=False)
+        check_domain(queries, self._metric)
         # Relative to the largest, weights of any size suit float32.
         weights = None if self._weights is None else self._weights / self._weights.max()
-        bandwidth = float(self.bandwidth_)
-        params = {"h": bandwidth, "scale": 1 / bandwidth}
-        reduced = partial(cdist_reduce, queries, self._rows, self._metric, params=params, **self._options)
         with np.errstate(divide="ignore"):
-            if term := _LOG_KERNELS.get(self.kernel):
-                term, values = (term, None) if weights is None else (f"{term} + v", np.log(weights))
-                logs = np.asarray(reduced(reduce="logsumexp", apply=term, values=values), np.float64)
-            else:
-                term = f"select(0.0, {_BOUNDED_KERNELS[self.kernel]}, d < h)" + (
-                    "" if weights is None else " * v"
-                )
-                logs = np.log(reduced(apply=term, values=weights), dtype=np.float64)
-        # The density at a lone row is scikit-learn's own normalising constant.
-        origin = np.zeros((1, queries.shape[1]))
-        height = neighbors.KDTree(origin).kernel_density(origin, bandwidth, self.kernel, return_log=True)[0]
-        return np.asarray(logs + (height - np.log(len(self._rows) if weights is None else weights.sum())))
+            logs = self._log_sums(queries, weights)
+        total = len(self._rows) if weights is None else weights.sum()
+        return logs + (_log_height(self.kernel, self.bandwidth_, queries.shape[1]) - math.log(total))
+
+    def _log_sums(self, queries: Array, weights: Array | None) -> Array:
+        is_log, bandwidth = self.kernel in _LOG_KERNELS, float(self.bandwidth_)
+        term = _LOG_KERNELS[self.kernel] if is_log else f"select(0.0, {_BOUNDED_KERNELS[self.kernel]}, d < h)"
+        if weights is not None:
+            term, weights = (f"{term} + v", np.log(weights)) if is_log else (f"{term} * v", weights)
+        if (spec := METRICS.get(str(metric_name(self._metric)))) and spec.formula.search_finish != "{}":
+            term = re.sub(r"\bd\b", _DEFINED.format(float(spec.family.is_angular)), term)
+        sums = cdist_reduce(
+            comparable(queries, self._metric),
+            comparable(self._rows, self._metric),
+            self._metric,
+            reduce="logsumexp" if is_log else "sum",
+            apply=term,
+            values=weights,
+            params={"h": bandwidth, "scale": 1 / bandwidth},
+            **self._options,
+        )
+        return np.asarray(sums if is_log else np.log(sums, dtype=np.float64), np.float64)
+
+
+def _log_height(kernel: str, bandwidth: float, dim: int) -> float:
+    """Give the logarithm of the density at a lone row, which makes the density integrate to 1."""
+    if kernel == "cosine":
+        # scikit-learn's is wrong for an even `dim`. This series is the kernel's mean over its ball.
+        terms = ((-(math.pi**2) / 4) ** k / math.factorial(2 * k) * dim / (dim + 2 * k) for k in range(12))
+        return _log_height("tophat", bandwidth, dim) - math.log(math.fsum(terms))
+    origin = np.zeros((1, dim))
+    return float(neighbors.KDTree(origin).kernel_density(origin, bandwidth, kernel, return_log=True)[0])

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.metrics import DistanceMetric
 
 from ... import Metric
+from ...inputs.sparse import is_sparse
 from ...metrics.resolution import metric_name
 from ...metrics.table import METRICS
 
@@ -40,6 +41,17 @@ def effective_metric(
     if not from_rows and (needed := _NEEDED_PARAMS.get(metric)) and options.get(needed) is None:
         raise ValueError(f"metric={metric!r} needs metric_params={{{needed!r}: ...}}")
     return metric, {name: value for name, value in options.items() if value is not None}
+
+
+def comparable(rows: Any, metric: str | Metric) -> Any:
+    """Give rows as the library's metric must get them: scikit-learn's dice is boolean, and SciPy's is not."""
+    return rows != 0 if metric == "dice" else rows
+
+
+def check_domain(rows: Any, metric: str | Metric) -> None:
+    """Refuse an `X` that the metric cannot take, such as places in degrees."""
+    if (spec := METRICS.get(str(metric))) and spec.check and not is_sparse(rows):
+        spec.check("X", rows)
 
 
 def _name_and_options(metric: Any) -> tuple[str, dict[str, Any]]:

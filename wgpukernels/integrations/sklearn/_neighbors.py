@@ -13,9 +13,8 @@ from sklearn.utils.validation import check_is_fitted, check_scalar
 from ... import FlatIndex, HNSWIndex, Metric, knn, radius_search
 from ...inputs.sparse import is_sparse
 from ...inputs.wide import may_round
-from ...metrics.table import METRICS
 from ._input import Array, validated
-from ._metrics import effective_metric
+from ._metrics import check_domain, comparable, effective_metric
 
 _ALGORITHMS = ("auto", "brute", "ball_tree", "kd_tree", "hnsw")
 _INDEXED_METRICS = ("euclidean", "cosine")
@@ -33,6 +32,7 @@ class Fitted:
     metric: str | Metric
     metric_params: dict[str, Any] | None
     p: float
+    _FIT_METHOD = "brute"
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Keep the rows of `X`, so that later calls can search them.
@@ -63,12 +63,11 @@ class Fitted:
             X = np.asarray(X.data)
         metric, options = effective_metric(given, self.metric_params, self.p)
         rows = self._rows(getattr(X, "_fit_X", X), metric, reset=True)  # X may be a fitted estimator
-        if (spec := METRICS.get(str(metric))) and spec.check and not is_sparse(rows):
-            spec.check("X", rows)
+        check_domain(rows, metric)
         knn(rows[:1], rows[:1], 1, metric, **options)  # a bad metric should fail here, not in a search
         self._index = self._indexed(rows, metric, options)
         self._fit_X, self.effective_metric_, self.effective_metric_params_ = rows, metric, options
-        self._tree, self._fit_method = None, "brute"  # read when scikit-learn refits from this estimator
+        self._tree, self._fit_method = None, self._FIT_METHOD  # scikit-learn's own methods read these
         self.n_samples_fit_ = self._n_features_out = rows.shape[0]
         return self
 
@@ -78,9 +77,8 @@ class Fitted:
         return None
 
     def _rows(self, X: ArrayLike, metric: str | Metric, *, reset: bool) -> Array:
-        rows = validated(self, X, reset=reset)
-        # scikit-learn's dice is boolean; SciPy's is not.
-        return rows != 0 if metric == "dice" else rows
+        rows: Array = comparable(validated(self, X, reset=reset), metric)
+        return rows
 
     def _queries(self, X: ArrayLike | None) -> tuple[Array, bool]:
         """Give the rows to search for, and whether they equal the fitted rows, as they do with no `X`."""

@@ -12,12 +12,7 @@ from ... import DeviceArray, Metric, cdist
 from ... import silhouette_samples as silhouettes
 from ...inputs.sparse import is_sparse
 from ._input import Array, validated
-from ._metrics import effective_metric
-
-
-def _comparable(rows: Any, metric: str | Metric) -> Any:
-    """scikit-learn's dice is boolean; SciPy's is not."""
-    return rows != 0 if metric == "dice" else rows
+from ._metrics import comparable, effective_metric
 
 
 def pairwise_distances(
@@ -72,7 +67,7 @@ def pairwise_distances(
     out = np.empty(
         (left.shape[0], right.shape[0]), np.float32 if left.dtype == right.dtype == np.float32 else np.float64
     )
-    cdist(_comparable(left, metric), _comparable(right, metric), metric, out=out, **options)
+    cdist(comparable(left, metric), comparable(right, metric), metric, out=out, **options)
     if metric == "cosine":  # scikit-learn puts a zero row at distance 1 from any other
         out[_are_zero(left)] = out[:, _are_zero(right)] = 1
     if is_square and metric != "dot" and not isinstance(metric, Metric):
@@ -120,7 +115,7 @@ def silhouette_samples(
     check_consistent_length(range(rows.shape[0]), clusters)
     if not 1 < (count := len(np.unique(clusters))) < len(clusters):
         raise ValueError(f"Number of labels is {count}. Valid values are 2 to n_samples - 1 (inclusive)")
-    scores = silhouettes(_comparable(rows, metric), clusters, metric, **options)
+    scores = silhouettes(comparable(rows, metric), clusters, metric, **options)
     return np.asarray(scores, np.float32 if rows.dtype == np.float32 else np.float64)
 
 

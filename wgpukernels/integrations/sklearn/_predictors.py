@@ -1,5 +1,6 @@
 """Estimators that predict from the k nearest rows. Only their search differs from scikit-learn's."""
 
+import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from ._neighbors import Fitted, KNearest
 
 # Our `fit` checks these arguments, and takes more values than scikit-learn does.
 _OWN_CHECKS = {"algorithm": "no_validation", "metric": "no_validation"}
+_TARGETS = ("_y", "classes_", "outputs_2d_")
 
 
 class _Predictor(KNearest):
@@ -18,9 +20,7 @@ class _Predictor(KNearest):
     hnsw_params = None
 
     def _fit(self, X: ArrayLike, y: object = None) -> Self:
-        Fitted.fit(self, X)
-        self._fit_method = "kd_tree"  # with "brute", scikit-learn would predict by a search of its own
-        return self
+        return Fitted.fit(self, X)
 
 
 class _Supervised(_Predictor):
@@ -46,12 +46,10 @@ class _Supervised(_Predictor):
         ['high', 'low']
         """
         self._validate_params()  # type: ignore[attr-defined]
-        self._fit(X)
+        fitted = copy.copy(self)._fit(X)  # so that bad targets leave this estimator as it was
         # scikit-learn's own class checks and encodes the targets, given rows that cost it nothing.
-        plain = self._PLAIN(algorithm="brute").fit(np.zeros((self.n_samples_fit_, 1)), y)
-        vars(self).update(
-            {name: it for name, it in vars(plain).items() if name in ("_y", "classes_", "outputs_2d_")}
-        )
+        plain = self._PLAIN(algorithm="brute").fit(np.zeros((fitted.n_samples_fit_, 1)), y)
+        self.__dict__ = vars(fitted) | {name: it for name, it in vars(plain).items() if name in _TARGETS}
         return self
 
 
@@ -76,6 +74,7 @@ class KNeighborsClassifier(_Supervised, neighbors.KNeighborsClassifier):  # type
 
     _PLAIN = neighbors.KNeighborsClassifier
     _parameter_constraints = _PLAIN._parameter_constraints | _OWN_CHECKS
+    _FIT_METHOD = "gpu"  # with "brute", scikit-learn would predict by a search of its own
 
 
 class KNeighborsRegressor(_Supervised, neighbors.KNeighborsRegressor):  # type: ignore[misc]

@@ -13,7 +13,7 @@
 {{ panels.declare_left(form) }}
 {% if tiling.tile.reads_rows %}
 {{ chunk.declare(format, aligned) }}
-// Of the four rows that the thread loads in this tile.
+// Where the four rows start that this thread loads for the current tile.
 var<private> row_starts: vec4u;
 
 // Nothing is known of a row that was not packed.
