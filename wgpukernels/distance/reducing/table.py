@@ -10,10 +10,12 @@ from ...runtime.shaders.templates import Params
 
 
 class Reduction(NamedTuple):
-    """A way to combine terms. Its `part` is a file in wgsl/distance/reducing/lib/ whose `declare` defines:
+    """A way to combine terms. Its `part` is a file that wgsl/distance/reducing/lib/totals.wgsl imports.
+
+    That defines:
 
     Total                     what is kept of some terms; with all bits zero it stands for none
-    NEUTRAL_BITS              the bits of a term that changes no total
+    neutral_bits()            the bits of a term that changes no total
     with_terms(total, terms)  the total with a cell's terms added; its error may grow along one track
     merged(a, b)              the total of two totals, with an error that does not grow
     result_of(total)          the float that a total stands for
@@ -26,11 +28,11 @@ class Reduction(NamedTuple):
 
 
 REDUCTIONS = {
-    "sum": Reduction("sum.wgsl", 2),
-    "mean": Reduction("sum.wgsl", 2, averages=True),
-    "min": Reduction("extreme.wgsl", 1, finds_least=True),
-    "max": Reduction("extreme.wgsl", 1),
-    "logsumexp": Reduction("logsumexp.wgsl", 3),
+    "sum": Reduction("sum", 2),
+    "mean": Reduction("sum", 2, averages=True),
+    "min": Reduction("extreme", 1, finds_least=True),
+    "max": Reduction("extreme", 1),
+    "logsumexp": Reduction("logsumexp", 3),
 }
 
 

@@ -3,33 +3,15 @@
 // A workgroup takes {{ tiling.tile.height }} rows against `params.track_cells` tiles in turn, with {{ tiling.tile.stage_bytes }} bytes of workgroup memory. A thread's
 // columns of each tile are one cell of its track. It sets `redo` if some distance needs the formula's rescue.
 {% import "distance/reducing/lib/tracks.wgsl" as tracks %}
-{% import "lib/chunk.wgsl" as chunk %}
 {% import "metrics/lib/formula.wgsl" as formulas %}
 {% import "tiles/lib/tile_loop.wgsl" as tile_loop %}
 {% import "tiles/lib/loop/panels.wgsl" as panels %}
+{% import "tiles/lib/loop/rows.wgsl" as rows %}
 {% set form, rescue = tiling.formula.form, tiling.formula.rescue %}
 {% include "lib/row_stats.wgsl" %}
 {{ tracks.declare(reduction, term, tiling.grouping) }}
 {{ panels.declare_left(form) }}
-{% if tiling.tile.reads_rows %}
-{{ chunk.declare(format, aligned) }}
-// Where the four rows start that this thread loads for the current tile.
-var<private> row_starts: vec4u;
-
-// Nothing is known of a row that was not packed.
-fn stats_of_column(column: u32) -> u32 {
-    return HAS_HUGE;
-}
-
-fn load_right_rows(tile: u32, quad: u32, place: u32) -> array<vec4f, 4> {
-    if 4u * quad >= params.dim {
-        return array<vec4f, 4>();
-    }
-    return array({% for i in "xyzw" %}bitcast<vec4f>(source_quad(row_starts.{{ i }}, quad)), {% endfor %});
-}
-{% else %}
-{{ panels.declare_right(form) }}
-{% endif %}
+{{ rows.declare(format, aligned) if tiling.tile.reads_rows else panels.declare_right(form) }}
 {{ tile_loop.declare(tiling) }}
 {{ formulas.define_needs_rescue(rescue) }}
 var<storage, read_write> redo: array<atomic<u32>>;
@@ -42,7 +24,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     }
     let tile_row = tile_of(group).x;
     let first_tile = tile_of(group).y * params.track_cells;
-    var totals = array<Total, {{ tile_loop.own_rows(tiling) }}>();
+{{ tile_loop.declare_row_states(tiling, "totals", "Total") }}
 {% if rescue %}
     var rows_stats = 0u;
     for (var row = 0u; row < HEIGHT; row++) {
@@ -52,8 +34,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     for (var turn = 0u; turn < params.track_cells; turn++) {
         let tile_column = first_tile + turn;
 {% if tiling.tile.reads_rows %}
-        let first_slot = tile_column * WIDTH + thread / 2u % (WIDTH / 4u);
-        row_starts = vec4u({% for i in range(4) %}source_start(table[first_slot + {{ i }}u * (WIDTH / 4u)]), {% endfor %});
+{{ rows.begin_tile("table") }}
 {% endif %}
 {{ tile_loop.run(tiling, "1u" if tiling.short_words else "params.steps") }}
 {% call(group) tile_loop.each_group(tiling) %}
@@ -70,7 +51,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
             }
         }
 {% endif %}
-{{ tracks.take_cell(term, "totals[own_row]", columns | map(attribute="distance") | list) -}}
+{{ tracks.take_cell(term, tile_loop.row_state("totals"), columns | map(attribute="distance") | list) -}}
 {% endcall %}
 {% endcall %}
         workgroupBarrier();

@@ -72,14 +72,19 @@
 {% endmacro %}
 
 {# Inside `each_group`, runs the block for each row that the thread takes with that group. The block can name `row` and
-   `row_stats`. It gets the group's `columns`, each of which now also has its `distance` from the row.
-   In registers it can also name `own_row`, which counts the thread's `own_rows`. They are the same for each tile of a tile row. #}
+   `row_stats`. It gets the group's `columns`, each of which now also has its `distance` from the row. #}
 {% macro each_row(tiling, group) %}
 {{ (units if tiling.units else registers).each_row(tiling, group, caller) }}
 {% endmacro %}
 
-{% macro own_rows(tiling) -%}
-{{ 4 * tiling.tile.row_quads }}
+{# Declares a zeroed value of a `type` for each of the thread's rows, which lasts from one tile of a tile row to the next.
+   Inside `each_row`, `row_state` names that of `row`. Only the registers have these. #}
+{% macro declare_row_states(tiling, name, type) %}
+{{ registers.declare_row_states(tiling, name, type) -}}
+{% endmacro %}
+
+{% macro row_state(name) -%}
+{{ registers.row_state(name) }}
 {%- endmacro %}
 
 {# Runs the block for each vec4 of unfinished sums that the thread takes. This is for a loader of plain matrices, whose

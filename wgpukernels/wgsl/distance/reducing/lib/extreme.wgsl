@@ -8,7 +8,10 @@ struct Total {
 }
 
 const FLIP = {{ "NONE" if reduction.finds_least else "0u" }};
-const NEUTRAL_BITS = INF_BITS | (SIGN_BIT & ~FLIP);
+
+fn neutral_bits() -> u32 {
+    return hidden(INF_BITS) | (SIGN_BIT & ~FLIP);
+}
 
 fn with_terms(total: Total, terms: array<vec4f, {{ quads }}>) -> Total {
     let key = ranking(hidden(bitcast<u32>({{ cell.combined("min" if reduction.finds_least else "max", quads) }})), FLIP, NONE);
@@ -20,6 +23,6 @@ fn merged(a: Total, b: Total) -> Total {
 }
 
 fn result_of(total: Total) -> f32 {
-    return nan_if(total.key == NONE, from_bits(select(bits_of(total.key ^ FLIP), hidden(NEUTRAL_BITS), total.key == 0u)));
+    return nan_if(total.key == NONE, from_bits(select(bits_of(total.key ^ FLIP), neutral_bits(), total.key == 0u)));
 }
 {% endmacro %}

@@ -8,12 +8,15 @@ struct Total {
     sum: TwoFloats,
 }
 
-const NEUTRAL_BITS = INF_BITS | SIGN_BIT;
-const LARGEST_BITS = INF_BITS - 1u;
+const LARGEST_BITS = 0x7f7fffffu;
 const LOWEST_BITS = LARGEST_BITS | SIGN_BIT;
 // The base moves only for a term that is this much larger. Each move rounds the sum, but also shrinks what earlier
 // moves lost, so those errors do not add up even if the terms keep rising.
 const HEADROOM = 4.0;
+
+fn neutral_bits() -> u32 {
+    return hidden(INF_BITS) | SIGN_BIT;
+}
 
 fn base_of(total: Total) -> f32 {
     return from_bits(total.base_bits ^ LOWEST_BITS);
@@ -43,7 +46,7 @@ fn merged(a: Total, b: Total) -> Total {
 
 fn result_of(total: Total) -> f32 {
     let sum = one_float(total.sum);
-    let special = select(bitcast<u32>(sum), hidden(NEUTRAL_BITS), magnitude(sum) == 0u);
+    let special = select(bitcast<u32>(sum), neutral_bits(), magnitude(sum) == 0u);
     let logarithm = select(log(sum), 0.0, sum == 1.0);
     return from_bits(select(special, bitcast<u32>(base_of(total) + logarithm), is_normal(sum)));
 }

@@ -4,7 +4,9 @@ struct Total {
     sum: TwoFloats,
 }
 
-const NEUTRAL_BITS = 0u;
+fn neutral_bits() -> u32 {
+    return 0u;
+}
 
 fn with_terms(total: Total, terms: array<vec4f, {{ quads }}>) -> Total {
     let sums = {% for quad in range(quads) %}{{ " + " if quad }}terms[{{ quad }}]{% endfor %};

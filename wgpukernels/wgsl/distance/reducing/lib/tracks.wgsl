@@ -10,7 +10,7 @@ var<storage, read_write> partials: array<Total>;  // one segment's rows after an
 
 fn term_of(distance: f32, value: f32, counts: bool) -> f32 {
     let term = custom_pair_apply(distance, value, custom_pair_params());
-    return from_bits(select(hidden(NEUTRAL_BITS), bitcast<u32>(term), counts));
+    return from_bits(select(neutral_bits(), bitcast<u32>(term), counts));
 }
 {% endmacro %}
 

@@ -1,5 +1,5 @@
 {# The usual accumulator, which keeps the tile loop's sums in registers. Kernels use it only through tile_loop.wgsl, which
-   describes `declare`, `run`, `each_group`, `each_row` and `each_quad`.
+   describes its macros.
 
    The threads form a grid of DOWN x ACROSS. Each takes every DOWN-th quad of the left operand, and every ACROSS-th quad
    of the right one, so its columns are one group. A cell is one of its rows against one of its quads of columns, and
@@ -65,6 +65,14 @@ fn place_of(thread: u32) -> vec2u {
 {% endcall %}
 {% endcall %}
 {% endmacro %}
+
+{% macro declare_row_states(tiling, name, type) %}
+    var {{ name }} = array<{{ type }}, {{ 4 * tiling.tile.row_quads }}>();
+{% endmacro %}
+
+{% macro row_state(name) -%}
+{{ name }}[own_row]
+{%- endmacro %}
 
 {% macro each_quad(tiling, block) %}
     let top = tile_row * HEIGHT + 4u * down;

@@ -26,7 +26,7 @@ var<workgroup> {{ side }}_stages: array<vec4<{{ word_type }}>, {{ 2 * quads }}>;
 {# A thread takes four features of four rows, and its neighbour takes their other four. #}
         var next_rows = array<vec4f, 4>();
         if thread < WIDTH / 2u {
-            next_rows = load_right_rows(tile_column, 2u * ({{ step }}) + thread % 2u, thread / 2u);
+            next_rows = load_right_rows(2u * ({{ step }}) + thread % 2u);
         }
 {% else %}
 {% for first in range(0, tile.right_quads, tile.threads) %}
