@@ -9,7 +9,7 @@ from sklearn import metrics
 
 import wgpukernels as wk
 from bench.embeddings import MINILM, embeddings
-from bench.timing import timed, timed_apart
+from bench.timing import steady, timed, timed_apart
 from bench.vectors import manifold
 from wgpukernels.integrations.sklearn import silhouette_score
 from wgpukernels.runtime.device import current_device
@@ -20,6 +20,10 @@ DOCUMENTS, TOKENS, QUERY_ROWS, TOKEN_DIM = 50_000, 100, 32, 128
 
 def text_rows(count):
     return np.array(embeddings(MINILM, 10**6, 10_000)[0][:count])
+
+
+def peer_seconds(call, wait=torch.cuda.synchronize):
+    return steady(lambda: (call(), wait()), warm_up=0.4)
 
 
 def test_knn_graph(report):
@@ -35,24 +39,16 @@ def test_knn_graph(report):
     assert recall >= 0.98
 
 
-def test_pairs_within(measure):
+def test_pairs_within(measure, report):
     """The radius gives a row about ten others."""
     x = wk.to_device(text_rows(300_000))
     radius = float(np.sort(wk.knn(x[:1000], x, 300, "cosine").distances, axis=None)[11_000])
-    work, hits = "pairs_within, MiniLM 300,000 x 384", []
+    work, search = "pairs_within, MiniLM 300,000 x 384", partial(wk.radius_search, x, x, radius, "cosine")
+    report(work, "our radius_search", peer_seconds(search, wk.synchronize), "1.6x")
 
     def check(pairs):
-        assert 2 * len(pairs.i) + len(x) == pytest.approx(hits[0], rel=1e-4)
+        assert 2 * len(pairs.i) + len(x) == pytest.approx(len(search()[1]), rel=1e-4)
 
-    search = partial(wk.radius_search, x, x, radius, "cosine")
-    measure(
-        work,
-        "our radius_search",
-        search,
-        lambda found: hits.append(len(found[1])),
-        target="1.6x",
-        wait=wk.synchronize,
-    )
     measure(work, OURS, partial(wk.pairs_within, x, radius, "cosine"), check, wait=wk.synchronize)
 
 
@@ -72,7 +68,7 @@ def gaussian_logsumexp(x, h=0.1):
     return wk.cdist_reduce(x, x, "sqeuclidean", reduce="logsumexp", apply="-d / h", params={"h": h})
 
 
-def test_logsumexp(measure):
+def test_logsumexp(measure, report):
     """PyTorch takes blocks of 4,000 rows. Expanding the squares by hand saves it some passes over them."""
     x, h = np.random.default_rng(0).standard_normal((200_000, 3), np.float32), 0.1
     rows, work = torch.from_numpy(x).cuda(), "Gaussian logsumexp, 200,000 x 200,000 x 3"
@@ -92,19 +88,13 @@ def test_logsumexp(measure):
         np.testing.assert_allclose(found[:100], truth, 0, allowed)
 
     for peer, call in (("PyTorch, by cdist", with_cdist), ("PyTorch, by addmm", with_torch)):
-        measure(
-            work,
-            peer,
-            call,
-            lambda found: check(found.cpu(), 1e-3),
-            target="25x",
-            wait=torch.cuda.synchronize,
-        )
+        check(call().cpu(), 1e-3)
+        report(work, peer, peer_seconds(call), "25x")
     measure(work, OURS, partial(gaussian_logsumexp, wk.to_device(x), h), check, wait=wk.synchronize)
 
 
 @pytest.mark.parametrize(("count", "target"), [(1, "1x"), (16, "1.3x")])
-def test_maxsim(measure, count, target):
+def test_maxsim(measure, report, count, target):
     draw = partial(torch.randn, device="cuda", generator=torch.Generator("cuda").manual_seed(0))
     tokens, queries = draw(DOCUMENTS * TOKENS, TOKEN_DIM), draw(count * QUERY_ROWS, TOKEN_DIM)
     work = f"maxsim, {count} queries of 32, 50,000 documents of 100 x 128"
@@ -120,9 +110,8 @@ def test_maxsim(measure, count, target):
         return torch.einsum("qtd,nkd->qntk", *operands).amax(3).sum(2)
 
     for peer, call in (("PyTorch, by einsum", with_einsum), ("PyTorch, by matmul", with_torch)):
-        measure(
-            work, peer, call, lambda found: check(found.cpu()), target=target, wait=torch.cuda.synchronize
-        )
+        check(call().cpu())
+        report(work, peer, peer_seconds(call), target)
     asked = queries.view(count, QUERY_ROWS, TOKEN_DIM).cpu().numpy()
     call = partial(wk.maxsim, asked, wk.to_device(tokens.cpu()), np.full(DOCUMENTS, TOKENS))
     measure(work, OURS, call, check, wait=wk.synchronize)

@@ -9,6 +9,7 @@ from scipy import sparse
 import wgpukernels as wk
 from tests.support import exact, gaussian, sites
 from wgpukernels.neighbors import pairs
+from wgpukernels.neighbors.prefilter import Prefilter
 from wgpukernels.runtime import host
 from wgpukernels.runtime.device import current_device
 
@@ -20,7 +21,7 @@ X[500:530] = X[3]
 def bands(monkeypatch):
     """Cut small arrays into several bands, and give a list of the queries and rows of each search."""
     device, searched, within = current_device(), [], pairs.within
-    monkeypatch.setattr(device, "limits", replace(device.limits, block_terms=1 << 16))
+    monkeypatch.setattr(device, "limits", replace(device.limits, block_terms=1 << 14))
     monkeypatch.setattr(pairs, "_ORDERED_HITS", 100)
     monkeypatch.setattr(
         pairs,
@@ -45,6 +46,25 @@ def test_each_pair_comes_once_and_in_order(bands, form, metric, radius):
     assert isinstance(found.i, wk.DeviceArray) == (form is wk.to_device)
     assert_pairs(found, exact(X, X, metric), radius)
     assert sum(queries * rows for queries, rows in bands) < 0.65 * len(X) ** 2
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{}, {"int8_prefilter": True, "int8_terms": 0, "int8_rows_per_group": 1, "matrix_units": True}],
+    ids=["float32", "int8"],
+)
+def test_a_prefilter_skips_the_rows_before_its_queries(fields, tune, monkeypatch):
+    tune(prefilter_rows_per_group=0, **fields)
+    monkeypatch.setattr("wgpukernels.neighbors.radius._FIRST_HITS", 16)
+    monkeypatch.setattr(pairs, "_BAND_BLOCKS", 1 << 30)
+    monkeypatch.setattr(current_device(), "limits", replace(current_device().limits, block_terms=1 << 24))
+    x, skipped, find_minima = (gaussian(2500, 24) * 0.6).round(), [], Prefilter.find_minima
+    x[500::70] = x[3]
+    monkeypatch.setattr(
+        Prefilter, "find_minima", lambda *given: skipped.append(given[-1]) or find_minima(*given)
+    )
+    assert_pairs(wk.pairs_within(x, 2), exact(x, x, "euclidean"), 2)
+    assert max(skipped) > 10
 
 
 def test_options_come_from_all_the_rows(bands):

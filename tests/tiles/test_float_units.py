@@ -39,6 +39,7 @@ float32_only = pytest.mark.parametrize("units", [imitated("float32")], indirect=
 @pytest.fixture(autouse=True)
 def any_size(tune):
     tune(float_units=True, expansion_terms=0, expansion_rows=0, expansion_cancelled_share=1)
+    tune(expansion_units_share=1)
 
 
 @pytest.fixture
@@ -87,6 +88,7 @@ def test_every_shape_fills_parts_of_patches(use_units, tune, shape, fields, metr
 @pytest.mark.parametrize("metric", ["cosine", "euclidean"])
 def test_patches_that_start_inside_a_page(tiny, use_units, tune, metric):
     tune(float_units=True, expansion_terms=0, expansion_rows=0, expansion_dim=0, **SMALL_TILES)
+    tune(expansion_units_share=1)
     launched, x = use_units(*HALVES), gaussian(300, 40)
     x[250:] = x[:50]
     assert_symmetric_distances(x, metric)
@@ -218,6 +220,8 @@ def test_calls_that_cannot_gain_or_keep_their_bound_stay_in_registers(use_units,
     resident(x, x, "dot")
     resident(x, x, "cityblock")
     wk.nmf(np.abs(x), 3, max_iter=1)
+    tune(expansion_units_share=Tuning.expansion_units_share)
+    resident(x, x, "euclidean")
     tune(expansion_rows=71)
     resident(x, x, "cosine")
     tune(expansion_rows=0, float_units=False)

@@ -29,7 +29,7 @@ from ..tiles.layout import Dense
 
 def distances_by_products(x: Array, metric: str, *, units: bool) -> Array:
     """Give the distances between the rows as a large resident call does, in registers or on matrix units."""
-    sizes = {"expansion_terms": 0, "expansion_rows": 0, "expansion_dim": 0}
+    sizes = {"expansion_terms": 0, "expansion_rows": 0, "expansion_dim": 0, "expansion_units_share": 1}
     return _distances(to_device(x), metric, float_units=units, **sizes)
 
 

@@ -32,13 +32,15 @@ _FORGIVEN = (
 
 
 class Boundary(NamedTuple):
-    """A radius as kernels use it. Both values are float32's."""
+    """A radius as kernels use it. Both distances are float32's."""
 
     edge: float  # the largest distance to report, which is never above the radius
     reach: float  # the largest computed distance that is a hit
+    is_triangular: bool = False  # query n has no need of the rows before row n
 
-    def wanted(self, k: int) -> Wanted:
-        return Wanted(k, ceiling=key_of(self.reach), largest_key=key_of(self.edge))
+    def wanted(self, k: int, first_query: int = 0) -> Wanted:
+        diagonal = first_query if self.is_triangular else None
+        return Wanted(k, ceiling=key_of(self.reach), largest_key=key_of(self.edge), diagonal=diagonal)
 
 
 def read_radius(radius: Any) -> float:
@@ -114,7 +116,7 @@ def _allowance(metric: MetricSpec, radius: float, additions: int) -> float:
 
 def _boundary(radius: float, allowance: float) -> Boundary:
     if abs(radius) > _LARGEST:
-        return Boundary(*[math.copysign(math.inf, radius)] * 2)
+        return Boundary(math.copysign(math.inf, radius), math.copysign(math.inf, radius))
     with np.errstate(under="ignore"):
         nearest = np.float32(radius)
         edge = float(np.nextafter(nearest, np.float32(-np.inf)) if float(nearest) > radius else nearest)

@@ -198,8 +198,12 @@ class ExactSearch:
         ranking = Wanted(step.ranked, ceiling=wanted.ceiling if prefilter.bounded else NONE)
         for band in bands:
             masked = Mask(mask, part.start) if mask else None
-            prefilter.find_minima(batch, queries.part(band), packed, len(part), minima, masked)
-            ranked = select(batch, Span(minima, 0, len(band) * groups), len(band), ranking)
+            unneeded = 0 if wanted.diagonal is None else wanted.diagonal + band.start - part.start
+            skipped = min(max(unneeded, 0), len(part) - 1) // prefilter.tiling.tile.width
+            prefilter.find_minima(batch, queries.part(band), packed, len(part), minima, masked, skipped)
+            first_group = skipped * prefilter.grouping.per_tile
+            bounds = Span(minima, 0, len(band) * (groups - first_group))
+            ranked = select(batch, bounds, len(band), ranking, first_group)
             entries = Lists.empty(batch, len(band), step.candidates)
             buffers = {
                 "ranked": ranked.buffer,

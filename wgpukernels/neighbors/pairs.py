@@ -1,7 +1,7 @@
 """The near pairs of one array's rows: `pairs_within`.
 
-The rows are cut into bands, and each band searches only itself and the rows after it. With many bands, that
-is little more than half of the pairs.
+The rows are cut into bands, and each band searches only itself and the rows after it. Within a band, a
+prefilter also skips the rows before its queries. So little more than half of the pairs are computed.
 """
 
 import math
@@ -17,7 +17,14 @@ from ..metrics.custom import Metric
 from ..metrics.spec import MetricSpec
 from ..runtime.array import copy_on_device
 from ..runtime.errors import ResultTooLargeError
-from ..runtime.host import Array, empty_on_host, exceeds_host_memory, in_background, in_parallel
+from ..runtime.host import (
+    Array,
+    copy_in_parallel,
+    empty_on_host,
+    exceeds_host_memory,
+    in_background,
+    in_parallel,
+)
 from ..runtime.limits import ceil_div, format_bytes, runs_within, split
 from ..runtime.progress import progress_bar
 from ..runtime.submit.launcher import VALUE_TERMS, Batch
@@ -35,8 +42,8 @@ _PAIR_BYTES = 20
 _SAMPLED_ROWS = 64
 # If a sample suggests more pairs than this share of memory holds, they are counted before any is stored.
 _UNCOUNTED_SHARE = 1 / 16
-# A band's round trips, and packing its rows again, take about half as long as this many blocks of work.
-_BAND_BLOCKS = 8
+# A call has n bands if its work is n * n times this many blocks.
+_BAND_BLOCKS = 32
 # The most hits that a band should have, and those that are put in order at a time.
 _BAND_HITS, _ORDERED_HITS = 1 << 25, 1 << 15
 
@@ -124,6 +131,7 @@ class _DenseJoin:
                 resident=False,
                 progress=False,
                 forest=forest,
+                is_triangular=True,
             )
         except ValueError:
             self._queries.refuse_bad_values()  # by its number in the whole array
@@ -185,11 +193,9 @@ def _joined(pieces: list[Piece]) -> tuple[Array, Array, Array]:
     while pieces:
         piece = pieces.pop()
         places = slice(end - len(piece.ids), end)
-        i[places], j[places], distances[places] = (
-            np.repeat(piece.queries, piece.counts),
-            piece.ids,
-            piece.distances,
-        )
+        copy_in_parallel(i[places], np.repeat(piece.queries, piece.counts))
+        copy_in_parallel(j[places], piece.ids)
+        copy_in_parallel(distances[places], piece.distances)
         end = places.start
     return i, j, distances
 

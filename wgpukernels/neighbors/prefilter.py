@@ -78,9 +78,13 @@ class Prefilter(NamedTuple):
         rows: int,
         minima: Buffer,
         mask: Mask | None = None,
+        skipped_tiles: int = 0,
     ) -> None:
-        """Write each query's value for each group of the first `rows` packed rows. Only int8 takes a mask."""
-        buffers, params = {"minima": minima}, dict[str, int]()
+        """Write each query's value for each group of the first `rows` packed rows, past any skipped tiles.
+
+        Only int8 takes a mask.
+        """
+        buffers, params = {"minima": minima}, {"first_tile_column": skipped_tiles}
         if mask:
             buffers["eligible"], params["first_index"] = mask
         # Where int8 products are slow, the gain is only in reading fewer bytes, so any search streams.
@@ -93,6 +97,7 @@ class Prefilter(NamedTuple):
     def count_hits(
         self, batch: Batch, queries: Chunk, packed: Packed, rows: int, counts: Buffer, params: Params
     ) -> None:
+        params = {**params, "first_tile_column": 0}
         self._launch(batch, "neighbors/prefilter_count", queries, packed, rows, {"counts": counts}, params)
 
     def _launch(
@@ -105,14 +110,14 @@ class Prefilter(NamedTuple):
         buffers: Buffers,
         params: Params,
     ) -> None:
-        tile = self.tiling.tile
-        tile_rows = ceil_div(queries.rows, tile.height)
+        tile_rows = ceil_div(queries.rows, self.tiling.tile.height)
+        params = self._params(params, queries, rows, tile_rows)
         batch.launch(
             kernel(path, tiling=self.tiling, conclude=self.conclude, masked="eligible" in buffers),
             {**panel_buffers(self.pack(batch, queries, LEFT), right), **buffers},
-            groups=self.tiling.workgroups(tile_rows, ceil_div(rows, tile.width)),
+            groups=self.tiling.workgroups(tile_rows, int(params["tile_columns"])),
             group_terms=self.tiling.group_terms(self.tiling.depth(queries.dim)),
-            params={**params, **self._params(queries, rows, tile_rows)},
+            params=params,
         )
 
     def _stream(
@@ -130,17 +135,18 @@ class Prefilter(NamedTuple):
             {**panel_buffers(left, right), **buffers},
             groups=tile_rows * ceil_div(self.groups_in(rows), threads),
             group_terms=threads * self.group_rows * depth * VALUE_TERMS,
-            params={**params, **self._params(queries, rows, tile_rows)},
+            params=self._params(params, queries, rows, tile_rows),
         )
 
-    def _params(self, queries: Chunk, rows: int, tile_rows: int) -> Params:
+    def _params(self, params: Params, queries: Chunk, rows: int, tile_rows: int) -> Params:
         return {
+            **params,
             **self.constants,
             **self.tiling.params(self.tiling.depth(queries.dim)),
             "rows": queries.rows,
             "columns": rows,
             "tile_rows": tile_rows,
-            "tile_columns": ceil_div(rows, self.tiling.tile.width),
+            "tile_columns": ceil_div(rows, self.tiling.tile.width) - int(params["first_tile_column"]),
             "dim": queries.dim,
             "slack": slack(queries.dim),
         }

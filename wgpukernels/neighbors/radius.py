@@ -46,12 +46,15 @@ def within(
     resident: bool,
     progress: bool | None,
     forest: Forest | None = None,
+    is_triangular: bool = False,
 ) -> Hits:
     """Find each query's rows within `radius`, which must not have been rounded.
 
-    Raises `NotFiniteError` if the vectors are at fault. `forest` is theirs, if they keep one.
+    Raises `NotFiniteError` if the vectors are at fault. `forest` is theirs, if they keep one. If the search
+    `is_triangular`, query n may miss the rows before row n.
     """
     metric, boundary = dense_boundary(metric, radius, vectors.dim)
+    boundary = boundary._replace(is_triangular=is_triangular)
     if not vectors.count:
         queries.refuse_bad_values()
     try:
@@ -191,7 +194,7 @@ def _searched_first(
         # Lists are seldom full, so they need not fit one download.
         most = min(batch.device.limits.chunk_words // (4 * _FIRST_HITS), most_queries(batch, search, queries))
         for part in queries.partition(batch.device.limits).parts(most):
-            wanted = boundary.wanted(_FIRST_HITS)
+            wanted = boundary.wanted(_FIRST_HITS, part.start)
             passes = _Passes(batch, search, queries.stage(batch, part), wanted, expected)
             is_crowded[part.start : part.stop] = full = passes.counts == _FIRST_HITS
             passes.counts[full] = 0
@@ -243,7 +246,7 @@ def _counted(
         for part, counts in zip(parts, bounds, strict=True):
             for band in even_bands(limits, counts):
                 rows, k = part[band], int(counts[band].max())
-                select_in_turns(batch, boundary.wanted(k), partial(take, rows))
+                select_in_turns(batch, boundary.wanted(k, rows.start), partial(take, rows))
                 # The bar's total allows one turn for each band.
                 advance((1 - len(rank_turns(limits, k))) * len(rows) * vectors.count)
     assert total <= room, "a count fell short of its hits"

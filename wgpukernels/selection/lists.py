@@ -58,6 +58,8 @@ class Wanted(NamedTuple):
     flip: int = 0  # all ones puts the largest scores first
     nan_key: int = NAN_FIRST
     largest_key: int = NONE  # keys from this up to the ceiling are lowered to it, and so are tied
+    # If given, list n has no need of the indices below this plus n. A search may leave those out, or not.
+    diagonal: int | None = None
 
 
 def rank_turns(limits: Limits, k: int) -> list[range]:

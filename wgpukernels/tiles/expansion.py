@@ -24,8 +24,6 @@ from .tile_loop import TileLoop, panel_buffers
 
 _LONGEST_ROW = 16_384  # redoing pairs stays inside lavapipe's loop budget
 _SAMPLED_ROWS = 32
-# Unrelated rows have a share near 1, so a loop that asks for more than this would redo many of their pairs.
-_LARGEST_SHARE = 7 / 8
 
 _FORMULA = PRODUCT._replace(
     form=Form("shifted.wgsl", grid_step="step_for({})", halves_part="shifted_halves.wgsl"),
@@ -78,7 +76,7 @@ class Expansion:
         share_of = partial(_least_share, dim=left.dim, squared=self._squared)
         in_registers = TileLoop.of(batch.tuning, _FORMULA, left.dim, may_unroll=True)
         on_units = in_registers.on_float_units(batch.device.limits, batch.tuning, left.dim)
-        redoes_more = share_of(on_units) > max(share_of(in_registers), _LARGEST_SHARE)
+        redoes_more = share_of(on_units) > max(share_of(in_registers), batch.tuning.expansion_units_share)
         self.tiling = in_registers if redoes_more else on_units
         self._least_share = share_of(self.tiling)
         self._sampled = batch.scratch(1 + left.dim).buffer

@@ -90,6 +90,9 @@ class Tuning:
     # The largest share of sampled pairs that may lose their precision that way. Such a pair is redone, which
     # takes about 30 times what the product saves.
     expansion_cancelled_share: float = 1 / 64
+    # Matrix units redo the pairs whose squared distance is below some share of their squared norms. They are
+    # used if that is at most this, or the registers' own. Past it, clustered rows lose more than they gain.
+    expansion_units_share: float = 1 / 2
 
     # A reduction of products for up to this many rows does not pack the other operand.
     unpacked_rows: int = 192

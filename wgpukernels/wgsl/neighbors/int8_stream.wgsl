@@ -30,9 +30,9 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     // Workgroups that read the same rows run together, and find them in the cache.
     let first_query = group_number(id) % params.tile_rows * QUERIES;
     let group = group_number(id) / params.tile_rows * THREADS + thread;
-    let tile_column = group / TILE_GROUPS;
+    let tile_column = params.first_tile_column + group / TILE_GROUPS;
     let in_tile = group % TILE_GROUPS;
-    if tile_column >= params.tile_columns {
+    if group / TILE_GROUPS >= params.tile_columns {
         return;
     }
 {% for q in range(queries) %}

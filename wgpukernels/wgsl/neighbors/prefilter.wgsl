@@ -10,13 +10,13 @@
 {% include "lib/row_stats.wgsl" %}
 {% include "lib/entries.wgsl" %}
 {{ panels.declare(tiling.formula.form) }}
-{{ tile_loop.declare(tiling) }}
+{{ tile_loop.declare(tiling, groups.first_tile()) }}
 var<storage, read_write> minima: array<f32>;
 
 {{ groups.declare_float32(tiling.formula, conclude) }}
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32{{ tile_loop.more_builtins(tiling) }}) {
-{{ tile_loop.enter() }}
+{{ tile_loop.enter(groups.first_tile()) }}
 {{ tile_loop.run(tiling) }}
 {% call(group) tile_loop.each_group(tiling) %}
 {{ groups.merge_stats(group, tiling.formula.form) }}

@@ -1,6 +1,9 @@
 {# Reduces a query's distances from a group of rows to the one value that a prefilter stores. In the tile loop the query
    is `row`, and the searched rows are columns. tiles/lib/tile_loop.wgsl describes `group` and `columns`. #}
 
+{# The tile at which a launch starts, for `tile_loop.declare` and `tile_loop.enter`. #}
+{% macro first_tile() %}vec2u(0u, params.first_tile_column){% endmacro %}
+
 {# Declares the last step of a float32 prefilter, and the flags that make it untrusted. `conclude` is the WGSL of a `Prefilter`. #}
 {% macro declare_float32(formula, conclude) %}
 // A formula with a rescue can overflow, and a prefilter does not redo such pairs.
@@ -49,7 +52,7 @@ fn is_eligible(row: u32) -> bool {
 {# Stores the group's value for `row` in `minima`. A group of padding alone is infinitely far. #}
 {% macro store(group, value) %}
         if row < params.rows {
-            let at = (row * params.tile_columns + tile_column) * {{ group.per_tile }} + {{ group.place }};
+            let at = (row * params.tile_columns + tile_column - params.first_tile_column) * {{ group.per_tile }} + {{ group.place }};
             minima[at] = inf_if({{ group.columns[0].number }} >= params.columns, {{ value }});
         }
 {% endmacro %}

@@ -44,14 +44,14 @@
 {{ units.declare(tiling, first_tile) if tiling.units else registers.declare(tiling) }}
 {% endmacro %}
 
-{# Starts an entry point that takes every tile, and defines `tile_row` and `tile_column`. #}
-{% macro enter() %}
+{# Starts an entry point that takes every tile from `first_tile`, and defines `tile_row` and `tile_column`. #}
+{% macro enter(first_tile="vec2u()") %}
     let group = group_number(id);
     if group >= params.groups {
         return;
     }
-    let tile_row = tile_of(group).x;
-    let tile_column = tile_of(group).y;
+    let tile_row = {{ first_tile }}.x + tile_of(group).x;
+    let tile_column = {{ first_tile }}.y + tile_of(group).y;
 {% endmacro %}
 
 {# Sums the tile's pairs. It needs `thread`, `tile_row` and `tile_column`. `steps` is a WGSL expression.
