@@ -120,10 +120,8 @@ def test_wide_rows_keep_their_differences():
 
 @pytest.mark.parametrize(("metric", "scale"), [("euclidean", 1e25), ("euclidean", 1e-25), ("dot", 1e19)])
 def test_sums_that_leave_the_range_are_rescued(metric, scale, launches):
-    a, b = (
-        np.float32([[2, 2, 0], [0, 1, 0]]) * np.float32(scale),
-        np.float32([[2, -2, 0], [0, 1, 1]]) * np.float32(scale),
-    )
+    a = np.float32([[2, 2, 0], [0, 1, 0]]) * np.float32(scale)
+    b = np.float32([[2, -2, 0], [0, 1, 1]]) * np.float32(scale)
     found = wk.cdist_reduce(a, b, metric, reduce="max")
     np.testing.assert_allclose(found, exact(a, b, metric).max(axis=1), 1e-5)
     assert launches["reduce_block"]

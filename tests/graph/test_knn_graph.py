@@ -131,3 +131,17 @@ def test_through_an_index_of_bits(builds):
 )
 def test_rows_that_no_index_suits_are_searched_exactly(builds, x, metric, tried):
     assert share_found(wk.knn_graph(x, 4, metric, exact=False), x, metric) == 1 and len(builds) == tried
+
+
+def test_rows_that_cannot_be_kept_stream_through_the_device(tiny, monkeypatch):
+    x, labels = with_copies(900, 30), np.arange(900) % 4
+    calls = [
+        lambda: wk.knn_graph(x, 3),
+        lambda: wk.pairs_within(x, 2),
+        lambda: [wk.silhouette_samples(x, labels)],
+    ]
+    kept = [call() for call in calls]
+    monkeypatch.setattr("wgpukernels.inputs.rows.keepable_words", lambda *_: 0)
+    for call, expected in zip(calls, kept, strict=True):
+        for got, wanted in zip(call(), expected, strict=True):
+            np.testing.assert_allclose(got, wanted, 0, 1e-6)

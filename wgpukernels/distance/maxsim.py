@@ -66,10 +66,8 @@ def maxsim(queries: Any, tokens: ArrayLike, lengths: ArrayLike, *, progress: boo
     if longest > (most := min(_MOST_QUERY_ROWS, left.partition(device.limits).longest)):
         raise ValueError(f"a query has {longest:,} rows, and the limit is {most:,}")
 
-    layout, resident = (
-        Dense(len(query_starts) - 1, len(sizes)),
-        any(isinstance(each, DeviceArray) for each in arguments),
-    )
+    layout = Dense(len(query_starts) - 1, len(sizes))
+    resident = any(isinstance(each, DeviceArray) for each in arguments)
     shape = layout.shape[listed is None :]
     out = empty_result(device if resident else None, shape, np.float32, "score fewer queries at a time")
     destination, first_token = destination_for(batch, layout, out, fresh=True), 0

@@ -42,13 +42,8 @@ class ApproximateGraph:
     def __init__(
         self, batch: Batch, metric: MetricSpec, rows: Rows, vectors: Rows, k: int, progress: bool | None
     ) -> None:
-        self._batch, self._metric, self._vectors, self._k, self._progress = (
-            batch,
-            metric,
-            vectors,
-            k,
-            progress,
-        )
+        self._batch, self._metric, self._vectors = batch, metric, vectors
+        self._k, self._progress = k, progress
         self._given = rows
         # A copy on the device saves uploads, if it is the array itself and no encoding of it.
         self._rows = vectors if rows.encoding == FLOAT32 and not rows.transform else rows
@@ -60,11 +55,8 @@ class ApproximateGraph:
 
     def run(self, packed: bool | int, *, resident: bool) -> Neighbors | None:
         """Give None if no index finds enough of the sample's neighbours, or the sample would be every row."""
-        batch, count, beams = (
-            self._batch,
-            self._rows.count,
-            [each for each in _BEAMS if each >= self._candidates],
-        )
+        batch, count = self._batch, self._rows.count
+        beams = [each for each in _BEAMS if each >= self._candidates]
         storages = self._storages()
         if not (storages and beams and count > max(self._candidates, _SAMPLED_ROWS)):
             return None
@@ -83,6 +75,7 @@ class ApproximateGraph:
         except ValueError:
             self._given.refuse_bad_values()  # by its number in the whole array
             raise
+        reach = np.asarray(truth.distances)[:, -1:]  # any row this near is a true neighbour, or tied with one
         for storage in storages:
             # An index refuses some values that exact search takes, and must fit on the device.
             with suppress(ValueError, DeviceMemoryError):
@@ -95,13 +88,9 @@ class ApproximateGraph:
                 )
                 for ef in beams:
                     found = self._search(index, ef, sample, resident=False, progress=False)
-                    if (
-                        np.mean(np.asarray(found.distances) <= np.asarray(truth.distances)[:, -1:])
-                        >= _LEAST_RECALL
-                    ):
-                        return self._search(
-                            index, ef, range(count), resident=resident, progress=self._progress
-                        )
+                    if np.mean(np.asarray(found.distances) <= reach) >= _LEAST_RECALL:
+                        every_row = range(count)
+                        return self._search(index, ef, every_row, resident=resident, progress=self._progress)
                 del index  # which makes room for the next
         return None
 
@@ -137,10 +126,8 @@ class ApproximateGraph:
     def _scored(self, queries: Rows, band: range, candidates: Array) -> Lists:
         batch, stream, vectors = self._batch, self._stream, self._vectors
         numbers = Span(upload_numbers(batch, candidates.reshape(-1)), 0, candidates.size)
-        prepared, entries = (
-            stream.prepare_queries(batch, queries.stage(batch, band)),
-            Lists.empty(batch, *candidates.shape),
-        )
+        prepared = stream.prepare_queries(batch, queries.stage(batch, band))
+        entries = Lists.empty(batch, *candidates.shape)
         for part in vectors.partition(batch.device.limits).parts(stream.most_rows(vectors.count)):
             chunk = stream.prepare_rows(batch, vectors.stage(batch, part))
             score_candidates(batch, stream, prepared, chunk, numbers, entries, part.start)

@@ -87,10 +87,8 @@ class Components:
     def join(self, edges: Span) -> None:
         """Take in pairs of node numbers, which start their buffer. The rounds grow as log(nodes)."""
         batch, threads, changed = self._batch, self._batch.tuning.elementwise_threads, self._batch.scratch(1)
-        inputs, pages = (
-            {"pages": Pages.of(self._forest, 1), "threads": threads},
-            named_pages("steps_back", self._forest.pages),
-        )
+        inputs = {"pages": Pages.of(self._forest, 1), "threads": threads}
+        pages = named_pages("steps_back", self._forest.pages)
         while True:
             batch.clear(changed)
             batch.launch(

@@ -94,10 +94,8 @@ class Rows:
         """Give the rows with these ascending numbers. They are copied, unless the numbers are a range."""
         if len(numbers) == self.count:
             return self
-        some, key = (
-            copy.copy(self),
-            slice(numbers.start, numbers.stop) if isinstance(numbers, range) else numbers,
-        )
+        some = copy.copy(self)
+        key = slice(numbers.start, numbers.stop) if isinstance(numbers, range) else numbers
         some.array, some.count = self.array[key], len(numbers)
         return some
 

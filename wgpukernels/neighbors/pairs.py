@@ -144,10 +144,8 @@ class _SparseJoin:
     def __init__(self, batch: Batch, metric: MetricSpec, rows: SparseRows, radius: float) -> None:
         self._batch, self._rows = batch, rows
         self._metric, self._boundary = sparse_boundary(metric, radius, rows.matrix)
-        self.rows, self.pair_terms = (
-            rows.count,
-            VALUE_TERMS * (1 + len(rows.matrix.values) // max(rows.count, 1)),
-        )
+        self.rows = rows.count
+        self.pair_terms = VALUE_TERMS * (1 + len(rows.matrix.values) // max(rows.count, 1))
 
     def _search(self, queries: Array | range, first: int) -> SparseSearch:
         some, rest = self._rows.only(queries), self._rows.only(range(first, self.rows))

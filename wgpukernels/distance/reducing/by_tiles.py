@@ -75,13 +75,8 @@ class ReducedTiles:
                 yield from self._with_runs(split(columns, len(columns) * self._most_slots // slots))
 
     def _reduce(self, rows: Chunk, columns: range, runs: Runs) -> None:
-        job, batch, tiling, limits, depth = (
-            self._job,
-            self._job.batch,
-            self._tiling,
-            self._limits,
-            self._depth,
-        )
+        job, batch, tiling = self._job, self._job.batch, self._tiling
+        limits, depth = self._limits, self._depth
         tile, constants = tiling.tile, job.metric.params
         tiles = ceil_div(rows.rows, tile.height) * ceil_div(len(columns), tile.width)
         most_cells = min(self._most_cells, tiles // (_WAVES * limits.least_groups))
@@ -97,10 +92,8 @@ class ReducedTiles:
         tallest = min(limits.chunk_words // max(depth, row_words), self._block_pairs // tracks.slots)
         for band in split(range(rows.rows), tallest, tile.height if tallest >= tile.height else 1):
             left = tiling.pack(batch, rows.part(band), LEFT, params=constants)
-            partials, tile_rows = (
-                batch.scratch(len(band) * row_words).buffer,
-                ceil_div(len(band), tile.height),
-            )
+            partials = batch.scratch(len(band) * row_words).buffer
+            tile_rows = ceil_div(len(band), tile.height)
             batch.launch(
                 kernel("distance/reducing/reduce_tiles", **inputs),
                 {

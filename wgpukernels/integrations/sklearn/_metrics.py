@@ -56,10 +56,8 @@ def check_domain(rows: Any, metric: str | Metric) -> None:
 
 def _name_and_options(metric: Any) -> tuple[str, dict[str, Any]]:
     """Read a `DistanceMetric`, which shows its name only in its class and its options only in its state."""
-    name, (p, vector, matrix, *_) = (
-        type(metric).__name__.partition("Distance")[0].lower(),
-        metric.__getstate__(),
-    )
+    name = type(metric).__name__.partition("Distance")[0].lower()
+    p, vector, matrix, *_ = metric.__getstate__()
     options = {
         "minkowski": {"p": p, "w": vector if len(vector) else None},
         "seuclidean": {"V": vector},
