@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..inputs.arrays import AnyArray, check_out, check_width, empty_result, real_matrix
+from ..inputs.arrays import AnyArray, check_out, check_width, empty_result, real_matrices, real_matrix
 from ..inputs.bits import packed_bits
 from ..inputs.sparse import is_sparse
 from ..metrics.custom import Metric
@@ -64,14 +64,8 @@ def cdist(
     """
     if is_sparse(XA) or is_sparse(XB):
         return sparse_distances({"XA": XA, "XB": XB}, sparse_metric(metric, kwargs, packed), out, progress)
-    left, right = real_matrix("XA", XA), real_matrix("XB", XB)
-    if left.shape[1] != right.shape[1]:
-        raise ValueError(
-            f"XA and XB must have the same number of columns, got shapes {left.shape} and {right.shape}"
-        )
-    return _distances(
-        {"XA": left, "XB": right}, Dense(len(left), len(right)), metric, kwargs, out, packed, progress
-    )
+    inputs = real_matrices(XA=XA, XB=XB)
+    return _distances(inputs, Dense(*map(len, inputs.values())), metric, kwargs, out, packed, progress)
 
 
 def pdist(

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..inputs.arrays import AnyArray, any_array, option_table
+from ..inputs.arrays import AnyArray, option_table
+from ..inputs.foreign import host_array
 from ..inputs.rows import Rows
 from ..metrics.custom import Metric
 from ..metrics.spec import Family, MetricSpec
@@ -57,7 +58,8 @@ def silhouette_samples(
     Returns
     -------
     float32 array, (n,)
-        From -1 to 1, and 0 for a row that is alone in its cluster. It is on the device if an input is.
+        From -1 to 1 if no distance is negative, and 0 for a row that is alone in its cluster. It is on the
+        device if an input is.
 
     Examples
     --------
@@ -83,7 +85,7 @@ def silhouette_samples(
 
 
 def _numbered(labels: ArrayLike, rows: int, most: int) -> Array:
-    given = np.asarray(any_array("labels", labels))
+    given = host_array("labels", labels)
     if given.shape != (rows,):
         raise ValueError(f"labels must have shape ({rows},), one for each row of x, got {given.shape}")
     try:

@@ -37,14 +37,16 @@ _QUANTIZED_DIM = 64
 
 
 class ApproximateGraph:
-    """`rows` are a user's array, and `vectors` are the same rows, perhaps kept on the device."""
+    """Finds each row's `k` neighbours through an index, if one suits the rows.
+
+    `rows` are a user's array, and `vectors` are the same rows, perhaps kept on the device.
+    """
 
     def __init__(
         self, batch: Batch, metric: MetricSpec, rows: Rows, vectors: Rows, k: int, progress: bool | None
     ) -> None:
         self._batch, self._metric, self._vectors = batch, metric, vectors
         self._k, self._progress = k, progress
-        self._given = rows
         # A copy on the device saves uploads, if it is the array itself and no encoding of it.
         self._rows = vectors if rows.encoding == FLOAT32 and not rows.transform else rows
         # A row finds itself too, and int8 can misplace the last few.
@@ -61,20 +63,10 @@ class ApproximateGraph:
         if not (storages and beams and count > max(self._candidates, _SAMPLED_ROWS)):
             return None
         sample = np.sort(np.random.default_rng(0).choice(count, _SAMPLED_ROWS, replace=False))
-        try:
-            truth = nearest(
-                batch,
-                self._metric,
-                self._rows.only(sample),
-                self._vectors,
-                self._k,
-                resident=False,
-                progress=False,
-                own_rows=sample,
-            )
-        except ValueError:
-            self._given.refuse_bad_values()  # by its number in the whole array
-            raise
+        queries, vectors = self._rows.only(sample), self._vectors
+        truth = nearest(
+            batch, self._metric, queries, vectors, self._k, resident=False, progress=False, own_rows=sample
+        )
         reach = np.asarray(truth.distances)[:, -1:]  # any row this near is a true neighbour, or tied with one
         for storage in storages:
             # An index refuses some values that exact search takes, and must fit on the device.

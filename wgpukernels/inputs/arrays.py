@@ -72,6 +72,18 @@ def real_matrix(name: str, value: ArrayLike) -> AnyArray:
     return array
 
 
+def real_matrices(**values: ArrayLike) -> dict[str, AnyArray]:
+    """Read the operands of all pairs of rows by their names: two matrices of one width, or a single one."""
+    arrays = {name: real_matrix(name, value) for name, value in values.items()}
+    shapes = [array.shape for array in arrays.values()]
+    if shapes[0][1] != shapes[-1][1]:
+        raise ValueError(
+            f"{' and '.join(arrays)} must have the same number of columns, "
+            f"got shapes {shapes[0]} and {shapes[-1]}"
+        )
+    return arrays
+
+
 def real_rows(name: str, value: ArrayLike, dim: int | None = None) -> AnyArray:
     """Read an argument as one vector or a matrix of them, which must be `dim` wide if that is given."""
     array = real_array(name, value)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..runtime.array import DeviceArray
 from ..runtime.host import Array
 from .foreign import host_array
 
@@ -39,7 +38,7 @@ def id_array(name: str, value: ArrayLike, mask_lengths: Collection[int] = ()) ->
 
 def whole_numbers(name: str, value: ArrayLike) -> Array:
     """Give a 1-D array of counts or row numbers as int64, with no copy if possible."""
-    numbers = _collected(name, np.asarray(value) if isinstance(value, DeviceArray) else value)
+    numbers = _collected(name, value)
     if numbers.dtype.kind not in "iub":
         raise TypeError(f"{name} must hold integers, got dtype {numbers.dtype}")
     if numbers.ndim != 1:

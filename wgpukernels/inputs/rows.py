@@ -77,6 +77,7 @@ class Rows:
     ) -> None:
         self.name = name
         self.array = array
+        self._given = array  # which `only` and `kept` leave alone, so that errors name the user's own rows
         self.count = math.prod(array.shape[:-1])
         self._columns: int = array.shape[-1] if columns is None else columns
         self.dim = self._columns if dim is None else dim
@@ -143,8 +144,8 @@ class Rows:
         )
 
     def refuse_bad_values(self) -> None:
-        """Name the row that a kernel has flagged, if it is among these."""
-        refuse_non_finite(self.name, self.array)
+        """Name the row that a kernel has flagged, if it is in the array that these rows came from."""
+        refuse_non_finite(self.name, self._given)
 
     def upload(self, batch: Batch, rows: range, target: Span) -> None:
         upload(batch, self.read, rows, self.stride, target)

@@ -121,21 +121,17 @@ class _DenseJoin:
     def hits(self, queries: range, first: int) -> Hits:
         some, rest = self._queries.only(queries), self._vectors.only(range(first, self.rows))
         forest = self._forest if self.searches_all else None
-        try:
-            return within(
-                self._batch,
-                self._metric,
-                some,
-                rest,
-                self._radius,
-                resident=False,
-                progress=False,
-                forest=forest,
-                is_triangular=True,
-            )
-        except ValueError:
-            self._queries.refuse_bad_values()  # by its number in the whole array
-            raise
+        return within(
+            self._batch,
+            self._metric,
+            some,
+            rest,
+            self._radius,
+            resident=False,
+            progress=False,
+            forest=forest,
+            is_triangular=True,
+        )
 
 
 class _SparseJoin:

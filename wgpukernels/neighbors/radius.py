@@ -157,14 +157,9 @@ def _expected_hits(batch: Batch, metric: MetricSpec, queries: Rows, vectors: Row
         return USUAL_HITS
     if vectors.dim < batch.tuning.uncounted_dim:
         return 0
-    mean = sampled_hits(batch, metric, queries, vectors, radius)
-    return int(mean) + 1 if mean <= USUAL_HITS and mean * queries.count <= _MOST_GATHERED else 0
-
-
-def sampled_hits(batch: Batch, metric: MetricSpec, queries: Rows, vectors: RowSource, radius: float) -> float:
-    """Estimate a query's mean number of hits, from a few queries and the first rows."""
     sample, rows = _sample(queries), _FirstRows(vectors, ceil_div(vectors.count, _ROWS_PER_SAMPLED))
-    return counted_hits(batch, metric, sample, rows, radius) / sample.count * vectors.count / rows.count
+    mean = counted_hits(batch, metric, sample, rows, radius) / sample.count * vectors.count / rows.count
+    return int(mean) + 1 if mean <= USUAL_HITS and mean * queries.count <= _MOST_GATHERED else 0
 
 
 def counted_hits(batch: Batch, metric: MetricSpec, queries: Rows, vectors: RowSource, radius: float) -> int:

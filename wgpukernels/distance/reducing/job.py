@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ...inputs.arrays import check_width, real_matrix
+from ...inputs.arrays import check_width, real_matrices
 from ...inputs.bits import packed_bits
 from ...inputs.rows import Rows
 from ...inputs.sparse import is_sparse
@@ -56,13 +56,7 @@ def read_operands(
         spec = sparse_metric(metric, options, packed)
         sparse = sparse_operands(spec, device, inputs)
         return spec, (sparse[0], sparse[-1])
-    arrays = {name: real_matrix(name, value) for name, value in inputs.items()}
-    shapes = [array.shape for array in arrays.values()]
-    if shapes[0][1] != shapes[-1][1]:
-        raise ValueError(
-            f"{' and '.join(arrays)} must have the same number of columns, "
-            f"got shapes {shapes[0]} and {shapes[1]}"
-        )
+    arrays = real_matrices(**inputs)
     check_width(device, **arrays)
     bits = packed_bits(packed, arrays, device.max_dim)
     spec = resolve_metric(metric, options, list(arrays.values()), bits)

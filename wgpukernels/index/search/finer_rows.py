@@ -13,7 +13,7 @@ from ...runtime.host import Array
 from ...runtime.limits import Limits
 from ...runtime.memory.buffers import Span
 from ...runtime.memory.storage import Storage
-from ...runtime.memory.transfer import BackgroundUpload, upload
+from ...runtime.memory.transfer import BackgroundUpload, upload_numbers
 from ...runtime.submit.launcher import Batch
 from ...selection.keys import values_of
 from ...selection.lists import ENTRY_WORDS, Lists, Wanted, select_entries
@@ -91,8 +91,7 @@ class CandidateScorer:
         uploaded = _start_upload(batch, self._finer, np.maximum(flat, 0))
 
         def launch() -> Span:
-            table, entries = batch.upload_target(len(flat)), Lists.empty(batch, count, width)
-            upload(batch, lambda some: flat[some].astype(np.uint32), range(len(flat)), 1, table)
+            table, entries = Span(upload_numbers(batch, flat), 0, len(flat)), Lists.empty(batch, count, width)
             prepared = self._stream.prepare_queries(batch, queries.stage(batch, band))
             score_candidates(batch, self._stream, prepared, uploaded(), table, entries, None)
             result_words = count * (3 * k + 1)
