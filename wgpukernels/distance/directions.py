@@ -14,7 +14,7 @@ from ..runtime.host import Array
 
 
 def dense_directions(rows: Array, weights: Array | None, *, centred: bool) -> Array:
-    """If `centred`, each row first loses its mean, as for correlation."""
+    """Give the rows at norm 1, with that further axis. If `centred`, each first loses its mean."""
     values = np.asarray(rows, np.float64)
     if centred:
         values = values - values[:, :1]  # so that a constant row becomes exactly zero
@@ -27,6 +27,7 @@ def dense_directions(rows: Array, weights: Array | None, *, centred: bool) -> Ar
 
 
 def sparse_directions(matrix: SparseMatrix) -> SparseMatrix:
+    """Give sparse rows at norm 1, with that further axis."""
     matrix = matrix.without_zeros()
     is_empty = np.diff(matrix.starts) == 0
     places, starts = matrix.starts[:-1][is_empty], matrix.starts + np.append(0, np.cumsum(is_empty))

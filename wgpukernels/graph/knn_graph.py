@@ -38,7 +38,7 @@ def knn_graph(
     metric, packed, **kwargs
         As in `cdist`.
     exact : bool
-        False goes through a graph index, which is faster for many long rows and misses up to 2% of the
+        False goes through a graph index, which is faster for many long rows and misses about 1.5% of the
         neighbours. The distances are still true ones. Rows that no such index suits are searched exactly.
     progress : bool, optional
         Whether to show a progress bar. By default long work shows one on a terminal.

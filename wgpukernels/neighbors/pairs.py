@@ -42,7 +42,7 @@ _PAIR_BYTES = 20
 _SAMPLED_ROWS = 64
 # If a sample suggests more pairs than this share of memory holds, they are counted before any is stored.
 _UNCOUNTED_SHARE = 1 / 16
-# A call has n bands if its work is n * n times this many blocks.
+# The number of bands is the square root of a call's work, counted in units of this many blocks.
 _BAND_BLOCKS = 32
 # The most hits that a band should have, and those that are put in order at a time.
 _BAND_HITS, _ORDERED_HITS = 1 << 25, 1 << 15

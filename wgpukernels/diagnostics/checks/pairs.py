@@ -45,7 +45,7 @@ def _check_knn_graph() -> float:
 
 
 def _check_components() -> float:
-    """Shuffled whole numbers with a gap after every hundred are chains, which one step links."""
+    """Count wrong pairs of labels. The rows are whole numbers, in three runs that a radius of 1 links."""
     numbers = np.random.default_rng(47).permutation(300)
     pairs = pairs_within((numbers + numbers // 100)[:, None], 1)
     labels = np.asarray(connected_components(len(numbers), pairs.i, pairs.j))

@@ -48,7 +48,7 @@ class ReducedTiles:
         )
         tiles = max(slots // tiling.tile.width, 1)
         self._most_cells = max(min(MOST_TRACK_CELLS, _TRACK_WORDS // self._depth, tiles // 8), 1)
-        # The last tracks are filled up with empty cells.
+        # Leave room for the empty cells that fill up the last tracks.
         self._most_slots = (tiles - (self._most_cells - 1)) * tiling.tile.width
         self._redo = job.batch.scratch(1)
 

@@ -37,7 +37,7 @@ REDUCTIONS = {
 
 
 class TermCode(NamedTuple):
-    """What kernels are compiled for, of a `Term`."""
+    """The parts of a `Term` that a kernel is compiled for. The rest reaches it as parameters."""
 
     source: str
     has_values: bool

@@ -40,7 +40,7 @@ def reduce_rows(
     if rows and right.count and isinstance(left, Rows) and isinstance(right, Rows):
         if (tiles := ReducedTiles(job, left, right, totals, rows.start)).fits:
             tiles.run()
-            write()  # before asking, so that the device has no pause
+            write()  # now, since `needs_rescue` waits for the device, and is seldom true
             if not tiles.needs_rescue():
                 return
             destination.finish()

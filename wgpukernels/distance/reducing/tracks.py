@@ -81,7 +81,7 @@ class Tracks:
         return columns._replace(rows=self.slots, picks=Span(self.table, 0, self.slots))
 
     def fold(self, partials: Buffer, totals: Totals, rows: range) -> None:
-        """Add the segments' totals to their groups'. They are for these of the `totals.rows`."""
+        """Add each segment's total in `partials` to its group's. `rows` says which rows they are for."""
         self._batch.launch(
             kernel("distance/reducing/fold", reduction=totals.reduction, threads=_FOLD_THREADS),
             {"runs": self._entries, "partials": partials, "totals": totals.buffer},
