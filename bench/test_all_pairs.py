@@ -9,10 +9,10 @@ from sklearn import metrics
 
 import wgpukernels as wk
 from bench.embeddings import MINILM, embeddings
+from bench.memory import device_peak
 from bench.timing import steady, timed, timed_apart
 from bench.vectors import manifold
 from wgpukernels.integrations.sklearn import silhouette_score
-from wgpukernels.runtime.device import current_device
 
 OURS = "wgpukernels"
 DOCUMENTS, TOKENS, QUERY_ROWS, TOKEN_DIM = 50_000, 100, 32, 128
@@ -128,23 +128,9 @@ CALLS = {
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_device_memory_grows_at_most_as_the_rows(name, monkeypatch):
-    """The peak is of the buffers in use, less the input. It includes the result."""
-    pool, peaks = current_device().buffers, []
-    take = pool.take
-
-    def take_and_measure(*arguments, **options):
-        buffer = take(*arguments, **options)
-        peaks[-1] = max(peaks[-1], pool.used_bytes - before)
-        return buffer
-
-    for rows in (100_000, 1_000_000):
-        x = wk.to_device(manifold(rows, 64, 0))
-        wk.synchronize()
-        before = pool.used_bytes
-        peaks.append(0)
-        with monkeypatch.context() as patch:
-            patch.setattr(pool, "take", take_and_measure)
-            CALLS[name](x)
+def test_device_memory_grows_at_most_as_the_rows(name):
+    peaks = [
+        device_peak(partial(CALLS[name], wk.to_device(manifold(rows, 64, 0)))) for rows in (10**5, 10**6)
+    ]
     print(f"\n| {name} | {peaks[0] / 2**20:.0f} MiB | {peaks[1] / 2**20:.0f} MiB |")
     assert peaks[1] <= 10 * peaks[0]

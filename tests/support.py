@@ -38,6 +38,14 @@ def gaussian(rows, dim, seed=0):
     return np.random.default_rng(seed).standard_normal((rows, dim), np.float32)
 
 
+def blobs(rows, dim, count, seed=0):
+    """Shuffled clusters of uneven sizes and spreads, of which some touch and some are far apart."""
+    rng = np.random.default_rng(seed)
+    centres, spreads = rng.uniform(-12, 12, (count, dim)), rng.uniform(0.3, 1.5, (count, 1))
+    labels = rng.choice(count, rows, p=rng.dirichlet(np.full(count, 4)))
+    return (centres[labels] + spreads[labels] * rng.standard_normal((rows, dim))).astype(np.float32)
+
+
 def fingerprints(rows, bits, seed=0):
     """Bool rows that are noisy copies of a few patterns."""
     rng = np.random.default_rng(seed)

@@ -26,11 +26,11 @@ LAYERS = [
     ),
     *(
         "factorization",
-        "clustering",
         "neighbors",
         "index",
         "hnsw",
         "graph",
+        "clustering",
         "loading",
         "user_kernel",
         "diagnostics",

@@ -1,8 +1,10 @@
-"""SciPy's distances, vector search, k-means and NMF on any GPU. Only the names in `__all__` are public."""
+"""SciPy's distances, vector search, clustering and NMF on any GPU. Only the names in `__all__` are public."""
 
 import sys as _sys
 
 from . import pickling
+from .clustering.dbscan import DensityClustering, dbscan
+from .clustering.hdbscan import HierarchicalClustering, hdbscan
 from .clustering.kmeans import Clustering, kmeans
 from .distance.cdist_reduce import cdist_reduce
 from .distance.maxsim import maxsim
@@ -14,6 +16,7 @@ from .distance.squareform import squareform
 from .factorization.nmf import Factorization, nmf
 from .graph.components import connected_components
 from .graph.knn_graph import knn_graph
+from .graph.spanning_tree import spanning_tree
 from .hnsw.index import HNSWIndex, hnsw_build, hnsw_search
 from .index.flat import FlatIndex
 from .index.ids.filters import Filter
@@ -48,6 +51,7 @@ from .version import __version__ as __version__
 __all__ = [
     "CacheInfo",
     "Clustering",
+    "DensityClustering",
     "DeviceArray",
     "DeviceError",
     "DeviceInfo",
@@ -55,6 +59,7 @@ __all__ = [
     "Filter",
     "FlatIndex",
     "HNSWIndex",
+    "HierarchicalClustering",
     "Kernel",
     "LayoutKey",
     "Metric",
@@ -65,12 +70,14 @@ __all__ = [
     "cdist_reduce",
     "connected_components",
     "cosine_similarity",
+    "dbscan",
     "devices",
     "dot_product",
     "empty",
     "euclidean_distance",
     "filter_by_similarity",
     "frobenius_norm",
+    "hdbscan",
     "hnsw_build",
     "hnsw_search",
     "kl_divergence",
@@ -91,6 +98,7 @@ __all__ = [
     "reconstruction_error",
     "silhouette_samples",
     "similarity_scores",
+    "spanning_tree",
     "squareform",
     "sum",
     "synchronize",

@@ -43,10 +43,10 @@ class Boundary(NamedTuple):
         return Wanted(k, ceiling=key_of(self.reach), largest_key=key_of(self.edge), diagonal=diagonal)
 
 
-def read_radius(radius: Any) -> float:
+def read_radius(radius: Any, name: str = "radius") -> float:
     """Check a user's radius, and give it unrounded."""
-    threshold("radius", radius)
-    return float(unwrapped("radius", radius))
+    threshold(name, radius)
+    return float(unwrapped(name, radius))
 
 
 def dense_boundary(metric: MetricSpec, radius: float, dim: int) -> tuple[MetricSpec, Boundary]:

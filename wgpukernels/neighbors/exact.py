@@ -12,11 +12,12 @@ from ..runtime.host import Array
 from ..runtime.memory.buffers import Buffer, Span
 from ..runtime.memory.transfer import download
 from ..runtime.submit.launcher import Batch
-from ..selection.keys import LEFT_OUT, NONE, key_of
+from ..selection.keys import LEFT_OUT, NONE, key_of, value_of
 from ..selection.lists import NAN_LAST, Lists, Wanted, concatenate, merge, select, select_entries
 from ..selection.results import NOT_FINITE, UNPROVEN
 from ..tiles.layout import Placement
 from ..tiles.packing import RIGHT, Packed
+from .across import Across
 from .forest import Forest, Goal
 from .plan import (
     ExactPass,
@@ -28,7 +29,7 @@ from .plan import (
     prefiltered_strip,
     search_strips,
 )
-from .prefilter import SPARE_GROUPS, Mask
+from .prefilter import SPARE_GROUPS, Mask, Tags
 
 # Takes the lists of the queries with these numbers (None is all), submits, and gives their statuses.
 Receiver = Callable[[Lists, Array | None], Array]
@@ -43,7 +44,8 @@ class NotFiniteError(ValueError):
 class ExactSearch:
     """One call's passes over `vectors`. `advance` is told of the pairs done.
 
-    With a `forest` of the same rows, `nearest` may walk its trees, and then takes no ceiling.
+    With a `forest` of the same rows, `nearest` may walk its trees. A search `across` components takes only
+    `chosen` queries, and rows that are known to be finite.
     """
 
     def __init__(
@@ -53,12 +55,14 @@ class ExactSearch:
         vectors: RowSource,
         advance: Callable[[int], object] = lambda _: None,
         forest: Forest | None = None,
+        across: Across | None = None,
     ) -> None:
         limits = batch.device.limits
         self._batch = batch
         self._vectors = vectors
         self._advance = advance
         self._forest = forest
+        self._across = across
         self._goal: Goal | None = None
         self._job = Job(metric, vectors.partition(limits), limits, batch.tuning)
         self._stream = self._job.stream()
@@ -89,7 +93,7 @@ class ExactSearch:
             tree_demand=self._forest.demand if self._forest else 0,
         ):
             if chunk.rows < step.fewest_queries or (
-                step.needs_trial and not self._passes_trial(step, chunk, wanted)
+                step.needs_trial and not self._passes_trial(step, queries, chosen, wanted)
             ):
                 continue
             lists = self.run(step, chunk, wanted)
@@ -103,11 +107,20 @@ class ExactSearch:
             self._advance(-chunk.rows * self._vectors.count)
         return lists
 
-    def _passes_trial(self, step: ExactPass, queries: Chunk, wanted: Wanted) -> bool:
-        job, sample = self._job, queries.sample(self._job.tuning.tile_height)
+    def _passes_trial(self, step: ExactPass, queries: Chunk, chosen: Array | None, wanted: Wanted) -> bool:
+        job, count = self._job, queries.rows if chosen is None else len(chosen)
+        size = min(job.tuning.tile_height, count)
+        sample = (
+            queries.sample(size)
+            if chosen is None
+            else queries.pick(self._batch, chosen[:: count // size][:size])
+        )
         if step.pruned:
             assert self._forest
-            self._goal = self._goal or self._forest.tried(self._batch, sample, queries.rows, wanted.k)
+            radius = value_of(min(wanted.ceiling, key_of(np.inf)))
+            self._goal = self._goal or self._forest.tried(
+                self._batch, sample, count, wanted.k, radius, self._across
+            )
             self._forest = self._forest if self._goal else None
             return bool(self._goal)
         strips = search_strips(job, step, sample.rows, wanted.k)
@@ -154,12 +167,13 @@ class ExactSearch:
             if strip.prefilter:
                 bands = self._prefiltered(step, strip, queries, prepared, wanted)
             else:
-                bands = self._scored(strip, prepared, wanted)
+                bands = self._scored(strip, queries, prepared, wanted)
             best = merge(self._batch, best, concatenate(self._batch, list(bands)), wanted.k)
         return best or Lists.empty(self._batch, queries.rows, 0)
 
-    def _scored(self, strip: Strip, prepared: Chunk, wanted: Wanted) -> Iterator[Lists]:
-        batch, part = self._batch, strip.rows
+    def _scored(self, strip: Strip, queries: Chunk, prepared: Chunk, wanted: Wanted) -> Iterator[Lists]:
+        batch, part, across = self._batch, strip.rows, self._across
+        tags = across and across.row_tags(part)
         rows = self._stream.prepare_rows(batch, self._stage(part))
         for band in strip.bands:
             scores = batch.scratch(len(band) * len(part))
@@ -167,6 +181,8 @@ class ExactSearch:
             self._stream.write(
                 batch, prepared.part(band), rows, scores.buffer, placement, flag_not_finite=True
             )
+            if across and tags:
+                across.apply(scores, queries.part(band).picks, tags, part.start)
             batch.submit()  # the device starts while the selection is recorded
             yield select(batch, scores, len(band), wanted, part.start)
             self._advance(len(band) * len(part))
@@ -196,11 +212,16 @@ class ExactSearch:
         }
         # A group whose lower bound is past a radius has no hit.
         ranking = Wanted(step.ranked, ceiling=wanted.ceiling if prefilter.bounded else NONE)
+        across = self._across
+        tags = across and across.row_tags(part)
         for band in bands:
-            masked = Mask(mask, part.start) if mask else None
+            some = queries.part(band)
+            eligible: Mask | Tags | None = Mask(mask, part.start) if mask else None
+            if across and tags:
+                eligible = Tags(across.query_tags(some.picks).buffer, tags.buffer)
             unneeded = 0 if wanted.diagonal is None else wanted.diagonal + band.start - part.start
             skipped = min(max(unneeded, 0), len(part) - 1) // prefilter.tiling.tile.width
-            prefilter.find_minima(batch, queries.part(band), packed, len(part), minima, masked, skipped)
+            prefilter.find_minima(batch, some, packed, len(part), minima, eligible, skipped)
             first_group = skipped * prefilter.grouping.per_tile
             bounds = Span(minima, 0, len(band) * (groups - first_group))
             ranked = select(batch, bounds, len(band), ranking, first_group)
@@ -220,6 +241,8 @@ class ExactSearch:
                 candidates=step.candidates,
                 masked=bool(mask),
             )
+            if across and tags:
+                across.apply(entries, some.picks, tags, part.start)
             yield select_entries(batch, entries, wanted)
             batch.submit()
             self._advance(len(band) * len(part))

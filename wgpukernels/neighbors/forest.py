@@ -15,7 +15,7 @@ from ..metrics.spec import MetricSpec
 from ..runtime.device import Device
 from ..runtime.host import Array
 from ..runtime.limits import ceil_div
-from ..runtime.memory.buffers import Span
+from ..runtime.memory.buffers import Buffer, Span
 from ..runtime.memory.keeping import keepable_words
 from ..runtime.memory.storage import upload_table
 from ..runtime.memory.transfer import download
@@ -24,6 +24,7 @@ from ..runtime.submit.launcher import VALUE_TERMS, Batch, Buffers
 from ..runtime.tuning.table import Tuning
 from ..selection.keys import NONE, key_of
 from ..selection.lists import Lists
+from .across import Across
 from .kd_tree import KDTree, PointLayout, TreeShape, build_tree
 from .plan import MOST_TREE_HITS, Job, most_tree_steps, prunes, unproven_share
 
@@ -33,13 +34,19 @@ _SORT_STEPS = 16  # for each hit, roughly
 
 
 class Goal(NamedTuple):
-    """A walk looks for the `k` nearest rows, or with no `k` for those within `radius`."""
+    """A walk looks for the `k` nearest rows within `radius`, or with no `k` for all of those."""
 
     most_steps: int
     usual_steps: int
     k: int = 0
     radius: float = math.inf
-    edge: float = math.inf  # a hit that is further is reported at this distance
+    edge: float = math.inf  # with no `k`, a hit that is further is reported at this distance
+    across: Across | None = None
+
+    @property
+    def name(self) -> str:
+        """Its name in the kernel."""
+        return "across" if self.across else "nearest" if self.k else "within"
 
 
 class Forest:
@@ -99,12 +106,18 @@ class Forest:
         return Goal(steps, steps, k, radius)
 
     def tried(
-        self, batch: Batch, sample: Chunk, queries: int, k: int = 0, radius: float = math.inf
+        self,
+        batch: Batch,
+        sample: Chunk,
+        queries: int,
+        k: int = 0,
+        radius: float = math.inf,
+        across: Across | None = None,
     ) -> Goal | None:
         """The same, with the steps that a sample of the queries took. Gives None if trees would not pay."""
         if not self._repays_building(queries, k):
             return None
-        goal = self.untried(queries, k, radius)
+        goal = self.untried(queries, k, radius)._replace(across=across)
         tallies = _cleared_tallies(batch, sample.rows)
         self._walk(batch, sample, goal, tallies, Lists.empty(batch, sample.rows, k) if k else None)
         counts, steps = download(batch, tallies).reshape(-1, 2).T
@@ -159,10 +172,10 @@ class Forest:
         slack = 2 * relative_error(queries.dim) * metric.error_scale
         inputs = {"formula": metric.search_formula, "box_bound": metric.box_bound, "layout": layout}
         for part, tree in self._each_tree():
+            if goal.across:
+                buffers["tags"] = _tags(batch, goal.across, tree, part, queries)
             batch.launch(
-                kernel(
-                    "neighbors/tree/walk", **inputs, goal="nearest" if goal.k else "within", threads=threads
-                ),
+                kernel("neighbors/tree/walk", **inputs, goal=goal.name, threads=threads),
                 {**buffers, **tree.buffers, "queries": prepared.buffer, "tallies": tallies.buffer},
                 groups=ceil_div(queries.rows, threads),
                 group_terms=threads * goal.usual_steps * layout.words * VALUE_TERMS // 4,
@@ -181,6 +194,24 @@ class Forest:
             )
             if part not in self._trees:
                 batch.submit()  # which frees the tree
+
+
+def _tags(batch: Batch, across: Across, tree: KDTree, rows: range, queries: Chunk) -> Buffer:
+    """Give the tags of a tree's slots, its nodes and the queries. A walk has only one binding for them."""
+    shape, threads = tree.shape, batch.tuning.tree_threads
+    tree_words = 2 * (shape.slots + 2 * shape.leaves)
+    tags = batch.scratch(tree_words + 4 * queries.rows)
+    batch.copy(across.row_tags(rows, tree.numbers), tags)
+    batch.copy(across.query_tags(queries.picks), tags._replace(offset=tree_words))
+    for nodes in reversed(shape.levels):
+        batch.launch(
+            kernel("neighbors/tree/node_tags", threads=threads),
+            {"tags": tags.buffer},
+            groups=ceil_div(nodes, threads),
+            group_terms=threads * shape.leaf_rows * VALUE_TERMS,
+            params={**shape.params, "nodes": nodes},
+        )
+    return tags.buffer
 
 
 def _cleared_tallies(batch: Batch, queries: int) -> Span:

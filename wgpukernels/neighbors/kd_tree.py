@@ -54,6 +54,11 @@ class TreeShape(NamedTuple):
         return self.leaves * self.leaf_rows
 
     @property
+    def levels(self) -> list[int]:
+        """The number of nodes on each level, from the root."""
+        return [1 << level for level in range(self.leaves.bit_length())]
+
+    @property
     def records(self) -> int:
         """A point and a number for each slot, and two of each for a node."""
         return self.slots + 4 * self.leaves
@@ -87,16 +92,15 @@ def build_tree(batch: Batch, rows: Chunk, layout: PointLayout) -> KDTree:
             params={**rows.params, **shape.params, "nodes": nodes, "length": shape.slots // nodes},
         )
 
-    levels = [1 << level for level in range(shape.leaves.bit_length())]
     order, axes = Lists.empty(batch, 1, shape.slots).buffer, batch.scratch(shape.leaves).buffer
-    for nodes in levels[:-1]:
+    for nodes in shape.levels[:-1]:
         launch("split_axes", {"order": order, "axes": axes}, nodes, nodes, _NODE_TERMS)
         launch("split_keys", {"order": order, "axes": axes}, nodes, shape.slots, VALUE_TERMS)
         length = shape.slots // nodes
         order = select_entries(batch, Lists(order, nodes, length), Wanted(length)).buffer
         batch.submit()
     tree = KDTree(shape, *(batch.scratch(shape.records * words).buffer for words in (layout.words, 1)))
-    for nodes in reversed(levels):
+    for nodes in reversed(shape.levels):
         launch("boxes", {"order": order, **tree.buffers}, nodes, nodes, _NODE_TERMS)
     batch.submit()
     return tree

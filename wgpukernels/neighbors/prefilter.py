@@ -31,6 +31,13 @@ class Mask(NamedTuple):
     first_row: int
 
 
+class Tags(NamedTuple):
+    """The bindings that make a prefilter one across components: see `across.py`."""
+
+    query_tags: Buffer
+    row_tags: Buffer
+
+
 class Prefilter(NamedTuple):
     """A pass that gives each query's least distance from each group of rows, or a lower bound on it.
 
@@ -77,19 +84,22 @@ class Prefilter(NamedTuple):
         packed: Packed,
         rows: int,
         minima: Buffer,
-        mask: Mask | None = None,
+        eligible: Mask | Tags | None = None,
         skipped_tiles: int = 0,
     ) -> None:
         """Write each query's value for each group of the first `rows` packed rows, past any skipped tiles.
 
-        Only int8 takes a mask.
+        Only int8 takes a `Mask` of the `eligible` rows.
         """
         buffers, params = {"minima": minima}, {"first_tile_column": skipped_tiles}
-        if mask:
-            buffers["eligible"], params["first_index"] = mask
+        if isinstance(eligible, Mask):
+            buffers["eligible"], params["first_index"] = eligible
+        elif eligible:
+            buffers |= eligible._asdict()
         # Where int8 products are slow, the gain is only in reading fewer bytes, so any search streams.
         is_fast = self.tiling.multiplies_bytes_fast(batch.tuning)
-        if self.few_queries_path and (queries.rows <= batch.tuning.few_queries or not is_fast):
+        streams = self.few_queries_path and (queries.rows <= batch.tuning.few_queries or not is_fast)
+        if streams and not isinstance(eligible, Tags):
             self._stream(batch, queries, packed, rows, buffers, params)
         else:
             self._launch(batch, self.path, queries, packed, rows, buffers, params)
@@ -112,8 +122,9 @@ class Prefilter(NamedTuple):
     ) -> None:
         tile_rows = ceil_div(queries.rows, self.tiling.tile.height)
         params = self._params(params, queries, rows, tile_rows)
+        inputs = {"masked": "eligible" in buffers, "is_across": "row_tags" in buffers}
         batch.launch(
-            kernel(path, tiling=self.tiling, conclude=self.conclude, masked="eligible" in buffers),
+            kernel(path, tiling=self.tiling, conclude=self.conclude, **inputs),
             {**panel_buffers(self.pack(batch, queries, LEFT), right), **buffers},
             groups=self.tiling.workgroups(tile_rows, int(params["tile_columns"])),
             group_terms=self.tiling.group_terms(self.tiling.depth(queries.dim)),

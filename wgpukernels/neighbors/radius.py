@@ -16,11 +16,10 @@ from ..runtime.array import copy_on_device
 from ..runtime.host import Array
 from ..runtime.limits import MIB, Limits, ceil_div
 from ..runtime.memory.storage import Storage
-from ..runtime.memory.transfer import download
 from ..runtime.progress import progress_bar
 from ..runtime.submit.launcher import Batch
 from ..selection.lists import Lists, Wanted, rank_turns, select_in_turns
-from ..selection.results import UNPROVEN, ResultBuffer, Results, most_lists
+from ..selection.results import UNPROVEN, ResultBuffer, Results, most_lists, statuses_of
 from .boundary import Boundary, dense_boundary
 from .exact import ExactSearch, NotFiniteError
 from .forest import Forest, Goal
@@ -284,9 +283,7 @@ class _Passes:
         self.last = search.nearest(queries, wanted, self._measure, expected=expected)
 
     def _measure(self, lists: Lists, chosen: Array | None) -> Array:
-        buffer = ResultBuffer.empty(self._batch, 0, lists.lists)
-        buffer.fill(self._batch, lists, self._k)
-        statuses = download(self._batch, buffer.statuses(lists.lists))
+        statuses = statuses_of(self._batch, lists, self._k)
         numbers = np.arange(len(self.counts)) if chosen is None else chosen
         self.counts[numbers] = statuses % UNPROVEN
         self._passes.append((lists, numbers, statuses < UNPROVEN))

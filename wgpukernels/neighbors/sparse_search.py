@@ -21,6 +21,7 @@ from ..sparse.pairs import BAND_QUERIES, SparsePairs
 from ..sparse.rows import SparseRows
 from ..tiles.layout import Placement
 from . import nearest, radius_hits
+from .across import Across
 from .boundary import Boundary
 from .nearest import receive_in_place
 from .own_rows import without_own
@@ -44,7 +45,7 @@ class SparseSearch:
         self._pairs = pairs = SparsePairs(batch, metric, queries, vectors, search=True)
         self._batch, self._queries, self._vectors, self._resident = batch, queries, vectors, resident
         self._bar = partial(progress_bar, progress, "pairs", brief=pairs.is_brief)
-        self._advance: Callable[[int], object] = lambda _: None
+        self.advance: Callable[[int], object] = lambda _: None
         if not self._vectors.count:
             self._queries.matrix.refuse_non_finite()
 
@@ -54,18 +55,18 @@ class SparseSearch:
         results = Results(batch, (*shape[:-1], k), resident=self._resident, advice=nearest.SIZE_ADVICE)
 
         def take(part: range, turn: Wanted, first_rank: int) -> Lists:
-            lists = self._lists(part, range(len(part)), turn._replace(k=turn.k + others_only))
+            lists = self.lists(part, range(len(part)), turn._replace(k=turn.k + others_only))
             if others_only:
                 lists = without_own(batch, lists, np.arange(part.start, part.stop), turn.k)
             buffer = ResultBuffer.empty(batch, len(part) * turn.k, len(part))
             first = part.start * k + first_rank
             if receive_in_place(batch, results, buffer, first, turn.k, None, lists, None).max() >= NOT_FINITE:
-                self._refuse_non_finite()
+                self.refuse_non_finite()
             return lists
 
         with self._bar(
             self._queries.count * self._vectors.count * len(rank_turns(limits, k))
-        ) as self._advance:
+        ) as self.advance:
             for part in self._queries.parts(batch, most_lists(limits, k)):
                 select_in_turns(batch, Wanted(k), partial(take, part))
         return Neighbors(results.values, results.ids)
@@ -79,14 +80,14 @@ class SparseSearch:
         )
 
         def take(part: range, band: range, turn: Wanted, first_rank: int) -> Lists:
-            starts, lists = offsets[part[band.start] :][: len(band) + 1], self._lists(part, band, turn)
+            starts, lists = offsets[part[band.start] :][: len(band) + 1], self.lists(part, band, turn)
             counts = np.clip(np.diff(starts) - first_rank, 0, turn.k)
             buffer = ResultBuffer.empty(batch, int(counts.sum()), len(band))
             buffer.fill(batch, lists, turn.k, places=np.cumsum(counts) - counts, padded=False)
             results.receive(buffer, int(starts[0]) + first_rank)
             return lists
 
-        with self._bar(2 * self._queries.count * self._vectors.count) as self._advance:
+        with self._bar(2 * self._queries.count * self._vectors.count) as self.advance:
             for part in parts:
                 offsets[part.start + 1 : part.stop + 1] = self._counts(part, boundary.reach)
             np.cumsum(offsets, out=offsets)
@@ -98,7 +99,7 @@ class SparseSearch:
                 for band in even_bands(limits, counts):
                     wanted = boundary.wanted(int(counts[band].max()))
                     select_in_turns(batch, wanted, partial(take, part, range(len(part))[band]))
-                    self._advance(
+                    self.advance(
                         (1 - len(rank_turns(limits, wanted.k))) * len(counts[band]) * self._vectors.count
                     )
         return (
@@ -112,7 +113,7 @@ class SparseSearch:
         parts = self._queries.parts(self._batch, most_lists(self._batch.device.limits, 1))
         return sum(int(self._counts(part, radius).sum(dtype=np.int64)) for part in parts)
 
-    def _refuse_non_finite(self) -> None:
+    def refuse_non_finite(self) -> None:
         self._queries.matrix.refuse_non_finite()
         self._vectors.matrix.refuse_non_finite()
         raise ValueError("a distance is NaN, which a search cannot rank")
@@ -134,13 +135,24 @@ class SparseSearch:
             self._pairs.write(queries, bands, rows, scores.buffer, placement)
             yield bands.queries, scores
             batch.submit()
-            self._advance(scores.words)
+            self.advance(scores.words)
 
-    def _lists(self, part: range, band: range, wanted: Wanted) -> Lists:
+    def lists(
+        self,
+        part: range,
+        band: range,
+        wanted: Wanted,
+        across: Across | None = None,
+        picks: Span | None = None,
+    ) -> Lists:
+        """Give the best entries for `band`. A search `across` components needs the part's rows as `picks`."""
         batch, best = self._batch, None
         for columns in self._vector_parts(len(band)):
-            scored = self._scores(part, band, columns)
-            lists = [select(batch, scores, len(some), wanted, columns.start) for some, scores in scored]
+            lists, tags = [], across and across.row_tags(columns)
+            for some, scores in self._scores(part, band, columns):
+                if across and tags and picks:
+                    across.apply(scores, Span(picks.buffer, some.start, len(some)), tags, columns.start)
+                lists.append(select(batch, scores, len(some), wanted, columns.start))
             best = merge(batch, best, concatenate(batch, lists), wanted.k)
         return best or Lists.empty(batch, len(band), 0)
 
@@ -163,5 +175,5 @@ class SparseSearch:
                     },
                 )
         if (words := download(batch, counts))[0]:
-            self._refuse_non_finite()
+            self.refuse_non_finite()
         return words[1:]

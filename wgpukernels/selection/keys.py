@@ -20,6 +20,12 @@ def key_of(value: float) -> int:
     return bits ^ NONE if bits > _SIGN_BIT else bits | _SIGN_BIT
 
 
+def keys_of(values: Array) -> Array:
+    """The same, for a float32 array."""
+    bits = values.view(np.uint32)
+    return np.where(bits > _SIGN_BIT, ~bits, bits | _SIGN_BIT)
+
+
 def value_of(key: int) -> float:
     return from_bits(key ^ _SIGN_BIT if key & _SIGN_BIT else key ^ NONE)
 

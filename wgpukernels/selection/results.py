@@ -88,6 +88,13 @@ class ResultBuffer(NamedTuple):
             )
 
 
+def statuses_of(batch: Batch, lists: Lists, k: int) -> Array:
+    """Submit, and give the status of the first `k` entries of each list."""
+    buffer = ResultBuffer.empty(batch, 0, lists.lists)
+    buffer.fill(batch, lists, k)
+    return download(batch, buffer.statuses(lists.lists))
+
+
 class Results:
     """A call's values and int64 ids, on the device or on the host. Only `receive_wide` takes a `dtype`."""
 

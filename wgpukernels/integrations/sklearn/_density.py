@@ -11,10 +11,8 @@ from sklearn import neighbors
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
 from ... import cdist_reduce
-from ...metrics.resolution import metric_name
-from ...metrics.table import METRICS
 from ._input import FLOATS, Array, validated
-from ._metrics import check_domain, comparable, effective_metric
+from ._metrics import check_domain, comparable, defined_distance, effective_metric
 
 # These kernels fall without end, so their logarithms are added up, which cannot underflow.
 _LOG_KERNELS = {"gaussian": "-0.5 * (d * scale) * (d * scale)", "exponential": "-d * scale"}
@@ -29,8 +27,6 @@ _BOUNDED_KERNELS = {
     "linear": _LEFT,
     "cosine": _SINE.format(_LEFT, f"({_LEFT} * {_LEFT})"),
 }
-# A distance, or {} where a zero row makes it NaN. That is 1 for an angle and otherwise 0, as in a search.
-_DEFINED = "select(d, {}, (bitcast<u32>(d) << 1u) > 0xff000000u)"
 
 
 class KernelDensity(neighbors.KernelDensity):  # type: ignore[misc]
@@ -141,8 +137,7 @@ class KernelDensity(neighbors.KernelDensity):  # type: ignore[misc]
         term = _LOG_KERNELS[self.kernel] if is_log else f"select(0.0, {_BOUNDED_KERNELS[self.kernel]}, d < h)"
         if weights is not None:
             term, weights = (f"{term} + v", np.log(weights)) if is_log else (f"{term} * v", weights)
-        if (spec := METRICS.get(str(metric_name(self._metric)))) and spec.formula.search_finish != "{}":
-            term = re.sub(r"\bd\b", _DEFINED.format(float(spec.family.is_angular)), term)
+        term = re.sub(r"\bd\b", defined_distance(self._metric), term)
         sums = cdist_reduce(
             comparable(queries, self._metric),
             comparable(self._rows, self._metric),

@@ -48,6 +48,16 @@ def comparable(rows: Any, metric: str | Metric) -> Any:
     return rows != 0 if metric == "dice" else rows
 
 
+def defined_distance(metric: str | Metric) -> str:
+    """Give WGSL for the distance `d` in `cdist_reduce`, with a search's value where a zero row makes it NaN.
+
+    That is 1 for an angle, and otherwise 0.
+    """
+    if (spec := METRICS.get(str(metric_name(metric)))) and spec.formula.search_finish != "{}":
+        return f"select(d, {float(spec.family.is_angular)}, (bitcast<u32>(d) << 1u) > 0xff000000u)"
+    return "d"
+
+
 def check_domain(rows: Any, metric: str | Metric) -> None:
     """Refuse an `X` that the metric cannot take, such as places in degrees."""
     if (spec := METRICS.get(str(metric))) and spec.check and not is_sparse(rows):

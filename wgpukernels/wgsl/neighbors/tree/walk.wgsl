@@ -1,11 +1,13 @@
 // Searches a k-d tree depth first, and skips each node whose box cannot hold a hit. A thread takes one query, with no
 // workgroup memory. By its `goal`, it
 //   "nearest"  keeps the query's `params.k` first entries as a heap, which the next tree's walk carries on with
+//   "across"   does the same by mutual reachability, among the rows of other components: see neighbors/across.py
 //   "within"   adds the rows within the radius to its tally, and with `params.lists` writes each at that place.
 //              Counting and listing are one shader, so that they cannot round differently.
 // A tally's second word counts steps. Past `params.most_steps`, or on meeting NaN or inf, the query is given up.
 {% import "metrics/lib/formula.wgsl" as formulas %}
 {% import "neighbors/tree/lib/points.wgsl" as points %}
+{% import "neighbors/lib/across.wgsl" as across %}
 {% include "lib/float.wgsl" %}
 {% include "lib/row_stats.wgsl" %}
 {% include "lib/entries.wgsl" %}
@@ -32,6 +34,17 @@ var<private> query_flags: u32;
 var<private> limit: vec2u;
 var<private> tally: u32;
 var<private> steps: u32;
+
+{% if goal == "across" %}
+{{ across.declare() }}
+var<storage, read> tags: array<vec2u>;  // each slot's, each node's, and then two for each query
+var<private> query_tag: vec2u;
+
+{% endif %}
+// The key for a distance from the slot or node at this place among the tags.
+fn key_at(place: u32, bits: u32) -> u32 {
+    return {{ "reach_of(key_of(bits), query_tag, tags[place])" if goal == "across" else "key_of(bits)" }};
+}
 
 fn query_point(number: u32) -> Point {
     var point = Point();
@@ -97,14 +110,14 @@ fn bound_of(node: u32) -> vec2u {
     let sum = nearest.sum;
     let lowered = max(magnitude({{ box_bound }}), params.slack_ulps) - params.slack_ulps;
     let bits = select(lowered, bitcast<u32>(distance), (numbers[at + 1u] & IS_POINT) != 0u);
-    return select(vec2u(key_of(bits), params.first_index + numbers[at]), EMPTY, numbers[at] == NONE);
+    return select(vec2u(key_at(params.slots + node, bits), params.first_index + numbers[at]), EMPTY, numbers[at] == NONE);
 }
 
 fn visit_leaf(leaf: u32, number: u32) {
     for (var slot = leaf * params.leaf_rows; slot < min((leaf + 1u) * params.leaf_rows, params.rows); slot++) {
-        let entry = vec2u(key_of(bitcast<u32>(score(load_point(slot)).distance)), params.first_index + numbers[slot]);
+        let entry = vec2u(key_at(slot, bitcast<u32>(score(load_point(slot)).distance)), params.first_index + numbers[slot]);
         if precedes(entry, limit) {
-{% if goal == "nearest" %}
+{% if goal != "within" %}
             steps += sink(number * params.k, params.k, 0u, entry);
             limit = entries[number * params.k];
 {% else %}
@@ -163,18 +176,22 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     query = query_point(number);
     query_flags = query_stats[number] & FLAGS;
     steps = 0u;
-{% if goal == "nearest" %}
+    limit = vec2u(params.radius_key, NONE);
+{% if goal == "across" %}
+    query_tag = tags[params.slots + 2u * (params.leaves + number)];
+    limit = tags[params.slots + 2u * (params.leaves + number) + 1u];
+{% endif %}
+{% if goal != "within" %}
+    // A place that no hit takes keeps the limit, whose index is that of an empty entry.
     for (var rank = 0u; params.first_index == 0u && rank < params.k; rank++) {
-        entries[number * params.k + rank] = EMPTY;
+        entries[number * params.k + rank] = limit;
     }
     limit = entries[number * params.k];
-{% else %}
-    limit = vec2u(params.radius_key, NONE);
 {% endif %}
     let is_finite = ((query_flags | numbers[box_at(1u) + 1u]) & NOT_FINITE) == 0u;
     if !is_finite || !walk(number) {
         tally = GIVEN_UP;
-{% if goal == "nearest" %}
+{% if goal != "within" %}
         entries[number * params.k] = vec2u(SUSPECT_KEY, select(0u, LEFT_OUT, is_finite));
 {% endif %}
     }
