@@ -10,11 +10,13 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob
 MADE_BY_THE_LIBRARY = {
     "CacheInfo",
     "Clustering",
+    "DensityClustering",
     "DeviceArray",
     "DeviceError",
     "DeviceInfo",
     "Factorization",
     "Filter",
+    "HierarchicalClustering",
 }
 
 

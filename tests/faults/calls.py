@@ -37,6 +37,8 @@ CALLS = {
     "nmf": lambda x: wk.nmf(x, 2, max_iter=2).w,
     "sparse knn": lambda x: wk.knn(sparse.csr_array(X[:3]), x, 3).ids,
     "kmeans": lambda x: wk.kmeans(x, 2, max_iter=1).labels,
+    "dbscan": lambda x: wk.dbscan(x[:20], 2.5, 3).labels,
+    "hdbscan": lambda x: wk.hdbscan(x[:20], 3).labels,
 }
 INDEX_CALLS = {
     "add a few": lambda index: index.add(MORE[:3], [1, 500, 501], replace=True),

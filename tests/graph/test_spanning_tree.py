@@ -19,7 +19,13 @@ PASSES = {
     "differences": ({"prefilter_rows_per_group": 4}, 3, "prefilter"),
     "products": ({"prefilter_rows_per_group": 4}, 24, "prefilter"),
     "int8": (
-        {"int8_prefilter": True, "int8_terms": 0, "int8_queries": 0, "int8_rows_per_group": 1},
+        {
+            "int8_prefilter": True,
+            "int8_terms": 0,
+            "int8_queries": 0,
+            "int8_rows_per_group": 1,
+            "matrix_units": True,
+        },
         24,
         "int8_prefilter",
     ),
@@ -161,6 +167,15 @@ def test_lists_prove_most_edges_and_copies_need_no_search(searched):
     searched.clear()
     tree = wk.spanning_tree(np.ones((1500, 3), np.float32), min_samples=5)
     assert not sum(searched) and not tree.i.any() and not tree.distances.any()
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "correlation", "dot"])
+def test_many_copies_of_long_rows_are_not_scored_one_by_one(tune, launches, metric):
+    tune(prefilter_rows_per_group=4, few_queries=0)
+    x = gaussian(7, 24)[np.random.default_rng(0).integers(7, size=900)] * (np.arange(900) != 5)[:, None]
+    tree = wk.spanning_tree(x, metric, min_samples=3)
+    assert_minimal(tree, search_distances(x, x, metric), 3, 1e-5)
+    assert launches["prefilter"] and not launches["stream_pairs"]
 
 
 def test_with_no_room_for_lists_the_tree_is_the_same(monkeypatch):

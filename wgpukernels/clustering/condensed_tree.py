@@ -7,7 +7,7 @@ last is the root.
 
 import numpy as np
 
-from ..runtime.host import Array
+from ..runtime.host import Array, put, take
 from .linkage import Hierarchy, first_marked
 
 
@@ -19,19 +19,20 @@ class CondensedTree:
         count = len(sizes) + 1
         # Each node's parent, as the number of a merge. The last merge is its own.
         parents = np.full(2 * count - 1, count - 2)
-        parents[children[0]] = parents[children[1]] = np.arange(count - 1)
+        for side in children:
+            put(parents, side, np.arange(count - 1))
         above, is_large = parents[count:], sizes >= min_size
         is_large[-1] = True
         is_split = np.bincount(above[:-1][is_large[:-1]], minlength=count - 1) == 2
-        is_top = is_large & is_split[above]
+        is_top = is_large & take(is_split, above)
         is_top[-1] = True
         tops = np.flatnonzero(is_top)
-        clusters = (np.cumsum(is_top) - 1)[first_marked(above, is_top)]
+        clusters = take(np.cumsum(is_top) - 1, first_marked(above, is_top))
         with np.errstate(divide="ignore"):
             densities = 1 / heights.astype(np.float64)
         # Each row leaves one cluster, at the first merge above it that is large.
-        leaving = first_marked(above, is_large)[parents[:count]]
-        self._row_clusters, self._row_densities = clusters[leaving], densities[leaving]
+        leaving = take(first_marked(above, is_large), parents[:count])
+        self._row_clusters, self._row_densities = take(clusters, leaving), take(densities, leaving)
         self._parents, self._sizes = clusters[above[tops]], sizes[tops]
         self._birth_heights, births = heights[above[tops]].astype(np.float64), densities[above[tops]]
         births[-1] = 0

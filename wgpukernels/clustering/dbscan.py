@@ -20,7 +20,7 @@ from ..metrics.spec import Family
 from ..neighbors.boundary import read_radius
 from ..neighbors.self_search import Found, SelfSearch, self_search
 from ..runtime.array import DeviceArray, copy_on_device
-from ..runtime.host import Array
+from ..runtime.host import Array, take
 from ..runtime.limits import ceil_div
 from ..runtime.memory.storage import Pages, Storage
 from ..runtime.memory.transfer import download
@@ -168,7 +168,7 @@ def _labels(search: SelfSearch, forest: Boruvka, core: Array, crowded: dict[int,
     batch, count, first_rows = search.batch, search.count, forest.first_rows()
     numbers = np.cumsum(core & (first_rows == np.arange(count)))
     # Each row's cluster, counted back from NONE so that the first is the largest. Noise has 0.
-    claims = np.where(core, NONE + 1 - numbers[first_rows], 0)
+    claims = np.where(core, NONE + 1 - take(numbers, first_rows), 0)
     table, borders = Storage.of(batch.device, claims), np.zeros(count, np.int64)
 
     def claim(rows: Array | slice, lists: Lists) -> None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.host import Array
+from ..runtime.host import Array, put, take
 
 _BLOCK = 1 << 15  # this many pointers stay in the cache
 
@@ -50,20 +50,21 @@ def single_linkage(i: Array, j: Array, heights: Array) -> Hierarchy:
     # These list the chains one after another, in the order of their owners.
     attached, seeds = np.empty(count - 1, np.int64), np.flatnonzero(groups.is_seed)
     others = np.flatnonzero(~groups.is_seed)
-    attached[exits[others]] = others
-    chained = np.sort((owners[others] - count) << 32 | exits[others])
+    put(attached, edges := take(exits, others), others)
+    chained = np.sort((take(owners, others) - count) << 32 | edges)
     edges, starts = chained & 0xFFFFFFFF, np.flatnonzero(np.diff(chained >> 32, prepend=-1))
-    attached = attached[edges]
+    attached = take(attached, edges)
     # A group's node is its row, or the last merge of its chain.
     nodes = np.concatenate([np.arange(count), count + edges[np.roll(starts, -1) - 1]])
     grown = count + np.roll(edges, 1)
     grown[starts] = nodes[seeds]
-    added = sizes[attached]
+    added = take(sizes, attached)
     added[starts] += sizes[seeds]
     added[starts[1:]] -= sizes[count:-1]  # which restarts the running sum
-    children, merged = np.empty((2, count - 1), np.int64), np.empty(count - 1, np.int64)
-    children[0, edges], children[1, edges], merged[edges] = grown, nodes[attached], np.cumsum(added)
-    return Hierarchy(children, heights, merged)
+    merges = np.empty((3, count - 1), np.int64)
+    for column, values in zip(merges, (grown, take(nodes, attached), np.cumsum(added)), strict=True):
+        put(column, edges, values)
+    return Hierarchy(merges[:2], heights, merges[2])
 
 
 def _nested_groups(i: Array, j: Array) -> _Groups:
@@ -74,18 +75,18 @@ def _nested_groups(i: Array, j: Array) -> _Groups:
         lightest = np.full(len(groups), len(edges))
         np.minimum.at(lightest, i, places)
         np.minimum.at(lightest, j, places)
-        targets = (i + j)[lightest] - groups
-        seeds = (targets[targets] == groups) & (groups < targets)
-        targets[seeds] = groups[seeds]
-        numbers = (np.cumsum(seeds) - 1)[_followed(targets, slice(None))]
+        targets = take(i + j, lightest) - groups
+        seeds = (take(targets, targets) == groups) & (groups < targets)
+        np.copyto(targets, groups, where=seeds)
+        numbers = take(np.cumsum(seeds) - 1, _followed(targets, slice(None)))
         starts.append(starts[-1] + len(groups))
-        exits.append(edges[lightest])
+        exits.append(take(edges, lightest))
         enclosing.append(starts[-1] + numbers)
         is_seed.append(seeds)
         is_left = np.ones(len(edges), bool)
         is_left[lightest] = False
         left = np.flatnonzero(is_left)
-        edges, i, j = edges[left], numbers[i[left]], numbers[j[left]]
+        edges, i, j = edges[left], take(numbers, i[left]), take(numbers, j[left])
     return _Groups(
         np.concatenate([*exits, [past_edges]]),
         np.concatenate([*enclosing, [starts[-1]]]),
@@ -97,18 +98,18 @@ def _nested_groups(i: Array, j: Array) -> _Groups:
 def _owners(groups: _Groups) -> Array:
     """Give the group in whose chain each group's exit lies."""
     owners = groups.enclosing[:-1].copy()
-    climbing = np.flatnonzero(groups.exits[owners] < groups.exits[:-1])
+    climbing = np.flatnonzero(take(groups.exits, owners) < groups.exits[:-1])
     above, exits = owners[climbing], groups.exits[climbing]
     while len(climbing):
-        owners[climbing] = above = groups.enclosing[above]
-        still = np.flatnonzero(groups.exits[above] < exits)
+        owners[climbing] = above = take(groups.enclosing, above)
+        still = np.flatnonzero(take(groups.exits, above) < exits)
         climbing, above, exits = climbing[still], above[still], exits[still]
     return owners
 
 
 def _followed(pointers: Array, some: slice) -> Array:
     """Make `some` pointers lead straight to the ends of their paths. An end points to itself."""
-    while not np.array_equal(further := pointers[pointers[some]], pointers[some]):
+    while not np.array_equal(further := take(pointers, pointers[some]), pointers[some]):
         pointers[some] = further
     return pointers
 

@@ -8,6 +8,7 @@ import numpy as np
 from ..clustering.dense_data import DenseData
 from ..clustering.lloyd import Lloyd
 from ..factorization.products import Matrix, Multiplier
+from ..graph.spanning_tree import tree_edges
 from ..inputs.arrays import AnyArray, to_device
 from ..inputs.rows import Rows
 from ..metrics.resolution import operand_rows, resolve_metric
@@ -16,11 +17,13 @@ from ..neighbors.exact import ExactSearch
 from ..neighbors.forest import Forest
 from ..neighbors.int8_prefilter import int8_prefilter
 from ..neighbors.plan import ExactPass
+from ..neighbors.self_search import DenseSelfSearch
 from ..runtime.device import current_device
 from ..runtime.host import Array
 from ..runtime.memory.storage import upload_table
 from ..runtime.memory.transfer import download
 from ..runtime.submit.launcher import Batch
+from ..selection.keys import key_of
 from ..selection.lists import Wanted
 from ..tiles.all_pairs import AllPairs
 from ..tiles.destination import DeviceDestination
@@ -77,6 +80,14 @@ def pruned_ids(queries: Array, vectors: Array, k: int) -> tuple[Array, Array]:
     lists = forest.nearest(batch, chunk, forest.untried(left.count, k))
     counts = forest.count(batch, chunk, forest.untried(left.count, radius=1))
     return download(batch, lists.span)[1::2].reshape(-1, k), counts
+
+
+def spanning_lengths(x: Array, min_samples: int, **tuning: Any) -> Array:
+    """Give the lengths of the Euclidean spanning tree, by the passes of exact search that `tuning` allows."""
+    device, metric = current_device(), resolve_metric("euclidean", {}, [x])
+    batch, (rows,) = Batch(device, replace(device.tuning, **tuning)), operand_rows(metric, device, x=x)
+    search = DenseSelfSearch(batch, metric, rows, key_of(np.inf), resident=False)
+    return tree_edges(search, min_samples, False)[2]
 
 
 def int8_shortlisted_labels(x: Array, centres: Array, **tuning: Any) -> Array:

@@ -3,13 +3,15 @@
 import numpy as np
 
 from .. import DeviceError
-from .checks import arrays, distances, fits, pairs, searches
+from .checks import arrays, density, distances, fits, pairs, searches
 from .checks.oracles import Check
 from .info import info
 
 
 def all_checks() -> list[Check]:
-    return [check for topic in (distances, searches, pairs, arrays, fits) for check in topic.checks()]
+    return [
+        check for topic in (distances, searches, pairs, arrays, fits, density) for check in topic.checks()
+    ]
 
 
 def selftest() -> int:

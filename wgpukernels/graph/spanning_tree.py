@@ -10,7 +10,7 @@ from ..metrics.custom import Metric
 from ..neighbors.results import Pairs
 from ..neighbors.self_search import Found, SelfSearch, place_lists, self_search
 from ..runtime.array import copy_on_device
-from ..runtime.host import Array
+from ..runtime.host import Array, take
 from ..runtime.memory.transfer import download
 from ..selection.keys import NONE, key_of, keys_of, values_of
 from ..selection.lists import Lists
@@ -89,11 +89,14 @@ def tree_edges(
 
 def _in_order(edges: Array) -> tuple[Array, Array, Array]:
     # Components with no finite distance between them are joined to row 0.
-    # That row's own component gets a loop, which sorts first and is dropped.
+    # That row's own component gets a loop, which is the only edge to end at row 0.
     edges[edges[:, 1] == NONE, :2] = key_of(np.inf), 0
-    ends = edges[:, 1].astype(np.int64) << 32 | edges[:, 2]
-    by_ends = np.argsort(ends)[1:]
-    # Sorting a key and a place as one integer is many times as fast as a stable sort.
-    keyed = np.sort(edges[:, 0][by_ends].astype(np.uint64) << 32 | np.arange(len(by_ends), dtype=np.uint64))
-    ends = ends[by_ends[keyed.view(np.int64) & NONE]]
-    return ends >> 32, ends & NONE, values_of((keyed >> 32).astype(np.uint32))
+    columns = np.ascontiguousarray(edges.T)
+    order = np.flatnonzero(columns[2])
+    for column in columns[::-1]:
+        # Sorting a value and its place as one integer is many times as fast as a stable sort.
+        keyed = take(column, order).astype(np.uint64) << 32 | np.arange(len(order), dtype=np.uint64)
+        keyed.sort()
+        order = take(order, keyed.view(np.int64) & NONE)
+    keys, i, j = (take(column, order) for column in columns)
+    return i.astype(np.int64), j.astype(np.int64), values_of(keys)

@@ -79,6 +79,8 @@ class ExactSearch:
         receive: Receiver,
         chosen: Array | None = None,
         expected: int | None = None,
+        *,
+        expects_copies: bool = False,
     ) -> Lists:
         """Send lists to `receive` until all queries, or those `chosen`, are proven. Gives the last ones."""
         if self._job.metric.formula.user_code:
@@ -91,6 +93,7 @@ class ExactSearch:
             continued=wanted.floor != (0, 0),
             expected=expected,
             tree_demand=self._forest.demand if self._forest else 0,
+            expects_copies=expects_copies,
         ):
             if chunk.rows < step.fewest_queries or (
                 step.needs_trial and not self._passes_trial(step, queries, chosen, wanted)

@@ -10,7 +10,7 @@ from ..runtime.tuning.table import Tuning
 from ..selection.lists import most_scores
 from ..tiles.streaming import Stream
 from .int8_prefilter import int8_prefilter
-from .prefilter import Prefilter, float32_prefilters
+from .prefilter import Prefilter, float32_prefilters, unbounded_prefilter
 
 
 class Job(NamedTuple):
@@ -99,11 +99,14 @@ def plan_exact_search(
     continued: bool = False,
     expected: int | None = None,
     tree_demand: int = 0,
+    expects_copies: bool = False,
 ) -> list[ExactPass]:
     """Give the passes to try in turn, each for the queries that those before it left unproven.
 
     A search is `continued` if it wants the ranks after some entry, which a prefilter cannot find. One within
     a radius may have far fewer hits `expected` than `k`. Trees would serve `tree_demand` queries in all.
+    If it `expects_copies`, many tied rows need no scan. The last places may then vary among rows that are
+    tied within rounding, as they always may under a Minkowski metric.
     """
     tuning, dim = job.tuning, job.rows.dim
     fewest = tuning.fewest_tiled(dim)
@@ -113,7 +116,9 @@ def plan_exact_search(
     passes += _int8_passes(job, queries, min(k, USUAL_HITS) if expected else k, min(k, expected or k))
     prefilters = _prefilters(job, queries)
     repays_trials = queries >= tuning.trial_queries and queries * job.rows.rows * dim >= tuning.trial_terms
-    trials = job.metric.is_wide and repays_trials
+    trials = (job.metric.is_wide or expects_copies) and repays_trials
+    if expects_copies and prefilters and prefilters[-1].bounded and not job.metric.is_wide:
+        prefilters.append(unbounded_prefilter(tuning, job.metric, dim))
     if not trials:  # where products fail, one float a value seldom does much better
         prefilters[1:] = [each for each in prefilters[1:] if each.tiling.formula.form != ONE_FLOAT]
     for prefilter in prefilters:

@@ -193,6 +193,16 @@ def float32_prefilters(
     return [each._replace(constants=metric.params) for each in prefilters] if metric.constants else prefilters
 
 
+def unbounded_prefilter(tuning: Tuning, metric: MetricSpec, dim: int) -> Prefilter:
+    """Give a prefilter by the metric's own formula, or for an angle by the differences of unit rows.
+
+    No bound can tell a query's nearest rows from many copies of them. This ranks them by their numbers.
+    """
+    own = metric.search_formula
+    formula = own.rescue if metric.family.is_angular and own.rescue else own
+    return _for_family(tuning, Family.GENERAL, formula, dim)[0]._replace(constants=metric.params)
+
+
 def _in_parts(
     tuning: Tuning, metric: MetricSpec, direct: Prefilter, dim: int, *, counting: bool
 ) -> Iterator[Prefilter]:

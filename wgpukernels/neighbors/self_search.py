@@ -82,7 +82,7 @@ class SelfSearch:
         raise NotImplementedError
 
 
-class _DenseSelfSearch(SelfSearch):
+class DenseSelfSearch(SelfSearch):
     def __init__(self, batch: Batch, metric: MetricSpec, rows: Rows, ceiling: int, resident: bool) -> None:
         super().__init__(batch, metric, rows.count, ceiling, resident)
         self._given = rows
@@ -117,11 +117,12 @@ class _DenseSelfSearch(SelfSearch):
         across = Across(vertices, first) if vertices else None
         search = ExactSearch(batch, self.metric, self._rows, self.advance, self._forest, across)
         queries = self._rows.stage(batch, range(first, int(rows[-1]) + 1))
-        search.nearest(queries, wanted._replace(k=wanted.k + (not vertices)), receive, rows - first)
+        with_own = wanted if vertices else wanted._replace(k=wanted.k + 1)
+        search.nearest(queries, with_own, receive, rows - first, expects_copies=True)
         return lists, counts
 
 
-class _SparseSelfSearch(SelfSearch):
+class SparseSelfSearch(SelfSearch):
     def __init__(
         self, batch: Batch, metric: MetricSpec, rows: SparseRows, ceiling: int, resident: bool
     ) -> None:
@@ -160,13 +161,13 @@ def self_search(
         reach = _LARGEST
         if radius is not None:
             spec, (_, reach, _) = sparse_boundary(spec, radius, rows.matrix)
-        yield _SparseSelfSearch(batch, spec, rows, key_of(reach), resident)
+        yield SparseSelfSearch(batch, spec, rows, key_of(reach), resident)
         return
     with dense_search_operands({"x": x}, metric, options, packed) as (batch, spec, _, dense, resident):
         reach = _LARGEST
         if radius is not None:
             spec, (_, reach, _) = dense_boundary(spec, radius, dense.dim)
-        yield _DenseSelfSearch(batch, spec, dense, key_of(reach), resident)
+        yield DenseSelfSearch(batch, spec, dense, key_of(reach), resident)
 
 
 def place_lists(

@@ -99,6 +99,20 @@ def in_blocks(job: Callable[[slice], object], table: Array) -> None:
     in_parallel(run, len(table), table.nbytes)
 
 
+def take(table: Array, places: Array) -> Array:
+    """Give `table[places]` for flat arrays. Several threads hide the waits for memory in a large table."""
+    taken = np.empty(len(places), table.dtype)
+    in_parallel(
+        lambda some: table.take(places[some], out=taken[some], mode="wrap"), len(places), places.nbytes
+    )
+    return taken
+
+
+def put(table: Array, places: Array, values: Array) -> None:
+    """Set `table[places] = values` in the same way. No place may come twice."""
+    in_parallel(lambda some: table.__setitem__(places[some], values[some]), len(places), places.nbytes)
+
+
 def copy_in_parallel(target: Array, source: Array) -> None:
     if len(source) == 1 and source.ndim > 1:
         target, source = target[0], source[0]
