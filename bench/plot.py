@@ -42,6 +42,46 @@ def draw_storages() -> None:
     figure.savefig(ROOT / "docs" / "storages.png", dpi=100)
 
 
+def draw_clusterings() -> None:
+    import numpy as np
+    from matplotlib import colormaps
+    from matplotlib.figure import Figure
+    from sklearn.datasets import make_blobs, make_moons
+
+    import wgpukernels as wk
+
+    noise = np.random.default_rng(0).uniform(-6, 6, (120, 2))
+    uneven = {"centers": [[-3.4, 3], [-2.3, 3], [2, -1.5]], "cluster_std": [0.17, 0.17, 1.3]}
+    sets = {
+        "Round": (
+            make_blobs(1500, centers=[[-1.9, -1], [1.9, -1], [0, 2.3]], cluster_std=1.1, random_state=0)[0],
+            3,
+        ),
+        "Curved, with noise": (
+            np.vstack([make_moons(1500, noise=0.06, random_state=0)[0] * 3.4 - [1.7, 0.8], noise]),
+            2,
+        ),
+        "Unequal densities": (make_blobs(1500, random_state=0, **uneven)[0], 3),
+    }
+    figure, colours = (
+        Figure((7.2, 6.6), layout="constrained"),
+        np.array([*colormaps["tab10"].colors, (0.8,) * 3]),
+    )
+    for panels, (name, (x, k)) in zip(figure.subplots(3, 3), sets.items(), strict=True):
+        fits = {
+            "kmeans": wk.kmeans(x, k, n_init=5),
+            "dbscan": wk.dbscan(x, 0.4, 8),
+            "hdbscan": wk.hdbscan(x, 40, 10),
+        }
+        for panel, (method, fit) in zip(panels, fits.items(), strict=True):
+            panel.scatter(*x.T, 4, colours[np.where(fit.labels < 0, -1, fit.labels % 10)], linewidths=0)
+            panel.set(xticks=[], yticks=[], title=method if name == "Round" else None)
+        panels[0].set_ylabel(name)
+    figure.supxlabel("Grey rows are noise.", fontsize="small")
+    figure.savefig(ROOT / "docs" / "clusterings.png", dpi=100)
+
+
 if __name__ == "__main__":
     draw_recall()
     draw_storages()
+    draw_clusterings()

@@ -66,6 +66,7 @@ def test_selftest_reports_a_wrong_kernel(defaults, monkeypatch, capsys):
         "docs/scipy.md",
         "docs/serving.md",
         "docs/clustering.md",
+        "docs/kmeans.md",
         "docs/pairs.md",
         "docs/sparse.md",
         "docs/wgsl.md",

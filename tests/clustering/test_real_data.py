@@ -51,6 +51,6 @@ def test_images():
     expected = hierarchy.linkage(x, "single", "cosine")[:, 2]
     np.testing.assert_allclose(wk.spanning_tree(x, "cosine").distances, expected, atol=1e-5)
     assert_hdbscan_as_sklearn(x, "cosine", atol=1e-5)
-    np.testing.assert_array_equal(
-        wk.dbscan(x, 0.06, 5, "cosine").labels, DBSCAN(0.06, metric="cosine").fit_predict(x)
-    )
+    labels = wk.dbscan(x, 0.06, 5, "cosine").labels
+    np.testing.assert_array_equal(labels, DBSCAN(0.06, metric="cosine").fit_predict(x))
+    assert labels.max() > 3
