@@ -94,6 +94,22 @@ def test_weights_that_add_up_to_min_samples_reach_it():
     x = np.zeros((30, 1))
     assert wk.dbscan(x, 1, 3, sample_weight=0.1).core.all()
     assert not wk.dbscan(x, 1, 3, sample_weight=0.1 - 1e-12).core.any()
+    for weights in ([0.3, 0.7], [1 / 3] * 3, [0.6, 0.1, 0.3]):
+        assert wk.dbscan(x[: len(weights)], 1, 1, sample_weight=weights).core.all()
+
+
+def test_a_huge_negative_weight_affects_only_its_neighbours():
+    fit = wk.dbscan([[0], [10], [20], [20]], 1, 5, sample_weight=[1, 5, 9, -1e308])
+    assert fit.labels.tolist() == [-1, 0, -1, -1]
+
+
+@pytest.mark.parametrize(
+    ("min_samples", "weights", "is_core"),
+    [(5, np.r_[-1, np.ones(999)], True), (5, 1e-3, False), (1001, None, False)],
+)
+def test_rows_that_their_lists_decide_are_not_searched_again(launches, min_samples, weights, is_core):
+    fit = wk.dbscan(gaussian(1000, 3), 99, min_samples, sample_weight=weights)
+    assert (fit.core == is_core).all() and launches["drop_own"] == 1
 
 
 @pytest.mark.parametrize(
@@ -146,6 +162,7 @@ def test_few_rows():
         ({"min_samples": 0}, "min_samples must be at least 1"),
         ({"sample_weight": [1, 2]}, r"sample_weight must have shape \(9,\)"),
         ({"sample_weight": [np.inf] * 9}, r"sample_weight\[0\] is inf"),
+        ({"sample_weight": [1e308, -1e308, 1] * 3}, "weights of both signs"),
         ({"x": [[0], [np.inf]]}, "row 1 of x"),
     ],
 )

@@ -114,10 +114,10 @@ def test_equal_rows_and_infinite_distances():
     ("options", "message"),
     [
         ({"min_cluster_size": 1}, "min_cluster_size must be at least 2"),
-        ({"min_cluster_size": 10}, "min_samples must be at most the 9 rows"),
+        ({"min_cluster_size": 10}, "at least 10 rows, got 9"),
         ({"selection": "best"}, "selection must be one of eom, leaf"),
         ({"epsilon": -1}, "epsilon must be finite"),
-        ({"alpha": 0}, "alpha must be above 0"),
+        ({"alpha": 0}, "alpha must be from"),
         ({"max_cluster_size": 0}, "max_cluster_size must be at least 1"),
         ({"metric": "dot", "min_samples": 1}, "distances of at least 0, and metric 'dot'"),
         ({"x": [[0]], "min_samples": 1}, "at least 2 rows"),

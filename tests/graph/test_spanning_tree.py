@@ -1,5 +1,7 @@
 """`spanning_tree` against SciPy's tree of the full matrix, and against Kruskal's where ties matter."""
 
+import re
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -73,9 +75,9 @@ def searched(monkeypatch):
     """Record the number of rows in each search across components."""
     counts, nearest = [], SelfSearch.nearest
 
-    def counted(search, rows, k, consume, vertices=None):
+    def counted(search, rows, k, consume, vertices=None, **options):
         counts.extend([len(rows)] if vertices else [])
-        nearest(search, rows, k, consume, vertices)
+        nearest(search, rows, k, consume, vertices, **options)
 
     monkeypatch.setattr(SelfSearch, "nearest", counted)
     return counts
@@ -181,14 +183,16 @@ def test_many_copies_of_long_rows_are_not_scored_one_by_one(tune, launches, metr
 def test_with_no_room_for_lists_the_tree_is_the_same(monkeypatch):
     x = blobs(400, 3, 5)
     expected = wk.spanning_tree(x, min_samples=5)
-    monkeypatch.setattr(boruvka, "keepable_words", lambda *_: 0)
+    monkeypatch.setattr(boruvka, "_LONGEST_LIST", 1)
     np.testing.assert_array_equal(wk.spanning_tree(x, min_samples=5), expected)
 
 
-def test_a_core_distance_past_the_longest_list_of_a_binding(open_device):
+def test_a_core_distance_past_the_longest_list_of_a_binding(open_device, capsys):
     open_device({"max-storage-buffer-binding-size": 16 << 10})
     x = blobs(1100, 2, 2)
-    assert_minimal(wk.spanning_tree(x, min_samples=1050), search_distances(x, x), 1050)
+    assert_minimal(wk.spanning_tree(x, min_samples=1050, progress=True), search_distances(x, x), 1050)
+    shown = list(map(int, re.findall(r"(\d+)%", capsys.readouterr().err)))
+    assert shown == sorted(shown) and shown[-1] == 100
 
 
 def test_rows_with_no_finite_distance_are_joined_last():

@@ -174,7 +174,7 @@ def test_bad_arguments():
     fitted = ours.NearestNeighbors().fit(X[:5])
     for call, error, message in [
         (lambda: ours.NearestNeighbors(algorithm="tree").fit(X), ValueError, "algorithm must be one of"),
-        (lambda: ours.NearestNeighbors(metric="precomputed").fit(X), ValueError, "metric must be one of"),
+        (lambda: ours.NearestNeighbors(metric="precomputed").fit(X), ValueError, "needs the rows themselves"),
         (lambda: ours.NearestNeighbors(metric=np.dot).fit(X), TypeError, "SciPy"),
         (lambda: ours.NearestNeighbors(metric="seuclidean").fit(X), ValueError, "needs metric_params"),
         (lambda: ours.KNeighborsTransformer(algorithm="hnsw", p=1).fit(X), ValueError, "euclidean or cosine"),

@@ -89,3 +89,8 @@ def test_what_bertopic_does_with_a_cluster_model(model):
 def test_with_no_cluster_every_prediction_is_noise():
     for model in (DBSCAN(1e-9), HDBSCAN(400, 5, store_centers="both")):
         assert (model.fit(X).predict(X) == -1).all()
+
+
+def test_dbscans_predictions_include_the_boundary():
+    x = np.array([[0], [0.1], [0.2]])
+    assert DBSCAN(0.1, min_samples=3).fit(x).predict([*x, [0.2001]]).tolist() == [0, 0, 0, -1]

@@ -4,9 +4,11 @@ Each row keeps only a few of its neighbours within `eps`. Those decide most rows
 rest are searched for again, and `graph/boruvka.py` finds the links that the short lists miss.
 """
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +26,7 @@ from ..runtime.host import Array, take
 from ..runtime.limits import ceil_div
 from ..runtime.memory.storage import Pages, Storage
 from ..runtime.memory.transfer import download
+from ..runtime.progress import staged_progress
 from ..runtime.shaders.bindings import named_pages
 from ..runtime.shaders.templates import kernel
 from ..runtime.submit.launcher import Batch
@@ -32,6 +35,8 @@ from ..selection.lists import Lists
 
 _SHORTEST_LIST = 12
 _GROWTH = 8  # of the lists of rows that are searched for again
+_ROUNDING = 2.0**-48
+_WIDEST_WEIGHTS = 2.0**40  # their magnitudes' sum, over `min_samples`
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,87 +108,106 @@ def dbscan(
         if eps < 0 and not (search.metric.family is Family.INNER_PRODUCT or search.metric.formula.user_code):
             raise ValueError(f"eps must be at least 0 under metric {search.metric.name!r}, got {eps}")
         forest = Boruvka(search, max(min_samples - 1, _SHORTEST_LIST))
-        with forest.progress(progress):
-            core, crowded = _core_rows(search, forest, min_samples, weights)
-            forest.run(np.where(core, np.uint32(0), np.uint32(NONE)), takes_any=True)
-            labels = _labels(search, forest, core, crowded)
+        with staged_progress(progress, "dbscan") as stages:
+            with stages.own(0.7, search.count**2) as advance:
+                core, relisted = _core_rows(
+                    search, forest, _Weights.of(weights, search.count, min_samples), advance
+                )
+            with stages.own(0.3) as advance:
+                forest.run(np.where(core, np.uint32(0), np.uint32(NONE)), advance, takes_any=True)
+                labels = _labels(search, forest, core, relisted)
     resident = search.resident or isinstance(weights, DeviceArray)
     return DensityClustering(copy_on_device(search.batch.device, labels) if resident else labels, core)
 
 
+class _Weights(NamedTuple):
+    """The rows' weights and `min_samples`, as whole numbers of one tiny unit, so that sums are exact."""
+
+    each: Array | None  # None if every row counts as 1
+    needed: int
+    negative_sum: int
+    positive_sum: int
+
+    @classmethod
+    def of(cls, given: AnyArray | None, count: int, min_samples: int) -> "_Weights":
+        if given is None:
+            return cls(None, min(min_samples, count + 1), 0, count)
+        if given.shape not in ((count,), ()):
+            raise ValueError(f"sample_weight must have shape ({count},), one for each row, got {given.shape}")
+        weights = np.asarray(given, np.float64)
+        refuse_first("sample_weight", weights, lambda some: ~np.isfinite(some), "finite")
+        weights, needed = np.broadcast_to(weights, count), float(min(min_samples, 10**300))
+        with np.errstate(over="ignore", under="ignore"):
+            # A weight that outweighs all those of the other sign need be no larger.
+            weights = np.maximum(weights, -2 * weights.sum(where=weights > 0))
+            weights = np.minimum(weights, 2 * (needed - weights.sum(where=weights < 0)))
+            if not (total := np.abs(weights).sum() + needed) <= _WIDEST_WEIGHTS * needed:
+                raise ValueError(
+                    "sample_weight has weights of both signs that are too large to add up beside min_samples"
+                )
+            power = 61 - math.frexp(total)[1]
+            each = np.ceil(np.ldexp(weights, power)).astype(np.int64)
+        # A sum that only float64's rounding keeps from `min_samples`, as of 0.3 and 0.7, reaches it.
+        least = math.ceil(math.ldexp(needed * (1 - _ROUNDING), power))
+        return cls(each, least, int(each.sum(where=each < 0)), int(each.sum(where=each > 0)))
+
+
 def _core_rows(
-    search: SelfSearch, forest: Boruvka, min_samples: int, given_weights: AnyArray | None
+    search: SelfSearch, forest: Boruvka, weights: _Weights, advance: Callable[[float], object]
 ) -> tuple[Array, dict[int, Array]]:
     """Find the core rows, and give the forest its lists.
 
-    Also give the other rows that have more neighbours than such a list holds, by a length that holds them.
+    A row with a full list that cannot decide it is searched for again, with a longer one. Those that prove
+    not to be core rows are given too, by the length of the list that held all their neighbours.
     """
-    batch, count = search.batch, search.count
-    weights, needed = _whole_weights(given_weights, count, min_samples)
-    table = None if given_weights is None else Storage.of(batch.device, weights)
-    may_fall = weights.min(initial=0) < 0
-    longest = count - 1 if table else min(min_samples, count) - 1
+    batch, count, own = search.batch, search.count, weights.each
+    weight_table = None if own is None else Storage.of(batch.device, own)
+    longest = (weights.needed if own is None else count) - 1 if weights.positive_sum >= weights.needed else 0
     totals, counts, core = np.zeros(count, np.int64), np.zeros(count, np.int64), np.zeros(count, bool)
 
     def tally(is_first: bool, found: Found) -> None:
         if is_first:
             forest.keep(found)
         counts[found.rows] += found.counts
-        if table:
-            totals[found.rows] += _combined(batch, "sum", table, found.lists)
+        if weight_table:
+            totals[found.rows] += _combined(batch, "sum", weight_table, found.lists)
 
-    rows, k, crowded = np.arange(count), forest.list_length, {}
+    rows, k, relisted = np.arange(count), forest.list_length, {}
     while len(rows):
         is_first = k == forest.list_length
-        search.nearest(rows, k, partial(tally, is_first))
-        core[rows] = (totals if table else counts)[rows] + weights[rows] >= needed
-        is_open = (counts[rows] == k) & (k < longest) & (may_fall | ~core[rows])
+        search.nearest(rows, k, partial(tally, is_first), advance=advance)
+        sums = counts[rows] + 1 if own is None else totals[rows] + own[rows]
+        core[rows] = sums >= weights.needed
+        is_undecided = (counts[rows] == k) & (k < longest) & (sums + weights.negative_sum < weights.needed)
         if not is_first:
-            crowded[k] = rows[~(is_open | core[rows])]
-        rows, k = rows[is_open], min(_GROWTH * k, longest)
+            relisted[k] = rows[~(is_undecided | core[rows])]
+        rows, k = rows[is_undecided], min(_GROWTH * k, longest)
         totals[rows] = counts[rows] = 0
-    return core, crowded
+    return core, relisted
 
 
-def _whole_weights(given: AnyArray | None, count: int, min_samples: int) -> tuple[Array, int]:
-    """Give the weights and `min_samples` as whole numbers of a tiny unit, so that sums are exact.
-
-    Weights are rounded up, so ten of 0.1 reach 1.
-    """
-    if given is None:
-        return np.broadcast_to(np.int64(1), count), min(min_samples, count + 1)
-    if given.shape not in ((count,), ()):
-        raise ValueError(f"sample_weight must have shape ({count},), one for each row, got {given.shape}")
-    weights = np.asarray(given, np.float64)
-    refuse_first("sample_weight", weights, lambda some: ~np.isfinite(some), "finite")
-    weights = np.broadcast_to(weights, count)
-    # A weight that outweighs all the negative ones need be no larger.
-    weights = np.minimum(weights, 2 * (min_samples - weights.sum(where=weights < 0)))
-    power = 61 - int(np.frexp(np.abs(weights).sum() + min_samples)[1])
-    with np.errstate(under="ignore"):
-        return np.ceil(np.ldexp(weights, power)).astype(np.int64), int(np.ceil(np.ldexp(min_samples, power)))
-
-
-def _labels(search: SelfSearch, forest: Boruvka, core: Array, crowded: dict[int, Array]) -> Array:
+def _labels(search: SelfSearch, forest: Boruvka, core: Array, relisted: dict[int, Array]) -> Array:
+    """Number the core rows' clusters, and give each other row the first cluster among its neighbours."""
     batch, count, first_rows = search.batch, search.count, forest.first_rows()
+    if not core.any():
+        return np.full(count, -1, np.int64)
     numbers = np.cumsum(core & (first_rows == np.arange(count)))
-    # Each row's cluster, counted back from NONE so that the first is the largest. Noise has 0.
-    claims = np.where(core, NONE + 1 - take(numbers, first_rows), 0)
-    table, borders = Storage.of(batch.device, claims), np.zeros(count, np.int64)
+    # As unsigned words, -1 is past every label.
+    core_labels, borders = np.where(core, take(numbers, first_rows) - 1, -1), np.full(count, NONE, np.int64)
+    label_table = Storage.of(batch.device, core_labels)
 
     def claim(rows: Array | slice, lists: Lists) -> None:
-        borders[rows] = np.maximum(borders[rows], _combined(batch, "max", table, lists))
+        borders[rows] = np.minimum(borders[rows], _combined(batch, "min", label_table, lists))
 
     for band, lists in forest.kept:
         claim(slice(band.start, band.stop), lists)
-    for k, rows in crowded.items():
+    for k, rows in relisted.items():
         search.nearest(rows, k, lambda found: claim(found.rows, found.lists))
-    claims = np.where(core, claims, borders)
-    return np.where(claims > 0, NONE - claims, -1)
+    return np.where(core | (borders == NONE), core_labels, borders)
 
 
 def _combined(batch: Batch, combine: str, table: Storage, lists: Lists) -> Array:
-    """Give the "sum" or the "max" of the table's int64 values over each list."""
+    """Give the "sum" of the table's int64 values over each list, or the "min" of their low words."""
     threads = batch.tuning.elementwise_threads
     batch.clear(totals := batch.scratch(2 * lists.lists))
     batch.launch(
@@ -192,4 +216,5 @@ def _combined(batch: Batch, combine: str, table: Storage, lists: Lists) -> Array
         groups=ceil_div(lists.lists * lists.length, threads),
         params={"lists": lists.lists, "length": lists.length},
     )
-    return download(batch, totals).view(np.int64)
+    found = download(batch, totals).view(np.int64)
+    return found if combine == "sum" else NONE - found

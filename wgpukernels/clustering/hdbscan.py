@@ -104,18 +104,21 @@ def hdbscan(
     allows_root = bool(flag("allow_single_cluster", allow_single_cluster))
     non_negative("epsilon", epsilon)
     epsilon = float(unwrapped("epsilon", epsilon))
-    if not (alpha := non_negative("alpha", alpha)):
-        raise ValueError("alpha must be above 0")
+    if not 1e-6 <= (core_scale := non_negative("alpha", alpha)) <= 1e6:
+        raise ValueError(f"alpha must be from 1e-6 to 1e6, got {alpha}")
     with self_search(x, metric, kwargs, packed) as search:
-        if search.count < 2:
-            raise ValueError(f"x must have at least 2 rows, got {search.count}")
-        i, j, distances = tree_edges(search, min_samples, progress, alpha)
+        if search.count < (least := max(min_samples, 2)):
+            raise ValueError(
+                f"x must have at least {least:,} rows, got {search.count:,}; it needs 2, and as many as "
+                "min_samples, which is min_cluster_size by default"
+            )
+        i, j, distances = tree_edges(search, min_samples, progress, core_scale)
     if distances[0] < 0:
         raise ValueError(
             f"a density needs distances of at least 0, and metric {search.metric.name!r} gave rows "
             f"{i[0]} and {j[0]} the distance {distances[0]:.6g}; for embeddings, use 'cosine'"
         )
-    hierarchy = single_linkage(i, j, distances / np.float64(alpha) if alpha != 1 else distances)
+    hierarchy = single_linkage(i, j, distances.astype(np.float64) / core_scale)
     tree = CondensedTree(hierarchy, min_size)
     selected = tree.leaves() if by_leaves else tree.most_stable(max_size, allows_root)
     results = tree.labels(tree.merged(selected, epsilon, allows_root), epsilon)

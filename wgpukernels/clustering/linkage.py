@@ -47,7 +47,8 @@ def single_linkage(i: Array, j: Array, heights: Array) -> Hierarchy:
     sizes[:count] = 1
     for start, stop in pairwise(groups.round_starts):
         np.add.at(sizes, owners[start:stop], sizes[start:stop].copy())
-    # These list the chains one after another, in the order of their owners.
+    # The next arrays list the merges chain after chain, in the order of the owners. A chain's first merge
+    # joins its seed and an attached group. Each later one joins the merge before it and an attached group.
     attached, seeds = np.empty(count - 1, np.int64), np.flatnonzero(groups.is_seed)
     others = np.flatnonzero(~groups.is_seed)
     put(attached, edges := take(exits, others), others)
@@ -60,7 +61,8 @@ def single_linkage(i: Array, j: Array, heights: Array) -> Hierarchy:
     grown[starts] = nodes[seeds]
     added = take(sizes, attached)
     added[starts] += sizes[seeds]
-    added[starts[1:]] -= sizes[count:-1]  # which restarts the running sum
+    # Taking away each chain's total makes one running sum start again at the next chain.
+    added[starts[1:]] -= sizes[count:-1]
     merges = np.empty((3, count - 1), np.int64)
     for column, values in zip(merges, (grown, take(nodes, attached), np.cumsum(added)), strict=True):
         put(column, edges, values)

@@ -5,23 +5,21 @@ lighter edge than its component has found is searched for across components.
 """
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import numpy as np
 
 from ..neighbors.across import Vertices
 from ..neighbors.self_search import Found, SelfSearch, place_lists
 from ..runtime.host import Array
-from ..runtime.limits import split
-from ..runtime.memory.keeping import keepable_words
+from ..runtime.limits import WORD, split
 from ..runtime.memory.transfer import download, download_into, upload_numbers
-from ..runtime.progress import progress_bar
 from ..runtime.submit.launcher import Buffers
 from ..selection.keys import NONE
 from ..selection.lists import ENTRY_WORDS, Lists
 
 _LONGEST_LIST = 48
+_LISTS_SHARE = 1 / 4  # of a memory budget
 _HOPS = 64
 # One in this many unproven rows is searched for first. Their hits limit how far the others' walks must go.
 _ROWS_PER_SCOUT = 64
@@ -31,25 +29,17 @@ _SAMPLED_ROWS = 1024
 class Boruvka:
     """The forest of a search's rows. `keep` must first be given the lists of all of them.
 
-    A list has up to `wanted_length` entries, as far as there is room.
+    A list has up to `wanted_length` entries. Only the budget can shorten it, and not the memory that happens
+    to be free, since a distance's last bit can depend on which of its rows lists it.
     """
 
     def __init__(self, search: SelfSearch, wanted_length: int) -> None:
         self._search, self._batch, self._rows = search, search.batch, range(search.count)
         self._vertices = Vertices(search.batch, search.count, search.ceiling)
-        words = ENTRY_WORDS * max(search.count, 1)
-        room = keepable_words(search.batch.device, words * min(wanted_length, _LONGEST_LIST))
-        self.list_length = max(room // words, 1)
+        budget = search.batch.device.limits.memory_bytes or math.inf
+        affordable = _LISTS_SHARE * budget / (ENTRY_WORDS * WORD * max(search.count, 1))
+        self.list_length = max(int(min(wanted_length, _LONGEST_LIST, affordable)), 1)
         self.kept: list[tuple[range, Lists]] = []
-        self._advance: Callable[[int], object] = lambda _: None
-
-    @contextmanager
-    def progress(self, progress: bool | None) -> Iterator[None]:
-        """Show one bar, whose first half is for finding the lists and whose second is for the rounds."""
-        pairs = self._search.count**2
-        with progress_bar(progress, "pairs", 2 * pairs, brief=False) as self._advance:
-            self._search.advance = self._advance
-            yield
 
     def keep(self, found: Found) -> None:
         """Keep the start of the lists of some consecutive rows."""
@@ -59,31 +49,29 @@ class Boruvka:
                 lists = Lists.empty(self._batch, lists.lists, self.list_length)
                 place_lists(self._batch, found.lists, lists)
             self.kept.append((range(found.rows[0], found.rows[-1] + 1), lists))
-        if found.rows[-1] == self._rows[-1]:
-            self._search.advance = lambda _: None
 
-    def run(self, cores: Array, *, takes_any: bool = False) -> None:
+    def run(self, cores: Array, advance: Callable[[float], object], *, takes_any: bool = False) -> None:
         """Join components until no edge is left. `cores` has the key of each row's core distance.
 
-        If it `takes_any` edge, the components are the same, but their trees are not minimal.
+        If it `takes_any` edge, the components are the same, but their trees are not minimal. It then searches
+        only when the lists have no edge left. `advance` is told of the share of the work done.
         """
         for part in split(self._rows, self._batch.device.limits.chunk_words):
             self._step("start", part, {"cores": upload_numbers(self._batch, cores[part.start : part.stop])})
-        count = components = len(self._rows)
-        joins, pairs_left, is_done = 1, count**2, False
-        while components > 1 and not is_done:
+        components, searches = len(self._rows), not takes_any
+        while components > 1:
             for rows, lists in self.kept:
                 buffers = {"lists": lists.buffer}
                 self._step("read_list", rows, buffers, lists.length, length=lists.length, takes_any=takes_any)
-            searches = not (takes_any and joins)
             unproven, waiting = self._unproven() if searches else (np.empty(0, np.int64), NONE)
             for some in (unproven[::_ROWS_PER_SCOUT], np.delete(unproven, slice(0, None, _ROWS_PER_SCOUT))):
                 self._search.nearest(some, 1, self._take_hits, self._vertices)
             joins = self._join(components, waiting)
-            components, is_done = components - joins, searches and not (joins or len(unproven))
+            if searches and not joins and not len(unproven):
+                break
             # Rounds take about equal times, and each divides the number of components.
-            self._advance(pairs_left - (pairs_left := int(count**2 * math.log(components, count))))
-        self._advance(pairs_left)
+            advance(math.log(components / (components - joins), len(self._rows)))
+            components, searches = components - joins, not takes_any or not joins
         self._step("find_first_rows")
 
     def first_rows(self) -> Array:

@@ -12,6 +12,7 @@ from ..neighbors.self_search import Found, SelfSearch, place_lists, self_search
 from ..runtime.array import copy_on_device
 from ..runtime.host import Array, take
 from ..runtime.memory.transfer import download
+from ..runtime.progress import staged_progress
 from ..selection.keys import NONE, key_of, keys_of, values_of
 from ..selection.lists import Lists
 from .boruvka import Boruvka
@@ -81,9 +82,11 @@ def tree_edges(
                 keys = keys if core_scale == 1 else keys_of(values_of(keys) * np.float32(core_scale))
             cores[found.rows] = np.where(rows == NONE, NONE, keys)
 
-    with forest.progress(progress):
-        search.nearest(np.arange(count), max(forest.list_length, core_rank + 1), keep)
-        forest.run(cores)
+    with staged_progress(progress, "spanning tree") as stages:
+        with stages.own(0.6, count**2) as advance:
+            search.nearest(np.arange(count), max(forest.list_length, core_rank + 1), keep, advance=advance)
+        with stages.own(0.4) as advance:
+            forest.run(cores, advance)
     return _in_order(forest.edges())
 
 

@@ -65,10 +65,12 @@ def positive_int(name: str, value: Any) -> int:
     return whole_number(name, value, 1)
 
 
-def whole_number(name: str, value: Any, least: int) -> int:
+def whole_number(name: str, value: Any, least: int, most: float = math.inf) -> int:
     value = unwrapped(name, value)
     if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__") or hasattr(value, "__len__"):
         raise TypeError(f"{name} must be an integer, got {value!r}")
     if (number := operator.index(value)) < least:
         raise ValueError(f"{name} must be at least {least}, got {number}")
+    if number > most:
+        raise ValueError(f"{name} must be at most {most:,}, got {number:,}")
     return number

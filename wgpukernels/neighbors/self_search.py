@@ -47,18 +47,27 @@ Consumer = Callable[[Found], object]
 
 
 class SelfSearch:
-    """Finds neighbours whose distances' keys are at most `ceiling`. `advance` is told of the pairs done."""
+    """Finds the neighbours whose distances have keys of at most `ceiling`."""
 
     def __init__(self, batch: Batch, metric: MetricSpec, count: int, ceiling: int, resident: bool) -> None:
         self.batch, self.metric, self.count, self.ceiling = batch, metric, count, ceiling
         self.resident = resident
-        self.advance: Callable[[int], object] = lambda _: None
+        self._advance: Callable[[int], object] = lambda _: None
 
-    def nearest(self, rows: Array, k: int, consume: Consumer, vertices: Vertices | None = None) -> None:
+    def nearest(
+        self,
+        rows: Array,
+        k: int,
+        consume: Consumer,
+        vertices: Vertices | None = None,
+        advance: Callable[[int], object] = lambda _: None,
+    ) -> None:
         """Find the `k` nearest other rows to those with these ascending numbers.
 
         With `vertices` it searches across their components, and may give a limit in place of a useless hit.
+        `advance` is told of the pairs done.
         """
+        self._advance = advance
         wanted = Wanted(k, ceiling=self.ceiling)
         wanted = wanted._replace(nan_key=NAN_LAST) if vertices else wanted
 
@@ -115,7 +124,7 @@ class DenseSelfSearch(SelfSearch):
 
         self._forest.demand = self.count
         across = Across(vertices, first) if vertices else None
-        search = ExactSearch(batch, self.metric, self._rows, self.advance, self._forest, across)
+        search = ExactSearch(batch, self.metric, self._rows, self._advance, self._forest, across)
         queries = self._rows.stage(batch, range(first, int(rows[-1]) + 1))
         with_own = wanted if vertices else wanted._replace(k=wanted.k + 1)
         search.nearest(queries, with_own, receive, rows - first, expects_copies=True)
@@ -137,7 +146,7 @@ class SparseSelfSearch(SelfSearch):
         search = SparseSearch(
             batch, self.metric, self._rows.only(rows), self._rows, resident=False, progress=False
         )
-        search.advance = self.advance
+        search.advance = self._advance
         if vertices:
             picks = Span(upload_numbers(batch, rows), 0, len(rows))
             found = search.lists(every, every, wanted, Across(vertices), picks)

@@ -101,6 +101,7 @@ def in_blocks(job: Callable[[slice], object], table: Array) -> None:
 
 def take(table: Array, places: Array) -> Array:
     """Give `table[places]` for flat arrays. Several threads hide the waits for memory in a large table."""
+    # The places must be in range. With NumPy's default mode, which checks that, it would copy the result.
     taken = np.empty(len(places), table.dtype)
     in_parallel(
         lambda some: table.take(places[some], out=taken[some], mode="wrap"), len(places), places.nbytes

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn import cluster
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
-from ... import dbscan, knn
+from ... import dbscan, knn, radius_search
 from ._input import Array, validated
 from ._metrics import comparable, effective_metric
 
@@ -99,9 +99,12 @@ class DBSCAN(cluster.DBSCAN):  # type: ignore[misc]
         """
         check_is_fitted(self)
         (metric, options), queries = self._effective_metric(), validated(self, X, reset=False)
-        found = knn(comparable(queries, metric), comparable(self.components_, metric), 1, metric, **options)
-        labels = np.append(self.labels_[self.core_sample_indices_], -1)[found.ids]
-        return np.where(np.asarray(found.distances) <= self.eps, labels, -1)[:, 0]
+        rows, cores = comparable(queries, metric), comparable(self.components_, metric)
+        distances, ids = (np.asarray(each)[:, 0] for each in knn(rows, cores, 1, metric, **options))
+        # Only a search by radius knows which of the others rounding has put just past it.
+        past = np.flatnonzero(distances > self.eps)
+        ids[past[np.diff(radius_search(rows[past], cores, self.eps, metric, **options)[0]) == 0]] = -1
+        return np.asarray(np.append(self.labels_[self.core_sample_indices_], -1)[ids])
 
     def _effective_metric(self) -> tuple[Any, dict[str, Any]]:
         return effective_metric(self.metric, self.metric_params, 2 if self.p is None else self.p)

@@ -103,8 +103,8 @@ class HDBSCAN(cluster.HDBSCAN):  # type: ignore[misc]
     def predict(self, X: ArrayLike) -> Array:
         """Label new rows without changing the clusters. BERTopic calls this.
 
-        A row takes the label of the nearest fitted row, unless it lies more sparsely than any row of that
-        cluster did when it joined another. Then it is noise.
+        A row takes the label of the nearest fitted row. It is noise if its core distance is longer than the
+        shortest edge of every row in that cluster.
 
         Parameters
         ----------

@@ -30,6 +30,8 @@ def effective_metric(
         return given, options
     if isinstance(given, DistanceMetric):
         given, options = _name_and_options(given)
+    if given == "precomputed":
+        raise ValueError("metric must not be 'precomputed' here, since this call needs the rows themselves")
     name = metric_name(_OWN_ALIASES.get(str(given), given))
     if name is None:
         raise ValueError(f"metric must be one of {', '.join(sorted(METRICS))}, got {given!r}")

@@ -1,6 +1,7 @@
 // Combines a table's values over each list of a row's neighbours, for DBSCAN. A thread takes one entry, with no workgroup
 // memory. A value is a 64-bit integer, as its low and high words, so the order of the atomics cannot change a result.
-// By its `combine`, it takes their "sum", or the "max" of their low words. `totals` starts at zero.
+// By its `combine`, it takes their "sum", or the "min" of their low words. `totals` starts at zero, so it holds the
+// complement of a minimum.
 {% import "lib/pages.wgsl" as paged %}
 {% include "lib/float.wgsl" %}
 {% include "lib/entries.wgsl" %}
@@ -24,6 +25,6 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let before = atomicAdd(&totals[2u * list], value.x);
     atomicAdd(&totals[2u * list + 1u], value.y + u32(before + value.x < before));
 {% else %}
-    atomicMax(&totals[2u * list], value.x);
+    atomicMax(&totals[2u * list], ~value.x);
 {% endif %}
 }

@@ -71,10 +71,12 @@ fn run(row: u32, number: u32) {
         best = select(best, edge, (edge.x <= params.ceiling) & precedes(edge, best));
     }
     let last = lists[(number + 1u) * params.length - 1u];
+    // No unlisted edge precedes the list's last entry, or what an earlier search found, or is lighter than the core distance.
     let bound = later(later(last, known), vec2u(max(tag.y, 1u) - 1u, NONE));
     if best.y != NONE && (params.takes_any == 1u || !precedes(bound, best)) {
         set_nearest(row, best);
     } else {
+        // The unknown edge may have the same key as a bound that is an edge, so it is only heavier than the key before.
         set_nearest(row, vec2u(bound.x - u32(bound.y != NONE), NONE));
         lower_field(tag.x, EDGE_KEY, best.x);  // which only limits the searches
     }
@@ -131,7 +133,8 @@ fn run(row: u32, number: u32) {
     if read_field(row, COMPONENT) != row || edge.y == NONE || row == params.waiting {
         return;
     }
-    let other = read_field(edge.y, COMPONENT) ^ read_field(edge.z, COMPONENT) ^ row;
+    let low_root = read_field(edge.y, COMPONENT);
+    let other = select(low_root, read_field(edge.z, COMPONENT), low_root == row);
     if other < row || other == params.waiting || any(edge != edge_of(other)) {
         write_field(row, PARENT, other);
         atomicAdd(&joins[0], 1u);
