@@ -15,3 +15,9 @@ def images(split: str) -> np.ndarray:
     """Give the "train" or "t10k" images as uint8 rows of 784. FASHION_MNIST_DIR names another folder."""
     data = gzip.decompress((FOLDER / f"{split}-images-idx3-ubyte.gz").read_bytes())
     return np.frombuffer(data, np.uint8, offset=_HEADER_BYTES).reshape(-1, 784)
+
+
+def labels(split: str) -> np.ndarray:
+    """Give each image's class, from 0 to 9."""
+    data = gzip.decompress((FOLDER / f"{split}-labels-idx1-ubyte.gz").read_bytes())
+    return np.frombuffer(data, np.uint8, offset=_HEADER_BYTES // 2).astype(np.int64)

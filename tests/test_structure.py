@@ -31,6 +31,7 @@ LAYERS = [
         "hnsw",
         "graph",
         "clustering",
+        "manifold",
         "loading",
         "user_kernel",
         "diagnostics",
@@ -62,6 +63,7 @@ def test_imports_run_one_way():
                     "pickling",
                     "inputs",
                     "metrics",
+                    "manifold",
                     "integrations",
                 ), module
                 assert LAYERS.index(rest[0]) <= LAYERS.index(module[1]), (module, rest)

@@ -1,4 +1,7 @@
-"""SciPy's distances, vector search, clustering and NMF on any GPU. Only the names in `__all__` are public."""
+"""SciPy's distances, vector search, clustering, UMAP and NMF on any GPU.
+
+Only the names in `__all__` are public.
+"""
 
 import sys as _sys
 
@@ -22,6 +25,7 @@ from .index.flat import FlatIndex
 from .index.ids.filters import Filter
 from .inputs.arrays import empty, to_device
 from .loading import load_index
+from .manifold.umap import umap
 from .metrics.custom import Metric
 from .neighbors.knn import knn, radius_search
 from .neighbors.pairs import pairs_within
@@ -104,6 +108,7 @@ __all__ = [
     "synchronize",
     "to_device",
     "topk",
+    "umap",
     "use_device",
 ]
 

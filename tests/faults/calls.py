@@ -38,6 +38,7 @@ CALLS = {
     "sparse knn": lambda x: wk.knn(sparse.csr_array(X[:3]), x, 3).ids,
     "kmeans": lambda x: wk.kmeans(x, 2, max_iter=1).labels,
     "dbscan": lambda x: wk.dbscan(x[:20], 2.5, 3).labels,
+    "umap": lambda x: wk.umap(x[:20], n_epochs=2, init="random"),
     "hdbscan": lambda x: wk.hdbscan(x[:20], 3).labels,
 }
 INDEX_CALLS = {

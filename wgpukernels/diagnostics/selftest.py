@@ -3,14 +3,16 @@
 import numpy as np
 
 from .. import DeviceError
-from .checks import arrays, density, distances, fits, pairs, searches
+from .checks import arrays, density, distances, fits, maps, pairs, searches
 from .checks.oracles import Check
 from .info import info
 
 
 def all_checks() -> list[Check]:
     return [
-        check for topic in (distances, searches, pairs, arrays, fits, density) for check in topic.checks()
+        check
+        for topic in (distances, searches, pairs, arrays, fits, density, maps)
+        for check in topic.checks()
     ]
 
 

@@ -8,6 +8,7 @@ from ._dbscan import DBSCAN
 from ._decomposition import NMF
 from ._density import KernelDensity
 from ._hdbscan import HDBSCAN
+from ._manifold import UMAP
 from ._neighbors import KNeighborsTransformer, NearestNeighbors, RadiusNeighborsTransformer
 from ._pairwise import pairwise_distances, silhouette_samples, silhouette_score
 from ._predictors import KNeighborsClassifier, KNeighborsRegressor, LocalOutlierFactor
@@ -16,6 +17,7 @@ __all__ = [
     "DBSCAN",
     "HDBSCAN",
     "NMF",
+    "UMAP",
     "KMeans",
     "KNeighborsClassifier",
     "KNeighborsRegressor",

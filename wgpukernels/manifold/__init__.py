@@ -1,0 +1,1 @@
+"""Maps of rows in a few dimensions: `umap`."""
