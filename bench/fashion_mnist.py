@@ -8,6 +8,18 @@ import numpy as np
 
 DEBIAN_FOLDER = "/usr/share/datasets/fashion-mnist"
 FOLDER = Path(os.environ.get("FASHION_MNIST_DIR", DEBIAN_FOLDER))
+CLASSES = [
+    "T-shirt",
+    "Trousers",
+    "Pullover",
+    "Dress",
+    "Coat",
+    "Sandal",
+    "Shirt",
+    "Sneaker",
+    "Bag",
+    "Ankle boot",
+]
 _HEADER_BYTES = 16
 
 

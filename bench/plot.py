@@ -81,7 +81,26 @@ def draw_clusterings() -> None:
     figure.savefig(ROOT / "docs" / "clusterings.png", dpi=100)
 
 
+def draw_map() -> None:
+    from matplotlib import colormaps
+    from matplotlib.figure import Figure
+
+    import wgpukernels as wk
+    from bench.fashion_mnist import CLASSES, images, labels
+
+    places, classes = wk.umap(images("train")), labels("train")
+    figure, colours = Figure((7.2, 4.6), layout="constrained"), colormaps["tab10"]
+    panel = figure.subplots()
+    panel.scatter(*places.T, 0.5, colours(classes), linewidths=0)
+    panel.set_axis_off()
+    for number, name in enumerate(CLASSES):
+        panel.scatter([], [], 25, [colours(number)], label=name)
+    figure.legend(loc="outside right center", frameon=False, fontsize="small")
+    figure.savefig(ROOT / "docs" / "fashion.jpg", dpi=110, pil_kwargs={"quality": 85})
+
+
 if __name__ == "__main__":
     draw_recall()
     draw_storages()
     draw_clusterings()
+    draw_map()

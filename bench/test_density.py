@@ -56,7 +56,7 @@ def test_hdbscan(measure, report):
 
 
 def test_hdbscan_of_embeddings(measure, report):
-    x, work = np.array(embeddings(MINILM, 200_000, 0)[0]), "HDBSCAN, 200,000 embeddings"
+    x, work = np.array(embeddings(MINILM, ROWS, 0)[0][:200_000]), "HDBSCAN, 200,000 embeddings"
     report(work, "our exact knn_graph", steady(partial(wk.knn_graph, x, 15, "cosine"), repeats=3), "0.25x")
     few = x[:8000]
     expected, fit = (

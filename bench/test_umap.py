@@ -6,6 +6,7 @@ PBMC names scanpy's file `10x_pbmc68k_reduced.h5ad`, which is otherwise found in
 import os
 from functools import cache, partial
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,6 @@ from bench.timing import steady, timed
 from wgpukernels.integrations.sklearn import UMAP
 
 OURS = "wgpukernels"
-MAPS = Path(__file__).parents[1] / "build" / "maps"  # for bench/plot.py
 pytestmark = pytest.mark.filterwarnings("ignore:::umap", "ignore::FutureWarning")
 
 
@@ -32,11 +32,11 @@ def images():
     return "euclidean", *parts[0], *parts[1]
 
 
-def text():
+def text(rows=200_000):
     """The passages have no labels, so their k-means clusters stand in."""
-    x = np.array(embeddings(MINILM, 10**6, 0)[0][:210_000])
+    x = np.array(embeddings(MINILM, 10**6, 0)[0][: rows + 5000])
     labels = wk.kmeans(x, 20, metric="cosine").labels
-    return "cosine", x[:200_000], labels[:200_000], x[200_000:], labels[200_000:]
+    return "cosine", x[:rows], labels[:rows], x[rows:], labels[rows:]
 
 
 def cells():
@@ -55,35 +55,47 @@ def cells():
 
 @cache
 def compile_peer(metric):
-    x = np.random.default_rng(0).random((5000, 20), np.float32)
-    umap.UMAP(metric=metric, n_epochs=11).fit(x)
+    x = np.random.default_rng(0).random((20_000, 20), np.float32)
+    umap.UMAP(metric=metric, n_epochs=11, force_approximation_algorithm=True).fit(x)
 
 
-@pytest.mark.parametrize("data", [images, text, cells])
-def test_speed_and_quality(report, data):
-    metric, x, labels, new, new_labels = data()
-    judge, work = Judge(x, labels, metric), f"UMAP of {len(x):,} {data.__name__}"
+@pytest.mark.parametrize("data", [images, text])
+def test_speed(report, data):
+    metric, x, labels, *_ = data()
+    work, judge = f"UMAP, {data.__name__}, {len(x):,} rows", Judge(x, labels, metric)
     compile_peer(metric)
-    MAPS.mkdir(parents=True, exist_ok=True)
-    # umap-learn takes one core if it has a seed, so its three runs are unseeded.
-    for name, models in (
-        ("umap-learn", [umap.UMAP(metric=metric) for _ in range(3)]),
-        (OURS, [UMAP(metric=metric, random_state=seed) for seed in range(3)]),
-    ):
-        seconds = [timed(partial(model.fit, x))[1] for model in models]
-        scores = [judge(model.embedding_, model.transform(new), new_labels) for model in models]
-        means = {measure: np.mean([each[measure] for each in scores]) for measure in scores[0]}
-        print(
-            f"\n| {work} | {name} | {np.round(seconds, 2)} s | "
-            + " | ".join(f"{key} {value:.3f}" for key, value in means.items())
-        )
-        print("order of classes:", [round(each["order of classes"], 3) for each in scores])
-        np.save(MAPS / f"{data.__name__}-{name}.npy", np.c_[models[0].embedding_, labels].astype(np.float16))
-        if name != OURS:
-            report(work, name, min(seconds), "20x")
-            bar = means
+    # umap-learn takes one core if it has a seed.
+    runs = [timed(partial(umap.UMAP(metric=metric).fit_transform, x)) for _ in range(2)]
+    report(work, "umap-learn", min(seconds for _, seconds in runs), "20x")
     report(work, OURS, steady(partial(wk.umap, x, metric=metric), repeats=3))
-    assert all(means[measure] >= bar[measure] - 0.01 for measure in means if measure != "order of classes")
+    assert_as_good(
+        work,
+        [judge(places) for places, _ in runs],
+        [judge(wk.umap(x, metric=metric, seed=seed)) for seed in range(2)],
+    )
+
+
+@pytest.mark.parametrize("data", [images, partial(text, 20_000), cells], ids=["images", "text", "cells"])
+def test_quality(request, data):
+    metric, x, labels, new, new_labels = data()
+    judge, scores = Judge(x, labels, metric), {umap.UMAP: [], UMAP: []}
+    for kind, seed in product(scores, range(3)):
+        model = kind(metric=metric, random_state=seed).fit(x)
+        scores[kind].append(judge(model.embedding_, model.transform(new), new_labels))
+    assert_as_good(request.node.name, *scores.values())
+
+
+def assert_as_good(work, peers, ours):
+    for measure in peers[0]:
+        bar, got = ([scores[measure] for scores in side] for side in (peers, ours))
+        sides = " | ".join(f"{np.mean(side):.3f} from {np.round(side, 3)}" for side in (got, bar))
+        print(f"\n| {work} | {measure} | {sides} |", end="")
+    # The order of classes varies more than that from seed to seed.
+    steady_measures = set(peers[0]) - {"order of classes"}
+    assert all(
+        np.mean([a[each] - b[each] for a, b in zip(ours, peers, strict=True)]) >= -0.01
+        for each in steady_measures
+    )
 
 
 def test_the_graph_is_umap_learns():

@@ -41,7 +41,7 @@ def test_a_map_keeps_neighbours_and_repeats_bit_for_bit(profile):
 
 @pytest.mark.parametrize("dim", [1, 5, 100])
 def test_any_number_of_components(dim):
-    places = wk.umap(DIGITS[:300], dim, n_epochs=500 if dim == 1 else 60)
+    places = wk.umap(DIGITS[:300], dim, n_epochs=100)
     assert places.shape == (300, dim) and agreement(places, LABELS[:300]) > 0.9
 
 

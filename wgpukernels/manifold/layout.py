@@ -11,9 +11,10 @@ from ..runtime.limits import LOOP_BUDGET
 from ..runtime.shaders.bindings import named_pages
 from .tables import Table
 
-# A row forgets where it started an epoch after far fewer steps than this, so a hub needs no more.
-_MOST_EDGES = 512
-_EPOCHS_PER_SUBMISSION = 8
+# A row soon forgets where it started a pass, so a hub needs no more than this many times the usual edges.
+_HUB_EDGES = 4
+_UNROLLED_QUADS = 16
+_PASSES_PER_SUBMISSION = 8
 
 
 class Forces(NamedTuple):
@@ -44,37 +45,41 @@ def lay_out(
     forces: Forces,
     epochs: int,
     seed: int,
-    advance: Callable[[int], object],
+    advance: Callable[[float], object],
     *,
     new: bool = False,
 ) -> Array:
-    """Give the places of the graph's rows. If they are `new`, its edges lead to fixed places in `start`."""
-    batch, (count, dim) = graph.batch, start.shape
+    """Give the places of the graph's rows. If they are `new`, its edges lead to fixed places in `start`.
+
+    An edge and its reverse each pull a fitted row once an epoch, so its epoch is two passes, which share the
+    push of the random rows. One pass with twice the pull tears thin shapes.
+    """
+    batch, (count, dim), passes = graph.batch, start.shape, 1 if new else 2
     places, moved = Table(batch, count, dim, start), Table(batch, graph.rows, dim)
-    steps = forces.negative_samples + 2
-    shared = {
-        **forces._asdict(),
-        "seed": seed,
-        "count": count,
-        "most_edges": min(_MOST_EDGES, LOOP_BUDGET // 2 // steps),
+    steps, edges = forces.negative_samples + 1, sum(band.size for band in graph.bands) // graph.rows
+    shape = {
+        "pages": places.pages,
+        "moved_pages": moved.pages,
+        "quads": places.quads,
+        "new": new,
+        "negative_samples": forces.negative_samples,
+        "unrolled": batch.tuning.unrolled and steps * places.quads <= _UNROLLED_QUADS,
     }
-    shape = {"pages": places.pages, "moved_pages": moved.pages, "quads": places.quads, "new": new}
-    for epoch in range(epochs):
+    most_edges = min(_HUB_EDGES * edges, LOOP_BUDGET // 2 // (steps + 1))
+    shared = {"a": forces.a, "b": forces.b, "repulsion": forces.repulsion, "seed": seed, "count": count}
+    for number in range(passes * epochs):
+        rate = forces.rate * (1 - (epoch := number // passes) / epochs)
+        params = {**shared, "epoch": epoch, "pass_number": number, "rate": rate, "push_rate": rate / passes}
         tables = named_pages("places", places.storage.pages) | named_pages("moved", moved.storage.pages)
         for band in graph.bands:
-            params = {
-                **shared,
-                "first_row": band.rows.start,
-                "epoch": epoch,
-                "rate": forces.rate * (1 - epoch / epochs),
-            }
-            reads = band.size // len(band.rows) * steps * places.quads
+            own = {**params, "first_row": band.rows.start, "most_edges": most_edges}
+            reads = edges * steps * places.quads
             launch_items(
-                batch, "manifold/layout", len(band.rows), {**tables, **band.buffers}, params, reads, **shape
+                batch, "manifold/layout", len(band.rows), {**tables, **band.buffers}, own, reads, **shape
             )
         if not new:
             places, moved = moved, places
-        if epoch % _EPOCHS_PER_SUBMISSION == 0:
+        if number % _PASSES_PER_SUBMISSION == 0:
             batch.submit()
-        advance(1)
+        advance(1 / passes)
     return (moved if new else places).on_host()

@@ -1,10 +1,11 @@
-// One epoch of UMAP's layout. A thread moves one row, with no workgroup memory: towards each neighbour whose edge is due,
+// One pass of UMAP's layout. A thread moves one row, with no workgroup memory: towards each neighbour whose edge is due,
 // and after each away from some random rows.
 //
-// It reads the other rows' `places` from before the epoch, so no thread waits for or races with another, and a map repeats
+// It reads the other rows' `places` from before the pass, so no thread waits for or races with another, and a map repeats
 // bit for bit. If the rows are `new`, those are the places of a fitted map, and never change.
 {% import "graph/lib/edges.wgsl" as band %}
 {% import "manifold/lib/tables.wgsl" as tables %}
+{% import "lib/loops.wgsl" as loops %}
 {% include "lib/hash.wgsl" %}
 {{ band.declare_rows() }}
 {{ tables.declare("places", pages, quads) }}
@@ -12,9 +13,6 @@
 {% set each = range(quads) %}
 
 const LONGEST_STEP = vec4f(4.0);
-// In umap-learn, an edge and its reverse each pull a fitted row. Here both ends move at once, towards where the other was,
-// so twice the pull would overshoot. This much gives maps of umap-learn's size.
-const PULL = {{ 1.0 if new else 1.5 }};
 
 {% for q in each %}
 var<private> own{{ q }}: vec4f;
@@ -22,7 +20,7 @@ var<private> own{{ q }}: vec4f;
 
 // The similarity of two places is 1 / (1 + a s^b), where s is their squared distance. This follows the gradient of its
 // logarithm if the other row `attracts`, and otherwise that of the logarithm of its complement.
-fn step_from(other: u32, attracts: bool) {
+fn step_from(other: u32, attracts: bool, rate: f32) {
     var square = 0.0;
 {% for q in each %}
     let offset{{ q }} = own{{ q }} - load_places(other, {{ q }}u);
@@ -32,7 +30,7 @@ fn step_from(other: u32, attracts: bool) {
     let odds = params.a * pow(square, params.b);
     let factor = 2.0 * params.b / (1.0 + odds) * select(params.repulsion / (0.001 + square), -odds / square, attracts);
 {% for q in each %}
-    own{{ q }} += select(1.0, PULL, attracts) * params.rate * clamp(factor * offset{{ q }}, -LONGEST_STEP, LONGEST_STEP);
+    own{{ q }} += rate * clamp(factor * offset{{ q }}, -LONGEST_STEP, LONGEST_STEP);
 {% endfor %}
 }
 
@@ -61,8 +59,8 @@ fn run(number: u32) {
 {% endif %}
     let length = starts[number + 1u] - first;
     let stride = stride_of(number);
-    var draw = hashed(key + params.epoch);
-    // The last edges weigh most, so the turn starts at a random one. Otherwise a map would drift towards its later rows.
+    var draw = hashed(key + params.pass_number);
+    // The last edges weigh most, so the pass starts at a random one. Otherwise a map would drift towards its later rows.
     let shift = draw % length;
     for (var turn = 0u; turn < length; turn += stride) {
         let at = first + turn + shift - select(0u, length, turn + shift >= length);
@@ -71,13 +69,11 @@ fn run(number: u32) {
         if floor(f32(params.epoch + 1u) * weight) == floor(f32(params.epoch) * weight) {
             continue;
         }
-        step_from(edges[at].column, true);
-        for (var sample = 0u; sample < params.negative_samples; sample++) {
-            draw = hashed(draw + turn + 1u);
-            if {{ "true" if new else "draw % params.count != row" }} {
-                step_from(draw % params.count, false);
-            }
-        }
+        step_from(edges[at].column, true, params.rate);
+{% call loops.repeat("sample", negative_samples, unrolled) %}
+        draw = hashed(draw + turn + 1u);
+        step_from(draw % params.count, false, {{ "params.push_rate" if new else "select(params.push_rate, 0.0, draw % params.count == row)" }});
+{% endcall %}
     }
 {% for q in each %}
     store_moved(row, {{ q }}u, own{{ q }});
