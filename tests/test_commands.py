@@ -67,6 +67,7 @@ def test_selftest_reports_a_wrong_kernel(defaults, monkeypatch, capsys):
         "docs/serving.md",
         "docs/clustering.md",
         "docs/kmeans.md",
+        "docs/umap.md",
         "docs/pairs.md",
         "docs/sparse.md",
         "docs/wgsl.md",

@@ -82,13 +82,13 @@ def test_epsilon_merges_the_clusters_that_are_linked_below_it(selection):
     ("metric", "form"), [("euclidean", np.asarray), ("cosine", sparse.csr_array), ("cityblock", wk.to_device)]
 )
 def test_whole_fits_are_sklearns(profile, metric, form):
-    x = blobs(700, 3, 12)
+    x = blobs(700, 8, 12)
     # With no core distances there are no ties.
     fit = wk.hdbscan(form(x), 10, 1, metric)
     assert isinstance(fit.labels, wk.DeviceArray) == (form is wk.to_device)
     expected = HDBSCAN(10, 1, metric=metric, copy=True).fit(x)
     np.testing.assert_array_equal(fit.labels, by_first_rows(expected.labels_))
-    np.testing.assert_allclose(fit.probabilities, expected.probabilities_, atol=2e-3)
+    np.testing.assert_allclose(fit.probabilities, expected.probabilities_, atol=1e-3)
     fit, expected = wk.hdbscan(form(x), 15, metric=metric), HDBSCAN(15, metric=metric, copy=True).fit(x)
     assert hierarchy.is_valid_linkage(fit.linkage) and hierarchy.is_monotonic(fit.linkage)
     np.testing.assert_allclose(fit.linkage[:, 2], expected._single_linkage_tree_["value"], 1e-5, 1e-6)

@@ -42,17 +42,18 @@ def test_dbscan_has_scikit_learns_attributes(options, form):
     assert not (got.components_ != peer.components_).sum()
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_hdbscan_has_scikit_learns_attributes(metric):
+@pytest.mark.parametrize(("metric", "cut"), [("euclidean", 3), ("cosine", 0.005)])
+def test_hdbscan_has_scikit_learns_attributes(metric, cut):
+    x = blobs(500, 12, 6).astype(np.float64)  # with fewer columns, cosine distances are near their rounding
     options = {"min_samples": 1, "metric": metric, "store_centers": "both", "copy": True}
-    got, peer = (each(20, **options).fit(X) for each in (HDBSCAN, cluster.HDBSCAN))
+    got, peer = (each(20, **options).fit(x) for each in (HDBSCAN, cluster.HDBSCAN))
     order = pd.unique(peer.labels_[peer.labels_ >= 0])
     np.testing.assert_array_equal(np.append(order, -1)[got.labels_], peer.labels_, strict=True)
-    np.testing.assert_allclose(got.probabilities_, peer.probabilities_, atol=2e-3, strict=True)
+    np.testing.assert_allclose(got.probabilities_, peer.probabilities_, atol=1e-3, strict=True)
     np.testing.assert_allclose(got.centroids_, peer.centroids_[order], atol=1e-3)
     np.testing.assert_array_equal(got.medoids_, peer.medoids_[order])
-    assert adjusted_rand_score(got.dbscan_clustering(0.8), peer.dbscan_clustering(0.8)) == 1
-    np.testing.assert_array_equal(HDBSCAN(20, **options).fit(sparse.csr_array(X)).medoids_, got.medoids_)
+    assert adjusted_rand_score(got.dbscan_clustering(cut), peer.dbscan_clustering(cut)) == 1
+    np.testing.assert_array_equal(HDBSCAN(20, **options).fit(sparse.csr_array(x)).medoids_, got.medoids_)
 
 
 def test_hdbscan_takes_precomputed_distances():

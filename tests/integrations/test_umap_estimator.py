@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import optimize, sparse
 from sklearn.datasets import load_digits
@@ -89,6 +90,23 @@ def test_a_new_rows_place_is_its_own(profile, metric, form):
     assert np.isfinite(model.transform(form(np.array([[1e38] * 64, [0] * 64])))).all()
 
 
+def test_wide_rows_far_from_the_origin_do_not_depend_on_their_batch_either():
+    x = np.random.default_rng(0).normal(100, 1, (1500, 64))
+    model = UMAP(n_epochs=30, transform_seed=None).fit(x[:500])
+    np.testing.assert_array_equal(model.transform(x[:499:-1])[::-1], model.transform(x[500:]))
+
+
+def test_a_new_row_with_no_edge_goes_outside_the_map():
+    model = UMAP(n_epochs=30, disconnection_distance=60).fit(X[:300])
+    assert (model.transform(X[:2] + 1000) < model.embedding_.min(axis=0)).all()
+
+
+def test_any_missing_label_is_unknown():
+    names = np.array(["a", "b", -1, None, np.nan, pd.NA] * 10, object)
+    got, expected = (UMAP(n_epochs=0).fit(X[:60], y).graph_ for y in (names, [0, 1, -1, -1, -1, -1] * 10))
+    assert not (got != expected).nnz
+
+
 def test_a_seed_repeats_a_map_and_no_seed_does_not():
     seeded, again, first, second = (
         UMAP(n_epochs=9, random_state=each).fit_transform(X[:99]) for each in (3, 3, None, None)
@@ -103,6 +121,8 @@ def test_a_seed_repeats_a_map_and_no_seed_does_not():
         {"output_metric": "haversine"},
         {"target_metric": "l2"},
         {"unique": True},
+        {"a": 5},
+        {"precomputed_knn": (np.ones((20, 15)), np.ones((20, 15), int))},
         {"metric": "precomputed"},
         {"negative_sample_rate": -1},
         {"precomputed_knn": (np.zeros(3),)},

@@ -70,7 +70,15 @@ def test_the_pca_start(form):
 
 
 @pytest.mark.parametrize(
-    "init", ["pca", "random", gaussian(600, 2) * 1e30, np.zeros((600, 2))], ids=lambda each: str(each)[:6]
+    "init",
+    [
+        "pca",
+        "random",
+        gaussian(600, 2) * 1e30,
+        np.zeros((600, 2)),
+        np.sign(gaussian(600, 2), dtype=float) * 1e308,
+    ],
+    ids=lambda each: str(each)[:6],
 )
 def test_other_starts(init):
     assert agreement(wk.umap(DIGITS, init=init, n_epochs=100), LABELS) > 0.95
@@ -179,6 +187,9 @@ ROWS, IDS = gaussian(30, 3), (np.arange(30)[:, None] + np.arange(1, 15)) % 30
         ({"init": "best"}, "init must be one of"),
         ({"init": ROWS}, r"init must have the shape \(30, 2\)"),
         ({"init": np.full((30, 2), np.nan)}, "row 0 of init"),
+        ({"x": 1e-60 * ROWS.astype(float)}, "too small for float32"),
+        ({"x": 1e25 * ROWS, "metric": "sqeuclidean"}, "too large for float32"),
+        ({"neighbors": (np.ones((30, 14)), IDS[:, [0] * 14])}, "lists a row twice"),
         ({"x": [[0], [np.nan]]}, "row 1 of x"),
         ({"x": np.full((30, 3), np.nan), "neighbors": (1.0 * np.ones_like(IDS), IDS)}, "row 0 of x"),
         ({"x": np.broadcast_to(np.float32(1), (10**11, 1))}, "x must have at most"),
@@ -192,3 +203,10 @@ ROWS, IDS = gaussian(30, 3), (np.arange(30)[:, None] + np.arange(1, 15)) % 30
 def test_bad_input_is_named(options, message):
     with pytest.raises(ValueError, match=message):
         wk.umap(**{"x": ROWS} | options)
+
+
+@pytest.mark.parametrize("neighbors", [None, (np.ones((30, 14)), IDS)])
+@pytest.mark.parametrize("name", ["random_state", "exact"])
+def test_an_unknown_argument_is_named(neighbors, name):
+    with pytest.raises(TypeError, match=f"takes no argument '{name}'"):
+        wk.umap(ROWS, neighbors=neighbors, **{name: 0})

@@ -14,7 +14,8 @@ from ..runtime.submit.launcher import VALUE_TERMS, Batch, Buffers
 from ..selection.lists import Lists, Wanted, select_entries
 from .components import Components
 
-EDGE_WORDS = 3  # a row, a column and a weight, which sort as an entry with a wide key does
+# An edge is a row, a column and a weight. selection/lists.py can sort it, as an entry with a two-word key.
+EDGE_WORDS = 3
 
 
 class Band(NamedTuple):

@@ -20,7 +20,8 @@ def memberships(
 ) -> WeightedGraph:
     """Give each row an edge to each of its nearest rows. A distance of inf gives one of weight 0.
 
-    Fitted rows are not in their own lists. For a `new` row, its nearest takes that place in the sum.
+    A row's weights add up to log2(n_neighbors), apart from its own. A fitted row is not in its list. A `new`
+    row has no weight of its own, and umap-learn leaves its nearest's out of that sum in its place.
     """
     (count, length), bands = ids.shape, []
     for rows in split(range(count), batch.device.limits.chunk_words // (EDGE_WORDS * length)):
@@ -53,6 +54,7 @@ def fuzzy_graph(
 
 def supervise(graph: WeightedGraph, classes: Array, target_weight: float) -> None:
     """Weaken the edges between classes, by umap-learn's `target_weight`. A class of -1 is unknown."""
+    # A row's record is its class, and then a word of zeros.
     table = Storage.of(graph.batch.device, classes.astype(np.uint32).astype(np.uint64))
     params = {"unknown": math.exp(-1), "different": math.exp(-2.5 / max(1 - target_weight, 1e-9))}
     for step in ("weaken", "restore"):

@@ -26,9 +26,11 @@ def checked_neighbors(given: Any, count: int, k: int) -> tuple[Array, Array]:
     ids = ids[:, :k].astype(np.int64)
     with np.errstate(over="ignore"):
         distances = np.where(ids < 0, np.float32(np.inf), distances[:, :k].astype(np.float32))
+    ordered = np.sort(ids, axis=1)
     faults = {
         "lists a row that x does not have": ids >= count,
         "lists the row itself, which knn_graph never does": ids == np.arange(count)[:, None],
+        "lists a row twice": (ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0),
         "has a distance that is NaN or out of order": np.isnan(distances)
         | (distances < np.maximum.accumulate(distances, axis=1)),
     }

@@ -11,7 +11,7 @@ from ..runtime.limits import LOOP_BUDGET
 from ..runtime.shaders.bindings import named_pages
 from .tables import Table
 
-# A row soon forgets where it started a pass, so a hub needs no more than this many times the usual edges.
+# In one pass a hub reads at most this many times a row's mean number of edges, which is enough to place it.
 _HUB_EDGES = 4
 _UNROLLED_QUADS = 16
 _PASSES_PER_SUBMISSION = 8
@@ -56,7 +56,7 @@ def lay_out(
     """
     batch, (count, dim), passes = graph.batch, start.shape, 1 if new else 2
     places, moved = Table(batch, count, dim, start), Table(batch, graph.rows, dim)
-    steps, edges = forces.negative_samples + 1, sum(band.size for band in graph.bands) // graph.rows
+    steps, mean_edges = forces.negative_samples + 1, sum(band.size for band in graph.bands) // graph.rows
     shape = {
         "pages": places.pages,
         "moved_pages": moved.pages,
@@ -65,7 +65,7 @@ def lay_out(
         "negative_samples": forces.negative_samples,
         "unrolled": batch.tuning.unrolled and steps * places.quads <= _UNROLLED_QUADS,
     }
-    most_edges = min(_HUB_EDGES * edges, LOOP_BUDGET // 2 // (steps + 1))
+    most_edges = min(_HUB_EDGES * mean_edges, LOOP_BUDGET // 4 // steps)
     shared = {"a": forces.a, "b": forces.b, "repulsion": forces.repulsion, "seed": seed, "count": count}
     for number in range(passes * epochs):
         rate = forces.rate * (1 - (epoch := number // passes) / epochs)
@@ -73,7 +73,7 @@ def lay_out(
         tables = named_pages("places", places.storage.pages) | named_pages("moved", moved.storage.pages)
         for band in graph.bands:
             own = {**params, "first_row": band.rows.start, "most_edges": most_edges}
-            reads = edges * steps * places.quads
+            reads = mean_edges * steps * places.quads
             launch_items(
                 batch, "manifold/layout", len(band.rows), {**tables, **band.buffers}, own, reads, **shape
             )

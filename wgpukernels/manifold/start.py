@@ -26,7 +26,8 @@ def framed(places: Array, rng: np.random.Generator) -> Array:
     columns = np.array(places.T, np.float64, order="C")
     columns -= columns.min(axis=1, keepdims=True)
     sides = columns.max(axis=1, keepdims=True)
-    columns *= _SIDE / np.where(sides > 0, sides, 1)
+    columns /= np.where(sides > 0, sides, 1)
+    columns *= _SIDE
     return np.asarray(columns.T + _JITTER * rng.random(places.shape, np.float32))
 
 

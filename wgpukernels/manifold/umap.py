@@ -47,7 +47,7 @@ def umap(
     min_dist, spread : float
         How closely neighbours may pack in the map, and the scale over which they count as near.
     n_epochs : int, optional
-        The passes of the layout. By default there are 500 for up to 10,000 rows, and 200 for more.
+        The length of the layout. By default it is 500 for up to 10,000 rows, and 200 for more.
     init : {"spectral", "pca", "random"} or array_like, (n, n_components)
         Where the rows start.
     neighbors : Neighbors, optional

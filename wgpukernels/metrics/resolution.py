@@ -65,6 +65,16 @@ def index_dim(metric: object, x: Any, packed: Any) -> int:
     return int(x.shape[1]) if bits is None else bits
 
 
+def check_option_names(metric: object, options: Mapping[str, Any]) -> MetricSpec:
+    """Find the metric, and refuse any option that it does not have."""
+    if not (spec := _named(metric)):
+        raise ValueError(f"unknown metric {metric!r}; choose from {', '.join(sorted(METRICS))}")
+    for option, value in options.items():
+        if option not in spec.options and not (option == "w" and (spec.weighting or value is None)):
+            raise TypeError(f"metric {spec.name!r} takes no argument {option!r}")
+    return spec
+
+
 def resolve_metric(
     metric: object, options: Mapping[str, Any], operands: list[AnyArray], bits: int | None = None
 ) -> MetricSpec:
@@ -72,8 +82,7 @@ def resolve_metric(
 
     With `bits`, the operands are packed rows of that many.
     """
-    if not (spec := _named(metric)):
-        raise ValueError(f"unknown metric {metric!r}; choose from {', '.join(sorted(METRICS))}")
+    spec = check_option_names(metric, options)
     if bits is not None:
         if not _takes_bits(spec):
             supported = ", ".join(name for name, row in METRICS.items() if _takes_bits(row))
@@ -129,9 +138,6 @@ def estimated(metric: MetricSpec, codes: Encoding, *, bounded: bool) -> MetricSp
 
 
 def _configured(spec: MetricSpec, options: Mapping[str, Any], operands: list[AnyArray]) -> MetricSpec:
-    for option, value in options.items():
-        if option not in spec.options and not (option == "w" and (spec.weighting or value is None)):
-            raise TypeError(f"metric {spec.name!r} takes no argument {option!r}")
     if spec.configure:
         spec = spec.configure(spec, options, operands)
     if spec.weighting and options.get("w") is not None:

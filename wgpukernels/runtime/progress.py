@@ -74,4 +74,6 @@ class Stages:
 @contextmanager
 def staged_progress(progress: bool | None, label: str) -> Iterator[Stages]:
     with progress_bar(progress, label, _STAGED_TOTAL, brief=False) as advance:
-        yield Stages(advance)
+        stages = Stages(advance)
+        with stages.own(1):  # this fills the bar, even if some stages were skipped
+            yield stages

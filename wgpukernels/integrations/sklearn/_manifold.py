@@ -78,7 +78,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         "learning_rate": [Interval(Real, 0, 1000, closed="both")],
         "repulsion_strength": [Interval(Real, 0, 1e6, closed="both")],
         "negative_sample_rate": [Interval(Integral, 0, 1000, closed="both")],
-        "local_connectivity": [Interval(Real, 0, None, closed="left")],
+        "local_connectivity": [Interval(Real, 0, 1024, closed="both")],
         "disconnection_distance": [Interval(Real, 0, np.inf, closed="right"), None],
         "a": [Interval(Real, 0, 1e20, closed="right"), None],
         "b": [Interval(Real, 0, 10, closed="right"), None],
@@ -138,7 +138,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         ----------
         X : array_like or sparse matrix, (n, d)
         y : array_like, (n,), optional
-            Class labels, which draw the classes apart. -1 is unknown.
+            Class labels, which draw the classes apart. -1, None and NaN are unknown.
 
         Returns
         -------
@@ -157,6 +157,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         self.embedding_, graph = mapper.fit(matrix, init, self._given_neighbors(), _classes(y, rows))
         shape = rows.shape[0], rows.shape[0]
         self.graph_ = sparse.csr_matrix(graph.on_host() if graph else shape, shape, np.float32)
+        self._transform_seed = check_random_state(self.transform_seed).randint(2**31 - 1)
         self._rows, self._n_features_out = rows, mapper.n_components
         return self
 
@@ -190,7 +191,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         Returns
         -------
         float32 ndarray, (m, n_components)
-            A row that equals a fitted one gets its place, or that of its first copy.
+            A row at distance 0 from a fitted one gets its place, and one with no edge goes outside the map.
 
         Examples
         --------
@@ -200,7 +201,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         True
         """
         check_is_fitted(self)
-        mapper, queries = self._mapper(self.transform_seed), validated(self, X, reset=False)
+        mapper, queries = self._mapper(self._transform_seed), validated(self, X, reset=False)
         queries, rows = (comparable(each, mapper.metric) for each in (queries, self._rows))
         return mapper.transform(queries, rows, self.embedding_)
 
@@ -225,11 +226,17 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         for name, value in _FIXED.items():
             if (given := getattr(self, name)) != value:
                 raise ValueError(f"{name}={given!r} is not supported; use umap-learn for it")
-        curve = checked_curve(self.min_dist, self.spread) if None in (self.a, self.b) else (self.a, self.b)
+        if (self.a is None) != (self.b is None):
+            raise ValueError(f"a and b must be given together, got {self.a} and {self.b}")
+        curve = (
+            checked_curve(self.min_dist, self.spread)
+            if self.a is None or self.b is None
+            else (self.a, self.b)
+        )
         a, b = map(float, curve)
         return Mapper(
             *checked_sizes(self.n_components, self.n_neighbors, self.n_epochs),
-            *effective_metric(self.metric, self.metric_kwds),
+            *effective_metric(self.metric, self.metric_kwds, params_name="metric_kwds"),
             Forces(
                 a,
                 b,
@@ -239,7 +246,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
             ),
             seed=int(check_random_state(random_state).randint(2**31 - 1)),
             progress=True if self.verbose else None,
-            local_connectivity=self.local_connectivity,
+            local_connectivity=float(self.local_connectivity),
             set_op_mix_ratio=self.set_op_mix_ratio,
             disconnection_distance=self.disconnection_distance,
             target_weight=self.target_weight,
@@ -255,6 +262,11 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
                 "precomputed_knn must start with the ids and the distances, as 2-D arrays of one shape"
             )
         ids, distances = arrays
+        if ids.dtype.kind not in "iu" or ids.shape[1] < min(self.n_neighbors, len(ids) - 1):
+            raise ValueError(
+                f"precomputed_knn must start with the ids of each row's {self.n_neighbors} nearest, got "
+                f"{ids.dtype} values of shape {ids.shape}"
+            )
         order = np.argsort(ids == np.arange(len(ids))[:, None], axis=1, kind="stable")[:, :-1]
         return np.take_along_axis(distances, order, 1), np.take_along_axis(ids, order, 1)
 
@@ -270,6 +282,10 @@ def _classes(y: ArrayLike | None, rows: Array) -> Array | None:
         return None
     labels = column_or_1d(y)
     check_consistent_length(rows, labels)
-    if labels.dtype.kind == "f" and np.isnan(labels).any():
-        raise ValueError("y holds NaN; use -1 for an unknown class")
-    return np.where(labels == -1, -1, np.unique(labels, return_inverse=True)[1])
+    # Whatever is neither a number nor text, such as None or pandas' NA, is missing.
+    known = np.array(
+        [isinstance(each, str | bytes | Real) and each == each != -1 for each in labels.tolist()]
+    )
+    classes = np.full(len(labels), -1)
+    classes[known] = np.unique(labels[known], return_inverse=True)[1]
+    return classes

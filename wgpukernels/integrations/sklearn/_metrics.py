@@ -19,7 +19,12 @@ _NEEDED_PARAMS = {"seuclidean": "V", "mahalanobis": "VI"}
 
 
 def effective_metric(
-    given: Any, params: dict[str, Any] | None, p: float = 2, *, from_rows: bool = False
+    given: Any,
+    params: dict[str, Any] | None,
+    p: float = 2,
+    *,
+    from_rows: bool = False,
+    params_name: str = "metric_params",
 ) -> tuple[str | Metric, dict[str, Any]]:
     """Give the library's metric and options for an estimator's `metric`, `metric_params` and `p`.
 
@@ -41,7 +46,7 @@ def effective_metric(
     if metric == "mahalanobis" and "V" in options:
         options["VI"] = np.linalg.inv(options.pop("V"))
     if not from_rows and (needed := _NEEDED_PARAMS.get(metric)) and options.get(needed) is None:
-        raise ValueError(f"metric={metric!r} needs metric_params={{{needed!r}: ...}}")
+        raise ValueError(f"metric={metric!r} needs {params_name}={{{needed!r}: ...}}")
     return metric, {name: value for name, value in options.items() if value is not None}
 
 

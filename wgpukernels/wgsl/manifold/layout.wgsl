@@ -60,7 +60,8 @@ fn run(number: u32) {
     let length = starts[number + 1u] - first;
     let stride = stride_of(number);
     var draw = hashed(key + params.pass_number);
-    // The last edges weigh most, so the pass starts at a random one. Otherwise a map would drift towards its later rows.
+    // A row ends up nearest to the neighbours that it reads last. Starting at a random edge keeps a map from drifting towards
+    // its later rows.
     let shift = draw % length;
     for (var turn = 0u; turn < length; turn += stride) {
         let at = first + turn + shift - select(0u, length, turn + shift >= length);

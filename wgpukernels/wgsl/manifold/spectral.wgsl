@@ -1,8 +1,8 @@
 // The steps of manifold/spectral.py, which refines a block of vectors with a value for each row of a graph.
 // A thread takes one quad of a result, with no workgroup memory.
 //
-// The first column of a block is no vector. It holds the row's degree, or 0 for a row outside the component, and
-// stands for the constant vector.
+// A block's first column holds each row's degree, or 0 for a row outside the component. Sums over the block's vectors take
+// that column as all ones, which is the Laplacian's first eigenvector.
 {% import "graph/lib/edges.wgsl" as band %}
 {% import "manifold/lib/tables.wgsl" as tables %}
 {% include "lib/hash.wgsl" %}
@@ -19,7 +19,7 @@ fn vectors_at(row: u32, quad: u32) -> vec4f {
 }
 
 {% if step == "start" %}
-// Fills `other` with random vectors, which are zero outside the component. `block` has each row's component first.
+// Fills `other` with random vectors, which are zero outside the component. The first column of `block` is 1 inside it.
 {{ band.declare_rows() }}
 
 fn run(item: u32) {

@@ -27,7 +27,7 @@ fn run(number: u32) {
 {% endcall %}
 {% else %}
     let heaviest = bitcast<vec2f>(vec2u(read_field(edge.row, 1u), read_field(edge.column, 1u)));
-    let shares = min(edge.weight / max(heaviest, vec2f(0x1p-120f)), vec2f(1.0));
+    let shares = min(edge.weight / max(heaviest, vec2f(0x1p-126f)), vec2f(1.0));
     edges[number].weight = shares.x + shares.y - shares.x * shares.y;
 {% endif %}
 }

@@ -1,4 +1,4 @@
-{# One band of a `WeightedGraph` of graph/weighted.py: the edges of `params.rows` rows, from `params.first_row` on.
+{# One band of a `WeightedGraph` of graph/weighted.py: the edges of some rows, from `params.first_row` on.
    They are in the order of their rows, and `starts` has the place of each row's first. An edge of weight 0 is no edge. #}
 
 {% macro declare(access) %}
