@@ -1,7 +1,7 @@
 """Searching across components: each of an array's rows looks for the nearest row of another component.
 
 "Nearest" is by mutual reachability, which is the largest of a pair's distance and its two core distances.
-The passes of exact search read what they need of each row as a tag: see `wgsl/neighbors/lib/across.wgsl`.
+The passes of exact search read each row's component and core distance as its tag.
 """
 
 from collections.abc import Hashable

@@ -3,12 +3,12 @@
 //
 // Edges are ordered by their key, then their lower end, then their higher one. An edge is offered to the components at
 // both its ends, so even if rounding makes a distance depend on its direction, no longer cycle than two can form.
-{% import "neighbors/lib/across.wgsl" as across %}
+{% import "neighbors/lib/reachability.wgsl" as reachability %}
 {% import "neighbors/lib/vertices.wgsl" as vertices %}
 {% include "lib/float.wgsl" %}
 {% include "lib/entries.wgsl" %}
 {{ vertices.declare(pages) }}
-{{ across.declare() }}
+{{ reachability.declare() }}
 
 fn nearest_of(row: u32) -> vec2u {
     return vec2u(read_field(row, NEAREST_KEY), read_field(row, NEAREST_ROW));

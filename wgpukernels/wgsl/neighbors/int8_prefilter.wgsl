@@ -6,7 +6,7 @@
 {% import "tiles/lib/loop/panels.wgsl" as panels %}
 {% import "neighbors/lib/groups.wgsl" as groups %}
 {% import "neighbors/lib/int8_bounds.wgsl" as bounds %}
-{% import "neighbors/lib/across.wgsl" as across %}
+{% import "neighbors/lib/reachability.wgsl" as reachability %}
 {{ tile_loop.enable(tiling) -}}
 {% include "lib/float.wgsl" %}
 {% include "lib/row_stats.wgsl" %}
@@ -15,7 +15,7 @@
 {{ panels.declare(tiling.formula.form) }}
 {{ tile_loop.declare(tiling, groups.first_tile()) }}
 {{ bounds.declare(conclude, masked) }}
-{{ across.declare_tags() if is_across }}
+{{ reachability.declare_tags() if is_across }}
 var<storage, read_write> minima: array<f32>;
 
 @compute @workgroup_size(THREADS)
@@ -24,10 +24,10 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 {{ tile_loop.run(tiling) }}
 {% call(group) tile_loop.each_group(tiling) %}
 {{ bounds.merge_stats(group, masked) }}
-{{ across.load_tags(group) if is_across }}
+{{ reachability.load_tags(group) if is_across }}
 {% call(columns) tile_loop.each_row(tiling, group) %}
 {% if is_across %}
-{% call(distance) across.find_reach(columns) %}conclude({{ distance }}, row_stats, worst){% endcall %}
+{% call(distance) reachability.find_reach(columns) %}conclude({{ distance }}, row_stats, worst){% endcall %}
 {{ groups.store(group, "nan_if((row_stats.flags | worst.flags) != 0u, reach)") -}}
 {% else %}
 {{ bounds.store(group, columns, masked) -}}

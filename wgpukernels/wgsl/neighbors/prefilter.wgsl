@@ -6,7 +6,7 @@
 {% import "tiles/lib/tile_loop.wgsl" as tile_loop %}
 {% import "tiles/lib/loop/panels.wgsl" as panels %}
 {% import "neighbors/lib/groups.wgsl" as groups %}
-{% import "neighbors/lib/across.wgsl" as across %}
+{% import "neighbors/lib/reachability.wgsl" as reachability %}
 {{ tile_loop.enable(tiling) -}}
 {% include "lib/float.wgsl" %}
 {% include "lib/row_stats.wgsl" %}
@@ -15,7 +15,7 @@
 {{ tile_loop.declare(tiling, groups.first_tile()) }}
 var<storage, read_write> minima: array<f32>;
 
-{{ across.declare_tags() if is_across }}
+{{ reachability.declare_tags() if is_across }}
 {{ groups.declare_float32(tiling.formula, conclude) }}
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32{{ tile_loop.more_builtins(tiling) }}) {
@@ -23,14 +23,14 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 {{ tile_loop.run(tiling) }}
 {% call(group) tile_loop.each_group(tiling) %}
 {{ groups.merge_stats(group, tiling.formula.form) }}
-{{ across.load_tags(group) if is_across }}
+{{ reachability.load_tags(group) if is_across }}
 {% call(columns) tile_loop.each_row(tiling, group) %}
 {{ groups.find_least(columns) }}
         least = conclude(least, row_stats{{ tiling.formula.form.flag_word }}, group_stats);
         let stats = row_stats{{ tiling.formula.form.flag_word }} | group_stats;
         let suspect = (stats & UNTRUSTED) != 0u{{ " || may_have_underflowed(least, stats)" if tiling.formula.rescue }};
 {% if is_across %}
-{% call(distance) across.find_reach(columns) %}conclude({{ distance }}, row_stats{{ tiling.formula.form.flag_word }}, group_stats){% endcall %}
+{% call(distance) reachability.find_reach(columns) %}conclude({{ distance }}, row_stats{{ tiling.formula.form.flag_word }}, group_stats){% endcall %}
         least = reach;
 {% endif %}
 {{ groups.store(group, "nan_if(suspect, least)") -}}

@@ -1,9 +1,9 @@
 // Turns each query's distances into mutual reachabilities, and drops the rows of its own component. They are lists of
 // entries, or else a score for each row. A thread takes one, with no workgroup memory.
-{% import "neighbors/lib/across.wgsl" as across %}
+{% import "neighbors/lib/reachability.wgsl" as reachability %}
 {% include "lib/float.wgsl" %}
 {% include "lib/entries.wgsl" %}
-{{ across.declare_tags() }}
+{{ reachability.declare_tags() }}
 var<storage, read_write> found: array<{{ "vec2u" if is_entries else "u32" }}>;
 
 @compute @workgroup_size({{ threads }})

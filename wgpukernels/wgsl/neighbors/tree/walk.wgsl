@@ -7,7 +7,7 @@
 // A tally's second word counts steps. Past `params.most_steps`, or on meeting NaN or inf, the query is given up.
 {% import "metrics/lib/formula.wgsl" as formulas %}
 {% import "neighbors/tree/lib/points.wgsl" as points %}
-{% import "neighbors/lib/across.wgsl" as across %}
+{% import "neighbors/lib/reachability.wgsl" as reachability %}
 {% include "lib/float.wgsl" %}
 {% include "lib/row_stats.wgsl" %}
 {% include "lib/entries.wgsl" %}
@@ -36,7 +36,7 @@ var<private> tally: u32;
 var<private> steps: u32;
 
 {% if goal == "across" %}
-{{ across.declare() }}
+{{ reachability.declare() }}
 var<storage, read> tags: array<vec2u>;  // each slot's, each node's, and then two for each query
 var<private> query_tag: vec2u;
 
