@@ -35,8 +35,8 @@ from ..selection.lists import Lists
 
 _SHORTEST_LIST = 12
 _GROWTH = 8  # of the lists of rows that are searched for again
-_ROUNDING = 2.0**-48
-_WIDEST_WEIGHTS = 2.0**40  # their magnitudes' sum, over `min_samples`
+_ROUNDING = 2.0**-48  # a sum of weights may fall short of `min_samples` by this share
+_WIDEST_WEIGHTS = 2.0**40  # the most that their magnitudes may add up to, in units of `min_samples`
 
 
 @dataclass(frozen=True, eq=False)

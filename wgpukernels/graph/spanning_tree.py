@@ -74,9 +74,8 @@ def tree_edges(
     def keep(found: Found) -> None:
         forest.keep(found)
         if 0 <= (rank := core_rank - found.first_rank) < found.lists.length:
-            place_lists(
-                batch, found.lists, entries := Lists.empty(batch, len(found.rows), 1), first_rank=rank
-            )
+            entries = Lists.empty(batch, len(found.rows), 1)
+            place_lists(batch, found.lists, entries, first_rank=rank)
             keys, rows = download(batch, entries.span).reshape(-1, 2).T
             with np.errstate(all="ignore"):
                 keys = keys if core_scale == 1 else keys_of(values_of(keys) * np.float32(core_scale))

@@ -90,21 +90,11 @@ class WeightedGraph(NamedTuple):
 
     def components(self, least_weight: float) -> Array:
         """Label the rows that edges of at least this weight link, as `connected_components` does."""
-        batch, components, params = (
-            self.batch,
-            Components(self.batch, self.rows),
-            {"least_weight": least_weight},
-        )
+        components, params = Components(self.batch, self.rows), {"least_weight": least_weight}
         for band in self.bands:
-            pairs = batch.scratch(2 * band.size)
-            launch_items(
-                batch,
-                "graph/edges",
-                band.size,
-                {"edges": band.edges, "pairs": pairs.buffer},
-                params,
-                step="link",
-            )
+            pairs = self.batch.scratch(2 * band.size)
+            buffers = {"edges": band.edges, "pairs": pairs.buffer}
+            launch_items(self.batch, "graph/edges", band.size, buffers, params, step="link")
             components.join(pairs)
         components.number(labels := np.empty(self.rows, np.int64))
         return labels

@@ -31,7 +31,7 @@ MOST_COMPONENTS, MOST_NEIGHBORS = 100, 1024
 _UNRELATED = {"cosine": 2.0, "correlation": 2.0, "jaccard": 1.0, "dice": 1.0}
 # A graph is exact while it takes at most this many of the launches that `Limits.block_terms` sizes.
 _EXACT_BLOCKS = 128
-_TINY = 2.0**-60
+_TINY = 2.0**-60  # the squared differences of smaller values can underflow float32
 _FEW_ROWS, _FEW_ROWS_EPOCHS, _EPOCHS, _NEW_ROW_EPOCHS = 10_000, 500, 200, 100
 
 
@@ -90,9 +90,8 @@ class Mapper:
                 # For a very short layout, umap-learn takes the usual epochs here.
                 start = self._start(graph, x, init, 1 / (epochs if epochs > 10 else _EPOCHS), rng)
             with stages.own(0.3, epochs) as advance:
-                return lay_out(
-                    graph, framed(start, rng), self.forces, epochs, int(rng.integers(2**32)), advance
-                ), graph
+                start, seed = framed(start, rng), int(rng.integers(2**32))
+                return lay_out(graph, start, self.forces, epochs, seed, advance), graph
 
     def transform(self, queries: Matrix, x: Matrix, places: Array) -> Array:
         """Place new rows in the map of `x`, each by itself.

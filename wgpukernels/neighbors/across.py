@@ -45,6 +45,13 @@ class Vertices:
         )
 
 
+class Tags(NamedTuple):
+    """The tags of one launch's queries and rows, by the names of their bindings."""
+
+    query_tags: Buffer
+    row_tags: Buffer
+
+
 class Across(NamedTuple):
     """What makes a search one across components. Its queries are picked from row `first_query` on."""
 
@@ -60,6 +67,10 @@ class Across(NamedTuple):
         assert picks
         return self._tags(self.first_query, picks.words, picks, 2)
 
+    def with_queries(self, picks: Span | None, row_tags: Span) -> Tags:
+        """Give what a launch for these queries binds."""
+        return Tags(self.query_tags(picks).buffer, row_tags.buffer)
+
     def _tags(self, first: int, count: int, picks: Span | None, width: int) -> Span:
         batch = self.vertices.batch
         tags = batch.scratch(2 * width * count)
@@ -69,18 +80,17 @@ class Across(NamedTuple):
         self.vertices.launch("neighbors/tags", step, range(first, first + count), buffers, params, width)
         return tags
 
-    def apply(self, found: Lists | Span, picks: Span | None, row_tags: Span, first_index: int) -> None:
-        """Turn the picked queries' distances into reachabilities, and drop those within a component.
+    def apply(self, found: Lists | Span, queries: int, tags: Tags, first_index: int) -> None:
+        """Turn so many queries' distances into reachabilities, and drop those within a component.
 
         They are lists of entries, or else scores for all the tagged rows, of which dropped ones become NaN.
         """
-        assert picks
         batch, is_entries = self.vertices.batch, isinstance(found, Lists)
-        length = found.length if isinstance(found, Lists) else found.words // picks.words
+        length = found.length if isinstance(found, Lists) else found.words // queries
         threads = batch.tuning.elementwise_threads
         batch.launch(
             kernel("neighbors/reach", is_entries=is_entries, threads=threads),
-            {"found": found.buffer, "query_tags": self.query_tags(picks).buffer, "row_tags": row_tags.buffer},
-            groups=ceil_div(picks.words * length, threads),
-            params={"queries": picks.words, "length": length, "first_index": first_index},
+            {"found": found.buffer, **tags._asdict()},
+            groups=ceil_div(queries * length, threads),
+            params={"queries": queries, "length": length, "first_index": first_index},
         )

@@ -29,7 +29,7 @@ from .plan import (
     prefiltered_strip,
     search_strips,
 )
-from .prefilter import SPARE_GROUPS, Mask, Tags
+from .prefilter import SPARE_GROUPS, Mask
 
 # Takes the lists of the queries with these numbers (None is all), submits, and gives their statuses.
 Receiver = Callable[[Lists, Array | None], Array]
@@ -176,7 +176,7 @@ class ExactSearch:
 
     def _scored(self, strip: Strip, queries: Chunk, prepared: Chunk, wanted: Wanted) -> Iterator[Lists]:
         batch, part, across = self._batch, strip.rows, self._across
-        tags = across and across.row_tags(part)
+        row_tags = across and across.row_tags(part)
         rows = self._stream.prepare_rows(batch, self._stage(part))
         for band in strip.bands:
             scores = batch.scratch(len(band) * len(part))
@@ -184,8 +184,10 @@ class ExactSearch:
             self._stream.write(
                 batch, prepared.part(band), rows, scores.buffer, placement, flag_not_finite=True
             )
-            if across and tags:
-                across.apply(scores, queries.part(band).picks, tags, part.start)
+            if across and row_tags:
+                across.apply(
+                    scores, len(band), across.with_queries(queries.part(band).picks, row_tags), part.start
+                )
             batch.submit()  # the device starts while the selection is recorded
             yield select(batch, scores, len(band), wanted, part.start)
             self._advance(len(band) * len(part))
@@ -216,12 +218,11 @@ class ExactSearch:
         # A group whose lower bound is past a radius has no hit.
         ranking = Wanted(step.ranked, ceiling=wanted.ceiling if prefilter.bounded else NONE)
         across = self._across
-        tags = across and across.row_tags(part)
+        row_tags = across and across.row_tags(part)
         for band in bands:
             some = queries.part(band)
-            eligible: Mask | Tags | None = Mask(mask, part.start) if mask else None
-            if across and tags:
-                eligible = Tags(across.query_tags(some.picks).buffer, tags.buffer)
+            tags = across.with_queries(some.picks, row_tags) if across and row_tags else None
+            eligible = Mask(mask, part.start) if mask else tags
             unneeded = 0 if wanted.diagonal is None else wanted.diagonal + band.start - part.start
             skipped = min(max(unneeded, 0), len(part) - 1) // prefilter.tiling.tile.width
             prefilter.find_minima(batch, some, packed, len(part), minima, eligible, skipped)
@@ -245,7 +246,7 @@ class ExactSearch:
                 masked=bool(mask),
             )
             if across and tags:
-                across.apply(entries, some.picks, tags, part.start)
+                across.apply(entries, len(band), tags, part.start)
             yield select_entries(batch, entries, wanted)
             batch.submit()
             self._advance(len(band) * len(part))

@@ -17,6 +17,7 @@ from ..runtime.tuning.table import TILE_STEP, Tuning
 from ..tiles.grouping import Grouping
 from ..tiles.packing import LEFT, Packed, pack
 from ..tiles.tile_loop import BAND_TILES, TileLoop, panel_buffers
+from .across import Tags
 
 # Ranked groups that may be suspect, or misplaced by rounding, before a query is unproven.
 SPARE_GROUPS = 3
@@ -29,13 +30,6 @@ class Mask(NamedTuple):
 
     bits: Buffer
     first_row: int
-
-
-class Tags(NamedTuple):
-    """The bindings that make a prefilter one across components: see `across.py`."""
-
-    query_tags: Buffer
-    row_tags: Buffer
 
 
 class Prefilter(NamedTuple):

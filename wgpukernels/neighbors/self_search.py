@@ -78,10 +78,11 @@ class SelfSearch:
 
         limits = self.batch.device.limits
         most = min(max(limits.chunk_words // (4 * (k + 1)), 1), limits.staging_words)
-        for part in self._parts():
+        for part in self._parts:
             for band in split(range(*np.searchsorted(rows, [part.start, part.stop])), most):
                 select_in_turns(self.batch, wanted, partial(take, rows[band.start : band.stop]))
 
+    @cached_property
     def _parts(self) -> list[range]:
         """Cut the rows into runs that can be staged as queries."""
         raise NotImplementedError
@@ -105,6 +106,7 @@ class DenseSelfSearch(SelfSearch):
     def _forest(self) -> Forest:
         return Forest(self.batch.device, self.batch.tuning, self.metric, self._rows)
 
+    @cached_property
     def _parts(self) -> list[range]:
         most = most_queries(self.batch, ExactSearch(self.batch, self.metric, self._rows), self._rows)
         return self._rows.partition(self.batch.device.limits).parts(most)
@@ -138,6 +140,7 @@ class SparseSelfSearch(SelfSearch):
         super().__init__(batch, metric, rows.count, ceiling, resident)
         self._rows = rows
 
+    @cached_property
     def _parts(self) -> list[range]:
         return self._rows.parts(self.batch, self.count)
 

@@ -148,10 +148,11 @@ class SparseSearch:
         """Give the best entries for `band`. A search `across` components needs the part's rows as `picks`."""
         batch, best = self._batch, None
         for columns in self._vector_parts(len(band)):
-            lists, tags = [], across and across.row_tags(columns)
+            lists, row_tags = [], across and across.row_tags(columns)
             for some, scores in self._scores(part, band, columns):
-                if across and tags and picks:
-                    across.apply(scores, Span(picks.buffer, some.start, len(some)), tags, columns.start)
+                if across and row_tags and picks:
+                    tags = across.with_queries(Span(picks.buffer, some.start, len(some)), row_tags)
+                    across.apply(scores, len(some), tags, columns.start)
                 lists.append(select(batch, scores, len(some), wanted, columns.start))
             best = merge(batch, best, concatenate(batch, lists), wanted.k)
         return best or Lists.empty(batch, len(band), 0)
