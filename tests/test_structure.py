@@ -36,6 +36,7 @@ LAYERS = [
         "user_kernel",
         "diagnostics",
         "integrations",
+        "accel",
     ),
 ]
 MODULES = {
