@@ -1,116 +1,40 @@
 """SciPy's distances, vector search, clustering, UMAP and NMF on any GPU.
 
-Only the names in `__all__` are public.
+Only the names in `__all__` are public. They are imported on first use, so that a program that never reaches
+the GPU, such as a small one under `wgpukernels.accel`, does not wait for them.
 """
 
+import importlib.util as _import_tools
 import sys as _sys
+import typing as _typing
 
 from . import pickling
-from .clustering.dbscan import DensityClustering, dbscan
-from .clustering.hdbscan import HierarchicalClustering, hdbscan
-from .clustering.kmeans import Clustering, kmeans
-from .distance.cdist_reduce import cdist_reduce
-from .distance.maxsim import maxsim
-from .distance.normalization import normalize
-from .distance.pairwise import cdist, pdist
-from .distance.scoring import cosine_similarity, dot_product, euclidean_distance
-from .distance.silhouette import silhouette_samples
-from .distance.squareform import squareform
-from .factorization.nmf import Factorization, nmf
-from .graph.components import connected_components
-from .graph.knn_graph import knn_graph
-from .graph.spanning_tree import spanning_tree
-from .hnsw.index import HNSWIndex, hnsw_build, hnsw_search
-from .index.flat import FlatIndex
-from .index.ids.filters import Filter
-from .inputs.arrays import empty, to_device
-from .loading import load_index
-from .manifold.umap import umap
-from .metrics.custom import Metric
-from .neighbors.knn import knn, radius_search
-from .neighbors.pairs import pairs_within
-from .neighbors.results import Neighbors, Pairs
-from .neighbors.similarity import similarity_scores
-from .reduction.functions import (
-    frobenius_norm,
-    kl_divergence,
-    max,
-    max_abs_diff,
-    min,
-    reconstruction_error,
-    sum,
-)
-from .runtime.array import DeviceArray
-from .runtime.backend.adapters import DeviceInfo
-from .runtime.device import cache_info, devices, synchronize, use_device
-from .runtime.errors import DeviceError
-from .runtime.shaders.bindings import LayoutKey
-from .runtime.shaders.pipelines import CacheInfo
-from .runtime.submit.profiling import profile
-from .selection.filtering import filter_by_similarity
-from .selection.topk import topk
-from .user_kernel import Kernel
 from .version import __version__ as __version__
 
-__all__ = [
-    "CacheInfo",
-    "Clustering",
-    "DensityClustering",
-    "DeviceArray",
-    "DeviceError",
-    "DeviceInfo",
-    "Factorization",
-    "Filter",
-    "FlatIndex",
-    "HNSWIndex",
-    "HierarchicalClustering",
-    "Kernel",
-    "LayoutKey",
-    "Metric",
-    "Neighbors",
-    "Pairs",
-    "cache_info",
-    "cdist",
-    "cdist_reduce",
-    "connected_components",
-    "cosine_similarity",
-    "dbscan",
-    "devices",
-    "dot_product",
-    "empty",
-    "euclidean_distance",
-    "filter_by_similarity",
-    "frobenius_norm",
-    "hdbscan",
-    "hnsw_build",
-    "hnsw_search",
-    "kl_divergence",
-    "kmeans",
-    "knn",
-    "knn_graph",
-    "load_index",
-    "max",
-    "max_abs_diff",
-    "maxsim",
-    "min",
-    "nmf",
-    "normalize",
-    "pairs_within",
-    "pdist",
-    "profile",
-    "radius_search",
-    "reconstruction_error",
-    "silhouette_samples",
-    "similarity_scores",
-    "spanning_tree",
-    "squareform",
-    "sum",
-    "synchronize",
-    "to_device",
-    "topk",
-    "umap",
-    "use_device",
-]
+if _typing.TYPE_CHECKING:
+    from .public import *  # noqa: F403
+    from .public import __all__ as __all__
+else:
 
-pickling.pickle_by_public_names(_sys.modules[__name__])
+    def __getattr__(name: str) -> object:
+        # `from wgpukernels import accel` asks for the attribute before it imports the subpackage.
+        could_be_public = name.isidentifier() and (name == "__all__" or not name.startswith("_"))
+        if could_be_public and not _import_tools.find_spec(f"{__name__}.{name}"):
+            _import_public_names()
+        if name not in globals():
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        _import_public_names()
+        return list(globals())
+
+
+def _import_public_names() -> None:
+    from . import public
+
+    pickling.pickle_by_public_names(public, __name__)
+    globals().update({name: getattr(public, name) for name in ["__all__", *public.__all__]})
+
+
 pickling.accept_released_pickles(_sys.modules[__name__])
