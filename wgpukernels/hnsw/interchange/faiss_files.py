@@ -30,12 +30,13 @@ def is_faiss_file(head: bytes) -> bool:
 
 
 def faiss_module() -> Any:
+    """Give Faiss itself, also where `import faiss` gives the stand-in that wraps it."""
     try:
         import faiss
     except ModuleNotFoundError as error:
         message = "reading or making a Faiss index needs Faiss: pip install faiss-cpu"
         raise ModuleNotFoundError(message, name=error.name) from error
-    return faiss
+    return getattr(faiss, "__wrapped__", faiss)
 
 
 def read_faiss_file(path: str) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...index.codecs.base import Codecs
+from ...index.codecs.table import codec_named
 from ...runtime.host import Array
 from ..graph import NO_LINK, Foreign, Graph, Layers, check_widths, upper_rows
 from .faiss_files import faiss_module, read_faiss_file
@@ -25,9 +26,19 @@ def read_faiss(source: Any) -> Foreign | FaissRows:
     index = read_faiss_file(source) if is_path(source) else source
     if not is_faiss_index(index):
         raise TypeError(f"index must be a Faiss index or a path, got {type(source).__name__}")
+    # A stand-in from `integrations.faiss` would leave the GPU for good if Faiss were handed it.
+    index = index._in_faiss() if hasattr(index, "_in_faiss") else index
     rows, hnsw = read_rows(index, from_file=is_path(source))
-    if hnsw is None:
-        return rows
+    return rows if hnsw is None else _graph(rows, hnsw)
+
+
+def graph_of_rows(vectors: Array, storage: type[np.floating[Any]], metric: str, hnsw: Any) -> Foreign:
+    """Give the graph that a `faiss.HNSW` makes of these rows, with their numbers as ids."""
+    ids = np.arange(len(vectors), dtype=np.int64)
+    return _graph(FaissRows(vectors, ids, codec_named(storage), metric), hnsw)
+
+
+def _graph(rows: FaissRows, hnsw: Any) -> Foreign:
     (nodes, dim), vectors = rows.vectors.shape, rows.codec.encode(rows.vectors)
     graph = Graph(vectors, rows.ids, np.ones(nodes, bool), _layers(hnsw, nodes), dim, Codecs(rows.codec))
     return Foreign(graph, rows.metric, hnsw.efConstruction, hnsw.efSearch)
@@ -79,14 +90,24 @@ def make_faiss(foreign: Foreign) -> Any:
     """Give an `IndexHNSWFlat`, in an `IndexIDMap` unless the ids are the row numbers."""
     faiss = faiss_module()
     vectors, ids, layers = foreign.graph.vectors, foreign.graph.ids, foreign.graph.layers
-    (base_width, upper_width), levels = layers.widths, layers.levels
     if foreign.metric not in _METRIC_TYPES:
         raise ValueError(f"metric {foreign.metric!r} has no counterpart among Faiss's L2 and inner product")
-    index = faiss.IndexHNSWFlat(vectors.shape[1], max(upper_width, 2), _METRIC_TYPES[foreign.metric])
+    index = faiss.IndexHNSWFlat(vectors.shape[1], max(layers.widths[1], 2), _METRIC_TYPES[foreign.metric])
     # An IndexIDMap must wrap an empty index.
     outer = index if np.array_equal(ids, np.arange(len(ids))) else faiss.IndexIDMap(index)
-    hnsw, top_level = index.hnsw, int(levels.max(initial=-1))
-    hnsw.efConstruction, hnsw.efSearch = foreign.ef_construction, foreign.ef
+    index.hnsw.efConstruction, index.hnsw.efSearch = foreign.ef_construction, foreign.ef
+    write_links(layers, index.hnsw)
+    index.storage.add(vectors)
+    index.ntotal = outer.ntotal = len(ids)
+    if isinstance(outer, faiss.IndexIDMap):
+        faiss.copy_array_to_vector(ids, outer.id_map)
+    return outer
+
+
+def write_links(layers: Layers, hnsw: Any) -> None:
+    """Replace the graph in a `faiss.HNSW`."""
+    faiss, (base_width, upper_width), levels = faiss_module(), layers.widths, layers.levels
+    top_level = int(levels.max(initial=-1))
     layer_count = max(hnsw.assign_probas.size(), top_level + 1)
     layer_starts = np.append(0, base_width + upper_width * np.arange(layer_count))
     starts = np.append(0, np.cumsum(layer_starts[levels + 1]))
@@ -100,12 +121,8 @@ def make_faiss(foreign: Foreign) -> Any:
         for slot, column in enumerate(lists.T):
             links[places + slot] = column
     faiss.copy_array_to_vector(layer_starts.astype(np.int32), hnsw.cum_nneighbor_per_level)
-    faiss.copy_array_to_vector((levels + 1).astype(np.int32), hnsw.levels)
     faiss.copy_array_to_vector(starts.astype(np.uint64), hnsw.offsets)
     faiss.copy_array_to_vector(links.view(np.int32), hnsw.neighbors)
-    hnsw.entry_point, hnsw.max_level = layers.entry if len(ids) else -1, top_level
-    index.storage.add(vectors)
-    index.ntotal = outer.ntotal = len(ids)
-    if isinstance(outer, faiss.IndexIDMap):
-        faiss.copy_array_to_vector(ids, outer.id_map)
-    return outer
+    hnsw.entry_point, hnsw.max_level = int(layers.entry) if len(levels) else -1, top_level
+    # The levels come last, so that their count tells whether an interrupted call got this far.
+    faiss.copy_array_to_vector((levels + 1).astype(np.int32), hnsw.levels)

@@ -1,0 +1,56 @@
+"""Lloyd's algorithm a step at a time, since Faiss reports on each step and may then move the centres."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...clustering.dataset import span_of
+from ...clustering.dense_data import DenseData, check_dense_size
+from ...clustering.lloyd import Lloyd
+from ...clustering.means import Report
+from ...inputs.chunk import Chunk
+from ...runtime.device import current_device
+from ...runtime.submit.launcher import Batch
+
+
+class Step(NamedTuple):
+    """What a step found before it moved the centres. Weights do not count here."""
+
+    inertia: float
+    sizes: NDArray[Any]
+
+
+class Steps(Lloyd):
+    """Holds float32 rows and their centres on the device. `weights` are at most 1."""
+
+    def __init__(self, x: NDArray[Any], weights: NDArray[Any] | None, start: NDArray[Any]) -> None:
+        batch, k = Batch(current_device()), len(start)
+        check_dense_size(batch.device, x, k, cosine=False)
+        data = DenseData(batch, x, weights, k, cosine=False)
+        data.keep()
+        data.fit_scale(start)
+        super().__init__(data, k)
+        self._centres = data.centres_of(start)
+
+    @property
+    def centres(self) -> NDArray[Any]:
+        return self._data.values_of(self._centres)
+
+    @centres.setter
+    def centres(self, values: NDArray[Any]) -> None:
+        self._batch.copy(span_of(self._data.centres_of(values)), span_of(self._centres))
+
+    def step(self) -> Step:
+        self.run(self._centres, 1, -1, lambda _: None)
+        return self._last
+
+    def _step(self, centres: Chunk) -> Report:
+        report, data = super()._step(centres), self._data
+        squares, sizes = report.squares, report.weights
+        if data.weights is not None:
+            labels, squares = np.empty(data.count, np.int64), np.empty(data.count)
+            Lloyd(data, self._k).measure(centres, labels, squares)
+            sizes = np.bincount(labels, minlength=self._k)
+        self._last = Step(float(squares.sum()) / data.scale**2, sizes)
+        return report
