@@ -26,6 +26,11 @@ _REWRITE = ("train", "reset", "remove_ids", "permute_entries")
 _SELECTION_WORK = 32
 
 
+def _are_usual(number: Any, kind: type, params: Any) -> bool:
+    """Tell whether a search's arguments have the usual types. Faiss gets the others, and may refuse them."""
+    return isinstance(number, kind) and (params is None or isinstance(params, faiss.SearchParameters))
+
+
 class StandIn(Proxy):
     """An index of Faiss's that searches, and links the rows of a graph, on the GPU."""
 
@@ -73,7 +78,7 @@ class StandIn(Proxy):
     def _searched(self, n: int, x: Any, k: int, distances: Any, labels: Any, params: Any) -> bool:
         """Search on the GPU if the call belongs there, and tell whether it did."""
         twin, total = self._twin, self._native.ntotal
-        if not (n and total and isinstance(k, int) and isinstance(params, faiss.SearchParameters | None)):
+        if not (n and total and _are_usual(k, int, params)):
             return False
         tuned = params if isinstance(params, faiss.SearchParametersHNSW) else twin.hnsw
         beam = max(tuned.efSearch, k) if twin.hnsw else k
@@ -123,7 +128,7 @@ class StandIn(Proxy):
             faiss.rev_swig_ptr(result.labels, len(rows))[:] = self._labels(rows)
             return True
 
-        is_usual = isinstance(radius, int if twin.is_binary else float) and n and total
+        is_usual = n and total and _are_usual(radius, int if twin.is_binary else float, params)
         work = self._work(n, twin.hnsw.efSearch if twin.hnsw else 0)
         if not (is_usual and twin.run(self._name("range_search"), work, search)):
             self._in_faiss().range_search_c(n, x, radius, result, params)

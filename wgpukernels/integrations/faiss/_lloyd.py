@@ -1,8 +1,8 @@
 """Lloyd's algorithm a step at a time, since Faiss reports on each step and may then move the centres."""
 
+import copy
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
 from ...clustering.dataset import span_of
@@ -31,6 +31,9 @@ class Steps(Lloyd):
         data.keep()
         data.fit_scale(start)
         super().__init__(data, k)
+        unweighted = copy.copy(data)
+        unweighted.weights = None
+        self._unweighted = None if weights is None else Lloyd(unweighted, k)
         self._centres = data.centres_of(start)
 
     @property
@@ -46,11 +49,7 @@ class Steps(Lloyd):
         return self._last
 
     def _step(self, centres: Chunk) -> Report:
-        report, data = super()._step(centres), self._data
-        squares, sizes = report.squares, report.weights
-        if data.weights is not None:
-            labels, squares = np.empty(data.count, np.int64), np.empty(data.count)
-            Lloyd(data, self._k).measure(centres, labels, squares)
-            sizes = np.bincount(labels, minlength=self._k)
-        self._last = Step(float(squares.sum()) / data.scale**2, sizes)
+        report = super()._step(centres)
+        counted = self._unweighted.measure(centres) if self._unweighted else report
+        self._last = Step(float(counted.squares.sum()) / self._data.scale**2, counted.weights)
         return report

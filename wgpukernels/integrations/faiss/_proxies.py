@@ -1,8 +1,8 @@
 """Subclasses of Faiss's classes that notice every use which could make a `Twin` stale.
 
 Faiss's C++ code reaches an object only through its attribute `this`. A proxy passes the uses that are listed
-here to the native object, and so they never read its own `this`. Any other use does. Unless it is known to be
-harmless, it might keep a pointer with which to change the index later, so the index is left to Faiss for good.
+here to the native object, so they never read its own `this`. Any other use does. Unless that use is known to
+be harmless, it might keep a pointer and change the index later, so the index is left to Faiss for good.
 """
 
 import sys
