@@ -130,7 +130,7 @@ class KernelDensity(neighbors.KernelDensity):  # type: ignore[misc]
         with np.errstate(divide="ignore"):
             logs = self._log_sums(queries, weights)
         total = len(self._rows) if weights is None else weights.sum()
-        return logs + (_log_height(self.kernel, self.bandwidth_, queries.shape[1]) - math.log(total))
+        return logs + (log_height(self.kernel, self.bandwidth_, queries.shape[1]) - math.log(total))
 
     def _log_sums(self, queries: Array, weights: Array | None) -> Array:
         is_log, bandwidth = self.kernel in _LOG_KERNELS, float(self.bandwidth_)
@@ -151,11 +151,11 @@ class KernelDensity(neighbors.KernelDensity):  # type: ignore[misc]
         return np.asarray(sums if is_log else np.log(sums, dtype=np.float64), np.float64)
 
 
-def _log_height(kernel: str, bandwidth: float, dim: int) -> float:
+def log_height(kernel: str, bandwidth: float, dim: int) -> float:
     """Give the logarithm of the density at a lone row, which makes the density integrate to 1."""
     if kernel == "cosine":
         # scikit-learn's is wrong for an even `dim`. This series is the kernel's mean over its ball.
         terms = ((-(math.pi**2) / 4) ** k / math.factorial(2 * k) * dim / (dim + 2 * k) for k in range(12))
-        return _log_height("tophat", bandwidth, dim) - math.log(math.fsum(terms))
+        return log_height("tophat", bandwidth, dim) - math.log(math.fsum(terms))
     origin = np.zeros((1, dim))
     return float(neighbors.KDTree(origin).kernel_density(origin, bandwidth, kernel, return_log=True)[0])

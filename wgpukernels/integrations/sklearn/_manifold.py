@@ -154,7 +154,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         mapper, rows = self._mapper(self.random_state), validated(self, X)
         init = "spectral" if isinstance(self.init, str) and self.init == "auto" else self.init
         matrix = dense_or_sparse("X", comparable(rows, mapper.metric))
-        self.embedding_, graph = mapper.fit(matrix, init, self._given_neighbors(), _classes(y, rows))
+        self.embedding_, graph = mapper.fit(matrix, init, self._given_neighbors(), numbered_classes(y, rows))
         shape = rows.shape[0], rows.shape[0]
         self.graph_ = sparse.csr_matrix(graph.on_host() if graph else shape, shape, np.float32)
         self._transform_seed = check_random_state(self.transform_seed).randint(2**31 - 1)
@@ -276,7 +276,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         return tags
 
 
-def _classes(y: ArrayLike | None, rows: Array) -> Array | None:
+def numbered_classes(y: ArrayLike | None, rows: Array) -> Array | None:
     """Number the classes from 0, and keep -1 for an unknown one."""
     if y is None:
         return None

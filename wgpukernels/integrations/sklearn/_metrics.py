@@ -71,6 +71,11 @@ def check_domain(rows: Any, metric: str | Metric) -> None:
         spec.check("X", rows)
 
 
+def tree_metric(tree: Any) -> tuple[str, dict[str, Any]]:
+    """Give the name and the options of the metric that a `KDTree` or `BallTree` was built with."""
+    return _name_and_options(next(each for each in tree.__getstate__() if isinstance(each, DistanceMetric)))
+
+
 def _name_and_options(metric: Any) -> tuple[str, dict[str, Any]]:
     """Read a `DistanceMetric`, which shows its name only in its class and its options only in its state."""
     name = type(metric).__name__.partition("Distance")[0].lower()

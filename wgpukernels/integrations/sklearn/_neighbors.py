@@ -7,14 +7,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import neighbors
-from sklearn.metrics import DistanceMetric
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
 from ... import FlatIndex, HNSWIndex, Metric, knn, radius_search
 from ...inputs.sparse import is_sparse
 from ...inputs.wide import may_round
 from ._input import Array, validated
-from ._metrics import check_domain, comparable, effective_metric
+from ._metrics import check_domain, comparable, effective_metric, tree_metric
 
 _ALGORITHMS = ("auto", "brute", "ball_tree", "kd_tree", "hnsw")
 _INDEXED_METRICS = ("euclidean", "cosine")
@@ -57,11 +56,10 @@ class Fitted:
         """
         if self.algorithm not in _ALGORITHMS:
             raise ValueError(f"algorithm must be one of {', '.join(_ALGORITHMS)}, got {self.algorithm!r}")
-        given = self.metric
+        given, params = self.metric, self.metric_params
         if isinstance(X, neighbors.KDTree | neighbors.BallTree):  # scikit-learn searches it by its own metric
-            given = next(each for each in X.__getstate__() if isinstance(each, DistanceMetric))
-            X = np.asarray(X.data)
-        metric, options = effective_metric(given, self.metric_params, self.p)
+            (given, params), X = tree_metric(X), np.asarray(X.data)
+        metric, options = effective_metric(given, params, self.p)
         rows = self._rows(getattr(X, "_fit_X", X), metric, reset=True)  # X may be a fitted estimator
         check_domain(rows, metric)
         knn(rows[:1], rows[:1], 1, metric, **options)  # a bad metric should fail here, not in a search
