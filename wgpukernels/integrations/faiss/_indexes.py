@@ -22,8 +22,10 @@ from ._twin import FLAT, GRAPHS, Twin, downcast, view
 _ID_MAPS = (faiss.IndexIDMap, faiss.IndexIDMap2, faiss.IndexBinaryIDMap, faiss.IndexBinaryIDMap2)
 _APPEND = ("add_ex", "add_with_ids_ex", "add_sa_codes")
 _REWRITE = ("train", "reset", "remove_ids", "permute_entries")
-# Asking a selector about one row takes as long as about this many of a walk's multiply-adds.
-_SELECTION_WORK = 32
+# Work is counted in the multiply-adds of a matrix product, which Faiss uses only for many queries of a flat
+# index. These are rough costs in that unit: of any other multiply-add, and of asking a selector about a row.
+_LOOP_WORK, _SELECTION_WORK = 4, 128
+_MANY_QUERIES = 20
 
 
 def _are_usual(number: Any, kind: type, params: Any) -> bool:
@@ -70,10 +72,12 @@ class StandIn(Proxy):
         return np.where(rows < 0, -1, view(id_map)[rows]) if (id_map := self._id_map) else rows
 
     def _work(self, n: int, beam: int) -> int:
-        """Give the multiply-adds that Faiss needs to find the neighbours of `n` rows."""
+        """Give the work that Faiss needs to find the neighbours of `n` rows."""
         twin, rows = self._twin, self._native.ntotal
         rows = min(rows, beam * twin.hnsw.nb_neighbors(0)) if twin.hnsw else rows
-        return int(n * rows * (self._native.code_size // 8 + 1 if twin.is_binary else self._native.d))
+        terms = self._native.code_size // 8 + 1 if twin.is_binary else self._native.d
+        is_product = n >= _MANY_QUERIES and type(twin.native) in FLAT
+        return int(n * rows * terms * (1 if is_product else _LOOP_WORK))
 
     def _searched(self, n: int, x: Any, k: int, distances: Any, labels: Any, params: Any) -> bool:
         """Search on the GPU if the call belongs there, and tell whether it did."""
@@ -139,7 +143,7 @@ class StandIn(Proxy):
         if not (twin.hnsw and n and twin.native.is_trained):
             return False
         scored = min(twin.native.ntotal + n // 2, twin.hnsw.efConstruction * twin.hnsw.nb_neighbors(0))
-        return twin.link(self._name(method), n * scored * twin.native.d, store)
+        return twin.link(self._name(method), n * scored * twin.native.d * _LOOP_WORK, store)
 
     def add_c(self, n: int, x: Any) -> None:
         if self._id_map or not self._linked(n, "add", lambda storage: storage.add_c(n, x)):
