@@ -1,5 +1,6 @@
-"""Live traffic on a million rows: single queries, many threads, filters and steady change."""
+"""Live traffic on a million rows: single queries, many threads and tasks, filters and steady change."""
 
+import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -79,10 +80,10 @@ def flat(data):
     return index
 
 
-def one_query(index, queries, **options):
+def one_query(index, queries, method="search", **options):
     """Give a call that takes a new query each time, so that caches are cold."""
-    rows = count()
-    return lambda: index.search(queries[next(rows) % len(queries), None], K, **options)
+    rows, search = count(), getattr(index, method)
+    return lambda: search(queries[next(rows) % len(queries), None], K, **options)
 
 
 def under_threads(call, threads, seconds=1.5):
@@ -119,6 +120,36 @@ def test_single_queries_from_threads(report, data, graphs, threads, target):
         report(f"HNSW, {threads} threads, time a query", contender, 1 / rate, target)
         report(f"HNSW, {threads} threads, p99", contender, slowest)
         print(f"\n{contender}, {threads} threads: {rate:,.0f} queries a second")
+
+
+def under_tasks(call, tasks, seconds=1.5):
+    """Give the same for the tasks of one event loop."""
+    start, times = time.perf_counter() + 0.3, []
+
+    async def work():
+        while (began := time.perf_counter()) < start + seconds:
+            await call()
+            if began > start:
+                times.append(time.perf_counter() - began)
+
+    async def main():
+        await asyncio.gather(*(work() for _ in range(tasks)))
+
+    asyncio.run(main())
+    return len(times) / seconds, np.percentile(times, 99)
+
+
+@pytest.mark.parametrize(("tasks", "target"), [(16, "1x"), (64, "2x"), (256, "3x")])
+def test_single_queries_from_tasks(report, data, graphs, tasks, target):
+    """Faiss has 16 plain threads, which is faster than awaiting an executor."""
+    graphs[OURS].warm_up(K)
+    rates = {
+        OURS: under_tasks(one_query(graphs[OURS], data.queries, "search_async"), tasks),
+        "Faiss": under_threads(one_query(graphs["Faiss"], data.queries), 16),
+    }
+    for contender, (rate, slowest) in rates.items():
+        report(f"HNSW, {tasks} tasks, time a query", contender, 1 / rate, target)
+        print(f"\n{contender}, {tasks} tasks: {rate:,.0f} queries a second, p99 {slowest * 1e3:.1f} ms")
 
 
 def test_loading(report, graphs, tmp_path):

@@ -3,6 +3,7 @@
 import gc
 import hashlib
 import os
+import threading
 from collections import Counter
 from dataclasses import replace
 from functools import cache, partial, wraps
@@ -151,6 +152,19 @@ def launches(monkeypatch):
 
     monkeypatch.setattr(Batch, "launch", counted)
     return counts
+
+
+@pytest.fixture
+def round_trips(monkeypatch):
+    """The thread of each submission that is waited for."""
+    threads, request = [], Batch.request
+
+    def noted(*arguments, **options):
+        threads.append(threading.current_thread())
+        return request(*arguments, **options)
+
+    monkeypatch.setattr(Batch, "request", noted)
+    return threads
 
 
 @pytest.fixture

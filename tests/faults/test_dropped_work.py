@@ -1,5 +1,6 @@
 """Metal reports a failed command buffer as done. No call may then answer from a buffer's old contents."""
 
+import asyncio
 import itertools
 import math
 import pickle
@@ -22,7 +23,7 @@ from tests.faults.calls import (
     sample_index,
     uploaded,
 )
-from tests.support import assert_distances, assert_same_index, gaussian
+from tests.support import assert_distances, assert_same_hits, assert_same_index, gaussian
 from wgpukernels.runtime.backend.native import Encoder
 from wgpukernels.runtime.device import current_device
 from wgpukernels.runtime.submit.ledger import LEDGER_WORDS
@@ -258,3 +259,12 @@ def test_threads_get_the_right_answer_or_the_error():
         failures = sum(pool.map(fails, range(400)))
     assert dropped and 0 < failures < 400
     assert not any(map(fails, range(4)))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_task_whose_submission_is_dropped_searches_again(kind):
+    index = sample_index(kind)
+    expected = index.search(X[1], 5)
+    with dropping_submission(0) as dropped:
+        assert_same_hits(asyncio.run(index.search_async(X[1], 5)), expected)
+    assert dropped

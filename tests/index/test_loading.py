@@ -85,7 +85,7 @@ def test_an_index_sent_to_a_late_fork_is_an_error_in_the_caller():
 
 @linux_only
 def test_the_documented_gunicorn_server(tmp_path):
-    page = (ROOT / "docs/serving.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/serving.md").read_text(encoding="utf-8").partition("## Forking servers")[2]
     (tmp_path / "app.py").write_text(re.search(r"```py\n(.*?)```", page, re.DOTALL)[1])
     (tmp_path / "gunicorn.conf.py").write_text(re.findall(r"```py\n(.*?)```", page, re.DOTALL)[1])
     filled("hnsw", X, "cosine").save(tmp_path / "index.npz")

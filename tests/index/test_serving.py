@@ -58,13 +58,6 @@ def arriving_together(calls):
     return futures
 
 
-@pytest.fixture
-def round_trips(monkeypatch):
-    made, request = [], Batch.request
-    monkeypatch.setattr(Batch, "request", lambda *args, **named: made.append(1) or request(*args, **named))
-    return made
-
-
 def mixed_calls(index, queries, ks=(1, 10, 25)):
     filters = [
         {},

@@ -10,7 +10,9 @@ from ..index.codecs.table import codecs_for
 from ..index.files.snapshots import Path, Saved, Snapshot, State
 from ..index.files.writing import write_whole
 from ..index.ids.filters import Filters
-from ..index.tracebacks import frees_on_error
+from ..index.search.awaiting import search_async
+from ..index.search.plan import EXACT_EF
+from ..index.tracebacks import frees_on_async_error, frees_on_error
 from ..inputs.arrays import real_matrix
 from ..inputs.scalars import positive_int, whole_number
 from ..metrics.resolution import index_dim, index_metric
@@ -18,12 +20,14 @@ from ..metrics.spec import MetricSpec
 from ..neighbors.results import Neighbors
 from ..runtime.array import device_for
 from ..runtime.device import current_device
+from ..runtime.flags import flag
 from .build.growth import Growth
 from .build.removal import without_removed
 from .graph import DEFAULT_EF, Foreign, check_widths
 from .interchange.faiss_format import make_faiss, read_faiss_graph
 from .interchange.hnswlib_format import read_hnswlib, write_hnswlib
 from .interchange.sources import chosen_metric, reading
+from .recall import least_ef
 from .resident import ResidentGraph
 from .snapshot import graph_state, saved_graph
 from .walks import Walks
@@ -251,6 +255,7 @@ class HNSWIndex(Index[ResidentGraph]):
         k: int,
         *,
         ef: int | None = None,
+        exact: bool = False,
         allow: Filters = None,
         exclude: Filters = None,
         oversample: float | None = None,
@@ -266,6 +271,8 @@ class HNSWIndex(Index[ResidentGraph]):
         ef : int, optional
             The width of the beam, which is never less than `k`. A wider one is slower and finds more, and
             past 1,024 the search is exact. By default it is the index's `ef`.
+        exact : bool
+            Whether to read every row, as a `FlatIndex` does, in place of walking the graph.
         allow, exclude : ids, Filter or list, optional
             The ids that may be returned, and those that must not be. A list has an entry for each query.
         oversample : float, optional
@@ -286,8 +293,78 @@ class HNSWIndex(Index[ResidentGraph]):
         >>> index.search([3, 4], 2, ef=100).ids.tolist()
         [1, 0]
         """
-        beam = self._ef if ef is None else positive_int("ef", ef)
+        beam = self._beam(ef, exact)
         return self._working_searcher().search(q, k, beam, allow, exclude, oversample, progress)
+
+    @frees_on_async_error
+    async def search_async(
+        self,
+        q: ArrayLike,
+        k: int,
+        *,
+        ef: int | None = None,
+        exact: bool = False,
+        allow: Filters = None,
+        exclude: Filters = None,
+        oversample: float | None = None,
+        progress: bool | None = None,
+    ) -> Neighbors:
+        """Do what `search` does, without blocking the event loop. Many tasks' searches run as one batch.
+
+        Parameters
+        ----------
+        q, k, ef, exact, allow, exclude, oversample
+            As in `search`.
+        progress : bool, optional
+            Whether to show a progress bar. By default there is none.
+
+        Returns
+        -------
+        Neighbors
+
+        Examples
+        --------
+        >>> import asyncio
+        >>> import wgpukernels as wk
+        >>> index = wk.hnsw_build([[0, 0], [3, 4], [9, 9]])
+        >>> asyncio.run(index.search_async([3, 4], 2)).ids.tolist()
+        [1, 0]
+        """
+        return await search_async(self, q, k, self._beam(ef, exact), allow, exclude, oversample, progress)
+
+    def _beam(self, ef: int | None, exact: bool) -> int:
+        width = self._ef if ef is None else positive_int("ef", ef)
+        return EXACT_EF if flag("exact", exact) else width
+
+    @frees_on_error
+    def ef_for(self, q: ArrayLike, k: int, recall: float = 0.95, *, progress: bool | None = None) -> int:
+        """Find the least `ef` at which a search for these queries finds a given share of the true neighbours.
+
+        Parameters
+        ----------
+        q : array_like, (dim,) or (n, dim)
+            Queries like those to come. A few hundred are enough.
+        k : int
+            The number of neighbours that searches will ask for.
+        recall : float
+            The share of the hits of `exact=True` to find. A hit that ties with one of those counts too.
+        progress : bool, optional
+            Whether to show a progress bar. By default long work shows one on a terminal.
+
+        Returns
+        -------
+        int
+            At least `k`. If no walk is good enough it is past 1,024, where a search is exact.
+
+        Examples
+        --------
+        >>> import wgpukernels as wk
+        >>> index = wk.hnsw_build([[0, 0], [3, 4], [9, 9]])
+        >>> index.ef = index.ef_for([[1, 1], [8, 8]], 2, recall=0.99)
+        >>> index.ef
+        2
+        """
+        return least_ef(self._working_searcher(), q, k, recall, progress)
 
     def _state(self) -> State:
         with self._changing:  # a small `add` changes the links in place
@@ -350,6 +427,7 @@ def hnsw_search(
     k: int,
     *,
     ef: int | None = None,
+    exact: bool = False,
     allow: Filters = None,
     exclude: Filters = None,
     oversample: float | None = None,
@@ -360,7 +438,7 @@ def hnsw_search(
     Parameters
     ----------
     index : HNSWIndex
-    q, k, ef, allow, exclude, oversample, progress
+    q, k, ef, exact, allow, exclude, oversample, progress
         As in `HNSWIndex.search`.
 
     Returns
@@ -379,4 +457,6 @@ def hnsw_search(
             f"index must be an HNSWIndex, got {type(index).__name__}; "
             "convert it with HNSWIndex.from_faiss or HNSWIndex.from_hnswlib"
         )
-    return index.search(q, k, ef=ef, allow=allow, exclude=exclude, oversample=oversample, progress=progress)
+    return index.search(
+        q, k, ef=ef, exact=exact, allow=allow, exclude=exclude, oversample=oversample, progress=progress
+    )

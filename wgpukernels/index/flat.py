@@ -22,9 +22,10 @@ from .files.saved_rows import loaded, rows_state, saved_codecs, saved_shift
 from .files.snapshots import Saved, Snapshot, State
 from .ids.filters import Filters
 from .ids.table import IdTable
+from .search.awaiting import search_async
 from .storage.stored import StoredRows
 from .storage.vectors import no_vectors
-from .tracebacks import frees_on_error
+from .tracebacks import frees_on_async_error, frees_on_error
 
 
 def _no_rows(device: Device | None, dim: int, metric: MetricSpec, codecs: Codecs) -> StoredRows:
@@ -143,6 +144,41 @@ class FlatIndex(Index[Contents]):
         ([0.0, 5.0], [1, 0])
         """
         return self._working_searcher().search(q, k, 0, allow, exclude, oversample, progress)
+
+    @frees_on_async_error
+    async def search_async(
+        self,
+        q: ArrayLike,
+        k: int,
+        *,
+        allow: Filters = None,
+        exclude: Filters = None,
+        oversample: float | None = None,
+        progress: bool | None = None,
+    ) -> Neighbors:
+        """Do what `search` does, without blocking the event loop. Many tasks' searches run as one batch.
+
+        Parameters
+        ----------
+        q, k, allow, exclude, oversample
+            As in `search`.
+        progress : bool, optional
+            Whether to show a progress bar. By default there is none.
+
+        Returns
+        -------
+        Neighbors
+
+        Examples
+        --------
+        >>> import asyncio
+        >>> import wgpukernels as wk
+        >>> index = wk.FlatIndex(2)
+        >>> ids = index.add([[0, 0], [3, 4], [9, 9]])
+        >>> asyncio.run(index.search_async([3, 4], 2)).ids.tolist()
+        [1, 0]
+        """
+        return await search_async(self, q, k, 0, allow, exclude, oversample, progress)
 
     def _search_unrounded(self, q: Array, k: int) -> Neighbors:
         """Search without ever rounding wide queries to float32, as the scikit-learn estimators need."""

@@ -1,14 +1,15 @@
 """Keeping an error that a user holds, as a notebook holds its last one, from holding an index's memory."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from functools import wraps
 from traceback import walk_tb
 from types import FunctionType, TracebackType
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
+_Coroutine: TypeAlias = Callable[_Arguments, Coroutine[Any, Any, _Result]]
 
 
 def frees_on_error(method: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
@@ -20,14 +21,32 @@ def frees_on_error(method: Callable[_Arguments, _Result]) -> Callable[_Arguments
         try:
             return method(*arguments, **options)
         except BaseException as error:
-            cause: BaseException | None = error
-            # Causes that were raised before this call belong to the caller.
-            while cause and cause is not earlier:
-                cause.__traceback__ = _with_blank_frames(cause.__traceback__)
-                cause = cause.__context__
+            _free(error, earlier)
             raise
 
     return call
+
+
+def frees_on_async_error(method: _Coroutine[_Arguments, _Result]) -> _Coroutine[_Arguments, _Result]:
+    """Do for a coroutine what `frees_on_error` does for a plain method."""
+
+    @wraps(method)
+    async def call(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+        earlier = sys.exception()
+        try:
+            return await method(*arguments, **options)
+        except BaseException as error:
+            _free(error, earlier)
+            raise
+
+    return call
+
+
+def _free(error: BaseException | None, earlier: BaseException | None) -> None:
+    """Blank the frames of an error and of its causes, back to one that the caller was already handling."""
+    while error and error is not earlier:
+        error.__traceback__ = _with_blank_frames(error.__traceback__)
+        error = error.__context__
 
 
 def _with_blank_frames(traceback: TracebackType | None) -> TracebackType | None:

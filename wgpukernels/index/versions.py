@@ -58,11 +58,16 @@ class Versions(Generic[Held]):
     def _on_device(self) -> Held:
         return cast(Held, self._working_searcher().contents)
 
+    def _ready_searcher(self) -> Searcher | None:
+        """Give the searcher, unless the index must first be uploaded."""
+        searcher = self._version[1]
+        return None if not searcher or searcher.device.lost else searcher
+
     def _working_searcher(self) -> Searcher:
         """Give the searcher for a call that needs the GPU, and first upload the index if it is not there."""
-        while not (searcher := self._version[1]) or searcher.device.lost:
+        while not (searcher := self._ready_searcher()):
             with self._changing:
-                if self._version[1] is searcher:
+                if not self._ready_searcher():
                     self._contents = self._uploaded()
                     self._release_working_memory(self.nbytes)
         return searcher

@@ -39,6 +39,16 @@ def progress_bar(
         yield bar.update
 
 
+@contextmanager
+def reporting_to(report: Callable[[float], object]) -> Iterator[None]:
+    """Have the calls inside show no bar by default, and pass `report` each share of work that they do."""
+    token = _enclosing.set(report)
+    try:
+        yield
+    finally:
+        _enclosing.reset(token)
+
+
 class Stages:
     """The parts of one bar, for a call that has several kinds of work. Their shares add up to 1."""
 
@@ -63,12 +73,8 @@ class Stages:
     @contextmanager
     def nested(self, share: float, bars: int = 1) -> Iterator[None]:
         """Make a stage of the calls inside, in place of about so many bars that they would show."""
-        with self.own(share, bars) as advance:
-            token = _enclosing.set(advance)
-            try:
-                yield
-            finally:
-                _enclosing.reset(token)
+        with self.own(share, bars) as advance, reporting_to(advance):
+            yield
 
 
 @contextmanager

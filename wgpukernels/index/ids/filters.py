@@ -16,7 +16,7 @@ from .table import IdTable
 
 # Up to this many excluded ids are dropped from a search for as many more hits. Queries that differ only in
 # those then share their work.
-_MOST_DROPPED = 64
+MOST_DROPPED = 64
 _NO_IDS = np.empty(0, np.int64)
 
 
@@ -154,7 +154,7 @@ class FilterReader(NamedTuple):
 
 def _split(exclude: Filter | None) -> tuple[Filter | None, Array]:
     """Decide how to exclude ids: by a filter, or if few, by a padded list to drop from the hits."""
-    if not exclude or exclude._inverted or len(exclude._ids) > _MOST_DROPPED:
+    if not exclude or exclude._inverted or len(exclude._ids) > MOST_DROPPED:
         return exclude, _NO_IDS
     ids = exclude._ids
     dropped = np.full(power_of_two(len(ids)) if len(ids) else 0, -1, np.int64)

@@ -49,6 +49,7 @@ from ...runtime.tuning.table import Tuning
 
 # With its other tables, this many 8-byte entries fill WebGPU's 16 KiB of workgroup memory.
 MAX_BEAM = 1024
+EXACT_EF = MAX_BEAM + 1  # no walk is this wide, so the search reads every row
 MOST_LISTED = 2048
 _INT8_BITS = 8
 
@@ -135,7 +136,7 @@ def most_together(index: IndexShape, limits: Limits) -> int:
 def every_pass(index: IndexShape, limits: Limits, tuning: Tuning) -> list[Pass]:
     """Give a pass of each method that some search of this index may take, at any size that it grows to."""
     found: dict[Method, Pass] = {}
-    counts, beams = (1, most_together(index, limits)), (1, MAX_BEAM + 1)
+    counts, beams = (1, most_together(index, limits)), (1, EXACT_EF)
     for octave, queries, ef, is_filtered in product(range(32), counts, beams, (False, True)):
         grown = index._replace(rows=1 << octave, live_rows=1 << octave)
         search = SearchShape(queries, 1, ef, 1 if is_filtered else grown.rows, is_filtered, is_shared=True)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -36,6 +36,14 @@ _ByFilter = WeakKeyDictionary[Filter, _Kept]
 WalksOf = Callable[[Any], Executor] | None
 
 
+class PreparedSearch(NamedTuple):
+    """A checked search. Its result is `finish` of its request's answer, or `alone` if it gets none."""
+
+    request: Request | None
+    finish: Callable[[Neighbors], Neighbors]
+    alone: Callable[[], Neighbors]
+
+
 class Searcher:
     """Searches one version of an index, and keeps what its searches share.
 
@@ -50,7 +58,7 @@ class Searcher:
         self.runner = Runner(searched, walks_of(searched) if walks_of else None, earlier)
         # What searches go through: the runner, or the wrapper that refines its results.
         self.engine = RefinedSearch(self.runner, rows, contents.named_metric) if rows.finer else self.runner
-        self._combiner = combiner_of(self.device)
+        self.combiner = combiner_of(self.device)
         self._routes: DeviceCache[dict[Hashable, Route]] = DeviceCache()
         self._filtered_routes: DeviceCache[_ByFilter[dict[Hashable, Route]]] = DeviceCache()
         self._eligibles: DeviceCache[_ByFilter[_ByFilter[Eligible]]] = DeviceCache()
@@ -85,26 +93,49 @@ class Searcher:
         oversample: float | None,
         progress: bool | None,
     ) -> Neighbors:
-        """Search the index.
+        """Search the index, in a submission that other threads share if the call is small."""
+        if route := self.known_route(q, k, ef, allow, exclude, oversample, progress):
+            given = np.asarray(q)
+            found: Neighbors | None = self.combiner.answer(self.device, Request(route, given))
+            return found or self._alone(given, route.options, False)
+        request, finish, alone = self.prepare(q, k, ef, allow, exclude, oversample, progress)
+        found = self.combiner.answer(self.device, request) if request else None
+        return finish(found) if found else alone()
 
-        A call whose arguments have the shapes of an earlier one's skips validation, which doubles the rate
-        that many threads reach.
+    def known_route(
+        self,
+        q: ArrayLike,
+        k: int,
+        ef: int,
+        allow: Filters,
+        exclude: Filters,
+        oversample: float | None,
+        progress: bool | None,
+    ) -> Route | None:
+        """Give the route of an earlier call whose arguments had these shapes.
+
+        Such a call skips validation, which doubles the rate that many threads reach.
         """
-        routes = key = None
-        is_plain = (
-            type(k) is int
-            and exclude is None
-            and oversample is None
-            and (progress is None or progress is False)
-        )
-        if is_plain and type(q) is np.ndarray and (allow is None or type(allow) is Filter):
-            routes, key = self._routes_for(allow), (q.shape, q.dtype, k, ef)
-            if (route := routes.get(key)) and not self.contents.would_blur(q):
-                return self._shared(q, route)
+        routes = self._routes_for(k, allow, exclude, oversample, progress)
+        if routes and type(q) is np.ndarray and (route := routes.get((q.shape, q.dtype, k, ef))):
+            return None if self.contents.would_blur(q) else route
+        return None
 
+    def prepare(
+        self,
+        q: ArrayLike,
+        k: int,
+        ef: int,
+        allow: Filters,
+        exclude: Filters,
+        oversample: float | None,
+        progress: bool | None,
+    ) -> PreparedSearch:
+        """Check a search's arguments and read its filters."""
+        routes = self._routes_for(k, allow, exclude, oversample, progress)
         given, k = self.contents.checked("q", q), positive_int("k", k)
         if (searcher := self.suiting(given)) is not self:
-            return searcher.search(given, k, ef, allow, exclude, oversample, progress)
+            return searcher.prepare(given, k, ef, allow, exclude, oversample, progress)
         oversample = None if oversample is None else factor("oversample", oversample)
         if oversample and self.engine is self.runner:
             raise ValueError("oversample needs an index made with refine=, which scores the candidates again")
@@ -112,27 +143,42 @@ class Searcher:
         device = None if isinstance(given, np.ndarray) else self.device  # where the results go
         groups = self.filters.groups(count, allow, exclude)
         options_of = partial(self._options, k, ef, oversample)
+        shaped = partial(shaped_like, given, device=device)
         if not isinstance(groups, QueryGroup):
-            found = self._by_groups(np.atleast_2d(given), k, groups, options_of, progress)
-            return shaped_like(given, found, device)
+            by_groups = partial(self._by_groups, np.atleast_2d(given), k, groups, options_of, progress)
+            return PreparedSearch(None, shaped, lambda: shaped(by_groups()))
 
         options = options_of(groups)
         rows = given if options.k == k else np.atleast_2d(given)
+
+        def trimmed(found: Neighbors) -> Neighbors:
+            return found if options.k == k else shaped(without_ids(found, groups.dropped))
+
+        def finish(found: Neighbors) -> Neighbors:
+            with progress_bar(progress, "queries", count, brief=True) as advance:
+                advance(count)
+            return trimmed(found)
+
+        request = None
         if isinstance(rows, np.ndarray) and (route := self._route(rows, options)):
+            request = Request(route, rows)
             if routes is not None and rows is q:
                 if len(routes) >= _MOST_ROUTES:
                     routes.clear()
-                routes[key] = route
-            with progress_bar(progress, "queries", count, brief=True) as advance:
-                found = self._shared(rows, route)
-                advance(count)
-        else:
-            found = self._alone(rows, options, progress)
-        return found if options.k == k else shaped_like(given, without_ids(found, groups.dropped), device)
+                routes[rows.shape, rows.dtype, k, ef] = route
+        return PreparedSearch(request, finish, lambda: trimmed(self._alone(rows, options, progress)))
 
-    def _routes_for(self, allow: Filter | None) -> dict[Hashable, Route]:
+    def _routes_for(
+        self, k: int, allow: Filters, exclude: Filters, oversample: float | None, progress: bool | None
+    ) -> dict[Hashable, Route] | None:
+        """Give the routes of calls with this filter, unless the other arguments must be checked each time."""
+        is_quiet = progress is None or progress is False
+        if not (is_quiet and type(k) is int and exclude is None and oversample is None):
+            return None
         if allow is None:
             return self._routes.get(self.device, dict)
+        if type(allow) is not Filter:
+            return None
         by_filter = self._filtered_routes.get(self.device, WeakKeyDictionary)
         return by_filter.get(allow) or by_filter.setdefault(allow, {})
 
@@ -147,10 +193,6 @@ class Searcher:
         is_encoded = like.encoding == FLOAT32 and given.dtype == np.float32 and not like.transform
         encode = np.ndarray.tobytes if is_encoded else partial(query_bytes, self.contents)
         return Route(self.engine.start, options, like, encode)
-
-    def _shared(self, given: Array, route: Route) -> Neighbors:
-        found: Neighbors | None = self._combiner.answer(self.device, Request(route, given))
-        return found or self._alone(given, route.options, False)
 
     def _alone(self, given: AnyArray, options: Options, progress: bool | None) -> Neighbors:
         queries, resident = query_rows(self.contents, given), not isinstance(given, np.ndarray)

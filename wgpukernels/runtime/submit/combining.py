@@ -1,12 +1,14 @@
-"""Letting the short calls of many threads share one submission.
+"""Letting the short calls of many threads and asyncio tasks share one submission.
 
 A call that finds the device free runs at once, in its own thread. Those that arrive meanwhile queue up, and
-one background thread sends all that it finds together. It never waits for more.
+one background thread sends all that it finds together. It never waits for more. A task's call always queues
+up, and its event loop is woken once for all of its tasks in a submission.
 
 Python runs several times slower in a thread that has just woken, as its objects are in another core's cache.
 So a caller does as little as it can, and leaves the rest to the thread that sends the calls.
 """
 
+import asyncio
 import os
 import threading
 from collections import defaultdict, deque
@@ -76,7 +78,19 @@ def answer_together(
         words = words[size:]
 
 
-_Queued = tuple[Device, Call, SimpleQueue[None]]
+# A thread waits on a queue, and a task on a future.
+_Queued = tuple[Device, Call, SimpleQueue[None] | asyncio.Future[Any]]
+_Awaited = list[tuple[asyncio.Future[Any], Any]]
+
+
+def _is_cancelled(waiter: object) -> bool:
+    return isinstance(waiter, asyncio.Future) and waiter.cancelled()
+
+
+def _resolve(answers: _Awaited) -> None:
+    for future, answer in answers:
+        if not future.cancelled():
+            future.set_result(answer)
 
 
 class Combiner:
@@ -118,6 +132,15 @@ class Combiner:
             answer_together(device, [call])
         return call.answer
 
+    def queue_for_loop(self, device: Device, call: Call) -> asyncio.Future[Any]:
+        """Queue a task's call without waiting, and give a future of its answer."""
+        future = asyncio.get_running_loop().create_future()
+        if os.getpid() == self._pid and not shutdown.ending and (self._is_serving or self._start_serving()):
+            self._queued.put((device, call, future))
+        else:
+            future.set_result(None)
+        return future
+
     def _start_serving(self) -> bool:
         # Some Pythons start no thread once the main one has returned.
         with self._starting, suppress(RuntimeError):
@@ -148,15 +171,28 @@ class Combiner:
             self._runner = threading.get_ident()
             while self._take_queued(taken):
                 device.queue.note_serving(self._runner)
+                wanted = [call for _, call, waiter in taken if not _is_cancelled(waiter)]
                 try:
                     # Earlier callers are woken only once this is submitted. Any sooner, they would take the
                     # GIL at each of the submission's native calls.
-                    answer_together(device, [call for _, call, _ in taken], self._wake_next)
+                    answer_together(device, wanted, self._wake_next)
                 except Exception:  # each caller now works alone, so only one that is at fault gets the error
                     self._wake_next()
-                self._answered.extend([done for _, _, done in taken])
-                taken.clear()
+                self._hand_back(taken)
+                del taken[:], wanted[:]
                 self._let_answered_run()
+
+    def _hand_back(self, taken: list[_Queued]) -> None:
+        """Wake each event loop with its tasks' answers, and line up the threads to be woken."""
+        by_loop: dict[asyncio.AbstractEventLoop, _Awaited] = defaultdict(list)
+        for _, call, waiter in taken:
+            if isinstance(waiter, asyncio.Future):
+                by_loop[waiter.get_loop()].append((waiter, call.answer))
+            else:
+                self._answered.append(waiter)
+        for loop, answers in by_loop.items():
+            with suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(_resolve, answers)
 
     def _let_answered_run(self) -> None:
         """If many callers are still to be woken, sleep until only a few are left.
