@@ -1,20 +1,19 @@
 """Two worker processes on loopback must give what one process gives."""
 
-import os
-import signal
-import time
-from concurrent.futures import ThreadPoolExecutor
+import pickle
 
+import cloudpickle
 import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, Event, LocalCluster
 
 import wgpukernels as wk
+from tests.integrations.clusters import assert_same, killed_during, replicas, two_workers
 from tests.support import QUICK, assert_distances, assert_nearest, doc_examples, gaussian, recall, sites
 from wgpukernels.integrations import dask as wkd
+from wgpukernels.integrations.dask import _arrays
 
 # Whole numbers, so that many distances tie.
 X, QUERIES = (2 * gaussian(1000, 6)).round(), (2 * gaussian(50, 6, 1)).round()
@@ -23,21 +22,8 @@ BLOCKED = da.from_array(X, chunks=((300, 3, 0, 397, *[50] * 6), (4, 2)))
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": 0}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
+    with two_workers() as client:
         yield client
-
-
-def assert_same(found, expected):
-    for got, wanted in zip(found, expected, strict=True):
-        np.testing.assert_array_equal(got, wanted, strict=True)
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 @pytest.mark.parametrize(
@@ -83,26 +69,19 @@ def test_threads_need_no_cluster():
 
 
 def test_flat_shards_equal_one_index_and_stay_where_they_are(client, monkeypatch):
-    def compile_kernels():
-        index = wk.FlatIndex(6)
-        index.add(np.eye(6))
-        for count, allow in ((20, None), (1, [0])):
-            index.search(np.ones((count, 6)), 3, allow=allow)
-
-    client.run(compile_kernels)  # Dask may copy a small shard away from a worker that stalls in the compiler
-    monkeypatch.setattr(wkd, "_QUERY_BYTES", 500)
+    monkeypatch.setattr(_arrays, "PIECE_BYTES", 500)
     ids = np.random.default_rng(0).permutation(1000) * 2**40
     sharded, whole = wkd.ShardedIndex(BLOCKED, ids=ids), wk.FlatIndex(6)
     whole.add(X, ids)
     assert (len(sharded), sharded.dim) == (1000, 6)
     for queries, allow in ((QUERIES, None), (QUERIES[3], set(ids[::300])), (QUERIES[:0], None)):
         assert_same(sharded.search(queries, 9, allow=allow), whole.search(queries, 9, allow=allow))
-    holders = client.who_has(sharded._shards).values()
+    holders = client.who_has(replicas(sharded)).values()
     assert {len(workers) for workers in holders} == {1}
 
 
 def test_shards_take_exclude_and_a_filter_for_each_query(client, monkeypatch):
-    monkeypatch.setattr(wkd, "_QUERY_BYTES", 500)
+    monkeypatch.setattr(_arrays, "PIECE_BYTES", 500)
     sharded, whole = wkd.ShardedIndex(BLOCKED), wk.FlatIndex(6)
     whole.add(X)
     nearest = whole.search(QUERIES, 2).ids
@@ -117,6 +96,7 @@ def test_hnsw_shards(client):
     x = gaussian(1000, 6)
     sharded = wkd.ShardedIndex(da.from_array(x, (400, 6)), "cosine", kind="hnsw", **QUICK)
     assert recall(sharded.search(QUERIES, 10, ef=40).ids, wk.knn(QUERIES, x, 10, "cosine").ids) > 0.99
+    assert_nearest(sharded.search(QUERIES, 10, ef=1, exact=True), QUERIES, x, "cosine")
 
 
 def test_shards_of_bits(client):
@@ -139,17 +119,7 @@ def test_a_worker_killed_mid_query_changes_nothing(client, kind):
     client.wait_for_workers(2)
     sharded = wkd.ShardedIndex(BLOCKED, kind=kind, **QUICK if kind == "hnsw" else {})
     expected = sharded.search(QUERIES, 9)
-    (victim,) = client.who_has(sharded._shards)[sharded._shards[0].key]
-    pid, busy = client.run(os.getpid)[victim], Event()
-    # Keeps the worker's one thread, so that its part of the search is still to do when it dies.
-    blocker = client.submit(lambda: (busy.set(), time.sleep(60)), workers=[victim], pure=False)
-    assert busy.wait(60)
-    with ThreadPoolExecutor(1) as thread:
-        searching = thread.submit(sharded.search, QUERIES, 9)
-        until(lambda: any("search" in str(key) for key in client.processing()[victim]))
-        os.kill(pid, signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
-        assert_same(searching.result(120), expected)
-    blocker.cancel()
+    assert_same(killed_during(client, sharded, lambda: sharded.search(QUERIES, 9)), expected)
     assert_same(sharded.search(QUERIES, 9), expected)
     if kind == "flat":
         assert_same(expected, wk.knn(QUERIES, X, 9))
@@ -197,3 +167,11 @@ def test_a_metric_and_a_kernel_reach_the_workers(client):
 
     source = "var<storage, read_write> y: array<f32>; @compute @workgroup_size(1) fn main() { y[0] = 7.0; }"
     assert client.submit(filled, wk.Kernel(source)).result() == 7
+
+
+def test_pickled_lazy_arrays_name_only_the_package():
+    """Those of earlier releases name the same functions there."""
+    lazy = wkd.cdist(QUERIES, BLOCKED, "seuclidean"), wkd.knn(QUERIES, BLOCKED, 3).ids
+    data = cloudpickle.dumps(lazy)
+    assert b"wgpukernels.integrations.dask" in data and b"wgpukernels.integrations.dask." not in data
+    assert_same(*(dask.compute(*each, scheduler="sync") for each in (pickle.loads(data), lazy)))

@@ -1,0 +1,126 @@
+"""A sharded index's folder. `docs/dask.md` describes the format.
+
+Everything is in one zip file, so that a single rename replaces the whole index, and nothing is ever deleted.
+"""
+
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from ...index.files.sharing import open_to_read
+from ...index.files.writing import write_whole
+from ...inputs.ids import MAX_ID, check_distinct
+from ...inputs.scalars import one_of, positive_int, whole_number
+from ...metrics.resolution import index_metric
+from . import _arrays, _replica
+from ._arrays import Array
+from ._cluster import Cluster
+from ._contents import Contents
+from ._settings import KINDS, Settings
+from ._shard import Shard
+
+FILE_NAME, FORMAT, FORMAT_VERSION = "wgpukernels-shards.zip", "wgpukernels-shards", 1
+
+Folder = str | os.PathLike[str]
+
+# What zipfile and json raise for bytes that are not what they should be. A missing part is a `KeyError`.
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    json.JSONDecodeError,
+    EOFError,
+    KeyError,
+    OSError,
+    OverflowError,
+    RuntimeError,
+    TypeError,
+    UnicodeError,
+)
+
+
+def write_folder(folder: Folder, cluster: Cluster, settings: Settings, contents: Contents) -> None:
+    table = contents.table
+    counts = {"next_id": table.next_id, "shards": len(contents.shards)}
+    header = {"format": FORMAT, "format_version": FORMAT_VERSION, **settings._asdict(), **counts}
+
+    def write(file: BinaryIO) -> None:
+        with zipfile.ZipFile(file, "w") as archive:
+            archive.writestr("settings.json", json.dumps(header, default=_plain))
+            archive.writestr("ids.int64", table.ids[table.live].astype("<i8").tobytes())
+            for number in range(len(contents.shards)):
+                with archive.open(f"shard-{number}.npz", "w", force_zip64=True) as member:
+                    member.writelines(cluster.file_pieces(contents.shards, number))
+
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    write_whole(Path(folder, FILE_NAME), write)
+
+
+def _plain(option: Any) -> Any:
+    """Give an option that is a NumPy number, or a type, in a form that JSON has."""
+    return option.item() if isinstance(option, np.generic | np.ndarray) else np.dtype(option).name
+
+
+def read_folder(folder: Folder, cluster: Cluster) -> tuple[Settings, Contents]:
+    """Copy the folder's shards to the journal, and open them on the workers."""
+    path = Path(folder, FILE_NAME)
+    try:
+        with open_to_read(path) as file:
+            with _damage_explained():
+                archive = zipfile.ZipFile(file)
+                settings, next_id, count = _parsed(json.loads(archive.read("settings.json")))
+                ids = np.frombuffer(archive.read("ids.int64"), "<i8").astype(np.int64)
+            shards = [Shard.of_file(cluster.journal, _pieces(archive, number)) for number in range(count)]
+        held = cluster.ask(shards, partial(_replica.checked_ids, settings=settings))
+        return settings, _joined(shards, held, ids, next_id)
+    except ValueError as error:
+        raise ValueError(f"cannot load {os.fspath(path)!r}: {error}") from None
+
+
+@contextmanager
+def _damage_explained() -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise ValueError(f"it is damaged, or `ShardedIndex.save` did not write it ({error!s:.200})") from None
+
+
+def _parsed(header: Any) -> tuple[Settings, int, int]:
+    """Give the settings, the next default id and the number of shards."""
+    if header["format"] != FORMAT:
+        raise ValueError(f"its format is {header['format']!r:.80}, not {FORMAT!r}")
+    if (version := positive_int("format_version", header["format_version"])) > FORMAT_VERSION:
+        raise ValueError(
+            f"it has format version {version}, and this release reads up to {FORMAT_VERSION}; "
+            "upgrade wgpukernels"
+        )
+    kind, dim = one_of("kind", header["kind"], tuple(KINDS)), positive_int("dim", header["dim"])
+    settings = Settings(kind, dim, index_metric(header["metric"]).name, dict(header["options"]))
+    next_id = whole_number("next_id", header["next_id"], 0, MAX_ID + 1)
+    return settings, next_id, positive_int("shards", header["shards"])
+
+
+def _pieces(archive: zipfile.ZipFile, number: int) -> Iterator[bytes]:
+    with _damage_explained(), archive.open(f"shard-{number}.npz") as member:
+        yield from iter(partial(member.read, _arrays.PIECE_BYTES), b"")
+
+
+def _joined(shards: list[Shard], held: list[Array], ids: Array, next_id: int) -> Contents:
+    """Give the contents of loaded shards, from the ids that each has `held`, and all the ids in order."""
+    check_distinct(ids)
+    found, counts = np.concatenate(held), [len(each) for each in held]
+    by_id, found_by_id = np.argsort(ids), np.argsort(found)
+    if not np.array_equal(ids[by_id], found[found_by_id]):
+        raise ValueError("its shards do not hold the ids that it lists")
+    owners = np.empty_like(ids)
+    owners[by_id] = np.repeat(np.arange(len(shards)), counts)[found_by_id]
+    counted = [replace(shard, rows=rows) for shard, rows in zip(shards, counts, strict=True)]
+    return Contents.of(counted, ids, owners, next_id)
