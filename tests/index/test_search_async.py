@@ -295,3 +295,19 @@ asyncio.run(main())
 """,
     )
     assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("metric", ["cosine", "dot", "euclidean"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_queries_that_are_converted_together_do_not_affect_each_other(kind, metric):
+    index, wide = filled(kind, X, metric), QUERIES[:8] * (1 + np.pi * 1e-9 * np.arange(20))
+    queries = [*wide[:4], wide[4] * 1e-25, wide[5:7], *(wide * 9).astype(np.int64), *wide.astype(np.float16)]
+
+    async def main():
+        async with device_busy(len(queries)) as all_queued:
+            found = asyncio.gather(*(index.search_async(q, 5) for q in queries))
+            await all_queued()
+        return await found
+
+    for found, q in zip(asyncio.run(main()), queries, strict=True):
+        assert_same_hits(found, index.search(q, 5))

@@ -163,7 +163,8 @@ def test_other_quantizers(routes, qtype):
     for index in both:
         index.sq.rangestat_arg = 0.1
         index.train(np.abs(X) * 20), index.add(np.abs(X) * 20)
-    assert_same(*(index.search(np.abs(Q) * 20, 4) for index in both))
+    # On some processors Faiss rounds queries to bf16, which holds these exactly.
+    assert_same(*(index.search(np.round(np.abs(Q) * 40) / 2, 4) for index in both))
     assert routes.all_on_gpu == (qtype != "8bit_direct")  # under which Faiss rounds the queries too
 
 

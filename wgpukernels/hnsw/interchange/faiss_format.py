@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ...index.codecs.base import Codecs
 from ...index.codecs.table import codec_named
@@ -81,7 +82,7 @@ def _layers(hnsw: Any, nodes: int) -> Layers:
 def _lists(links: Array, starts: Array, lengths: Array, width: int) -> Array:
     """Gather lists into rows. A list ends at its length, or at Faiss's first -1."""
     padded = np.concatenate([links, np.full(width, NO_LINK, np.uint32)])
-    rows = np.lib.stride_tricks.sliding_window_view(padded, int(width))[starts]
+    rows = sliding_window_view(padded, int(width))[starts]
     rows[np.logical_or.accumulate(rows == NO_LINK, axis=1) | (np.arange(width) >= lengths[:, None])] = NO_LINK
     return np.asarray(rows)
 
@@ -118,8 +119,8 @@ def write_links(layers: Layers, hnsw: Any) -> None:
         (starts[:-1], layers.base_links),
         (starts[owners] + layer_starts[upper_layers], layers.upper_links),
     ):
-        for slot, column in enumerate(lists.T):
-            links[places + slot] = column
+        if lists.size:
+            sliding_window_view(links, lists.shape[1], writeable=True)[places] = lists
     faiss.copy_array_to_vector(layer_starts.astype(np.int32), hnsw.cum_nneighbor_per_level)
     faiss.copy_array_to_vector(starts.astype(np.uint64), hnsw.offsets)
     faiss.copy_array_to_vector(links.view(np.int32), hnsw.neighbors)

@@ -15,7 +15,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...neighbors.results import Neighbors
-from ...runtime.flags import flag
 from ...runtime.progress import reporting_to
 from ..ids.filters import MOST_DROPPED, Filters
 from ..versions import Versions
@@ -37,9 +36,13 @@ async def search_async(
     oversample: float | None,
     progress: bool | None,
 ) -> Neighbors:
-    # With False made None, a long search still reports its progress, which is how `_in_thread` stops it.
-    arguments = q, k, ef, allow, exclude, oversample, flag("progress", progress) or None
     searcher = index._ready_searcher() or await _in_thread(index._working_searcher)
+    if isinstance(q, list) and _is_short(
+        q, _MOST_VALUES_ON_LOOP
+    ):  # as from JSON; an array can have a known route
+        q = searcher.contents.checked("q", q)
+    # With False made None, a long search still reports its progress, which is how `_in_thread` stops it.
+    arguments = q, k, ef, allow, exclude, oversample, None if progress is False else progress
     queue, device = searcher.combiner.queue_for_loop, searcher.device
     if route := searcher.known_route(*arguments):
         found: Neighbors | None = await queue(device, Request(route, np.asarray(q)))

@@ -92,7 +92,7 @@ class RefinedSearch:
 
         def subsearch(place: int, number: int) -> Subsearch:
             query, wider = Rows("q", queries[number]), options[number]._replace(k=width)
-            request = Request(Route(inner.start, wider, query, np.ndarray.tobytes), queries[number])
+            request = Request(Route(inner.start, wider, query, None), queries[number])
             alone = partial(inner.run, query, wider, resident=False, progress=False)
             store = partial(put_hits, found, place)
             return Subsearch(request if inner.can_share(1, wider) else None, alone, store)

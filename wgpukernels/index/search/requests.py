@@ -1,7 +1,7 @@
 """A search for a few queries on the host, in a form that can share a submission with others."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import groupby, islice
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -18,7 +18,8 @@ from ...runtime.submit.combining import MOST_QUERIES, Download, answer_together,
 from ...runtime.submit.launcher import Batch
 from .eligible import Eligible
 
-_COUNT = attrgetter("route.like.count")
+_COUNT, _GIVEN = map(attrgetter, ("route.like.count", "given"))
+_FORM = attrgetter("route.encode", "given.dtype", "given.shape")
 
 
 class Options(NamedTuple):
@@ -36,7 +37,7 @@ class Route(NamedTuple):
     start: "Callable[[Batch, list[Request]], Iterable[Download]]"
     options: Options
     like: Rows  # queries of the same shape and encoding
-    encode: Callable[[Array], bytes]  # gives queries as they are uploaded
+    encode: Callable[[Array], bytes] | None  # gives queries as they are uploaded, if that changes them
 
 
 class Request:
@@ -56,7 +57,12 @@ class Request:
 
 def words_of(requests: list[Request]) -> bytes:
     """Give the requests' queries, end to end, as they are uploaded."""
-    return b"".join([request.route.encode(request.given) for request in requests])
+    parts: list[bytes] = []
+    for (encode, *_), alike in groupby(requests, _FORM):
+        given = list(map(_GIVEN, alike))
+        # Converting a query costs far more than copying it, so those of one form are converted together.
+        parts += [encode(np.vstack(given))] if encode else map(np.ndarray.tobytes, given)
+    return b"".join(parts)
 
 
 def count_of(requests: list[Request]) -> int:

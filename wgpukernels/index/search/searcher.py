@@ -58,6 +58,7 @@ class Searcher:
         self.runner = Runner(searched, walks_of(searched) if walks_of else None, earlier)
         # What searches go through: the runner, or the wrapper that refines its results.
         self.engine = RefinedSearch(self.runner, rows, contents.named_metric) if rows.finer else self.runner
+        self._encode = partial(query_bytes, contents)
         self.combiner = combiner_of(self.device)
         self._routes: DeviceCache[dict[Hashable, Route]] = DeviceCache()
         self._filtered_routes: DeviceCache[_ByFilter[dict[Hashable, Route]]] = DeviceCache()
@@ -191,8 +192,7 @@ class Searcher:
             return None
         like = query_rows(self.contents, given.copy())  # a view could keep a large array alive
         is_encoded = like.encoding == FLOAT32 and given.dtype == np.float32 and not like.transform
-        encode = np.ndarray.tobytes if is_encoded else partial(query_bytes, self.contents)
-        return Route(self.engine.start, options, like, encode)
+        return Route(self.engine.start, options, like, None if is_encoded else self._encode)
 
     def _alone(self, given: AnyArray, options: Options, progress: bool | None) -> Neighbors:
         queries, resident = query_rows(self.contents, given), not isinstance(given, np.ndarray)

@@ -10,6 +10,7 @@ So a caller does as little as it can, and leaves the rest to the thread that sen
 
 import asyncio
 import os
+import sys
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
@@ -101,7 +102,7 @@ class Combiner:
     """
 
     def __init__(self) -> None:
-        self._pid = os.getpid()
+        self.is_inherited = False  # by a forked child, which has no background thread
         self._turn = threading.Lock()
         self._runner = 0  # the thread that has the turn
         self._queued: SimpleQueue[_Queued] = SimpleQueue()
@@ -113,7 +114,7 @@ class Combiner:
         thread = threading.get_ident()
         # Run alone under a profile, which covers only its own thread, and where the background thread cannot
         # help: a forked child has none, and an exit may have stopped it.
-        if is_profiling() or os.getpid() != self._pid or shutdown.ending:
+        if is_profiling() or self.is_inherited or shutdown.ending:
             answer_together(device, [call])
         elif self._queued.empty() and not self._turn.locked():
             with self._turn:
@@ -135,7 +136,7 @@ class Combiner:
     def queue_for_loop(self, device: Device, call: Call) -> asyncio.Future[Any]:
         """Queue a task's call without waiting, and give a future of its answer."""
         future = asyncio.get_running_loop().create_future()
-        if os.getpid() == self._pid and not shutdown.ending and (self._is_serving or self._start_serving()):
+        if not (self.is_inherited or shutdown.ending) and (self._is_serving or self._start_serving()):
             self._queued.put((device, call, future))
         else:
             future.set_result(None)
@@ -216,6 +217,15 @@ class Combiner:
 
 
 _combiners: WeakKeyDictionary[Device, Combiner] = WeakKeyDictionary()
+
+
+def _note_fork() -> None:
+    for combiner in _combiners.values():
+        combiner.is_inherited = True
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_note_fork)
 
 
 def combiner_of(device: Device) -> Combiner:
