@@ -39,6 +39,9 @@ LAYERS = [
         "accel",
     ),
 ]
+# What an integration may import, besides the public names.
+OPEN_TO_INTEGRATIONS = ("pickling", "inputs", "metrics", "integrations")
+ALSO_OPEN_TO = {"sklearn": ("manifold",), "faiss": ("hnsw", "clustering"), "dask": ("index",)}
 MODULES = {
     path.relative_to(ROOT).with_suffix("").parts: ast.parse(path.read_text(encoding="utf-8"))
     for path in (ROOT / "wgpukernels").rglob("*.py")
@@ -60,13 +63,8 @@ def test_imports_run_one_way():
         for top, *rest in imports(module):
             assert top not in ("wgpu", "wgpudawn") or module[1:3] == ("runtime", "backend"), module
             if top == "wgpukernels" and rest:
-                assert module[1] != "integrations" or rest[0] in (
-                    "pickling",
-                    "inputs",
-                    "metrics",
-                    "manifold",
-                    "integrations",
-                ), module
+                if module[1] == "integrations":
+                    assert rest[0] in OPEN_TO_INTEGRATIONS + ALSO_OPEN_TO.get(module[2], ()), module
                 assert LAYERS.index(rest[0]) <= LAYERS.index(module[1]), (module, rest)
 
 

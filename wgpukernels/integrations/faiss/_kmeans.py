@@ -90,7 +90,7 @@ class Kmeans(faiss.Kmeans):  # type: ignore[misc]
         self, x: NDArray[Any], weights: Any, start: NDArray[Any], stats: Stats, began: float
     ) -> NDArray[Any]:
         """Run one redo, and append to `stats`."""
-        from ._lloyd import Steps
+        from ...clustering.stepwise import Steps
 
         cp, previous = self.cp, np.nan
         # Of centres with one norm, the nearest has the largest inner product. The rows' norm rounds least.

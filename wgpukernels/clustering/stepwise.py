@@ -1,17 +1,17 @@
-"""Lloyd's algorithm a step at a time, since Faiss reports on each step and may then move the centres."""
+"""Lloyd's algorithm a step at a time, for a caller that reports on each step or moves the centres."""
 
 import copy
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from ...clustering.dataset import span_of
-from ...clustering.dense_data import DenseData, check_dense_size
-from ...clustering.lloyd import Lloyd
-from ...clustering.means import Report
-from ...inputs.chunk import Chunk
-from ...runtime.device import current_device
-from ...runtime.submit.launcher import Batch
+from ..inputs.chunk import Chunk
+from ..runtime.device import current_device
+from ..runtime.submit.launcher import Batch
+from .dataset import span_of
+from .dense_data import DenseData, check_dense_size
+from .lloyd import Lloyd
+from .means import Report
 
 
 class Step(NamedTuple):
