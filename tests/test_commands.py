@@ -62,6 +62,7 @@ def test_selftest_reports_a_wrong_kernel(defaults, monkeypatch, capsys):
             for name in ("input", "precision", "distances", "scoring", "search", "hnsw", "devices", "sklearn")
         ),
         "docs/compression.md",
+        "docs/faiss.md",
         "docs/files.md",
         "docs/scipy.md",
         "docs/serving.md",

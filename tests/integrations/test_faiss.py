@@ -419,7 +419,9 @@ def test_an_index_that_does_not_fit_stays_in_faiss(monkeypatch, open_device, des
     with pytest.warns(RuntimeWarning, match="runs in Faiss") as caught:
         ours, theirs = pair(description, x=x)
         for _ in range(2):
-            assert_same(ours.search(x[:2], 1)[1:], theirs.search(x[:2], 1)[1:])
+            # Faiss's threads build another graph each time, so only the widest beam is sure to agree.
+            params = real.SearchParametersHNSW(efSearch=700)
+            assert_same(*(index.search(x[:2], 1, params=params)[1:] for index in (ours, theirs)))
     assert len(caught) == 1
 
 
