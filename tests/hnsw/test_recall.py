@@ -54,6 +54,16 @@ def test_ef_for_gives_the_least_ef_that_reaches_the_recall(metric):
     assert index.ef_for(QUERIES, 10, 0.01) == 10 and index.ef == 64
 
 
+@pytest.mark.parametrize(
+    ("offset", "options"),
+    [(1000, {"metric": "cosine"}), (100, {"metric": "cosine"}), (0, {"storage": "int8"})],
+)
+def test_a_near_miss_is_no_tie(offset, options):
+    index, queries = wk.hnsw_build(X + offset, M=6, **options), QUERIES[:40] + offset
+    found, truth = (index.search(queries, 10, ef=ef).ids for ef in (index.ef_for(queries, 10, 0.9), 2000))
+    assert (found[:, :, None] == truth[:, None]).any(axis=1).mean() >= 0.9
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "dot"])
 def test_any_copy_of_a_true_neighbour_counts(metric):
     rows = X[:40] / np.linalg.norm(X[:40], axis=1, keepdims=True)

@@ -8,11 +8,9 @@ from numpy.typing import ArrayLike
 from ..index.search.plan import EXACT_EF
 from ..index.search.searcher import Searcher
 from ..inputs.scalars import positive_int, real_number, unwrapped
-from ..neighbors.results import Neighbors
+from ..runtime.host import Array
 from ..runtime.progress import staged_progress
 
-# A walk and an exact search add in different orders, so one distance can differ by this share between them.
-_ROUNDING = 1e-6
 _USUAL_TRIALS = 8
 
 
@@ -23,18 +21,26 @@ def least_ef(searcher: Searcher, q: ArrayLike, k: int, recall: float, progress: 
         raise ValueError(f"recall must be above 0 and at most 1, got {recall}")
     if not len(queries):
         raise ValueError("q has no rows, so there is no recall to measure")
-    # Cosine distances round as 1 does, however small they are.
-    floor = float(searcher.contents.named_metric.by_direction)
 
-    def search(ef: int) -> Neighbors:
-        return searcher.search(queries, k, ef, None, None, None, None)
+    def search(asked: Array, k: int, ef: int, allow: Array | None = None) -> tuple[Array, Array]:
+        distances, ids = searcher.search(asked, k, ef, allow, None, None, None)
+        return np.asarray(distances), np.asarray(ids)
 
     def reaches(ef: int) -> bool:
-        return _recall(search(ef), truth, floor) >= wanted
+        ids = search(queries, k, ef)[1]
+        hits = _shared_counts(ids, true_ids[:, :k])
+        # Where the farthest true hit has ties, as copies are, any of those will do. A walk rounds its
+        # distances in another way, so the exact search measures these hits again.
+        if len(doubtful := np.flatnonzero(has_ties & (hits < k))):
+            measured = search(queries[doubtful], k, EXACT_EF, ids[doubtful])[0]
+            hits[doubtful] = np.count_nonzero(measured <= farthest[doubtful, None], axis=1)
+        return bool(hits.sum() / ids.size >= wanted)
 
     with staged_progress(progress, "ef") as stages:
         with stages.nested(0.5):
-            truth = search(EXACT_EF)
+            true_distances, true_ids = search(queries, k + 1, EXACT_EF)
+        farthest = true_distances[:, k - 1]
+        has_ties = true_distances[:, k] == farthest  # also if there are under k rows, and both are inf
         with stages.nested(0.5, _USUAL_TRIALS):
             low = high = k
             while high < EXACT_EF and not reaches(high):
@@ -42,11 +48,7 @@ def least_ef(searcher: Searcher, q: ArrayLike, k: int, recall: float, progress: 
             return bisect_left(range(high), True, low, key=reaches)
 
 
-def _recall(found: Neighbors, truth: Neighbors, floor: float) -> float:
-    """Give the share of hits that are true ones, or that tie with the farthest true one, as its copies do."""
-    (distances, ids), (true_distances, true_ids) = map(np.asarray, found), map(np.asarray, truth)
+def _shared_counts(ids: Array, true_ids: Array) -> Array:
+    """Count the ids that each query has in both lists."""
     both = np.sort(np.hstack([ids, true_ids]))
-    shared = np.count_nonzero((both[:, 1:] == both[:, :-1]) & (both[:, 1:] >= 0), axis=1)
-    farthest = true_distances[:, -1:]
-    as_near = np.count_nonzero(distances <= farthest + _ROUNDING * np.maximum(abs(farthest), floor), axis=1)
-    return float(np.maximum(shared, as_near).sum() / ids.size)
+    return np.asarray(np.count_nonzero((both[:, 1:] == both[:, :-1]) & (both[:, 1:] >= 0), axis=1))
