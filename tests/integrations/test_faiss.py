@@ -407,8 +407,32 @@ def test_an_interrupted_addition_to_a_graph_is_completed(routes, monkeypatch):
     monkeypatch.setattr(wk.HNSWIndex, "add", interrupt)
     with pytest.raises(KeyboardInterrupt):
         index.add(X[200:])
+    add = real.IndexHNSWFlat.add
+
+    def interrupt_linking(native, rows):
+        """Faiss gives every new row a level before it links any."""
+        native.storage.add(rows)
+        native.hnsw.prepare_level_tab(len(rows), False)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(real.IndexHNSWFlat, "add", interrupt_linking)
+    with pytest.raises(KeyboardInterrupt):
+        faiss.serialize_index(index)
+    monkeypatch.setattr(real.IndexHNSWFlat, "add", add)
     saved = real.deserialize_index(faiss.serialize_index(index))
     assert recall(saved.search(X, 1)[1], np.arange(300)[:, None]) > 0.97
+    np.testing.assert_array_equal(saved.reconstruct_n(), X)
+
+
+def test_the_calls_that_torch_utils_makes(routes):
+    graph, ids, pointer = faiss.index_factory(DIM, "IDMap,HNSW8"), np.arange(300) + 50, real.swig_ptr
+    flat, scores, labels = faiss.IndexFlatL2(DIM), np.empty(300, np.float32), np.empty(300, np.int64)
+    flat.add_ex(300, pointer(X), real.Float32)
+    graph.add_with_ids_ex(300, pointer(X), real.Float32, pointer(ids))
+    for index, expected in ((flat, ids - 50), (graph, ids)):
+        index.search_ex(300, pointer(X), real.Float32, 1, pointer(scores), pointer(labels))
+        assert (labels == expected).mean() > 0.97
+    assert routes.all_on_gpu and graph._twin.has_unlinked_rows
 
 
 @pytest.mark.parametrize("description", ["Flat", "HNSW8"])

@@ -18,6 +18,7 @@ _MAKERS = (
     *("index_factory", "read_index", "deserialize_index", "clone_index"),
     *("index_binary_factory", "read_index_binary", "deserialize_index_binary", "clone_binary_index"),
 )
+_READERS = ("write_index", "serialize_index", "vector_to_array", "vector_float_to_array")
 _KNN_METRICS = {faiss.METRIC_L2: "sqeuclidean", faiss.METRIC_INNER_PRODUCT: "dot"}
 
 
@@ -25,8 +26,16 @@ def _adopting(function: Callable[..., Any]) -> Callable[..., Any]:
     return wraps(function)(lambda *arguments, **options: adopted(function(*arguments, **options)))
 
 
-def _copying(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return wraps(function)(lambda v: function(v._in_faiss() if isinstance(v, Proxy) else v))
+def _reading(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Bring Faiss's side up to date before the call. Inside it, Faiss would swallow a Ctrl-C."""
+
+    @wraps(function)
+    def wrapper(*arguments: Any, **options: Any) -> Any:
+        return function(
+            *(each._in_faiss() if isinstance(each, Proxy) else each for each in arguments), **options
+        )
+
+    return wrapper
 
 
 def _downcasting(function: Callable[[Any], Any], base: type) -> Callable[[Any], Any]:
@@ -42,8 +51,8 @@ def _downcasting(function: Callable[[Any], Any], base: type) -> Callable[[Any], 
 
 
 FUNCTIONS = {
-    **{name: _adopting(getattr(faiss, name)) for name in _MAKERS},
-    **{name: _copying(getattr(faiss, name)) for name in ("vector_to_array", "vector_float_to_array")},
+    **{name: _adopting(_reading(getattr(faiss, name))) for name in _MAKERS},
+    **{name: _reading(getattr(faiss, name)) for name in _READERS},
     "downcast_index": _downcasting(faiss.downcast_index, faiss.Index),
     "downcast_IndexBinary": _downcasting(faiss.downcast_IndexBinary, faiss.IndexBinary),
 }
@@ -56,9 +65,8 @@ def knn(xq: Any, xb: Any, k: int, metric: int = faiss.METRIC_L2, metric_arg: flo
     def search() -> Any:
         name = _KNN_METRICS[metric]
         distances, labels = map(np.asarray, wk.knn(xq, xb, k, name, progress=False))
-        return pad(scores_of(distances, name, xq.shape[1]), labels, name).astype(
-            np.float32, copy=False
-        ), labels
+        scores = pad(scores_of(distances, name, xq.shape[1]), labels, name)
+        return scores.astype(np.float32, copy=False), labels
 
     lacking = None if metric in _KNN_METRICS else f"metric={metric}"
     is_usual = xq.ndim == xb.ndim == 2 and xq.size and xb.size and isinstance(k, int)

@@ -20,7 +20,7 @@ from ._proxies import Proxy, forwarded, proxy_members
 from ._twin import FLAT, GRAPHS, Twin, downcast, view
 
 _ID_MAPS = (faiss.IndexIDMap, faiss.IndexIDMap2, faiss.IndexBinaryIDMap, faiss.IndexBinaryIDMap2)
-_APPEND = ("add_ex", "add_with_ids_ex", "add_sa_codes")
+_APPEND = ("add_sa_codes",)
 _REWRITE = ("train", "reset", "remove_ids", "permute_entries")
 # Work is counted in the multiply-adds of a matrix product, which Faiss uses only for many queries of a flat
 # index. These are rough costs in that unit: of any other multiply-add, and of asking a selector about a row.
@@ -79,7 +79,7 @@ class StandIn(Proxy):
         is_product = n >= _MANY_QUERIES and type(twin.native) in FLAT
         return int(n * rows * terms * (1 if is_product else _LOOP_WORK))
 
-    def _searched(self, n: int, x: Any, k: int, distances: Any, labels: Any, params: Any) -> bool:
+    def _try_search(self, n: int, x: Any, k: int, distances: Any, labels: Any, params: Any) -> bool:
         """Search on the GPU if the call belongs there, and tell whether it did."""
         twin, total = self._twin, self._native.ntotal
         if not (n and total and _are_usual(k, int, params)):
@@ -96,24 +96,25 @@ class StandIn(Proxy):
             out_labels[:] = self._labels(rows)
             return True
 
-        # Faiss's walk asks a selector only about the rows that it meets.
-        is_brief = twin.hnsw and params and params.sel and work < _SELECTION_WORK * total
+        # Faiss's walk asks a selector only about the rows that it meets, but first it needs all the links.
+        is_walkable = twin.hnsw and not twin.has_unlinked_rows
+        is_brief = is_walkable and params and params.sel and work < _SELECTION_WORK * total
         lacking = "a selector for so few queries" if is_brief else None
         return bool(twin.run(self._name("search"), work, search, lacking))
 
     def search_c(self, n: int, x: Any, k: int, distances: Any, labels: Any, params: Any = None) -> None:
-        if not self._searched(n, x, k, distances, labels, params):
+        if not self._try_search(n, x, k, distances, labels, params):
             self._in_faiss().search_c(n, x, k, distances, labels, params)
 
     def assign_c(self, n: int, x: Any, labels: Any, k: int = 1) -> None:
         distances = np.empty((n, k), np.int32 if self._twin.is_binary else np.float32)
-        if not (k and self._searched(n, x, k, faiss.swig_ptr(distances), labels, None)):
+        if not (k and self._try_search(n, x, k, faiss.swig_ptr(distances), labels, None)):
             self._in_faiss().assign_c(n, x, labels, k)
 
     def search_and_reconstruct_c(
         self, n: int, x: Any, k: int, distances: Any, labels: Any, rows: Any, params: Any = None
     ) -> None:
-        if not self._searched(n, x, k, distances, labels, params):
+        if not self._try_search(n, x, k, distances, labels, params):
             self._in_faiss().search_and_reconstruct_c(n, x, k, distances, labels, rows, params)
             return
         keys, out = array_at(labels, np.int64, n * k), array_at(rows, np.float32, n * k, self._native.d)
@@ -137,7 +138,7 @@ class StandIn(Proxy):
         if not (is_usual and twin.run(self._name("range_search"), work, search)):
             self._in_faiss().range_search_c(n, x, radius, result, params)
 
-    def _linked(self, n: int, method: str, store: Any) -> bool:
+    def _try_link(self, n: int, method: str, store: Any) -> bool:
         """Add rows to a graph on the GPU if the call belongs there, and tell whether it did."""
         twin = self._twin
         if not (twin.hnsw and n and twin.native.is_trained):
@@ -146,7 +147,7 @@ class StandIn(Proxy):
         return twin.link(self._name(method), n * scored * twin.native.d * _LOOP_WORK, store)
 
     def add_c(self, n: int, x: Any) -> None:
-        if self._id_map or not self._linked(n, "add", lambda storage: storage.add_c(n, x)):
+        if self._id_map or not self._try_link(n, "add", lambda storage: storage.add_c(n, x)):
             with self._twin.appending():
                 self._native.add_c(n, x)
 
@@ -160,9 +161,31 @@ class StandIn(Proxy):
             finally:
                 id_map.index = graph
 
-        if not (self._id_map and self._linked(n, "add_with_ids", store)):
+        if not (self._id_map and self._try_link(n, "add_with_ids", store)):
             with self._twin.appending():
                 self._native.add_with_ids_c(n, x, ids)
+
+    # `faiss.contrib.torch_utils` calls the next three, which also name the type of the values.
+
+    def search_ex(self, n: int, x: Any, numeric_type: int, *rest: Any) -> None:
+        if numeric_type == faiss.Float32:
+            self.search_c(n, x, *rest)
+        else:
+            self._in_faiss().search_ex(n, x, numeric_type, *rest)
+
+    def add_ex(self, n: int, x: Any, numeric_type: int) -> None:
+        if numeric_type == faiss.Float32:
+            self.add_c(n, x)
+        else:
+            with self._twin.appending():
+                self._native.add_ex(n, x, numeric_type)
+
+    def add_with_ids_ex(self, n: int, x: Any, numeric_type: int, ids: Any) -> None:
+        if numeric_type == faiss.Float32:
+            self.add_with_ids_c(n, x, ids)
+        else:
+            with self._twin.appending():
+                self._native.add_with_ids_ex(n, x, numeric_type, ids)
 
     def merge_from(self, otherIndex: Any, add_id: int = 0) -> None:
         is_ours = isinstance(otherIndex, StandIn)
@@ -199,7 +222,7 @@ def _stand_in_class(kind: Any) -> type[StandIn]:
     )
     if kind in _ID_MAPS:
         members["index"] = property(_inner_index, kind.index.fset)
-    # Keep the methods above, and Faiss's own that call them.
+    # Leave out those that would hide a method of `StandIn`, or the method of Faiss's that calls it.
     kept = {name: each for name, each in members.items() if not {name, f"{name}_c"} & set(vars(StandIn))}
     return type(kind.__name__, (StandIn, kind), kept | {"__doc__": kind.__doc__})
 

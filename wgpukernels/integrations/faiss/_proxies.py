@@ -63,6 +63,7 @@ class Proxy(metaclass=_Kind):
 
     @property
     def this(self) -> Any:
+        """Faiss's C++ code asks for this. The Python function that called that code tells what it is for."""
         caller = sys._getframe(1)
         if caller.f_code.co_name in _HARMLESS and caller.f_globals["__name__"].startswith("faiss."):
             self._twin.settle()

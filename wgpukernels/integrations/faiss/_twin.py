@@ -57,7 +57,7 @@ class Twin:
         self._lacking = self._unsupported()  # for good
         self._refusal: str | None = None  # for as long as the index has these rows
         self._gpu: Any = None
-        self._is_unlinked = False  # whether Faiss's graph may lack some rows
+        self.has_unlinked_rows = False  # whether Faiss's graph may lack some rows
         self._lock = threading.RLock()
 
     def _unsupported(self) -> str | None:
@@ -126,7 +126,7 @@ class Twin:
         def on_gpu() -> None:
             nonlocal is_stored
             with self._lock:
-                self._is_unlinked = True
+                self.has_unlinked_rows = True
                 try:
                     store(self.storage)
                 finally:
@@ -139,29 +139,40 @@ class Twin:
 
     def settle(self) -> None:
         """Complete Faiss's graph: with the GPU's links, and then by Faiss for any rows that those lack."""
-        if not self._is_unlinked:
+        if not self.has_unlinked_rows:
             return
         from ...hnsw.interchange.faiss_format import write_links
 
         with self._lock:
-            if self._gpu is not None and len(self._gpu) > self._linked():
+            if self._gpu is not None and len(self._gpu) > self._linked_rows():
                 with suppress(wk.DeviceError):
                     write_links(self._gpu._contents.layers().without_flags(), self.hnsw)
-            if self._linked() < self.storage.ntotal:
-                self._link_in_faiss(self._linked())
-            self._is_unlinked = False
+            if self._linked_rows() < self.storage.ntotal:
+                self._link_in_faiss(self._linked_rows())
+            self.has_unlinked_rows = False
 
-    def _linked(self) -> int:
+    def _linked_rows(self) -> int:
         return int(self.hnsw.levels.size())
 
     def _link_in_faiss(self, first: int) -> None:
         """Faiss links rows only as it adds them, so take them out and add them again."""
         storage, start = self.storage, first * self.storage.code_size
         codes, rows = view(storage.codes)[start:].copy(), storage.reconstruct_n(first, storage.ntotal - first)
-        storage.codes.resize(start)
-        storage.ntotal = self.native.ntotal = first
-        self.native.add(rows)
-        view(storage.codes)[start:] = codes  # encoding a decoded row might round it again
+        graph, hnsw = [getattr(self.hnsw, name) for name in ("levels", "offsets", "neighbors")], self.hnsw
+        before, top = list(map(faiss.vector_to_array, graph)), (hnsw.entry_point, hnsw.max_level)
+        try:
+            storage.codes.resize(start)
+            storage.ntotal = self.native.ntotal = first
+            self.native.add(rows)
+        except BaseException:  # after Ctrl-C, Faiss would count rows as linked that are not
+            for array, vector in zip(before, graph, strict=True):
+                faiss.copy_array_to_vector(array, vector)
+            hnsw.entry_point, hnsw.max_level = top
+            raise
+        finally:
+            storage.codes.resize(start + len(codes))
+            storage.ntotal = self.native.ntotal = first + len(rows)
+            view(storage.codes)[start:] = codes  # encoding a decoded row might round it again
 
     def _up_to_date(self) -> Any:
         with self._lock, self._remembering_failure():
@@ -205,7 +216,7 @@ class Twin:
     def _new_graph(self) -> wk.HNSWIndex:
         from ...hnsw.interchange.faiss_format import graph_of_rows
 
-        if not (linked := self._linked()):
+        if not (linked := self._linked_rows()):
             M = self.hnsw.nb_neighbors(1)
             return wk.HNSWIndex(self.native.d, self.metric, M=M, storage=self._value_type)
         foreign = graph_of_rows(self._rows(0, linked), self._value_type, self.metric, self.hnsw)
