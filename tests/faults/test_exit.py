@@ -95,3 +95,16 @@ def test_the_exit_is_clean(script, output):
     done = run_python("-c", script)
     assert (done.returncode, done.stdout) == (0, output), done.stderr
     assert "panic" not in done.stderr and "Traceback" not in done.stderr
+
+
+def test_an_index_that_outlives_the_modules_ends_quietly():
+    """Python clears the names of modules that something still holds, as `datasets` holds them all."""
+    script = """
+import os, sys, numpy as np, wgpukernels as wk
+index = wk.FlatIndex(16)
+index.add(np.ones((50, 16)))
+index.search(np.ones(16), 1)
+os.held = index, list(sys.modules.values())
+"""
+    done = run_python("-c", script)
+    assert (done.returncode, done.stderr) == (0, "")

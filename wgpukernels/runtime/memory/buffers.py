@@ -3,9 +3,10 @@
 import gc
 import itertools
 import os
+import sys
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -64,8 +65,9 @@ class Buffer:
         self.written_at = 0
         self.is_tracked = True
 
-    def __del__(self) -> None:
-        self._pool.recycle(self.allocation)
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_finalizing():  # by then Python may have set the names in every module to None
+            self._pool.recycle(self.allocation)
 
 
 class Span(NamedTuple):
