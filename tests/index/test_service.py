@@ -19,6 +19,7 @@ import pytest
 from tests.support import ROOT
 
 WRITERS, KEYS_EACH = 3, 8
+AWKWARD = {"seed": 10**6, "_sample_rate": 44100, "title": "half an emoji \ud83d"}
 
 
 @contextmanager
@@ -79,7 +80,7 @@ def test_a_killed_service_keeps_what_it_acknowledged(tmp_path):
 
     with service(tmp_path) as (server, send), ThreadPoolExecutor(WRITERS) as pool:
         assert contents(send) == {}
-        assert send("PUT", "/items/kept", vector=vector(10**6), metadata={"seed": 10**6}) is None
+        assert send("PUT", "/items/kept", vector=vector(10**6), metadata=AWKWARD) is None
         for bad in (
             [1.0],
             [],
@@ -95,6 +96,7 @@ def test_a_killed_service_keeps_what_it_acknowledged(tmp_path):
     with service(tmp_path) as (_, send):
         kept, possible["kept"] = contents(send), {10**6}
         assert kept.keys() <= possible.keys() and all(kept.get(key) in possible[key] for key in possible)
+        assert send("POST", "/search", vector=vector(10**6), k=1)[0]["metadata"] == AWKWARD
         for key, seed in kept.items():
             (hit,) = send("POST", "/search", vector=vector(seed), k=1)
             assert hit["key"] == key and hit["distance"] < 1e-6

@@ -41,7 +41,7 @@ async def search_async(
         q, _MOST_VALUES_ON_LOOP
     ):  # as from JSON; an array can have a known route
         q = searcher.contents.checked("q", q)
-    # With False made None, a long search still reports its progress, which is how `_in_thread` stops it.
+    # A long search checks for cancellation as it reports its progress, which `progress=False` would skip.
     arguments = q, k, ef, allow, exclude, oversample, None if progress is False else progress
     queue, device = searcher.combiner.queue_for_loop, searcher.device
     if route := searcher.known_route(*arguments):
