@@ -10,7 +10,7 @@ ON_DAWN := WGPUKERNELS_RUNTIME=dawn VK_DRIVER_FILES=$(CURDIR)/$(LAVAPIPE) PYTEST
 DAWN_TESTS ?= @.ci/dawn-cases.txt
 NPM_PACKAGES := .ci/shaders/node_modules/.installed
 
-.PHONY: demo test test-slow test-dawn test-wine selftest-swiftshader selftest-metal selftest-dx12
+.PHONY: demo test test-slow test-accel test-dawn test-wine selftest-swiftshader selftest-metal selftest-dx12
 .PHONY: lint shaders shaders-dx12 shaders-amd bench bench-compile compiler
 
 demo: .venv/.with-nothing
@@ -24,6 +24,11 @@ test: .venv/.with-test
 test-slow: .venv/.with-test
 	@sh .ci/ensure-driver
 	$(PYTEST) -n 2 -m slow
+
+# scikit-learn's own installed tests, under `accel --always`.
+test-accel: .venv/.with-test
+	@sh .ci/ensure-driver
+	cd .ci/accel && SKLEARN_RUN_FLOAT32_TESTS=1 ../../$(PYTEST)
 
 # For all the quick tests: make test-dawn DAWN_TESTS=tests.
 test-dawn: .venv/.with-test .venv/.with-dawn $(LAVAPIPE)

@@ -44,6 +44,12 @@ def test_predictions_come_from_our_search_and_equal_scikit_learns(options, launc
     np.testing.assert_allclose(got.predict(QUERIES), peer.predict(QUERIES), 0, 1e-3)
 
 
+def test_scikit_learn_can_be_fitted_from_our_classifier():
+    x, y = gaussian(50, 4), np.arange(50) % 3
+    found = neighbors.NearestNeighbors().fit(ours.KNeighborsClassifier().fit(x, y)).kneighbors(x)[1]
+    np.testing.assert_array_equal(found, neighbors.NearestNeighbors().fit(x).kneighbors(x)[1])
+
+
 def test_outlier_factors_equal_scikit_learns():
     got, peer = (
         each.LocalOutlierFactor(novelty=True, contamination=0.1).fit(X) for each in (ours, neighbors)

@@ -13,14 +13,14 @@ LEAST_SAVING = 3e-3  # what a call must save, to cover its checks and its waits 
 OPENING = 1.0  # importing the library and opening the device
 COMPILING = 1.0  # the first call of each kind
 
-LOOP_TERM = 4e-10  # one feature of one pair, in a loop on one core
+LOOP_TERM = 2.5e-10  # one feature of one pair, in a loop on one core
 BLAS_TERM = 1.5e-11  # the same, in a matrix product on all cores
 FAISS_TERM = 3e-11  # the same, in Faiss
 SPARSE_TERM = 1e-9  # a multiply-add with a sparse matrix
 STORED_PAIR = 3e-9  # a pass of NumPy over one distance
 RANKED_PAIR = 4e-10  # comparing one distance with a query's best
 KERNEL_PAIR = 2e-8  # one term of a density
-TREE_HIT, TREE_GROWTH = 1.5e-7, 1.4  # a row that a tree finds, and the factor on that for each feature
+TREE_HIT, TREE_GROWTH = 1e-7, 1.4  # a row that a tree finds, and the factor on that for each feature
 
 GPU_TERM, GPU_PAIR = 2e-12, 1e-11
 GPU_STEP = 3e-4  # one iteration of a fit
@@ -31,6 +31,8 @@ _FEW_PAIRS = 1024  # even long rows do not repay their upload with fewer
 _TREE_DIM = 15  # scikit-learn scans longer rows
 _USUAL_HITS, _USUAL_LLOYD_STEPS, _USUAL_NMF_STEPS = 20, 20, 100
 _BY_PRODUCTS = ("euclidean", "l2", "sqeuclidean", "cosine")
+# How many times as long as the Euclidean loop these metrics take, at least.
+_SLOWER = {"canberra": 2, "jaccard": 4, "minkowski": 30, "mahalanobis": 30, "jensenshannon": 30}
 
 
 class Lacking(Exception):
@@ -68,16 +70,17 @@ def _search(n: int, m: int, dim: float, hits: int, metric: Any, by_tree: bool) -
     return cpu - gpu - m * dim * UPLOAD - n * hits * DOWNLOAD  # the fitted rows are checked twice
 
 
-def cdist(XA: Any, XB: Any, metric: Any = None, **_: Any) -> float:
+def cdist(XA: Any, XB: Any, metric: Any = None, *, p: Any = 2, **_: Any) -> float:
     if len(XA) * len(XB) < _FEW_PAIRS:
         return 0
     _term(metric)
     (n, dim), m = _shape(XA), len(XB)
-    return n * m * (dim * LOOP_TERM - DOWNLOAD) - _gpu_scan(n, m, dim)
+    slower = 1 if metric == "minkowski" and p in (1, 2, math.inf) else _SLOWER.get(metric, 1)
+    return n * m * (dim * slower * LOOP_TERM - DOWNLOAD) - _gpu_scan(n, m, dim)
 
 
-def pdist(X: Any, metric: Any = None, **_: Any) -> float:
-    return cdist(X, X, metric) / 2
+def pdist(X: Any, metric: Any = None, **options: Any) -> float:
+    return cdist(X, X, metric, **options) / 2
 
 
 def pairwise(X: Any, Y: Any = None, metric: Any = "euclidean", **_: Any) -> float:
@@ -115,8 +118,8 @@ def densities(model: Any, X: Any) -> float:
 def _products(X: Any, columns: int, steps: float) -> float:
     """Give the saving of a fit that multiplies `X` by this many columns at each step."""
     (n, dim), term = _shape(X), SPARSE_TERM if hasattr(X, "nnz") else BLAS_TERM
-    step = n * columns * (dim * (term - GPU_TERM) + RANKED_PAIR) + n * dim * LOOP_TERM / 2
-    return steps * (step - GPU_STEP) - 2 * n * dim * UPLOAD
+    step = n * columns * (dim * (term - GPU_TERM) + RANKED_PAIR) + n * dim * LOOP_TERM
+    return steps * (step - GPU_STEP) - n * dim * UPLOAD
 
 
 def seeding(model: Any, X: Any, *, init: Any, **_: Any) -> float | None:
@@ -158,7 +161,7 @@ def prim(
 
 def boruvka(X: Any, min_samples: int, alpha: Any, metric: Any, *_: Any, **__: Any) -> float:
     n, dim = _shape(X)
-    return 3 * _search(n, n, dim, min_samples, metric, by_tree=True)
+    return 6 * _search(n, n, dim, min_samples, metric, by_tree=True)
 
 
 def umap(model: Any, *_: Any, **__: Any) -> float:

@@ -3,6 +3,7 @@
 Each library turns the tree into clusters by its own code, so all its options and attributes are its own.
 """
 
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -90,11 +91,9 @@ def hdbscan_by_matrix(
 
 
 def _hdbscan_trees(X: Any, min_samples: int, alpha: float, metric: Any, params: Any, keeps_tree: bool) -> Any:
-    from hdbscan._hdbscan_linkage import label  # type: ignore[import-untyped]
-
     # This package's `min_samples` does not count the row itself.
     edges = np.column_stack(_edges(X, min_samples + 1, alpha, metric, params))
-    return label(edges), edges if keeps_tree else None
+    return import_module("hdbscan._hdbscan_linkage").label(edges), edges if keeps_tree else None
 
 
 def _edges(rows: Any, min_samples: int, alpha: float, metric: Any, params: Any) -> Any:

@@ -9,12 +9,18 @@ import wgpukernels as wk
 
 from .checks import require, require_range
 
+_ANGLES = ("cosine", "correlation")
+
 
 def cdist(
     original: Any, XA: Any, XB: Any, metric: Any = "euclidean", *, out: Any = None, **options: Any
 ) -> Any:
     rows = np.asarray(XA), np.asarray(XB)
-    return _distances(wk.cdist, rows, (len(XA), len(XB)), metric, out, options)
+    out = _distances(wk.cdist, rows, (len(XA), len(XB)), metric, out, options)
+    if distance._METRIC_ALIAS[metric.lower()].canonical_name in _ANGLES and np.array_equal(*rows):
+        # Rounding leaves about 1e-7 here, and checks of a precomputed matrix allow only float64's rounding.
+        np.fill_diagonal(out, out.diagonal() * 0)  # which keeps a zero row's NaN
+    return out
 
 
 def pdist(original: Any, X: Any, metric: Any = "euclidean", *, out: Any = None, **options: Any) -> Any:

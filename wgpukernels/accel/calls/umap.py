@@ -3,19 +3,20 @@
 import copy
 import inspect
 import math
+from importlib import import_module
 from typing import Any
 
-import joblib  # type: ignore[import-untyped]
 import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array
-from umap import umap_
 
 from ...inputs.sparse import dense_or_sparse
 from ...integrations import sklearn as ours
 from ...integrations.sklearn._manifold import numbered_classes
 from ...manifold.mapper import Mapper
 from .checks import require, require_range
+
+umap_ = import_module("umap.umap_")
 
 # These mean the same in umap-learn.
 _METRICS = (
@@ -73,8 +74,13 @@ def fit(original: Any, model: Any, X: Any, y: Any = None, ensure_all_finite: Any
 
 def transform(original: Any, model: Any, X: Any, ensure_all_finite: Any = True) -> Any:
     require(model._small_data, "a model that has umap-learn's search index")
-    require(model._raw_data.shape[0] > model.n_neighbors, "fewer rows than neighbours")
-    mapper, queries = _mapper(model, model.transform_seed, a=model._a, b=model._b), _rows(X)
+    # `set_params` may have changed the arguments since the fit.
+    fitted = {"a": model._a, "b": model._b, "n_neighbors": model._n_neighbors}
+    fitted |= {"n_components": model.embedding_.shape[1], "learning_rate": model._initial_alpha}
+    mapper, queries = _mapper(model, model.transform_seed, **fitted, metric_kwds=model._metric_kwds), _rows(X)
+    if not model._sparse_data:
+        named = umap_.dist.named_distances[model.metric]
+        require(named.__name__ == model._input_distance_func.__name__, "a metric that was set after the fit")
     if _hash(queries) == model._input_hash:
         return original(model, X)  # which only hands back `embedding_`
     require_range(model.embedding_)
@@ -107,7 +113,7 @@ def _rows(X: Any) -> Any:
 
 def _hash(rows: Any) -> Any:
     """Give the digest by which umap-learn knows its own rows. It has had its own function since 0.6."""
-    return getattr(umap_, "_input_data_hash", joblib.hash)(rows)
+    return getattr(umap_, "_input_data_hash", umap_.joblib.hash)(rows)
 
 
 def _scales(distances: Any, connectivity: float) -> tuple[Any, Any]:

@@ -31,7 +31,6 @@ class Fitted:
     metric: str | Metric
     metric_params: dict[str, Any] | None
     p: float
-    _FIT_METHOD = "brute"
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Keep the rows of `X`, so that later calls can search them.
@@ -65,7 +64,7 @@ class Fitted:
         knn(rows[:1], rows[:1], 1, metric, **options)  # a bad metric should fail here, not in a search
         self._index = self._indexed(rows, metric, options)
         self._fit_X, self.effective_metric_, self.effective_metric_params_ = rows, metric, options
-        self._tree, self._fit_method = None, self._FIT_METHOD  # scikit-learn's own methods read these
+        self._tree, self._fit_method = None, "brute"  # scikit-learn's own methods read these
         self.n_samples_fit_ = self._n_features_out = rows.shape[0]
         return self
 
@@ -223,6 +222,11 @@ class _Within(Fitted):
         >>> [each.tolist() for each in ids]
         [[1, 0], [2]]
         """
+        offsets, distances, ids = self._hits(X, radius)
+        return (ragged(distances, offsets), ragged(ids, offsets)) if return_distance else ragged(ids, offsets)
+
+    def _hits(self, X: ArrayLike | None, radius: float | None) -> tuple[Array, Array, Array]:
+        """Give where each query's hits start, and all their distances and row numbers."""
         queries, fitted = self._queries(X)
         radius = check_scalar(self.radius if radius is None else radius, "radius", Real, min_val=0)
         placing_self = fitted and self.effective_metric_ in _ANGULAR_METRICS
@@ -237,9 +241,7 @@ class _Within(Fitted):
         if placing_self and X is not None:
             distances, ids = np.insert(distances, offsets[:-1], 0), np.insert(ids, offsets[:-1], rows)
             offsets = offsets + np.arange(len(offsets))
-        return (
-            (_ragged(distances, offsets), _ragged(ids, offsets)) if return_distance else _ragged(ids, offsets)
-        )
+        return offsets, distances, ids
 
 
 def _are_equal(first: Any, second: Any) -> bool:
@@ -248,7 +250,7 @@ def _are_equal(first: Any, second: Any) -> bool:
     return not (is_sparse(first) or is_sparse(second)) and np.array_equal(first, second)
 
 
-def _ragged(values: Array, offsets: Array) -> Array:
+def ragged(values: Array, offsets: Array) -> Array:
     return np.fromiter((values[start:stop] for start, stop in pairwise(offsets)), object, len(offsets) - 1)
 
 

@@ -1,11 +1,13 @@
 """Estimators that predict from the k nearest rows. Only their search differs from scikit-learn's."""
 
 import copy
+from functools import wraps
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import neighbors
+from sklearn.utils.validation import check_is_fitted
 
 from ._neighbors import Fitted, KNearest
 
@@ -53,6 +55,19 @@ class _Supervised(_Predictor):
         return self
 
 
+def _by_kneighbors(method: Any) -> Any:
+    """Make a method of scikit-learn's call `kneighbors`. For "brute" it has a search of its own."""
+
+    @wraps(method)
+    def predicting(self: Any, X: ArrayLike | None) -> Any:
+        check_is_fitted(self)
+        searching = copy.copy(self)
+        searching._fit_method = "gpu"
+        return method(searching, X)
+
+    return predicting
+
+
 class KNeighborsClassifier(_Supervised, neighbors.KNeighborsClassifier):  # type: ignore[misc]
     """Classify by a vote of the nearest rows, as a replacement for `sklearn.neighbors.KNeighborsClassifier`.
 
@@ -74,7 +89,7 @@ class KNeighborsClassifier(_Supervised, neighbors.KNeighborsClassifier):  # type
 
     _PLAIN = neighbors.KNeighborsClassifier
     _parameter_constraints = _PLAIN._parameter_constraints | _OWN_CHECKS
-    _FIT_METHOD = "gpu"  # with "brute", scikit-learn would predict by a search of its own
+    predict, predict_proba = _by_kneighbors(_PLAIN.predict), _by_kneighbors(_PLAIN.predict_proba)
 
 
 class KNeighborsRegressor(_Supervised, neighbors.KNeighborsRegressor):  # type: ignore[misc]
