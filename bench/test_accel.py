@@ -32,7 +32,7 @@ for _ in range(20):
     cluster.DBSCAN().fit(x)
 """,
 }
-MOST_ROWS = 1 << 20
+MOST_ROWS = 1 << 19
 
 
 @pytest.mark.parametrize("name", SMALL_SCRIPTS)
@@ -64,6 +64,7 @@ def cases():
         ("cdist", 128, lambda x: partial(cdist, x, x)),
         ("pdist", 128, lambda x: partial(pdist, x)),
         ("pairwise_distances", 128, lambda x: partial(metrics.pairwise_distances, x)),
+        ("pairwise_distances", 16, lambda x: partial(metrics.pairwise_distances, x.round())),
         ("silhouette_samples", 128, lambda x: partial(metrics.silhouette_score, x, labels(x))),
         ("kneighbors", 3, lambda x: neighbors.NearestNeighbors().fit(x).kneighbors),
         ("kneighbors", 128, lambda x: neighbors.NearestNeighbors().fit(x).kneighbors),
@@ -128,15 +129,17 @@ def measure_thresholds():
                 times = [
                     time_on(place, call, n) for place, n in (("GPU", 1), ("GPU", repeats), ("CPU", repeats))
                 ]
-                results.append((f"{wanted}, {count:,} x {dim}", saving, *times))
+                (first, gpu, cpu), work = times, f"{wanted}, {count:,} x {dim}"
+                milliseconds = " | ".join(f"{each * 1e3:.1f}" for each in (saving, cpu - gpu, first))
+                print(f"| {work} | {milliseconds} |", flush=True)
+                results.append((work, gpu, cpu))
     return results
 
 
 def test_thresholds(report):
+    print("\n| Call | Estimated saving, ms | Measured saving | First call on the GPU |", flush=True)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         results = process.submit(measure_thresholds).result()
-    print("\n| Call | Estimated saving | Measured saving | First call on the GPU |\n|---|--:|--:|--:|")
-    for work, estimate, first, gpu, cpu in results:
-        print(f"| {work} | {estimate * 1e3:.1f} ms | {(cpu - gpu) * 1e3:.1f} ms | {first * 1e3:.0f} ms |")
+    for work, gpu, cpu in results:
         report(f"accel: {work}", OURS, gpu)
         report(f"accel: {work}", "the original", cpu, "1x")

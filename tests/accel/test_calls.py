@@ -14,6 +14,7 @@ from sklearn.metrics import pairwise
 from sklearn.metrics.cluster import _unsupervised
 
 from wgpukernels.accel.calls.checks import _SEARCH_METRICS
+from wgpukernels.accel.calls.widening import _DENOMINATORS
 
 X, Y = make_blobs(150, 6, centers=4, random_state=0)
 QUERIES = X[:40] + np.random.default_rng(0).normal(size=(40, 6))
@@ -101,7 +102,60 @@ def test_unsorted_hits_come_in_the_order_of_a_scan(accel):
 def test_a_square_matrix_passes_for_a_precomputed_one(accel, metric):
     rows = np.abs(X)
     matrix = distance.cdist(rows, rows.copy(), metric)
-    assert accel.reports == [("cdist", None)] and distance.is_valid_dm(matrix)
+    assert accel.reports == [("cdist", None)] and (matrix == matrix.T).all()
+    assert matrix.diagonal().max() < 1e-15
+
+
+def matrices(rows, metric):
+    """Each call that gives distances, with its name."""
+    yield lambda: distance.pdist(rows, metric), "pdist"
+    yield lambda: distance.cdist(rows[:70], rows, metric), "cdist"
+    yield lambda: distance.cdist(rows, rows, metric), "cdist"
+    yield lambda: pairwise.pairwise_distances(rows, metric=metric), "pairwise_distances"
+
+
+@pytest.mark.parametrize("dim", [10, 1000])
+@pytest.mark.parametrize("metric", [*_DENOMINATORS, "euclidean"])
+def test_distances_between_whole_numbers_are_the_originals_exactly(accel, metric, dim):
+    rows = np.random.default_rng(0).random((300, dim)) < 0.4
+    rows[:, 0] |= ~rows.any(axis=1)
+    for call, name in matrices(rows * 3 if metric == "euclidean" else rows, metric):
+        np.testing.assert_array_equal(*accel.both(call, name))
+
+
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+def test_near_duplicates_keep_their_small_angles(accel, metric):
+    for call, name in matrices(np.vstack([X, X, X + 1e-4 * X[::-1]]), metric):
+        found, expected = accel.both(call, name)
+        np.testing.assert_allclose(found[expected < 1e-6], expected[expected < 1e-6], 0, 1e-14)
+        np.testing.assert_allclose(found, expected, 0, 1e-6)
+
+
+def test_a_subclass_keeps_its_own_search(accel):
+    class LeavingItselfOut(neighbors.KNeighborsClassifier):
+        def kneighbors(self, X, return_distance):
+            return super().kneighbors(X, 2, False)[:, 1:]
+
+    model = LeavingItselfOut(1, algorithm="brute", metric="cosine").fit(X, np.arange(150) % 3)
+    assert_alike(*accel.both(lambda: model.predict_proba(X), "kneighbors"))
+
+
+def test_seeding_leaves_later_random_draws_alone(accel):
+    def next_draw():
+        cluster.KMeans(9, n_init=2, random_state=(state := np.random.RandomState(0))).fit(X)
+        return state.randint(10**9)
+
+    assert_alike(*accel.both(next_draw, "KMeans.fit", "KMeans.fit (seeding)"))
+
+
+@pytest.mark.parametrize("solver", ["cd", "mu"])
+def test_a_custom_start_is_updated_in_place_as_the_original_does(accel, solver):
+    def starts():
+        w, h = np.abs(X[:, :2]), np.abs(X[:2])
+        decomposition.non_negative_factorization(np.abs(X), w, h, 2, init="custom", solver=solver, max_iter=5)
+        return w, h
+
+    assert_alike(*accel.both(starts, "NMF"), 1e-3)
 
 
 @pytest.mark.parametrize("metric", sorted(_SEARCH_METRICS))

@@ -14,6 +14,7 @@ from tests.support import ROOT, doc_examples
 from wgpukernels import accel
 
 ACCEL = ("-m", "wgpukernels.accel")
+SEARCH_PATH = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
 SMALL_CDIST = "from scipy.spatial.distance import cdist; print(cdist([[0, 0]], [[3, 4]]))"
 
 
@@ -25,7 +26,7 @@ def python(tmp_path):
         (tmp_path / "app").mkdir(exist_ok=True)
         for name in ("main", "__main__"):
             (tmp_path / f"app/{name}.py").write_text(dedent(code))
-        environment = os.environ | {"PYTHONPATH": str(ROOT)} | environment
+        environment = os.environ | {"PYTHONPATH": SEARCH_PATH} | environment
         done = subprocess.run(
             [sys.executable, *arguments],
             cwd=tmp_path,

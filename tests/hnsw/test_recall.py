@@ -60,8 +60,10 @@ def test_ef_for_gives_the_least_ef_that_reaches_the_recall(metric):
 )
 def test_a_near_miss_is_no_tie(offset, options):
     index, queries = wk.hnsw_build(X + offset, M=6, **options), QUERIES[:40] + offset
-    found, truth = (index.search(queries, 10, ef=ef).ids for ef in (index.ef_for(queries, 10, 0.9), 2000))
-    assert (found[:, :, None] == truth[:, None]).any(axis=1).mean() >= 0.9
+    found = index.search(queries, 10, ef=index.ef_for(queries, 10, 0.9)).ids
+    distances, ids = index.search(queries, 100, exact=True)
+    truth = np.where(distances <= distances[:, [9]], ids, -1)  # with any exact ties
+    assert (found[:, :, None] == truth[:, None]).any(axis=2).mean() >= 0.9
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "dot"])

@@ -104,8 +104,10 @@ def within(model: Any, X: Any = None, *_: Any, **__: Any) -> float:
 
 
 def votes(model: Any, X: Any) -> float | None:
-    # In every other case scikit-learn calls `kneighbors`, which has its own switch.
-    return nearest(model, X) if model.weights == "uniform" and model._fit_method == "brute" else None
+    # Only here may scikit-learn bypass `kneighbors`, which has its own switch. A subclass may replace that.
+    may_bypass = model.weights == "uniform" and model._fit_method == "brute"
+    is_inherited = model.kneighbors.__qualname__ == "KNeighborsMixin.kneighbors"
+    return nearest(model, X) if may_bypass and is_inherited else None
 
 
 def densities(model: Any, X: Any) -> float:

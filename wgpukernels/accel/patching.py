@@ -6,6 +6,7 @@ pickles are untouched, and any call can go to the original whatever ran before i
 
 import os
 import sys
+import threading
 from collections.abc import Callable
 from functools import cache, partial, wraps
 from importlib import import_module
@@ -21,6 +22,8 @@ _WORKER_STARTERS = ("multiprocessing.spawn", "joblib.externals.loky.backend.spaw
 
 # The switch that has taken each original function's place.
 _switches: dict[Any, Any] = {}
+# Two threads that import a package and its submodule at once can deadlock.
+_importing = threading.RLock()
 
 
 @cache
@@ -70,7 +73,8 @@ def _switch(call: Call, original: Callable[..., Any]) -> Callable[..., Any]:
                 refusal = policy.refusal(call.name, saving, varies=call.varies)
                 if not refusal:
                     module, _, function = call.on_gpu.partition(".")
-                    on_gpu = getattr(import_module(f"{__package__}.calls.{module}"), function)
+                    with _importing:
+                        on_gpu = getattr(import_module(f"{__package__}.calls.{module}"), function)
                     result = on_gpu(original, *args, **kwargs)
                     policy.report(call.name, None)
                     return result
@@ -86,6 +90,7 @@ def _switch(call: Call, original: Callable[..., Any]) -> Callable[..., Any]:
 
 def _is_spared(call: Call) -> bool:
     """Tell whether the code that called the switch is library code that needs the original's float64."""
+    # Frame 1 is the switch.
     return str(sys._getframe(2).f_globals.get("__name__")).startswith(call.spared)
 
 

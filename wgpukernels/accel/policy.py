@@ -15,9 +15,8 @@ class Policy:
     """
 
     def __init__(self) -> None:
-        self._missed: dict[
-            str, float
-        ] = {}  # for each kind of call, the seconds that the GPU would have saved
+        # For each kind of call, the seconds that the GPU would have saved.
+        self._missed: dict[str, float] = {}
         self._compiled: set[str] = set()
         self._first_pid = os.getpid()
         self.configure(always=False, verbose=False)

@@ -3,6 +3,7 @@
 Each library turns the tree into clusters by its own code, so all its options and attributes are its own.
 """
 
+import inspect
 from importlib import import_module
 from typing import Any
 
@@ -67,8 +68,9 @@ def _sklearn_linkage(edges: Any) -> Any:
 def hdbscan_by_tree(
     original: Any, X: Any, min_samples: int, alpha: float, metric: Any, p: Any, *options: Any, **params: Any
 ) -> Any:
-    # The package's trees ignore `p`. Prim's last option is `gen_min_span_tree`, and Borůvka has one after it.
-    keeps_tree = options[-1 if "prims" in original.__name__ else -2]
+    # The package's trees ignore `p`, and differ in their further options.
+    bound = inspect.signature(original).bind(X, min_samples, alpha, metric, p, *options)
+    keeps_tree = bound.arguments["gen_min_span_tree"]
     metrics.DistanceMetric.get_metric(metric, **params)  # for its errors
     return _hdbscan_trees(X, min_samples, alpha, metric, params, keeps_tree)
 

@@ -1,5 +1,7 @@
 """SciPy's `cdist` and `pdist`."""
 
+import inspect
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,8 +10,7 @@ from scipy.spatial import distance
 import wgpukernels as wk
 
 from .checks import require, require_range
-
-_ANGLES = ("cosine", "correlation")
+from .widening import mend, mirror
 
 
 def cdist(
@@ -17,9 +18,8 @@ def cdist(
 ) -> Any:
     rows = np.asarray(XA), np.asarray(XB)
     out = _distances(wk.cdist, rows, (len(XA), len(XB)), metric, out, options)
-    if distance._METRIC_ALIAS[metric.lower()].canonical_name in _ANGLES and np.array_equal(*rows):
-        # Rounding leaves about 1e-7 here, and checks of a precomputed matrix allow only float64's rounding.
-        np.fill_diagonal(out, out.diagonal() * 0)  # which keeps a zero row's NaN
+    if np.array_equal(*rows):
+        mirror(out)
     return out
 
 
@@ -38,4 +38,9 @@ def _distances(
     require_range(*rows, *(options[name] for name in ("w", "V", "VI") if options.get(name) is not None))
     out = np.empty(shape) if out is None else out
     require(isinstance(out, np.ndarray) and out.dtype == np.float64 and out.flags.c_contiguous, "such an out")
-    return function(*rows, metric, out=out, **options)
+    name = distance._METRIC_ALIAS[metric.lower()].canonical_name
+    if name == "seuclidean" and options.get("V") is None:  # ours would warn of it, and SciPy's does not
+        require(np.ptp(np.vstack(rows), axis=0).all(), "a constant column")
+    function(*rows, metric, out=out, **options)
+    mend(out, rows[0], rows[-1], name, partial(inspect.unwrap(distance.cdist), metric=name, **options))
+    return out

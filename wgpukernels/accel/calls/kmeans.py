@@ -14,8 +14,10 @@ from .checks import require, require_range
 
 def seeds(original: Any, model: Any, X: Any, *, random_state: Any, sample_weight: Any, **_: Any) -> Any:
     require_range(X)
-    seed = int(random_state.randint(2**31 - 1))
-    return _kmeans(X, model.n_clusters, sample_weight, max_iter=0, seed=seed).centers
+    # Draw as many numbers as scikit-learn would, so that the program's later draws stay the same.
+    k = model.n_clusters
+    seed = int(random_state.uniform(size=1 + (k - 1) * (2 + int(np.log(k))))[0] * 2**31)
+    return _kmeans(X, k, sample_weight, max_iter=0, seed=seed).centers
 
 
 def lloyd(

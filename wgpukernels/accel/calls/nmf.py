@@ -50,4 +50,9 @@ def _solve(given: dict[str, Any], **options: Any) -> Any:
         l2=(given["l2_reg_W"], given["l2_reg_H"]),
         **options,
     )
-    return np.asarray(fit.w, w.dtype), np.asarray(fit.h, h.dtype) if given["update_H"] else h, fit.n_iter
+    # scikit-learn updates its start in place, except for H in coordinate descent.
+    w[:] = fit.w
+    if given["update_H"]:
+        h = h if options["solver"] == "mu" else np.empty_like(h)
+        h[:] = fit.h
+    return w, h, fit.n_iter

@@ -1,5 +1,6 @@
 """scikit-learn's calls over all pairs of rows: distances, silhouettes and densities."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from ...integrations import sklearn as ours
 from ...integrations.sklearn._density import log_height
 from ...integrations.sklearn._metrics import tree_metric
 from .checks import require_range, require_search_metric
+from .widening import mend, mirror
 
 _SAMPLE_ROWS = 2
 
@@ -20,7 +22,13 @@ def distances(original: Any, X: Any, Y: Any = None, metric: Any = "euclidean", *
     require_range(*rows)
     # A few rows are enough for the original to refuse or warn of the arguments, and to show its dtype.
     sample = original(*(each[:_SAMPLE_ROWS] for each in rows), metric=metric, **options)
-    return ours.pairwise_distances(rows[0], rows[-1], metric, **options).astype(sample.dtype, copy=False)
+    out = ours.pairwise_distances(rows[0], rows[-1], metric, **options).astype(sample.dtype, copy=False)
+    if out.dtype == np.float64:
+        mend(out, rows[0], rows[-1], metric, partial(original, metric=metric, **options))
+    if is_square:
+        mirror(out)
+        np.fill_diagonal(out, 0)
+    return out
 
 
 def silhouettes(original: Any, X: Any, labels: Any, *, metric: Any = "euclidean", **options: Any) -> Any:
