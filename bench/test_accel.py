@@ -87,9 +87,10 @@ class Estimated(BaseException):
 
 
 def measure_thresholds():
-    """Time each call at the first size whose estimate passes its threshold, and again at 30 times that."""
+    """Time each call at the first size whose estimate passes its threshold, and again at 10 times that."""
     import warnings
 
+    from joblib.externals.loky import get_reusable_executor
     from sklearn.datasets import make_blobs
 
     from wgpukernels import accel
@@ -116,7 +117,7 @@ def measure_thresholds():
     for wanted, dim, prepare in cases():
         if dim not in data:
             data[dim] = make_blobs(MOST_ROWS // (1 + dim // 64), dim, centers=30, random_state=0)[0]
-        count, savings = 256, [costs.LEAST_SAVING, 30 * costs.LEAST_SAVING]
+        count, savings = 256, [costs.LEAST_SAVING, 10 * costs.LEAST_SAVING]
         while savings and (count := count * 5 // 4) <= len(data[dim]):
             policy.refusal = lambda *_, **__: "preparing"
             call = prepare(data[dim][:count])
@@ -133,6 +134,7 @@ def measure_thresholds():
                 milliseconds = " | ".join(f"{each * 1e3:.1f}" for each in (saving, cpu - gpu, first))
                 print(f"| {work} | {milliseconds} |", flush=True)
                 results.append((work, gpu, cpu))
+    get_reusable_executor().shutdown()  # or this process would wait minutes for hdbscan's idle workers
     return results
 
 

@@ -9,7 +9,8 @@ import math
 from typing import Any
 
 # All of these are seconds. They picture a laptop: eight fast cores, and a GPU of about two teraflops.
-LEAST_SAVING = 3e-3  # what a call must save, to cover its checks and its waits for the GPU
+LEAST_SAVING = 1e-2  # what a call must save, to cover its checks and its waits for the GPU
+LEAST_FAISS_SAVING = 3e-3  # the same for an index, whose rows are on the GPU already
 OPENING = 1.0  # importing the library and opening the device
 COMPILING = 1.0  # the first call of each kind
 
@@ -26,6 +27,7 @@ GPU_TERM, GPU_PAIR = 2e-12, 1e-11
 GPU_STEP = 3e-4  # one iteration of a fit
 GPU_TREE_ROW, GPU_TREE_SHARE = 5e-8, 0.1  # building a tree, and the share of the CPU's time that a walk takes
 UPLOAD, DOWNLOAD = 3e-9, 1.5e-9  # one value, with its checks and conversions
+KMEANS_UPLOAD = 1.5e-8  # the same, with the passes by which `kmeans` finds the rows' scale and variance
 
 _FEW_PAIRS = 1024  # even long rows do not repay their upload with fewer
 _TREE_DIM = 15  # scikit-learn scans longer rows
@@ -124,6 +126,10 @@ def _products(X: Any, columns: int, steps: float) -> float:
     return steps * (step - GPU_STEP) - n * dim * UPLOAD
 
 
+def _assignments(X: Any, k: int, steps: int) -> float:
+    return _products(X, k, steps) - math.prod(_shape(X)) * KMEANS_UPLOAD
+
+
 def seeding(model: Any, X: Any, *, init: Any, **_: Any) -> float | None:
     if not isinstance(init, str) or init != "k-means++":
         return None
@@ -133,11 +139,11 @@ def seeding(model: Any, X: Any, *, init: Any, **_: Any) -> float | None:
 
 
 def lloyd(X: Any, sample_weight: Any, centers_init: Any, max_iter: int = 300, **_: Any) -> float:
-    return _products(X, len(centers_init), min(max_iter, _USUAL_LLOYD_STEPS))
+    return _assignments(X, len(centers_init), min(max_iter, _USUAL_LLOYD_STEPS))
 
 
 def labelling(X: Any, sample_weight: Any, centers: Any, *_: Any, **__: Any) -> float:
-    return _products(X, len(centers), 1)
+    return _assignments(X, len(centers), 1)
 
 
 def centre_distances(model: Any, X: Any) -> float:

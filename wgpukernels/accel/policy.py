@@ -29,13 +29,16 @@ class Policy:
     def runs_on_gpu(self, name: str, work: float, lacking: str | None) -> bool:
         """Answer a stand-in module, which measures its work in multiply-adds."""
         saving = work * costs.FAISS_TERM
-        if saving < self.least_asking:
+        if saving < costs.LEAST_FAISS_SAVING and not (self.always or self.verbose):
             return False
-        refusal = f"wgpukernels lacks {lacking}" if lacking else self.refusal(name, saving)
+        refusal = f"wgpukernels lacks {lacking}" if lacking else None
+        refusal = refusal or self.refusal(name, saving, least=costs.LEAST_FAISS_SAVING)
         self.report(name, refusal)
         return not refusal
 
-    def refusal(self, name: str, saving: float, *, varies: bool = False) -> str | None:
+    def refusal(
+        self, name: str, saving: float, *, varies: bool = False, least: float = costs.LEAST_SAVING
+    ) -> str | None:
         """Give the reason why a call that would save this many seconds stays on the CPU, if there is one.
 
         A call whose result `varies` with the place by more than rounding is judged by its own size alone, so
@@ -43,7 +46,7 @@ class Policy:
         """
         if self.always:
             return self._gpu_refusal()
-        if saving < (costs.OPENING + costs.COMPILING if varies else costs.LEAST_SAVING):
+        if saving < (costs.OPENING + costs.COMPILING if varies else least):
             return "it is too small to gain"
         if not varies and name not in self._compiled:
             self._missed[name] = self._missed.get(name, 0) + saving

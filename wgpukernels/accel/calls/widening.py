@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from ...inputs.sparse import is_sparse
+from ...runtime.host import in_parallel
 
-_BLOCK_VALUES, _LEAST_BLOCK_ROWS = 1 << 16, 16
+_BLOCK_VALUES, _LEAST_BLOCK_ROWS, _BAND_ROWS = 1 << 16, 16, 128
 _ROUNDING = 2.0**-22  # the most by which mending may change a distance, as a share of it
 _SMALL_ANGLE = 1e-5  # cosine distances are known only to about 1e-7, however small they are
 
@@ -29,31 +30,44 @@ _DENOMINATORS: dict[str, Callable[[Any, int, Any], Any]] = {
 
 def mend(out: Any, a: Any, b: Any, metric: str, on_cpu: Callable[[Any, Any], Any]) -> None:
     """Mend the distances from `a` to `b`, square or condensed. `on_cpu` is the original's function."""
+
+    def as_ratios(i: slice, j: slice, block: Any) -> None:
+        with np.errstate(all="ignore"):
+            below = np.rint(_DENOMINATORS[metric](block, a.shape[1], a_ones[i, None] + b_ones[j]))
+            _take_if_close(block, np.rint(block * below) / below)
+
+    def as_roots(i: slice, j: slice, block: Any) -> None:
+        _take_if_close(block, np.sqrt(np.rint(block * block)))
+
+    def with_small_angles(i: slice, j: slice, block: Any) -> None:
+        if (is_small := block < _SMALL_ANGLE).any():
+            rows, columns = np.flatnonzero(is_small.any(axis=1)), np.flatnonzero(is_small.any(axis=0))
+            again = on_cpu(a[rows + i.start], b[columns + j.start])
+            block[is_small] = again[is_small[np.ix_(rows, columns)]]
+
     if metric in _DENOMINATORS:
         a_ones, b_ones = (np.asarray((rows != 0).sum(axis=1)).ravel() for rows in (a, b))
-        for i, j, block in _blocks(out, a.shape[0]):
-            ones = a_ones[i, None] + b_ones[j]
-            with np.errstate(all="ignore"):
-                below = np.rint(_DENOMINATORS[metric](block, a.shape[1], ones))
-                _take_if_close(block, np.rint(block * below) / below)
+        change = as_ratios
     elif metric in ("euclidean", "l2") and _are_whole(a) and _are_whole(b):
-        for _, _, block in _blocks(out, a.shape[0]):
-            _take_if_close(block, np.sqrt(np.rint(block * block)))
+        change = as_roots
     elif metric in ("cosine", "correlation"):
-        for i, j, block in _blocks(out, a.shape[0]):
-            if (is_small := block < _SMALL_ANGLE).any():
-                rows, columns = np.flatnonzero(is_small.any(axis=1)), np.flatnonzero(is_small.any(axis=0))
-                again = on_cpu(a[rows + i.start], b[columns + j.start])
-                block[is_small] = again[is_small[np.ix_(rows, columns)]]
+        change = with_small_angles
+    else:
+        return
+    blocks = list(_blocks(out, a.shape[0]))
+    in_parallel(lambda some: [change(*each) for each in blocks[some]], len(blocks), out.nbytes)
 
 
 def mirror(out: Any) -> None:
     """Copy a square matrix's upper triangle to its lower one, since a GPU may round the two differently."""
-    for start in range(0, len(out), step := 256):
-        band = slice(start, start + step)
+
+    def mirror_band(band: slice) -> None:
         out[band.stop :, band] = out[band, band.stop :].T
         corner = out[band, band]
         np.copyto(corner, corner.T.copy(), where=np.tri(len(corner), k=-1, dtype=bool))
+
+    bands = [slice(start, start + _BAND_ROWS) for start in range(0, len(out), _BAND_ROWS)]
+    in_parallel(lambda some: list(map(mirror_band, bands[some])), len(bands), out.nbytes)
 
 
 def _blocks(out: Any, count: int) -> Iterator[tuple[slice, slice, Any]]:
