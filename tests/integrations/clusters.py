@@ -6,14 +6,21 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import dask
 import numpy as np
 from distributed import Client, Event, LocalCluster
+
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": 0, "threads_per_worker": 1}
 
 
 @contextmanager
 def two_workers(**options):
-    local = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": 0, "threads_per_worker": 1}
-    with LocalCluster(n_workers=2, **local | options) as cluster, Client(cluster) as client:
+    # By default Dask drops a worker for good if it is down 15 s after a death, even from a later one.
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
+        LocalCluster(n_workers=2, **LOOPBACK | options) as cluster,
+        Client(cluster) as client,
+    ):
         yield client
 
 
