@@ -116,7 +116,7 @@ def test_refined_shards(client):
 
 @pytest.mark.parametrize("kind", ["flat", "hnsw"])
 def test_a_worker_killed_mid_query_changes_nothing(client, kind):
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, 60)
     sharded = wkd.ShardedIndex(BLOCKED, kind=kind, **QUICK if kind == "hnsw" else {})
     expected = sharded.search(QUERIES, 9)
     assert_same(killed_during(client, sharded, lambda: sharded.search(QUERIES, 9)), expected)

@@ -1,7 +1,6 @@
 """A `ShardedIndex` that is changed, saved and loaded must stay equal to one index."""
 
 import _thread
-import errno
 import gc
 import io
 import json
@@ -19,9 +18,11 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+from distributed import Client, LocalCluster, wait
 
 import wgpukernels as wk
 from tests.integrations.clusters import (
+    LOOPBACK,
     assert_same,
     holder,
     is_visited,
@@ -34,7 +35,7 @@ from tests.integrations.clusters import (
 )
 from tests.support import QUICK, assert_nearest, gaussian, recall, sites
 from wgpukernels.integrations import dask as wkd
-from wgpukernels.integrations.dask import _arrays, _cluster, _shard
+from wgpukernels.integrations.dask import _arrays, _cluster, _shard, _visits
 
 FILE = "wgpukernels-shards.zip"
 
@@ -55,7 +56,7 @@ def client():
 
 @pytest.fixture(autouse=True)
 def both_workers(client):
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, 60)
 
 
 def pair(x, metric="euclidean", kind="flat", shards=2, **options):
@@ -224,6 +225,7 @@ def test_history_stays_short_and_memory_comes_back(client, monkeypatch):
     full, pages = sum(on_replicas(client, sharded, lambda index: index.nbytes)), journal_pages(sharded)
     for index in (sharded, whole):
         index.remove(range(10, 4020))
+        assert journal_pages(sharded) < pages / 2
         for turn in range(60):
             index.add(tied(1, turn), [turn % 15], replace=True)
     assert_equal(sharded, whole)
@@ -248,6 +250,7 @@ def test_added_rows_even_out_the_shards_and_reach_every_worker(client):
 
 def test_a_refused_change_leaves_every_shard_as_it_was(client):
     sharded, whole = pair(tied(100))
+    before = on_replicas(client, sharded, id)
     # The rows before the last make the shards change to float64.
     huge, spoilt = np.vstack([tied(299).astype(float) + 1e9, [1e300, 0, 0, 0]]), tied(300)
     spoilt[299, 0] = np.nan
@@ -265,19 +268,110 @@ def test_a_refused_change_leaves_every_shard_as_it_was(client):
         with pytest.raises(ValueError, match=message):
             call()
         assert_equal(sharded, whole)
-    assert on_replicas(client, sharded, lambda index: index.storage) == ["float32"] * 2
+    assert on_replicas(client, sharded, id) == before
     assert sharded.add(QUERIES[0]).tolist() == [100]
     with pytest.raises(TypeError, match="use `save` and `load`"):
         pickle.dumps(sharded)
 
 
-def test_a_full_temporary_disk_refuses_an_addition():
+def stored(x, folder):
+    """Give `x` as a lazy array over two files."""
+    paths = [folder / "0.npy", folder / "1.npy"]
+    for path, block in zip(paths, np.split(x, 2), strict=True):
+        np.save(path, block)
+    return da.concatenate([da.from_delayed(dask.delayed(np.load)(p), block.shape, x.dtype) for p in paths])
+
+
+@pytest.mark.parametrize("kind", ["flat", "hnsw"])
+def test_refused_rows_are_taken_out_without_x(client, kind, tmp_path, monkeypatch):
+    monkeypatch.setattr(_arrays, "PIECE_BYTES", 1000)  # so that a shard takes some pieces, and refuses one
+    x, options = tied(100), {"storage": "float16"}
+    sharded = wkd.ShardedIndex(stored(x, tmp_path), kind=kind, **options, **QUICK if kind == "hnsw" else {})
+    whole = wk.FlatIndex(4, **options)
+    whole.add(x)
+    shutil.rmtree(tmp_path)
+    for row, ids in ((299, None), (0, range(300)), (299, range(300)), (150, np.arange(300) % 70)):
+        bad = tied(300, row)
+        bad[row, 0] = 1e6
+        with pytest.raises(ValueError, match="past float16"):
+            sharded.add(bad, ids, replace=True)
+        if row:  # or else two failures come in a row
+            assert_equal(sharded, whole)
+    CHANGES["add"](sharded), CHANGES["add"](whole)
+    assert_equal(sharded, whole)
+    tmp_path.mkdir()
+    stored(x, tmp_path)
+    client.cancel(replicas(sharded))
+    assert_equal(sharded, whole)
+
+
+def test_recovery_needs_the_same_x_until_a_save(client, tmp_path):
+    x, saved, errors = tied(100), tmp_path / "saved", []
+    sharded, (_, whole) = wkd.ShardedIndex(stored(x, tmp_path)), pair(x)
+    client.cancel(replicas(sharded))
+    for spoil, message in [
+        (lambda: stored(x[::-1], tmp_path), "x now gives other rows"),
+        (lambda: (stored(x, tmp_path), (tmp_path / "0.npy").unlink()), "x cannot be .*FileNotFoundError"),
+    ]:
+        spoil()
+        for call in (partial(sharded.search, QUERIES, 1), partial(sharded.save, saved)):
+            with pytest.raises(RuntimeError, match=f"shard was lost.*{message}") as error:
+                call()
+            errors.append(error)  # as a notebook keeps them
+        until(lambda: not any("load" in str(key) for key in client.cluster.scheduler.tasks))
+    stored(x, tmp_path)
+    sharded.save(saved)
+    shutil.rmtree(tmp_path)
+    client.cancel(replicas(sharded))
+    assert_equal(sharded, whole)
+
+
+def test_a_persisted_x_is_not_held_and_yet_recovers(client):
+    x = da.random.default_rng(0).integers(0, 9, (100, 4), chunks=(50, 4)).persist()
+    wait(x)
+    sharded, (_, whole), keys = wkd.ShardedIndex(x), pair(x.compute()), set(x.dask)
+    del x
+    for _ in range(2):
+        until(lambda: gc.collect() >= 0 and not keys & set().union(*client.has_what().values()))
+        client.cancel(replicas(sharded))
+        assert_equal(sharded, whole)
+
+
+def test_lost_scattered_rows_and_a_closed_client_are_named(client, tmp_path):
+    with Client(client.scheduler.address, set_as_default=False) as own:
+        rows = own.scatter(tied(100), hash=False)
+        sharded = wkd.ShardedIndex(da.from_delayed(rows, (100, 4), np.float32), client=own)
+        own.cancel([rows, *replicas(sharded)])
+        with pytest.raises(RuntimeError, match=r"shard was lost.*scattered data"):
+            sharded.search(QUERIES, 1)
+    for call in (
+        lambda: sharded.search(QUERIES, 1),
+        lambda: sharded.add(da.ones((2, 4))),
+        lambda: sharded.remove(0),
+        lambda: sharded.save(tmp_path),
+        lambda: wkd.ShardedIndex(QUERIES, client=own),
+    ):
+        with pytest.raises(RuntimeError, match="client is closed"):
+            call()
+
+
+def test_a_load_evens_out_the_workers(client, tmp_path):
+    wkd.ShardedIndex(da.from_array(tied(1020), ((500, 10, 500, 10), 4))).save(tmp_path)
+    loaded = wkd.ShardedIndex.load(tmp_path)
+    workers = [holder(client, loaded, number) for number in range(4)]
+    assert workers[0] != workers[2] and workers[1] != workers[3]
+
+
+def test_a_full_temporary_disk_refuses_an_addition_but_not_a_save(tmp_path):
     sharded, whole = pair(tied(100))
     sharded._cluster.journal._database.execute(f"PRAGMA max_page_count = {journal_pages(sharded) + 20}")
     with pytest.raises(OSError, match=r"disk is full.*TMPDIR"):
         sharded.add(tied(9000))
     assert_same([sharded.add(tied(500))], [whole.add(tied(500))])
+    sharded._cluster.journal._database.execute("PRAGMA max_page_count = 1")
+    sharded.save(tmp_path)
     assert_equal(sharded, whole)
+    assert_equal(wkd.ShardedIndex.load(tmp_path), whole)
 
 
 CHANGES = {
@@ -286,10 +380,10 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
-def test_an_interrupted_change_is_not_made(client, change):
+def test_an_interrupted_addition_is_undone_in_place(client):
     """One shard has taken it by then, and the other's task is still waiting."""
     sharded, whole = pair(tied(100))
+    change, before = CHANGES["add"], on_replicas(client, sharded, id)
     slow, other = holder(client, sharded, 0), shards_of(sharded)[1]
 
     def interrupt():
@@ -300,13 +394,14 @@ def test_an_interrupted_change_is_not_made(client, change):
         threading.Thread(target=interrupt).start()
         change(sharded)
     assert_equal(sharded, whole)
+    assert on_replicas(client, sharded, id) == before
     change(sharded), change(whole)
     assert_equal(sharded, whole)
 
 
 def test_tasks_may_run_twice_and_shards_may_be_copied(client, monkeypatch):
-    visit = _cluster._visit
-    monkeypatch.setattr(_cluster, "_visit", lambda *arguments: (visit(*arguments), visit(*arguments))[1])
+    visit = _visits._visit
+    monkeypatch.setattr(_visits, "_visit", lambda *arguments: (visit(*arguments), visit(*arguments))[1])
     sharded, whole = pair(tied(100))
     for change in CHANGES.values():
         client.replicate(replicas(sharded))
@@ -358,7 +453,7 @@ def test_workers_may_die_at_any_time(client, kind, tmp_path, monkeypatch):
     killed_during(client, sharded, lambda: sharded.save(tmp_path))
     assert_equal(wkd.ShardedIndex.load(tmp_path), whole)
     for victims in (1, 2):
-        client.wait_for_workers(2)
+        client.wait_for_workers(2, 60)
         pids = list(client.run(os.getpid).values())[:victims]
         killer = threading.Timer(rng.uniform(0, 0.3), lambda pids=pids: list(map(kill, pids)))
         killer.start()
@@ -381,12 +476,32 @@ def test_workers_may_retire_or_restart():
 
 
 @pytest.mark.slow
+def test_every_worker_may_die_under_a_client_that_is_not_the_default(client):
+    """The default client belongs to another cluster."""
+    with LocalCluster(n_workers=1, **LOOPBACK) as cluster, Client(cluster, set_as_default=False) as own:
+        x = own.persist(da.random.default_rng(0).integers(0, 9, (100, 4), chunks=(50, 4)))
+        sharded, (_, whole) = wkd.ShardedIndex(x, client=own), pair(own.compute(x).result())
+        del x
+        cluster.scale(0)
+        until(lambda: not own.nthreads())
+        with ThreadPoolExecutor(1) as thread:
+            searching = thread.submit(sharded.search, QUERIES, 5)
+            until(
+                lambda: (
+                    searching.done() or any(str(key).startswith("int-") for key in cluster.scheduler.tasks)
+                )
+            )
+            cluster.scale(1)
+            assert_same(searching.result(120), whole.search(QUERIES, 5))
+
+
+@pytest.mark.slow
 def test_a_change_that_kills_its_worker_is_given_up(monkeypatch):
     sharded, whole = pair(tied(100))
     with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="shard 0 lost its worker 2 times"):
-        patch.setattr(_cluster, "_MOST_LOSSES", 1)
-        patch.setattr(_cluster, "_visit", lambda *arguments: os._exit(1))
-        sharded.remove(0)
+        patch.setattr(_visits, "_MOST_LOSSES", 1)
+        patch.setattr(_visits, "_visit", lambda *arguments: os._exit(1))
+        sharded.add(tied(1))
     assert_equal(sharded, whole)
 
 
@@ -399,11 +514,11 @@ def test_a_failed_save_leaves_the_folder_as_it_was(tmp_path, monkeypatch):
 
     def fails_half_way(cluster, shards, number):
         if number:
-            raise OSError(errno.ENOSPC, "No space left on device")
+            raise ConnectionResetError("connection reset")
         return fetch(cluster, shards, number)
 
     monkeypatch.setattr(_cluster.Cluster, "file_pieces", fails_half_way)
-    with pytest.raises(OSError, match="No space left"):
+    with pytest.raises(RuntimeError, match=r"cannot fetch shard 1 .*connection reset"):
         sharded.save(tmp_path)
     assert sorted(os.listdir(tmp_path)) == ["shard-0.npz", FILE]
     assert_equal(wkd.ShardedIndex.load(tmp_path), whole)
@@ -440,7 +555,7 @@ def test_a_client_with_no_gpu_is_killed_as_it_saves(client, tmp_path):
 
 
 def test_the_format_is_as_documented_and_damage_is_named(tmp_path):
-    sharded, _ = pair(tied(10), storage=np.float16)
+    sharded = wkd.ShardedIndex(da.from_array(tied(10), 5), ids=range(9, -1, -1), storage=np.float16)
     sharded.remove(9)
     sharded.save(tmp_path)
     data = (tmp_path / FILE).read_bytes()
@@ -451,8 +566,9 @@ def test_the_format_is_as_documented_and_damage_is_named(tmp_path):
         **{"format": "wgpukernels-shards", "format_version": 1, "kind": "flat", "dim": 4},
         **{"metric": "euclidean", "options": {"storage": "float16"}, "next_id": 10, "shards": 2},
     }
-    assert np.frombuffer(parts["ids.int64"], "<i8").tolist() == list(range(9))
-    assert wk.load_index(io.BytesIO(parts["shard-1.npz"])).ids.tolist() == [5, 6, 7, 8]
+    assert np.frombuffer(parts["ids.int64"], "<i8").tolist() == list(range(8, -1, -1))
+    assert np.frombuffer(parts["serials.int64"], "<i8").tolist() == list(range(1, 10))
+    assert wk.load_index(io.BytesIO(parts["shard-1.npz"])).ids.tolist() == [5, 6, 7, 8, 9]
 
     def zipped(changed):
         with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
@@ -473,6 +589,7 @@ def test_the_format_is_as_documented_and_damage_is_named(tmp_path):
         (with_header(dim=5), "does not fit its settings"),
         (with_header(shards=1), "do not hold the ids"),
         (zipped({"shard-1.npz": parts["shard-0.npz"]}), "do not hold the ids"),
+        (zipped({"ids.int64": parts["ids.int64"][8:]}), "do not hold the ids"),
         (zipped({"shard-1.npz": b"text"}), "not an index file"),
     ]:
         (tmp_path / FILE).write_bytes(damaged)

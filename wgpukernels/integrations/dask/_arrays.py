@@ -1,5 +1,6 @@
 """Reading arguments as Dask arrays of whole rows."""
 
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 import dask.array as da
 import numpy as np
 from dask import is_dask_collection
-from distributed import futures_of
+from distributed import Client, futures_of
 from distributed.protocol.pickle import dumps, loads
 from numpy.typing import ArrayLike, NDArray
 
@@ -60,13 +61,21 @@ class Block(NamedTuple):
     """Some rows of a Dask array, which can be computed at any later time."""
 
     rows: Any  # delayed
-    inputs: list[Any]  # the futures that it needs, which Dask would otherwise let go
+    anchors: list[Any]  # see `kept_blocks`
 
 
-def kept_blocks(array: da.Array) -> list[tuple[range, Block]]:
-    """Give the row blocks with a copy of their graph, since the caller may modify an array that it holds."""
-    blocks, inputs = loads(dumps(list(row_blocks(array)))), futures_of(array)
-    return [(held, Block(rows, inputs)) for held, rows in blocks]
+def kept_blocks(client: Client, array: da.Array) -> list[tuple[range, Block]]:
+    """Give the row blocks with a copy of their graph, since the caller may modify an array that it holds.
+
+    The copy does not hold a persisted array's data. Dask remembers how to compute that again for as long as
+    another result depends on it, so each of its futures gets a tiny one, its anchor.
+    """
+    anchors = client.map(id, futures_of(array), pure=False)
+    return [(held, Block(rows, anchors)) for held, rows in loads(dumps(list(row_blocks(array))))]
+
+
+def checksum(rows: ArrayLike) -> int:
+    return zlib.crc32(np.ascontiguousarray(real_array("x", rows)).view(np.uint8).data)
 
 
 @contextmanager

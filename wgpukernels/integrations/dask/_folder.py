@@ -29,6 +29,7 @@ from ._settings import KINDS, Settings
 from ._shard import Shard
 
 FILE_NAME, FORMAT, FORMAT_VERSION = "wgpukernels-shards.zip", "wgpukernels-shards", 1
+_LISTS = ("ids.int64", "serials.int64")
 
 Folder = str | os.PathLike[str]
 
@@ -55,10 +56,15 @@ def write_folder(folder: Folder, cluster: Cluster, settings: Settings, contents:
     def write(file: BinaryIO) -> None:
         with zipfile.ZipFile(file, "w") as archive:
             archive.writestr("settings.json", json.dumps(header, default=_plain))
-            archive.writestr("ids.int64", table.ids[table.live].astype("<i8").tobytes())
+            for name, numbers in zip(_LISTS, (table.ids, contents.serials[: table.count]), strict=True):
+                archive.writestr(name, numbers[table.live].astype("<i8").tobytes())
             for number in range(len(contents.shards)):
+                try:
+                    pieces = cluster.file_pieces(contents.shards, number)
+                except OSError as error:  # which `write_whole` would take for a fault of the file
+                    raise RuntimeError(f"cannot fetch shard {number} from its worker: {error}") from error
                 with archive.open(f"shard-{number}.npz", "w", force_zip64=True) as member:
-                    member.writelines(cluster.file_pieces(contents.shards, number))
+                    member.writelines(pieces)
 
     Path(folder).mkdir(parents=True, exist_ok=True)
     write_whole(Path(folder, FILE_NAME), write)
@@ -77,10 +83,12 @@ def read_folder(folder: Folder, cluster: Cluster) -> tuple[Settings, Contents]:
             with _damage_explained():
                 archive = zipfile.ZipFile(file)
                 settings, next_id, count = _parsed(json.loads(archive.read("settings.json")))
-                ids = np.frombuffer(archive.read("ids.int64"), "<i8").astype(np.int64)
+                ids, serials = (np.frombuffer(archive.read(name), "<i8").astype(np.int64) for name in _LISTS)
+                sizes = [archive.getinfo(f"shard-{number}.npz").file_size for number in range(count)]
             shards = [Shard.of_file(cluster.journal, _pieces(archive, number)) for number in range(count)]
-        held = cluster.ask(shards, partial(_replica.checked_ids, settings=settings))
-        return settings, _joined(shards, held, ids, next_id)
+        # Shards are placed by their rows, and until they are open, their files' sizes stand in for those.
+        held = cluster.ask(_counted(shards, sizes), partial(_replica.checked_serials, settings=settings))
+        return settings, _joined(shards, held, ids, serials, next_id)
     except ValueError as error:
         raise ValueError(f"cannot load {os.fspath(path)!r}: {error}") from None
 
@@ -113,14 +121,16 @@ def _pieces(archive: zipfile.ZipFile, number: int) -> Iterator[bytes]:
         yield from iter(partial(member.read, _arrays.PIECE_BYTES), b"")
 
 
-def _joined(shards: list[Shard], held: list[Array], ids: Array, next_id: int) -> Contents:
-    """Give the contents of loaded shards, from the ids that each has `held`, and all the ids in order."""
+def _counted(shards: list[Shard], counts: list[int]) -> list[Shard]:
+    return [replace(shard, rows=rows) for shard, rows in zip(shards, counts, strict=True)]
+
+
+def _joined(shards: list[Shard], held: list[Array], ids: Array, serials: Array, next_id: int) -> Contents:
+    """Give the contents of loaded shards, from the serials that each has `held`, and the file's lists."""
     check_distinct(ids)
     found, counts = np.concatenate(held), [len(each) for each in held]
-    by_id, found_by_id = np.argsort(ids), np.argsort(found)
-    if not np.array_equal(ids[by_id], found[found_by_id]):
+    order = np.argsort(found)
+    if len(ids) != len(serials) or not np.array_equal(serials, found[order]) or not np.diff(serials).all():
         raise ValueError("its shards do not hold the ids that it lists")
-    owners = np.empty_like(ids)
-    owners[by_id] = np.repeat(np.arange(len(shards)), counts)[found_by_id]
-    counted = [replace(shard, rows=rows) for shard, rows in zip(shards, counts, strict=True)]
-    return Contents.of(counted, ids, owners, next_id)
+    owners = np.repeat(np.arange(len(shards)), counts)[order]
+    return Contents.of(_counted(shards, counts), ids, owners, serials, next_id)

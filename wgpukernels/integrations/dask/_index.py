@@ -72,11 +72,11 @@ class ShardedIndex:
         settings = Settings(kind, index_dim(metric, rows, packed), index_metric(metric).name, options)
         ids = np.arange(len(rows)) if ids is None else _one_id_each(ids, len(rows))
         cluster = Cluster(client or get_client())
-        shards = [
-            Shard.of_block(cluster.journal, settings, block, held, ids[held.start : held.stop])
-            for held, block in kept_blocks(rows)
-        ]
-        contents = Contents.of(shards, ids, np.repeat(np.arange(len(shards)), rows.chunks[0]))
+        with cluster.connected():
+            blocks = kept_blocks(cluster.client, rows)
+        shards = [Shard.of_block(cluster.journal, settings, block, held) for held, block in blocks]
+        owners = np.repeat(np.arange(len(shards)), rows.chunks[0])
+        contents = Contents.of(shards, ids, owners, np.arange(len(rows)))
         cluster.ask(shards)
         self._settings, self._cluster, self._versions = settings, cluster, Versions(cluster, contents)
 
@@ -195,17 +195,10 @@ class ShardedIndex:
         """
         count, blocks = self._new_rows(x)
         given = None if ids is None else _one_id_each(ids, count)
-        journal, workers = self._cluster.journal, len(self._cluster.client.nthreads())
-        with self._versions.changing:
-            old = self._versions.ready_to_change()
-            new_ids = old.table.fresh_ids(count) if given is None else given
-            table = old.table.extended(new_ids, replacing=bool(replace))
-            added = old.dealt(journal, self._settings, table, blocks, workers)
-            touched = np.union1d(old.table.find(new_ids), np.arange(old.table.count, table.count))
-            touched = touched[touched >= 0]
-            replaced = touched[table.find(table.ids[touched]) != touched]
-            # The old rows stay until every shard has accepted its new ones.
-            self._versions.publish(added, added.without(journal, table, replaced))
+        with self._versions.changing():
+            table = self._versions.present.table
+            new_ids = table.fresh_ids(count) if given is None else given
+            self._versions.add(self._settings, table.extended(new_ids, replacing=bool(replace)), blocks)
         return new_ids
 
     def _new_rows(self, x: ArrayLike) -> tuple[int, Iterator[Array]]:
@@ -242,16 +235,16 @@ class ShardedIndex:
         [0, 2]
         """
         ignores = one_of("missing", missing, ("raise", "ignore")) == "ignore"
-        with self._versions.changing:
-            old = self._versions.ready_to_change()
-            table, read = old.table, filter_ids if ignores else id_array
+        with self._versions.changing():
+            table, read = self._versions.present.table, filter_ids if ignores else id_array
             wanted = read("ids", ids, table.mask_lengths).reshape(-1)
             rows = table.find(wanted) if ignores else table.rows_of(wanted)
-            rows = np.unique(rows[rows >= 0])
-            self._versions.publish(old.without(self._cluster.journal, table.without(rows), rows))
+            self._versions.remove(np.unique(rows[rows >= 0]))
 
     def save(self, folder: Folder) -> None:
         """Write the index into a folder on the client's machine, which `ShardedIndex.load` opens.
+
+        The client also keeps a temporary copy, so a lost shard no longer needs the constructor's `x`.
 
         Parameters
         ----------
@@ -267,7 +260,7 @@ class ShardedIndex:
         >>> len(wkd.ShardedIndex.load("places"))
         2
         """
-        with self._versions.changing:
+        with self._versions.changing(forgets_x=True):
             write_folder(folder, self._cluster, self._settings, self._versions.present)
 
     @classmethod

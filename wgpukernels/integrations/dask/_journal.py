@@ -35,13 +35,18 @@ class Journal:
 
     def write(self, value: object) -> Record:
         data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+        self.shrink()
         with self._lock, _explained():
-            while self._unused:
-                self._database.execute("DELETE FROM records WHERE row = ?", [self._unused.pop()])
             row = self._database.execute("INSERT INTO records (value) VALUES (?)", [data]).lastrowid
         assert row
         weakref.finalize(record := Record(row, len(data)), self._unused.append, row)
         return record
+
+    def shrink(self) -> None:
+        """Delete the values whose records have gone."""
+        with self._lock, _explained():
+            while self._unused:
+                self._database.execute("DELETE FROM records WHERE row = ?", [self._unused.pop()])
 
     def read(self, record: Record) -> bytes:
         with self._lock, _explained():

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 import wgpukernels as wk
 
@@ -61,20 +60,29 @@ def _unpickled(version: Version, held: bytes) -> Replica:
 # Steps. Each takes what a replica holds, and gives what it is to hold next. One that fails changes nothing.
 
 
-def built(rows: Array | None, *, settings: Settings, held: range, ids: ArrayLike) -> Index:
+def built(rows: Array | None, *, settings: Settings, held: range) -> Index:
     index = settings.empty_index()
-    return index if rows is None else added(index, rows=rows, ids=ids, given=held)
+    return (
+        index
+        if rows is None
+        else added(index, rows=rows, serials=np.arange(held.start, held.stop), given=held)
+    )
 
 
-def added(index: Index, *, rows: Array, ids: ArrayLike, given: range) -> Index:
+def added(index: Index, *, rows: Array, serials: Array, given: range) -> Index:
     with counting_from(x=given):
-        index.add(rows, ids, replace=True, progress=False)  # the client has refused ids that may not repeat
+        index.add(rows, serials, progress=False)
     return index
 
 
-def removed(index: Index, *, ids: Array) -> Index:
-    index.remove(ids)
+def removed(index: Index, *, serials: Array) -> Index:
+    index.remove(serials)
     return index
+
+
+def truncated(index: Index, *, first_serial: int) -> Index:
+    """Take out whatever rows a failed addition has left."""
+    return removed(index, serials=(held := index.ids)[held >= first_serial])
 
 
 def with_piece(earlier: tuple[bytes, ...] | None, *, piece: bytes) -> tuple[bytes, ...]:
@@ -99,8 +107,8 @@ def index_file(index: Index) -> Array:
     return np.frombuffer(file.getbuffer(), np.uint8)
 
 
-def checked_ids(index: Index, *, settings: Settings) -> Array:
-    """Give the ids of a shard that came from a file, which must be of the sort that `settings` describe."""
+def checked_serials(index: Index, *, settings: Settings) -> Array:
+    """Give the serials of a shard from a file, which must be of the sort that `settings` describe."""
     if not settings.describes(index):
         raise ValueError(f"it has a shard that does not fit its settings: {index!r}")
     return index.ids

@@ -6,8 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
-from numpy.typing import ArrayLike
-
 from . import _replica
 from ._arrays import Block
 from ._journal import Journal, Record
@@ -32,6 +30,7 @@ class Home:
     replica: Any = None  # a future
     first_worker: str = ""
     version: _replica.Version = None  # as last heard, so it is only a hint
+    checksum: int | None = None  # of the block that it was first built from
 
 
 @dataclass(frozen=True)
@@ -46,15 +45,10 @@ class Shard:
 
     @classmethod
     def of_block(
-        cls,
-        journal: Journal,
-        settings: Settings,
-        block: Block | None = None,
-        held: range = range(0),
-        ids: ArrayLike = (),
+        cls, journal: Journal, settings: Settings, block: Block | None = None, held: range = range(0)
     ) -> Self:
         """Describe a shard of the `held` rows of the constructor's array, or an empty one."""
-        build = partial(_replica.built, settings=settings, held=held, ids=ids)
+        build = partial(_replica.built, settings=settings, held=held)
         return cls(_recorded(journal, [build]), len(held), block)
 
     @classmethod
@@ -81,13 +75,24 @@ class Shard:
             waste=self.waste + max(-gained, 0) + _ROWS_PER_STEP * len(steps),
         )
 
+    def undoing(self, journal: Journal, tried: "Shard", first_serial: int) -> Self:
+        """Give the shard with its present rows, which a replica can reach from any further step of `tried`.
+
+        Those steps' versions stay in the history, but each now takes out the rows from `first_serial` on.
+        """
+        if not (abandoned := tried.steps[len(self.steps) :]):
+            return self
+        (undo,) = _recorded(journal, [partial(_replica.truncated, first_serial=first_serial)])
+        steps = (*(Step(step.version, undo.record) for step in abandoned), undo)
+        return replace(self, steps=self.steps + steps, waste=self.waste + _ROWS_PER_STEP * len(steps))
+
     def restated(self, journal: Journal, pieces: Iterable[bytes]) -> Self:
         """Give the same shard, with its own file in place of its steps. The replica need not change."""
         *loading, last = self.of_file(journal, pieces).steps
         return replace(self, steps=(*loading, last._replace(version=self.version)), block=None, waste=0)
 
     def steps_taken(self, version: _replica.Version) -> int:
-        """Count the steps that a replica at `version` has taken. One left by a failed change has none."""
+        """Count the steps that a replica at `version` has taken. One that matches no step has none."""
         return next((n for n in range(len(self.steps), 0, -1) if self.steps[n - 1].version == version), 0)
 
 
