@@ -7,6 +7,7 @@ import json
 import os
 import pickle
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -380,8 +381,11 @@ CHANGES = {
 }
 
 
-def test_an_interrupted_addition_is_undone_in_place(client):
+def test_an_interrupted_addition_is_undone_in_place(client, request):
     """One shard has taken it by then, and the other's task is still waiting."""
+    # A job that a shell starts in the background ignores SIGINT.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(partial(signal.signal, signal.SIGINT, handler))
     sharded, whole = pair(tied(100))
     change, before = CHANGES["add"], on_replicas(client, sharded, id)
     slow, other = holder(client, sharded, 0), shards_of(sharded)[1]
