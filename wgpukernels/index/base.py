@@ -4,14 +4,13 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import partial
-from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..inputs.arrays import AnyArray
-from ..inputs.ids import MAX_ID, filter_ids, id_array
-from ..inputs.scalars import one_of, positive_int, unwrapped
+from ..inputs.ids import id_array, ids_for_rows
+from ..inputs.scalars import positive_int
 from ..neighbors.radius_hits import Hits
 from ..runtime.flags import flag
 from ..runtime.host import Array
@@ -71,16 +70,12 @@ class Index(Saveable, Versions[Held]):
         return self._contents.table.total
 
     def __contains__(self, item: object) -> bool:
-        number = unwrapped("id", item)
-        if not isinstance(number, Integral) or not 0 <= int(number) <= MAX_ID:
-            return False
-        return bool(self._contents.table.find(np.array([number], np.int64))[0] >= 0)
+        return item in self._contents.table
 
     @property
     def ids(self) -> Array:
         """A copy of the ids, in the order of insertion."""
-        table = self._contents.table
-        return np.asarray(table.ids[table.live])
+        return self._contents.table.live_ids
 
     def filter(self, allow: Ids = None, exclude: Ids = None) -> Filter:
         """Prepare a set of ids for many searches. It stays right as the index changes.
@@ -202,9 +197,7 @@ class Index(Saveable, Versions[Held]):
         vectors, replacing = self._on_device().checked("x", x), flag("replace", replace)
         count = len(vectors) if vectors.ndim == 2 else 1
         self._refuse_too_many(count + len(self) * (not replacing))
-        given = None if ids is None else id_array("ids", ids).reshape(-1)
-        if given is not None and len(given) != count:
-            raise ValueError(f"ids must have one id for each of the {count:,} rows of x, got {len(given):,}")
+        given = None if ids is None else ids_for_rows(ids, count)
         if not count:
             return np.empty(0, np.int64)
         with self._changing:
@@ -273,11 +266,9 @@ class Index(Saveable, Versions[Held]):
         >>> index.ids.tolist()
         [0, 2]
         """
-        ignores = one_of("missing", missing, ("raise", "ignore")) == "ignore"
         with self._changing:
-            table, read = self._contents.table, filter_ids if ignores else id_array
-            wanted = read("ids", ids, table.mask_lengths).reshape(-1)
-            remaining = table.without(table.find(wanted) if ignores else table.rows_of(wanted))
+            table = self._contents.table
+            remaining = table.without(table.rows_to_remove(ids, missing))
 
             def publish(old: Held, reclaimed: bool) -> None:
                 self._contents = old if reclaimed else replace(old, table=remaining)

@@ -191,7 +191,7 @@ class FlatIndex(Index[Contents]):
         table = contents.table
         settings, arrays = rows_state(contents.rows, np.flatnonzero(table.live), contents.shift)
         settings |= {"dim": self.dim, "metric": self.metric, "next_id": table.next_id}
-        return State(settings, {**arrays, "ids": table.ids[table.live]})
+        return State(settings, {**arrays, "ids": table.live_ids})
 
     def __setstate__(self, state: Snapshot) -> None:
         saved = Saved(state)

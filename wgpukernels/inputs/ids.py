@@ -36,6 +36,14 @@ def id_array(name: str, value: ArrayLike, mask_lengths: Collection[int] = ()) ->
     return ids.astype(np.int64)
 
 
+def ids_for_rows(ids: ArrayLike, rows: int) -> Array:
+    """Read the ids that come with so many new rows."""
+    given = id_array("ids", ids).reshape(-1)
+    if len(given) != rows:
+        raise ValueError(f"ids must have one id for each of the {rows:,} rows of x, got {len(given):,}")
+    return given
+
+
 def whole_numbers(name: str, value: ArrayLike) -> Array:
     """Give a 1-D array of counts or row numbers as int64, with no copy if possible."""
     numbers = _collected(name, value)

@@ -1,10 +1,13 @@
 """The user's ids, and the rows that they name."""
 
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ...inputs.ids import MAX_ID
+from ...inputs.ids import MAX_ID, filter_ids, id_array
+from ...inputs.scalars import one_of, unwrapped
 from ...runtime.host import Array
 from . import bitsets
 from .lookup import Lookup
@@ -43,6 +46,17 @@ class IdTable:
         return bitsets.unpacked(self.live_bits, self.count)
 
     @property
+    def live_ids(self) -> Array:
+        """A copy of the live rows' ids, in the order of insertion."""
+        return np.asarray(self.ids[self.live])
+
+    def __contains__(self, item: object) -> bool:
+        number = unwrapped("id", item)
+        if not isinstance(number, Integral) or not 0 <= int(number) <= MAX_ID:
+            return False
+        return bool(self.find(np.array([number], np.int64))[0] >= 0)
+
+    @property
     def mask_lengths(self) -> tuple[int, ...]:
         """The lengths at which a user's array of 0 and 1 is likely to be a mask, and not ids."""
         return self.total, self.count, self.next_id
@@ -62,6 +76,12 @@ class IdTable:
         if (unknown := ids[rows < 0]).size:
             raise ValueError(f"the index has no id {unknown[0]}")
         return rows
+
+    def rows_to_remove(self, ids: ArrayLike, missing: str) -> Array:
+        """Read the arguments of `remove`, and give each id's row, or -1 for an unknown id that is ignored."""
+        if one_of("missing", missing, ("raise", "ignore")) == "ignore":
+            return self.find(filter_ids("ids", ids, self.mask_lengths))
+        return self.rows_of(id_array("ids", ids, self.mask_lengths).reshape(-1))
 
     def fresh_ids(self, count: int) -> Array:
         if self.next_id + count - 1 > MAX_ID:

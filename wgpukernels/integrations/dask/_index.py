@@ -1,7 +1,6 @@
 """`ShardedIndex`."""
 
 from collections.abc import Iterator
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +9,7 @@ from numpy.typing import ArrayLike
 
 import wgpukernels as wk
 
-from ...inputs.ids import MAX_ID, filter_ids, id_array
-from ...inputs.scalars import one_of, unwrapped
+from ...inputs.ids import ids_for_rows
 from ...metrics.resolution import index_dim, index_metric
 from ._arrays import Array, is_lazy, kept_blocks, operands, row_blocks
 from ._cluster import Cluster
@@ -70,7 +68,7 @@ class ShardedIndex:
             raise ValueError(f"kind must be one of {', '.join(KINDS)}, got {kind!r}")
         (rows,) = operands(x=x)
         settings = Settings(kind, index_dim(metric, rows, packed), index_metric(metric).name, options)
-        ids = np.arange(len(rows)) if ids is None else _one_id_each(ids, len(rows))
+        ids = np.arange(len(rows)) if ids is None else ids_for_rows(ids, len(rows))
         cluster = Cluster(client or get_client())
         with cluster.connected():
             blocks = kept_blocks(cluster.client, rows)
@@ -93,17 +91,13 @@ class ShardedIndex:
     @property
     def ids(self) -> Array:
         """A copy of the ids, in the order of insertion."""
-        table = self._versions.present.table
-        return np.asarray(table.ids[table.live])
+        return self._versions.present.table.live_ids
 
     def __len__(self) -> int:
         return self._versions.present.table.total
 
     def __contains__(self, item: object) -> bool:
-        number = unwrapped("id", item)
-        if not isinstance(number, Integral) or not 0 <= int(number) <= MAX_ID:
-            return False
-        return bool(self._versions.present.table.find(np.array([number], np.int64))[0] >= 0)
+        return item in self._versions.present.table
 
     def __repr__(self) -> str:
         shards = f"{len(self._versions.present.shards)} {self._settings.kind} shards"
@@ -194,7 +188,7 @@ class ShardedIndex:
         [21]
         """
         count, blocks = self._new_rows(x)
-        given = None if ids is None else _one_id_each(ids, count)
+        given = None if ids is None else ids_for_rows(ids, count)
         with self._versions.changing():
             table = self._versions.present.table
             new_ids = table.fresh_ids(count) if given is None else given
@@ -234,11 +228,8 @@ class ShardedIndex:
         >>> index.ids.tolist()
         [0, 2]
         """
-        ignores = one_of("missing", missing, ("raise", "ignore")) == "ignore"
         with self._versions.changing():
-            table, read = self._versions.present.table, filter_ids if ignores else id_array
-            wanted = read("ids", ids, table.mask_lengths).reshape(-1)
-            rows = table.find(wanted) if ignores else table.rows_of(wanted)
+            rows = self._versions.present.table.rows_to_remove(ids, missing)
             self._versions.remove(np.unique(rows[rows >= 0]))
 
     def save(self, folder: Folder) -> None:
@@ -291,10 +282,3 @@ class ShardedIndex:
         settings, contents = read_folder(folder, cluster)
         index._settings, index._cluster, index._versions = settings, cluster, Versions(cluster, contents)
         return index
-
-
-def _one_id_each(ids: ArrayLike, rows: int) -> Array:
-    given = id_array("ids", ids).reshape(-1)
-    if len(given) != rows:
-        raise ValueError(f"ids must have one id for each of the {rows:,} rows of x, got {len(given):,}")
-    return given
