@@ -4,11 +4,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn import neighbors
 from sklearn.utils.validation import check_array, check_X_y, validate_data
 
 from ...integrations import sklearn as ours
-from ...integrations.sklearn._density import log_height
+from ...integrations.sklearn._density import log_height, sklearn_log_height
 from ...integrations.sklearn._metrics import tree_metric
 from .checks import require_range, require_search_metric
 from .widening import mend, mirror
@@ -51,8 +50,5 @@ def densities(original: Any, model: Any, X: Any) -> Any:
         sample_weight=None if tree.sample_weight is None else np.asarray(tree.sample_weight),
     )
     # scikit-learn scales the cosine kernel in another way than we do, and its way is wanted here.
-    origin = np.zeros((1, queries.shape[1]))
-    height = neighbors.KDTree(origin).kernel_density(origin, model.bandwidth_, model.kernel, return_log=True)
-    return density.score_samples(queries) + (
-        height[0] - log_height(model.kernel, model.bandwidth_, origin.size)
-    )
+    kernel = model.kernel, model.bandwidth_, queries.shape[1]
+    return density.score_samples(queries) + (sklearn_log_height(*kernel) - log_height(*kernel))

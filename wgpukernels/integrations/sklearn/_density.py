@@ -157,5 +157,10 @@ def log_height(kernel: str, bandwidth: float, dim: int) -> float:
         # scikit-learn's is wrong for an even `dim`. This series is the kernel's mean over its ball.
         terms = ((-(math.pi**2) / 4) ** k / math.factorial(2 * k) * dim / (dim + 2 * k) for k in range(12))
         return log_height("tophat", bandwidth, dim) - math.log(math.fsum(terms))
+    return sklearn_log_height(kernel, bandwidth, dim)
+
+
+def sklearn_log_height(kernel: str, bandwidth: float, dim: int) -> float:
+    """Give the same, as scikit-learn computes it."""
     origin = np.zeros((1, dim))
     return float(neighbors.KDTree(origin).kernel_density(origin, bandwidth, kernel, return_log=True)[0])
