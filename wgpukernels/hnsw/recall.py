@@ -11,12 +11,13 @@ from ..inputs.scalars import positive_int, real_number, unwrapped
 from ..runtime.host import Array
 from ..runtime.progress import staged_progress
 
-_USUAL_TRIALS = 8
+_USUAL_TRIALS = 8  # about how many beams are tried, which sets the pace of the progress bar
 
 
 def least_ef(searcher: Searcher, q: ArrayLike, k: int, recall: float, progress: bool | None) -> int:
     """Double the beam until it reaches `recall` on these queries, and then bisect."""
     queries, k = np.atleast_2d(searcher.contents.checked("q", q)), positive_int("k", k)
+    # `real_number` checks the type, but rounds to float32, which could ask for one more hit than was meant.
     if not (0 < real_number("recall", recall) <= 1 and (wanted := float(unwrapped("recall", recall))) <= 1):
         raise ValueError(f"recall must be above 0 and at most 1, got {recall}")
     if not len(queries):

@@ -29,7 +29,11 @@ _DENOMINATORS: dict[str, Callable[[Any, int, Any], Any]] = {
 
 
 def mend(out: Any, a: Any, b: Any, metric: str, on_cpu: Callable[[Any, Any], Any]) -> None:
-    """Mend the distances from `a` to `b`, square or condensed. `on_cpu` is the original's function."""
+    """Restore float64's values, in place, where they can be worked out from float32's or are few.
+
+    `out` holds the distances from `a` to `b`, as a matrix or condensed as by `pdist`. `on_cpu` is the other
+    library's function for the distances between two sets of rows.
+    """
 
     def as_ratios(i: slice, j: slice, block: Any) -> None:
         with np.errstate(all="ignore"):

@@ -37,9 +37,8 @@ async def search_async(
     progress: bool | None,
 ) -> Neighbors:
     searcher = index._ready_searcher() or await _in_thread(index._working_searcher)
-    if isinstance(q, list) and _is_short(
-        q, _MOST_VALUES_ON_LOOP
-    ):  # as from JSON; an array can have a known route
+    # Only an array can have a known route, and a server's queries often come from JSON as lists.
+    if isinstance(q, list) and _is_short(q, _MOST_VALUES_ON_LOOP):
         q = searcher.contents.checked("q", q)
     # A long search checks for cancellation as it reports its progress, which `progress=False` would skip.
     arguments = q, k, ef, allow, exclude, oversample, None if progress is False else progress

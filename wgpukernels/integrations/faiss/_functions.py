@@ -31,9 +31,8 @@ def _reading(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(function)
     def wrapper(*arguments: Any, **options: Any) -> Any:
-        return function(
-            *(each._in_faiss() if isinstance(each, Proxy) else each for each in arguments), **options
-        )
+        natives = [each._in_faiss() if isinstance(each, Proxy) else each for each in arguments]
+        return function(*natives, **options)
 
     return wrapper
 
